@@ -1,0 +1,70 @@
+"""All that a device worker needs to run a compiled program and judge its outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from compiler.job.arrays import Array, pack_arrays, unpack_arrays
+from compiler.job.machine import Host
+from compiler.job.record import Record
+from compiler.job.trace import LineOrigin
+
+
+class Argument(Record):
+    """One argument of the host program's entry function."""
+
+    name: str
+    scalar: bool = False
+    output: str | None = None  # its key among the outputs, if the program writes it
+
+
+class LaunchSite(Record):
+    """A place in the host program that launches a kernel. The host code passes its index."""
+
+    kernel: str
+    lines: list[int]
+
+
+class Program(Record):
+    format: Literal[1] = 1
+    entry: str  # the symbol in `llvm`
+    llvm: str
+    opencl: str  # empty when there is no kernel
+    opencl_origins: list[LineOrigin]
+    host: Host
+    memory: Literal["opencl", "llvm"]  # whose memory the entry's buffers live in
+    device: str | None  # the id of the device that it was compiled for
+    arguments: list[Argument]
+    launch_sites: list[LaunchSite]
+    repeat: int
+    unchecked_reason: str = ""  # why there are no expected outputs, if there are none
+
+
+@dataclass(frozen=True)
+class Bundle:
+    program: Program
+    values: dict[str, Array]  # by argument name, for every argument; constants and zeroed outputs included
+    expected: dict[str, Array]  # by output key
+    slack: dict[str, Array]  # by output key: what the reference knows may differ, see `reference/compare.py`
+
+    def to_bytes(self) -> bytes:
+        arrays = {"program": np.frombuffer(self.program.model_dump_json().encode(), np.uint8)}
+        for group in _GROUPS:
+            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
+        return pack_arrays(arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Bundle:
+        arrays = unpack_arrays(data)
+        program = Program.model_validate_json(arrays.pop("program").tobytes())
+        groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
+        for path, array in arrays.items():
+            group, _, name = path.partition("/")
+            groups[group][name] = array
+        return cls(program, **groups)
+
+
+_GROUPS = ("values", "expected", "slack")

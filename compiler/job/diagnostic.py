@@ -1,0 +1,40 @@
+"""What we tell a user about their program. The page, the API and the command all show this one value."""
+
+from __future__ import annotations
+
+from typing import Any, Literal
+
+from compiler.job.record import Record
+
+Severity = Literal["error", "warning", "note"]
+
+
+class Related(Record):
+    """A second line that takes part in a fault, such as the other side of a race."""
+
+    line: int
+    message: str
+
+
+class Diagnostic(Record):
+    code: str
+    severity: Severity = "error"
+    message: str  # `backticks` mark code
+    fix: str = ""
+    pane: Literal["source", "schedule"] = "source"  # which text the lines count in
+    line: int | None = None  # lines and columns start at 1; columns count characters
+    column: int | None = None
+    end_line: int | None = None
+    end_column: int | None = None  # one past the last character
+    related: list[Related] = []
+    pass_name: str | None = None
+    fix_options: dict[str, Any] = {}  # options that carry out the fix when laid over the submitted ones
+    detail: str = ""  # preformatted evidence, such as a driver's build log
+
+
+class DiagnosticError(Exception):
+    """Stops a job with a diagnostic."""
+
+    def __init__(self, diagnostic: Diagnostic) -> None:
+        super().__init__(diagnostic.message)
+        self.diagnostic = diagnostic

@@ -1,0 +1,53 @@
+"""Descriptions of the hardware that a program is compiled for and runs on."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from compiler.job.record import Record
+
+
+class Profile(Record):
+    """All that the compiler may know about a device."""
+
+    name: str
+    kind: Literal["gpu", "cpu"]  # which style of schedule suits it
+    max_work_group_size: int
+    max_work_item_sizes: tuple[int, int, int]
+    local_memory_bytes: int
+    vector_width: int  # float32 lanes
+    extensions: list[str] = []
+
+
+GENERIC_GPU = Profile(
+    name="generic-gpu",
+    kind="gpu",
+    max_work_group_size=256,
+    max_work_item_sizes=(256, 256, 256),
+    local_memory_bytes=16 * 1024,
+    vector_width=4,
+)
+
+
+class Device(Record):
+    id: str  # a stable slug, fit for a URL or a queue's name
+    name: str
+    kind: Literal["gpu", "cpu", "accelerator", "simulator"]  # what it really is, whatever the profile says
+    platform: str
+    driver: str
+    profile: Profile
+
+
+class Host(Record):
+    """The processor that runs the host program, in LLVM's terms."""
+
+    triple: str
+    cpu: str = ""
+    features: str = ""
+
+
+class Machine(Record):
+    """Where a job will run. With no device, kernels are compiled for `generic-gpu`."""
+
+    host: Host
+    device: Device | None = None

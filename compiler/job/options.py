@@ -1,0 +1,43 @@
+"""The choices that go with a program. Field names are the command's options, with underscores."""
+
+from __future__ import annotations
+
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, field_validator
+
+from compiler.job.record import Record
+
+
+class Options(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    target: str = "opencl"  # the compiler judges target strings, so that a wrong one gets a diagnostic
+    host: str = "llvm"
+    device: str | None = None  # a device's id or part of its name; None prefers a GPU
+    profile: Literal["device", "generic-gpu"] | None = None  # None and "device" both read it from the device
+    entry: str | None = None
+    dim: dict[str, Annotated[int, Field(ge=0, lt=2**31)]] = {}
+    disable_pass: list[str] = []
+    schedule: str = ""  # the text of the user's schedule
+    seed: int = Field(default=0, ge=0)
+    check: bool = False
+    repeat: int = Field(default=10, ge=1, le=10_000)
+
+    @field_validator("dim", mode="before")
+    @classmethod
+    def _read_assignments(cls, value: object) -> object:
+        """Sizes may also be given as on the command line: "n=32", "n=32, m=4" or ["n=32", "m=4"]."""
+        if isinstance(value, str):
+            value = [part for part in value.split(",") if part.strip()]
+        if not isinstance(value, list | tuple):
+            return value
+        pairs = [str(item).partition("=") for item in value]
+        if not all(name.strip() and size for name, _, size in pairs):
+            raise ValueError("write each size as NAME=NUMBER, such as n=32")
+        return {name.strip(): size.strip() for name, _, size in pairs}
+
+    @field_validator("disable_pass", mode="before")
+    @classmethod
+    def _allow_one_name(cls, value: object) -> object:
+        return [value] if isinstance(value, str) else value

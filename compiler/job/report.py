@@ -1,0 +1,110 @@
+"""The outcome of a job: one versioned value that the page, the API and the command all render."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.record import Record
+
+Status = Literal["ok", "rejected", "failed", "wrong"]
+
+
+class PassSummary(Record):
+    name: str
+    phase: str
+    changed: bool
+    disabled: bool = False
+    ms: float
+    added: int = 0  # lines
+    removed: int = 0
+
+
+class Sources(Record):
+    opencl: str = ""
+    llvm: str = ""
+    assembly: str = ""
+
+
+class DeviceSummary(Record):
+    name: str
+    kind: str
+    driver: str = ""
+
+
+class Check(Record):
+    """The reference's verdict on the outputs."""
+
+    verdict: Literal["matches", "differs", "skipped"] = "skipped"
+    max_abs_error: float | None = None  # None where it is unknown or not finite
+    first_wrong_pass: str | None = None
+    reason: str = "The program was not run."  # a sentence that backs the verdict
+
+
+class OutputSummary(Record):
+    name: str
+    dtype: str
+    shape: list[int]
+    minimum: str  # numbers are text here, since JSON has no NaN and no 64-bit integers
+    maximum: str
+    preview: str  # as NumPy prints it, shortened
+    verdict: Literal["matches", "differs", "skipped"]
+    max_abs_error: float | None = None
+
+
+class Samples(Record):
+    """Repeated measurements of one thing. `ms` is the fastest."""
+
+    ms: float
+    median_ms: float
+    spread_ms: float  # the interquartile range
+    warmup_ms: float  # the first call, which is not among the samples
+    count: int
+
+
+class KernelTiming(Samples):
+    """One place in the host program that launches a kernel, timed by OpenCL events."""
+
+    name: str
+    launches: int = 1  # in one call of the entry function; the times add them up
+    groups: list[int] = []
+    group_size: list[int] = []
+    lines: list[int] = []  # of the user's source
+
+
+class CopyTiming(Record):
+    name: str
+    direction: Literal["to-device", "to-host"]
+    bytes: int
+    ms: float
+
+
+class Timings(Record):
+    compile_ms: float = 0.0  # our own work, from text to sources
+    reference_ms: float = 0.0
+    build_ms: float = 0.0  # the driver's and LLVM's
+    driver_build_ms: float = 0.0
+    llvm_build_ms: float = 0.0
+    run_ms: float = 0.0  # the fastest whole call of the entry function
+    run: Samples | None = None
+    kernels: list[KernelTiming] = []
+    copies: list[CopyTiming] = []
+
+
+class Report(Record):
+    format: Literal[1] = 1
+    status: Status = "ok"
+    diagnostics: list[Diagnostic] = []
+    passes: list[PassSummary] = []
+    sources: Sources = Sources()
+    target: str = ""  # "opencl" or "llvm": where the loops run
+    profile: str = ""
+    device: DeviceSummary | None = None
+    check: Check = Check()
+    outputs: list[OutputSummary] = []
+    timings: Timings = Timings()
+    cached: bool = False
+
+    def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:
+        """This report, ended by an error."""
+        return self.replace(status=status, diagnostics=[diagnostic, *self.diagnostics])

@@ -1,0 +1,14 @@
+"""What a user hands in."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from compiler.job.options import Options
+
+
+@dataclass(frozen=True)
+class Submission:
+    program: bytes  # the file as it came; the compiler works out its format and encoding
+    options: Options = field(default_factory=Options)
+    inputs: bytes | None = None  # an .npz archive keyed by parameter name; what it lacks is drawn from the seed

@@ -1,0 +1,67 @@
+"""What each pass did, as plain versioned data. Diffs are built from it when someone looks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from compiler.job.record import Record
+
+# Where one printed line came from: line numbers of the user's source, or names of model nodes.
+LineOrigin = list[int | str]
+
+
+class Listing(Record):
+    """Printed text with one origin for each of its lines."""
+
+    text: str  # every line ends in a newline
+    origins: list[LineOrigin]
+    function: str | None = None  # None for a module's header and for generated sources
+
+
+class RuleFired(Record):
+    name: str
+    law: str
+    count: int
+    lines: list[int]  # of the user's source
+
+
+class ScheduleStep(Record):
+    """One primitive of a schedule, with the function's text on both sides of it."""
+
+    function: str
+    call: str  # as a user would write it: `i_0, i_1 = sch.split(i, factors=[None, 32])`
+    line: int | None = None  # in the user's schedule; None for ours
+    before: int  # indexes into Trace.listings
+    after: int
+
+
+class Stage(Record):
+    """The module as one pass left it. Stage 0 is the parsed program; stage N is `Report.passes[N]`."""
+
+    name: str
+    phase: str
+    lesson: str  # paragraphs split by blank lines; `backticks` mark code
+    mark: str  # a comment line that makes a compilation of this text resume after this pass
+    parts: list[int]  # indexes into Trace.listings, in the order printed
+    rules: list[RuleFired] = []
+    steps: list[ScheduleStep] = []
+    remarks: list[str] = []  # decisions worth knowing, such as why a loop stayed serial
+
+
+class Trace(Record):
+    format: Literal[1] = 1
+    listings: list[Listing] = []  # a function that a pass leaves alone is stored once
+    stages: list[Stage] = []
+    source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
+
+    def body(self, stage: int) -> str:
+        """The module's text without its mark, which is what diffs compare."""
+        return self._joined(self.stages[stage].parts)
+
+    def text(self, stage: int) -> str:
+        """The module's text, ready to be pasted back in."""
+        return self.stages[stage].mark + self.body(stage)
+
+    def _joined(self, parts: Iterable[int]) -> str:
+        return "".join(self.listings[part].text for part in parts)
