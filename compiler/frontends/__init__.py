@@ -1,0 +1,1 @@
+"""Readers that turn a user's file into a module."""

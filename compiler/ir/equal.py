@@ -1,0 +1,46 @@
+"""Comparing trees by structure, origins aside."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import Any
+
+from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.node import Node, field_names
+from compiler.ir.stmt import Block, Reducer
+
+
+def key(node: Any) -> Hashable:
+    """A value that is equal for two expressions exactly when they are written alike, on the same variables."""
+    kind = type(node)
+    if kind is Var or kind is Buffer:
+        return node  # type: ignore[no-any-return]
+    if kind is tuple:
+        return tuple(map(key, node))
+    if isinstance(node, Node):
+        return (kind, *(key(getattr(node, name)) for name in field_names(kind) if name != "origin"))
+    return repr(node) if kind is float else node  # repr tells -0.0 from 0.0, and makes NaN equal itself
+
+
+def same(left: Expr | tuple[Expr, ...], right: Expr | tuple[Expr, ...]) -> bool:
+    return left is right or (type(left) is type(right) and key(left) == key(right))
+
+
+def function_key(function: LoopFunction) -> Hashable:
+    """A value that is equal for two functions exactly when they differ in names alone."""
+    numbers: dict[Node, int] = {}
+
+    def describe(node: Any) -> Hashable:
+        if isinstance(node, tuple):
+            return tuple(map(describe, node))
+        if not isinstance(node, Node | Reducer):
+            return key(node)
+        if isinstance(node, Var | Buffer):
+            if node in numbers:
+                return (Var, numbers[node])
+            numbers[node] = len(numbers)
+        ignored = ("origin", "name") if isinstance(node, Var | Buffer | Block | LoopFunction) else ("origin",)
+        return (type(node), *(describe(getattr(node, name)) for name in field_names(type(node)) if name not in ignored))
+
+    return describe(function)

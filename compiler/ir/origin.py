@@ -1,0 +1,67 @@
+"""Where a node came from, and diagnostics that point there."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from compiler.job.diagnostic import Diagnostic, DiagnosticError, Related
+from compiler.job.trace import LineOrigin
+
+
+class Span(NamedTuple):
+    """A stretch of the user's source. Lines and columns start at 1; the end column is one past the last character."""
+
+    line: int
+    column: int
+    end_line: int
+    end_column: int
+
+
+@dataclass(frozen=True, slots=True)
+class Origin:
+    """Spans of the source or nodes of a model. Fused code has several; the first is where a diagnostic points."""
+
+    spans: tuple[Span, ...] = ()
+    nodes: tuple[str, ...] = ()
+
+    @property
+    def lines(self) -> list[int]:
+        return sorted({span.line for span in self.spans})
+
+    def for_line_map(self) -> LineOrigin:
+        return [*self.lines, *self.nodes]
+
+
+NOWHERE = Origin()  # for values that an analysis makes for itself and that never enter a module
+
+
+def join_origins(origins: Iterable[Origin]) -> Origin:
+    distinct = list(dict.fromkeys(origins))
+    if len(distinct) == 1:
+        return distinct[0]
+    return Origin(
+        tuple(dict.fromkeys(span for origin in distinct for span in origin.spans)),
+        tuple(dict.fromkeys(node for origin in distinct for node in origin.nodes)),
+    )
+
+
+def diagnostic_at(
+    origin: Origin, code: str, message: str, fix: str = "", related: Sequence[tuple[Origin, str]] = (), **fields: Any
+) -> Diagnostic:
+    place = origin.spans[0]._asdict() if origin.spans else {}
+    others = [Related(line=other.spans[0].line, message=note) for other, note in related if other.spans]
+    return Diagnostic(code=code, message=message, fix=fix, related=others, **place, **fields)
+
+
+def fault(
+    origin: Origin, code: str, message: str, fix: str, related: Sequence[tuple[Origin, str]] = (), **fields: Any
+) -> DiagnosticError:
+    """The error to raise when the program is wrong."""
+    return DiagnosticError(diagnostic_at(origin, code, message, fix, related, **fields))
+
+
+def unsupported(origin: Origin, construct: str, fix: str = "Write this part another way.") -> DiagnosticError:
+    """The error to raise when the program is valid TVM that we do not handle."""
+    return fault(origin, "unsupported", f"lowerlab does not support {construct}.", fix)

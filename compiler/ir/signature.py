@@ -1,0 +1,56 @@
+"""What a loop function takes and what it writes, at any stage."""
+
+from __future__ import annotations
+
+from compiler.ir.expr import Buffer, Pointer, Var
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.stmt import CallFunction, LaunchKernel, Store, UnpackBuffer, UnpackScalar, View, Window
+from compiler.ir.visit import Tree, find, statements
+
+
+def parameters(function: LoopFunction) -> tuple[Buffer | Var, ...]:
+    """The parameters in order, also of a packed function, which unpacks them itself."""
+    unpacked: dict[int, Buffer | Var] = {
+        stmt.index: stmt.buffer if isinstance(stmt, UnpackBuffer) else stmt.var
+        for stmt in function.body
+        if isinstance(stmt, UnpackBuffer | UnpackScalar)
+    }
+    return function.params or tuple(unpacked[index] for index in sorted(unpacked))
+
+
+def size_vars(function: LoopFunction) -> list[Var]:
+    """The variables in the parameters' shapes, in order of appearance."""
+    shapes = tuple(size for param in parameters(function) if isinstance(param, Buffer) for size in param.shape)
+    return list(dict.fromkeys(find(shapes, Var)))
+
+
+def storage_roots(tree: Tree) -> dict[Buffer, Buffer]:
+    """For each view and window declared in the tree, the buffer whose memory it is."""
+    roots: dict[Buffer, Buffer] = {}
+    for stmt in statements(tree):
+        if isinstance(stmt, View | Window):
+            roots[stmt.buffer] = roots.get(stmt.base, stmt.base)
+    return roots
+
+
+def written_parameters(module: Module, function: LoopFunction) -> list[Buffer]:
+    """The buffer parameters that the function, or anything that it calls, may store to."""
+    written: set[Buffer] = set()
+    for stmt in statements(function.body):
+        if isinstance(stmt, Store):
+            written.add(stmt.buffer)
+        elif isinstance(stmt, CallFunction | LaunchKernel):
+            callee = module.loop_function(stmt.function)
+            changed = written_parameters(module, callee)
+            passed = zip(callee.params, stmt.args, strict=True)
+            written.update(arg.buffer for param, arg in passed if isinstance(arg, Pointer) and param in changed)
+    roots = storage_roots(function.body)
+    written = {roots.get(buffer, buffer) for buffer in written}
+    return [param for param in parameters(function) if isinstance(param, Buffer) and param in written]
+
+
+def output_keys(module: Module, function: LoopFunction) -> dict[str, str]:
+    """For each parameter that is an output, by name, its key among the outputs."""
+    if function.results is not None:
+        return {name: str(position) for position, name in enumerate(function.results)}
+    return {buffer.name: buffer.name for buffer in written_parameters(module, function)}

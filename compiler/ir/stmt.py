@@ -1,0 +1,193 @@
+"""Statements of loop functions.
+
+A suite is a flat tuple, as in Python or C: what a statement declares is visible in the rest of its suite.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.node import Node
+
+# "thread_binding" is a loop that a schedule has bound. "launch_thread" means the same, in its lowered spelling.
+LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "thread_binding", "launch_thread"]
+AxisKind = Literal["spatial", "reduce", "scan", "opaque"]
+
+GROUP_TAGS = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
+ITEM_TAGS = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
+VIRTUAL_TAGS = ("vthread", "vthread.x", "vthread.y", "vthread.z")
+HARDWARE_TAGS = GROUP_TAGS + ITEM_TAGS
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Stmt(Node):
+    pass
+
+
+Suite: TypeAlias = tuple[Stmt, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Let(Stmt):
+    var: Var
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Store(Stmt):
+    buffer: Buffer
+    indices: tuple[Expr, ...]
+    value: Expr  # of the buffer's type, with as many lanes as the last index
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class For(Stmt):
+    """The bounds have the variable's type and are evaluated once. A loop bound to a thread starts at 0."""
+
+    var: Var
+    start: Expr
+    stop: Expr
+    body: Suite
+    kind: LoopKind = "serial"
+    thread: str | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class While(Stmt):
+    condition: Expr
+    body: Suite
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If(Stmt):
+    condition: Expr
+    body: Suite
+    orelse: Suite = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Assert(Stmt):
+    condition: Expr
+    message: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Allocate(Stmt):
+    """Fresh, uninitialised memory, until the end of the suite."""
+
+    buffer: Buffer
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class View(Stmt):
+    """Declares `buffer` as another row-major shape over the start of `base`'s memory."""
+
+    buffer: Buffer
+    base: Buffer
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Window(Stmt):
+    """Declares `buffer[i, j]` to be `base[starts[0], starts[1] + i, starts[2] + j]`: the last axes line up."""
+
+    buffer: Buffer
+    base: Buffer
+    starts: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Axis(Node):
+    """Binds a block's variable to `value`. The range from `start` to `stop` describes it, and guards nothing."""
+
+    var: Var
+    kind: AxisKind
+    start: Expr
+    stop: Expr
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Block(Stmt):
+    """A named unit of work that a schedule can move. It is skipped whole where the predicate is false."""
+
+    name: str
+    axes: tuple[Axis, ...]
+    predicate: Expr | None
+    body: Suite
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Init(Stmt):
+    """Runs when every reduce axis of its block is at its start. It stands in the block's body, after declarations."""
+
+    body: Suite
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Barrier(Stmt):
+    """Waits for the whole work-group, and makes its writes to shared memory (with "global", to all memory) visible."""
+
+    scope: Literal["shared", "global"] = "shared"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Reducer:
+    """How to combine two tuples of partial results. `results` uses only the variables of `left` and `right`."""
+
+    left: tuple[Var, ...]
+    right: tuple[Var, ...]
+    results: tuple[Expr, ...]
+    identities: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class AllReduce(Stmt):
+    """Combines `values` over the work-items that differ only in `threads`, and declares `results` in each of them."""
+
+    results: tuple[Var, ...]
+    values: tuple[Expr, ...]
+    threads: tuple[Expr, ...]  # variables of enclosing threadIdx loops
+    reducer: Reducer
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class DeviceRegion(Stmt):
+    """Marks the code that will become one kernel."""
+
+    body: Suite
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CallFunction(Stmt):
+    """Calls a loop function of the module, with a `Pointer` for each buffer parameter."""
+
+    function: str
+    args: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class LaunchKernel(Stmt):
+    """Runs a kernel on the device. With no work-groups or no work-items along some axis, nothing runs."""
+
+    function: str
+    args: tuple[Expr, ...]
+    groups: tuple[Expr, ...]  # along x, y and z; at least one, and as many as `group_size`
+    group_size: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class UnpackBuffer(Stmt):
+    """In a packed function: declares `buffer` over the memory of a tensor argument."""
+
+    buffer: Buffer
+    index: int
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class UnpackScalar(Stmt):
+    """In a packed function: declares `var` as the value of a scalar argument."""
+
+    var: Var
+    index: int

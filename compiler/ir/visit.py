@@ -1,0 +1,194 @@
+"""Walking and rebuilding trees. A rebuild returns the very same node wherever nothing below it changed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeAlias, TypeVar
+
+from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
+from compiler.ir.node import Node, child_fields
+from compiler.ir.stmt import (
+    Allocate,
+    AllReduce,
+    Block,
+    For,
+    If,
+    Let,
+    Stmt,
+    Store,
+    Suite,
+    UnpackBuffer,
+    UnpackScalar,
+    View,
+    Window,
+)
+
+AnyNode = TypeVar("AnyNode", bound=Node)
+AnyStmt = TypeVar("AnyStmt", bound=Stmt)
+Tree: TypeAlias = Node | tuple[Node, ...]
+Replacement: TypeAlias = Node | tuple[Node, ...]  # a statement may become any number of statements
+Substitution: TypeAlias = Mapping[Any, Any]  # variables to expressions, and buffers to buffers
+
+BUFFER_DECLARATIONS = (Allocate, View, Window, UnpackBuffer)
+
+
+def children(node: Node) -> list[Node]:
+    found: list[Node] = []
+    for name in child_fields(type(node)):
+        child = getattr(node, name)
+        if type(child) is tuple:
+            found.extend(child)
+        elif child is not None:
+            found.append(child)
+    return found
+
+
+def walk(tree: Tree) -> Iterator[Node]:
+    """Every node, parents first, in the order written."""
+    stack = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    while stack:
+        node = stack.pop()
+        yield node
+        if child_fields(type(node)):
+            stack.extend(reversed(children(node)))
+
+
+def find(tree: Tree, wanted: type[AnyNode]) -> Iterator[AnyNode]:
+    nodes = statements(tree) if issubclass(wanted, Stmt) else walk(tree)
+    return (node for node in nodes if isinstance(node, wanted))
+
+
+def contains(tree: Tree, wanted: type[Node]) -> bool:
+    return any(find(tree, wanted))
+
+
+def statements(tree: Tree) -> Iterator[Stmt]:
+    """Every statement, parents first. Much quicker than `walk`, since it skips expressions."""
+    stack = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    while stack:
+        node = stack.pop()
+        if isinstance(node, Stmt):
+            yield node
+        for suite in reversed(suites(node)):
+            stack.extend(reversed(suite))
+
+
+def suites(node: Node) -> tuple[Suite, ...]:
+    if isinstance(node, If):
+        return (node.body, node.orelse)
+    body = getattr(node, "body", None)
+    return () if body is None else (body,)
+
+
+def own_expressions(stmt: Stmt) -> tuple[Node, ...]:
+    """What a statement evaluates itself, leaving out the statements inside it."""
+    return tuple(child for child in children(stmt) if not isinstance(child, Stmt))
+
+
+def used_vars(tree: Tree) -> set[Var]:
+    """The variables that a tree reads, those in the shapes of the buffers that it declares included."""
+    found: set[Var] = set()
+    for node in walk(tree):
+        if type(node) is Var:
+            found.add(node)
+        elif isinstance(node, BUFFER_DECLARATIONS):
+            found |= used_vars(node.buffer.shape)
+    return found
+
+
+def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
+    """The names that a statement brings in, for its body or for the rest of its suite."""
+    if isinstance(stmt, Let | For | UnpackScalar):
+        return (stmt.var,)
+    if isinstance(stmt, BUFFER_DECLARATIONS):
+        return (stmt.buffer,)
+    if isinstance(stmt, Block):
+        return tuple(axis.var for axis in stmt.axes)
+    return stmt.results if isinstance(stmt, AllReduce) else ()
+
+
+def map_children(node: AnyNode, change: Callable[[Any], Replacement]) -> AnyNode:
+    changes: dict[str, Any] = {}
+    for name in child_fields(type(node)):
+        old = getattr(node, name)
+        if old is not None:
+            new = map_each(old, change) if type(old) is tuple else change(old)
+            if new != old:
+                changes[name] = new
+    return node.replace(**changes) if changes else node
+
+
+def map_each(nodes: Iterable[AnyNode], change: Callable[[Any], Replacement]) -> tuple[AnyNode, ...]:
+    mapped: list[Any] = []
+    for node in nodes:
+        new = change(node)
+        if type(new) is tuple:
+            mapped.extend(new)
+        else:
+            mapped.append(new)
+    return tuple(mapped)
+
+
+def map_suites(stmt: AnyStmt, change: Callable[[Suite], Suite]) -> AnyStmt:
+    old = suites(stmt)
+    new = tuple(change(suite) for suite in old)
+    return stmt if new == old else stmt.replace(**dict(zip(("body", "orelse"), new, strict=False)))
+
+
+def map_statements(suite: Suite, change: Callable[[Stmt], Stmt | Suite]) -> Suite:
+    """Offers every statement to `change`, innermost first."""
+    return map_each(suite, lambda stmt: change(map_suites(stmt, lambda inner: map_statements(inner, change))))
+
+
+def map_nodes(nodes: tuple[AnyNode, ...], change: Callable[[Node], Replacement]) -> tuple[AnyNode, ...]:
+    """Offers every statement and expression to `change`, innermost first."""
+
+    def visit(node: Node) -> Replacement:
+        return change(map_children(node, visit))
+
+    return map_each(nodes, visit)
+
+
+def substitute(node: AnyNode, mapping: Substitution) -> AnyNode:
+    return substitute_all((node,), mapping)[0]
+
+
+def substitute_all(nodes: tuple[AnyNode, ...], mapping: Substitution, *, fresh: bool = False) -> tuple[AnyNode, ...]:
+    """Replaces uses of variables and buffers.
+
+    With `fresh`, everything that the statements declare is declared anew, so the result can stand beside the original.
+    """
+    known = dict(mapping)
+
+    def visit(node: Any) -> Any:
+        if type(node) is Var:
+            return known.get(node, node)
+        if isinstance(node, Stmt):
+            node = _redeclare(node, known, visit, fresh)
+        node = map_children(node, visit)
+        if isinstance(node, Load | Store | Pointer) and node.buffer in known:
+            return node.replace(buffer=known[node.buffer])
+        if isinstance(node, View | Window) and node.base in known:
+            return node.replace(base=known[node.base])
+        return node
+
+    return map_each(nodes, visit) if known or fresh else nodes
+
+
+def _redeclare(stmt: Stmt, known: dict[Any, Any], visit: Callable[[Expr], Expr], fresh: bool) -> Stmt:
+    """Gives a statement new names where it needs them, and records them in `known`."""
+    if isinstance(stmt, BUFFER_DECLARATIONS):
+        buffer = known.get(stmt.buffer, stmt.buffer)
+        shape = tuple(map(visit, buffer.shape))
+        if fresh or shape != buffer.shape:
+            buffer = known[stmt.buffer] = buffer.replace(shape=shape)
+        return stmt if buffer is stmt.buffer else stmt.replace(buffer=buffer)
+    names = declared(stmt) if fresh else ()
+    if not names:
+        return stmt
+    known.update({name: name.replace() for name in names})
+    if isinstance(stmt, Block):
+        return stmt.replace(axes=tuple(axis.replace(var=known[axis.var]) for axis in stmt.axes))
+    if isinstance(stmt, AllReduce):
+        return stmt.replace(results=tuple(known[name] for name in names))
+    return stmt.replace(var=known[names[0]])

@@ -1,0 +1,1 @@
+"""One pass in each file, named as on screen. `pipeline.py` has their order."""

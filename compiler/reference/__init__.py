@@ -1,0 +1,1 @@
+"""What a program means, worked out with NumPy and none of the code generators."""

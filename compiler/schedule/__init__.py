@@ -1,0 +1,1 @@
+"""Schedules: checked primitives that reshape loops without changing what they compute."""
