@@ -41,6 +41,7 @@ def function_key(function: LoopFunction) -> Hashable:
                 return (Var, numbers[node])
             numbers[node] = len(numbers)
         ignored = ("origin", "name") if isinstance(node, Var | Buffer | Block | LoopFunction) else ("origin",)
-        return (type(node), *(describe(getattr(node, name)) for name in field_names(type(node)) if name not in ignored))
+        kept = (name for name in field_names(type(node)) if name not in ignored)
+        return (type(node).__name__, *(describe(getattr(node, name)) for name in kept))
 
     return describe(function)

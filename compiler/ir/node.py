@@ -7,6 +7,7 @@ from different lines keep their own origins. `ir/equal.py` compares structure.
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache
 from typing import Any, Self
@@ -26,12 +27,14 @@ class Node:
         return type(self)(**changes)
 
 
-@cache
-def field_names(node_class: type) -> tuple[str, ...]:
+def _field_names(node_class: type) -> tuple[str, ...]:
     return tuple(each.name for each in fields(node_class))
 
 
-@cache
-def child_fields(node_class: type) -> tuple[str, ...]:
+def _child_fields(node_class: type) -> tuple[str, ...]:
     """The fields that hold sub-trees. A field typed `Var` or `Buffer` declares or refers to one, and is no child."""
     return tuple(each.name for each in fields(node_class) if re.search(r"\b(Expr|Suite|Axis)\b", str(each.type)))
+
+
+field_names: Callable[[type], tuple[str, ...]] = cache(_field_names)
+child_fields: Callable[[type], tuple[str, ...]] = cache(_child_fields)
