@@ -1,0 +1,167 @@
+"""Graph functions: whole tensors flowing through operators, like TVM's Relax.
+
+A function is a flat list of bindings. Calls, which compute, stand only at the right of a binding. Their arguments are
+operands, which merely name values that exist already. Nothing here is ever modified in place, tensors included.
+
+A static size is a `build.index` constant. A symbolic size is an int64 `Var` that belongs to one function, whose
+parameters' types bind it afresh at each call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Expr
+from compiler.ir.module import Function, Module
+from compiler.ir.node import Node
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TensorType:
+    shape: tuple[Expr, ...]
+    dtype: DType
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class ScalarType:
+    """A plain number that the host holds. `count: R.Prim(value="n")` has the value `n`, and so binds that size."""
+
+    dtype: DType
+    value: Expr | None = None
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class TupleType:
+    fields: tuple[GraphType, ...]
+
+
+GraphType: TypeAlias = TensorType | ScalarType | TupleType
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GraphVar(Node):
+    """A parameter, or the result of a binding. It is one object wherever it is used."""
+
+    name: str
+    type: GraphType
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Constant(Node):
+    """The array that `Module.constants` holds under this name."""
+
+    name: str
+    type: TensorType
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Number(Node):
+    """A constant tensor of rank 0, such as `R.const(0.5, "float32")`."""
+
+    value: Expr  # an IntConst or a FloatConst
+
+    @property
+    def type(self) -> TensorType:
+        return TensorType((), self.value.dtype)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Scalar(Node):
+    """An expression of symbolic sizes, as a value: `R.prim_value(n * 2)`."""
+
+    value: Expr
+
+    @property
+    def type(self) -> ScalarType:
+        return ScalarType(self.value.dtype, self.value)
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Tuple(Node):
+    fields: tuple[Operand, ...]
+
+    @property
+    def type(self) -> TupleType:
+        return TupleType(tuple(field.type for field in self.fields))
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Item(Node):
+    source: Operand  # a tuple
+    index: int
+
+    @property
+    def type(self) -> GraphType:
+        whole = self.source.type
+        assert isinstance(whole, TupleType), "only a tuple has items"
+        return whole.fields[self.index]
+
+
+Operand: TypeAlias = GraphVar | Constant | Number | Scalar | Tuple | Item
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CallOperator(Node):
+    """Applies an operator of `compiler/ops`, named as in Relax: "add", "nn.conv2d"."""
+
+    operator: str
+    args: tuple[Operand, ...]  # tensors
+    attributes: Mapping[str, Any]  # all of them, defaults included: plain values, dtypes, sizes, and tuples of these
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CallLoops(Node):
+    """`R.call_tir`: allocates the result, and calls a loop function with `args`, the result's tensors and `sizes`."""
+
+    function: str
+    args: tuple[Operand, ...]  # tensors and scalars
+    result: GraphType  # a tensor, or a tuple of tensors
+    sizes: tuple[Expr, ...] = ()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CallGraph(Node):
+    """Calls another graph function of the module. Calls never form a cycle."""
+
+    function: str
+    args: tuple[Operand, ...]
+
+
+GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Binding(Node):
+    var: GraphVar
+    value: GraphCall | Operand
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class GraphFunction(Function):
+    """Every variable has its type from the moment that it is read. The entry takes no tuple, and returns no scalar."""
+
+    params: tuple[GraphVar, ...]
+    bindings: tuple[Binding, ...]
+    result: Operand
+    is_primitive: bool = False  # a group of calls that is to become one loop function
+    unannotated: frozenset[GraphVar] = frozenset()  # variables whose type the text does not show yet
+
+
+def graph_functions(module: Module) -> Iterator[GraphFunction]:
+    return (function for function in module.functions.values() if isinstance(function, GraphFunction))
+
+
+def graph_function(module: Module, name: str) -> GraphFunction:
+    function = module.functions[name]
+    assert isinstance(function, GraphFunction), f"{name} is not a graph function"
+    return function
+
+
+def leaf_types(whole: GraphType) -> list[TensorType | ScalarType]:
+    """The type with its tuples flattened, depth first: the order of a function's outputs."""
+    if isinstance(whole, TupleType):
+        return [leaf for field in whole.fields for leaf in leaf_types(field)]
+    return [whole]
