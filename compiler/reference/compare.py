@@ -1,0 +1,166 @@
+"""Judges a run's outputs against the reference's. It imports no IR, so a device worker can use it.
+
+Integers and bools must be equal. A float may be off by its type's tolerance, times its own size plus the tensor's
+typical size. `Bundle.slack` widens that where the reference has found that rounding alone moves an output:
+
+- for a float output, it holds how far each element may be off;
+- for any other output, it holds a stack of other acceptable results, and an element may take its value from any.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Literal
+
+import numpy as np
+
+from compiler.job.arrays import Array
+from compiler.job.bundle import Bundle
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.report import Check, OutputSummary
+
+TOLERANCES = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-11}
+
+# Devices may flush subnormal singles and doubles to zero. Halves keep theirs, and may be off by one of them.
+_NEGLIGIBLE = {"float16": 2.0**-24, "float32": 2.0**-126, "float64": 2.0**-1022}
+_SAMPLE_SIZE = 1 << 16
+_PIECE_SIZE = 1 << 20  # elements compared at a time, so that the temporaries stay small
+
+
+def judge(outputs: Mapping[str, Array], bundle: Bundle) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+    summaries: list[OutputSummary] = []
+    diagnostics: list[Diagnostic] = []
+    for key, output in outputs.items():
+        verdict: Literal["matches", "differs", "skipped"] = "skipped"
+        error = None
+        if key in bundle.expected:
+            error, complaint = _compare(key, output, bundle.expected[key], bundle.slack.get(key))
+            verdict = "differs" if complaint else "matches"
+            if complaint:
+                diagnostics.append(_wrong_result(complaint))
+        if output.dtype.kind == "f" and output.size and np.isnan(output).all():
+            diagnostics.append(_all_nan(key))
+        summaries.append(_summarize(key, output, verdict, error))
+    diagnostics += [_wrong_result(f"Output `{key}` is missing.") for key in bundle.expected if key not in outputs]
+    diagnostics.sort(key=lambda diagnostic: diagnostic.severity != "error")
+    return _overall(summaries, diagnostics, bundle), summaries, diagnostics
+
+
+def differing(output: Array, expected: Array, slack: Array | None = None) -> Array:
+    """Which elements are wrong. The arrays have one shape and one type."""
+    if expected.dtype.kind != "f":
+        wrong = np.asarray(output != expected)
+        return wrong if slack is None else np.asarray(wrong & (output != slack).all(axis=0))
+    magnitude = typical_magnitude(expected)
+    wrong = np.empty(expected.size, bool)
+    all_got, all_wanted = output.reshape(-1), expected.reshape(-1)
+    for piece in _pieces(expected.size):
+        got, wanted = all_got[piece], all_wanted[piece]
+        allowed = tolerance(wanted, magnitude, expected.dtype.name)
+        if slack is not None:
+            allowed = np.maximum(allowed, slack.reshape(-1)[piece])
+        gap = distance(got, wanted)
+        wrong[piece] = np.isinf(gap) | (gap > allowed)
+    return wrong.reshape(expected.shape)
+
+
+def tolerance(expected: Array, magnitude: float, precision: str) -> Array:
+    """How far each element may be off, when it was computed in the float type named `precision`."""
+    relative = TOLERANCES[precision]
+    return np.asarray(relative * np.abs(expected, dtype=np.float64) + (relative * magnitude + _NEGLIGIBLE[precision]))
+
+
+def typical_magnitude(tensor: Array) -> float:
+    """The upper quartile of the distinct finite sizes. With the maximum, one mask value of -1e9 would excuse all."""
+    flat = tensor.reshape(-1)
+    if flat.size > _SAMPLE_SIZE:
+        flat = flat[np.random.default_rng(0).integers(flat.size, size=_SAMPLE_SIZE)]
+    sizes = np.unique(np.abs(flat[np.isfinite(flat) & (flat != 0)]))
+    return float(sizes[(sizes.size - 1) * 3 // 4]) if sizes.size else 0.0
+
+
+def distance(left: Array, right: Array) -> Array:
+    """The absolute differences as doubles: 0 where NaNs or infinities agree, and infinite where they do not."""
+    with np.errstate(all="ignore"):
+        if left.dtype.kind != "f":  # subtract as unsigned, since doubles cannot tell large neighbours apart
+            larger, smaller = np.maximum(left, right), np.minimum(left, right)
+            return np.asarray(larger.astype(np.uint64) - smaller.astype(np.uint64), np.float64)
+        gap = np.abs(left.astype(np.float64) - right)
+        agree = (left == right) | (np.isnan(left) & np.isnan(right))
+        return np.where(agree, 0.0, np.where(np.isnan(gap), np.inf, gap))
+
+
+def _pieces(size: int) -> list[slice]:
+    return [slice(start, start + _PIECE_SIZE) for start in range(0, size, _PIECE_SIZE)]
+
+
+def _compare(key: str, output: Array, expected: Array, slack: Array | None) -> tuple[float | None, str]:
+    """The largest error, if it is finite, and what is wrong, if anything."""
+    if (output.shape, output.dtype) != (expected.shape, expected.dtype):
+        found, wanted = (f"{array.dtype}{list(array.shape)}" for array in (output, expected))
+        return None, f"Output `{key}` is {found}, but the reference's is {wanted}."
+    all_got, all_wanted = output.reshape(-1), expected.reshape(-1)
+    largest = max((float(distance(all_got[at], all_wanted[at]).max()) for at in _pieces(output.size)), default=0.0)
+    error = largest if math.isfinite(largest) else None
+    wrong = differing(output, expected, slack)
+    if not wrong.any():
+        return error, ""
+    first = np.unravel_index(wrong.argmax(), wrong.shape)
+    place = f"The first is at [{', '.join(map(str, first))}]: it" if first else "It"
+    return error, (
+        f"Output `{key}` differs from the reference in {np.count_nonzero(wrong):,} of {wrong.size:,} elements. "
+        f"{place} is {output[first]!s}, and should be {expected[first]!s}."
+    )
+
+
+def _overall(summaries: list[OutputSummary], diagnostics: list[Diagnostic], bundle: Bundle) -> Check:
+    errors = [summary.max_abs_error for summary in summaries if summary.verdict != "skipped"]
+    known = [error for error in errors if error is not None]
+    largest = max(known) if known and len(known) == len(errors) else None
+    if diagnostics and diagnostics[0].severity == "error":
+        return Check(verdict="differs", max_abs_error=largest, reason=diagnostics[0].message)
+    if bundle.program.unchecked_reason or len(errors) < len(summaries):
+        return Check(verdict="skipped", reason=bundle.program.unchecked_reason or "The reference gave no outputs.")
+    if not summaries:
+        return Check(verdict="skipped", reason="The program has no outputs to check.")
+    how = "equals the reference's exactly" if largest == 0 else "matches the reference's, up to rounding"
+    return Check(verdict="matches", max_abs_error=largest, reason=f"Every output {how}.")
+
+
+def _summarize(
+    key: str, output: Array, verdict: Literal["matches", "differs", "skipped"], error: float | None
+) -> OutputSummary:
+    # fmin and fmax pass over NaN, unless there is nothing else.
+    minimum, maximum = (str(pick.reduce(output, axis=None)) if output.size else "" for pick in (np.fmin, np.fmax))
+    return OutputSummary(
+        name=key,
+        dtype=output.dtype.name,
+        shape=list(output.shape),
+        minimum=minimum,
+        maximum=maximum,
+        preview=np.array2string(
+            output, max_line_width=100, precision=5, threshold=64, edgeitems=3 if output.ndim < 3 else 2
+        )[:4000],
+        verdict=verdict,
+        max_abs_error=error,
+    )
+
+
+def _wrong_result(message: str) -> Diagnostic:
+    return Diagnostic(
+        code="wrong-result",
+        message=message,
+        fix="Run with `--check` to look for a data race. If it finds none and every pass is on, "
+        "the fault is in lowerlab or in the driver: please report it.",
+        fix_options={"check": True},
+    )
+
+
+def _all_nan(key: str) -> Diagnostic:
+    return Diagnostic(
+        code="all-nan",
+        severity="warning",
+        message=f"Every element of output `{key}` is NaN, so comparing it with the reference says little.",
+        fix="Look for 0 / 0, or the root or logarithm of a negative number, or give other inputs with `--inputs`.",
+    )
