@@ -1,0 +1,1 @@
+"""The Jinja templates of `web`. A leading underscore marks a fragment, which htmx swaps into the page."""

@@ -1,0 +1,55 @@
+"""The JSON API, which docs/http.md describes."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from flask import Blueprint, abort, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+
+from web.diff.module import unified_text
+from web.service import jobs, trace_with_stage
+from web.submissions import read_submission
+
+blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
+
+
+@blueprint.post("/jobs")
+def submit_job() -> ResponseReturnValue:
+    job_id = jobs.submit(read_submission(request), fresh=request.args.get("fresh") in {"1", "true"})
+    return {"id": job_id}, 202, {"Location": url_for(".show_job", job_id=job_id)}
+
+
+@blueprint.get("/jobs/<job_id>")
+def show_job(job_id: str) -> dict[str, Any]:
+    return jobs.view(job_id).model_dump(mode="json", exclude={"version"})
+
+
+@blueprint.delete("/jobs/<job_id>")
+def cancel_job(job_id: str) -> dict[str, Any]:
+    jobs.cancel(job_id)
+    return show_job(job_id)
+
+
+@blueprint.get("/jobs/<job_id>/passes/<int:number>")
+def show_pass(job_id: str, number: int) -> dict[str, Any]:
+    trace = trace_with_stage(job_id, number)
+    return {"name": trace.stages[number].name, "text": trace.text(number), "diff": unified_text(trace, number)}
+
+
+@blueprint.get("/jobs/<job_id>/outputs.npz")
+def download_outputs(job_id: str) -> ResponseReturnValue:
+    if jobs.view(job_id).state != "done":
+        abort(409, "The job has not finished yet.")
+    outputs = jobs.outputs(job_id)
+    if outputs is None:
+        abort(404, "This job has no outputs: it did not run to its end, or they have expired.")
+    return send_file(io.BytesIO(outputs), "application/octet-stream", as_attachment=True, download_name="outputs.npz")
+
+
+@blueprint.get("/devices")
+def list_devices() -> dict[str, Any]:
+    return {
+        "devices": [{**status.device.model_dump(mode="json"), "queued": status.queued} for status in jobs.devices()]
+    }

@@ -1,0 +1,30 @@
+"""The application factory."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from flask import Flask
+from htmx_flask import Htmx
+from jinja2 import StrictUndefined
+
+import templates
+from tasks.client import Jobs
+from web import api, errors, formatting, pages, security, service, submissions
+
+
+def create_app(redis_url: str, allowed_hosts: Sequence[str] = ()) -> Flask:
+    """A web server for the workers on `redis_url`. It answers to loopback names and to `allowed_hosts`."""
+    app = Flask(__name__, template_folder=Path(templates.__file__).parent)
+    app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
+    app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = submissions.MAX_REQUEST_BYTES
+    app.jinja_env.filters.update(formatting.FILTERS)
+
+    Htmx(app)
+    service.connect(app, Jobs(redis_url))
+    security.protect(app, allowed_hosts)
+    errors.explain_errors(app)
+    app.register_blueprint(pages.blueprint)
+    app.register_blueprint(api.blueprint)
+    return app

@@ -1,0 +1,73 @@
+"""Compares two stages function by function, so that a function that moves or stays the same makes no noise."""
+
+from __future__ import annotations
+
+import difflib
+from collections import Counter
+from dataclasses import dataclass
+from typing import Literal
+
+from compiler.job.trace import Trace
+from web.diff.lines import Run, diff_lines
+
+Key = tuple[str | None, int]  # a function's name, or None for text between functions, and which one of that name
+
+
+@dataclass(frozen=True)
+class FunctionDiff:
+    name: str | None
+    listing: int  # its newest text, as an index into Trace.listings
+    before: str
+    after: str
+
+    @property
+    def change(self) -> Literal["unchanged", "added", "removed", "changed"]:
+        if self.before == self.after:
+            return "unchanged"
+        if not self.before:
+            return "added"
+        return "changed" if self.after else "removed"
+
+    def runs(self) -> list[Run]:
+        return diff_lines(self.before, self.after)
+
+
+def compare_stages(trace: Trace, number: int) -> list[FunctionDiff]:
+    """What pass `number` did, in the order printed. A removed function keeps its old place."""
+    old, new = _parts(trace, max(number - 1, 0)), _parts(trace, number)
+    order, place = list(new), 0
+    for key in old:
+        if key in new:
+            place = order.index(key) + 1
+        else:
+            order.insert(place, key)
+            place += 1
+
+    def text(parts: dict[Key, int], key: Key) -> str:
+        return trace.listings[parts[key]].text if key in parts else ""
+
+    newest = old | new
+    return [FunctionDiff(key[0], newest[key], text(old, key), text(new, key)) for key in order]
+
+
+def compare_step(trace: Trace, number: int, index: int) -> list[FunctionDiff]:
+    """What one schedule primitive of pass `number` did."""
+    step = trace.stages[number].steps[index]
+    return [FunctionDiff(step.function, step.after, trace.listings[step.before].text, trace.listings[step.after].text)]
+
+
+def unified_text(trace: Trace, number: int) -> str:
+    """What pass `number` did, as `diff -u` would print it. Nothing comes before stage 0, so its diff is empty."""
+    previous = max(number - 1, 0)
+    before, after = (trace.body(stage).splitlines(keepends=True) for stage in (previous, number))
+    return "".join(difflib.unified_diff(before, after, trace.stages[previous].name, trace.stages[number].name))
+
+
+def _parts(trace: Trace, number: int) -> dict[Key, int]:
+    seen: Counter[str | None] = Counter()
+    parts: dict[Key, int] = {}
+    for index in trace.stages[number].parts:
+        name = trace.listings[index].function
+        parts[name, seen[name]] = index
+        seen[name] += 1
+    return parts

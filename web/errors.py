@@ -1,0 +1,40 @@
+"""Turns every refusal into one sentence, in the form that its reader expects."""
+
+from __future__ import annotations
+
+from flask import Flask, Response, current_app, jsonify, render_template
+from htmx_flask import request
+from werkzeug import exceptions
+
+from tasks.client import ServiceUnavailable, UnknownJob
+
+EXPIRED = "There is no such job. Results are kept only for a while: run the program again."
+
+
+def explain_errors(app: Flask) -> None:
+    app.register_error_handler(exceptions.HTTPException, _render)
+    app.register_error_handler(exceptions.RequestEntityTooLarge, _too_large)
+    app.register_error_handler(UnknownJob, lambda _: _render(exceptions.NotFound(EXPIRED)))
+    app.register_error_handler(ServiceUnavailable, _unavailable)
+
+
+def _too_large(_: Exception) -> Response:
+    limit = current_app.config["MAX_CONTENT_LENGTH"] >> 20
+    message = f"The request is over the size limit of {limit} MB, program and inputs together."
+    return _render(exceptions.RequestEntityTooLarge(f"{message} Inputs that you leave out are drawn from the seed."))
+
+
+def _unavailable(error: Exception) -> Response:
+    return _render(exceptions.ServiceUnavailable(str(error), retry_after=5))
+
+
+def _render(error: exceptions.HTTPException) -> Response:
+    if request.path.startswith("/api"):
+        response = jsonify(error=error.description)
+    elif request.htmx:
+        response = Response(error.description, mimetype="text/plain")  # the page shows it as a notice
+    else:
+        response = Response(render_template("error.html", error=error))
+    response.status_code = error.code or 500
+    response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
+    return response

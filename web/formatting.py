@@ -1,0 +1,82 @@
+"""Template filters: how numbers, devices and the compiler's prose are written on the page."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from markupsafe import Markup, escape
+
+from compiler.job.machine import Device
+from compiler.job.report import DeviceSummary
+
+DEVICE_KINDS = {"cpu": "CPU", "gpu": "GPU"}
+
+
+def duration(ms: float) -> str:
+    """Three significant digits, in the unit that suits them."""
+    rounded = float(f"{ms:.3g}")
+    if rounded >= 1000:
+        value, unit = rounded / 1000, "s"
+    elif rounded >= 1:
+        value, unit = rounded, "ms"
+    else:
+        value, unit = rounded * 1000, "µs"
+    decimals = 0 if value >= 100 or value == 0 else 1 if value >= 10 else 2
+    return f"{value:.{decimals}f}\N{NO-BREAK SPACE}{unit}"
+
+
+def device_kind(device: Device | DeviceSummary) -> str:
+    """What the hardware is. The profile that a program was compiled for has no say in this."""
+    return DEVICE_KINDS.get(device.kind, device.kind)
+
+
+def prose(text: str) -> Markup:
+    """Text in which `backticks` mark code. Everything else is escaped: messages quote users' programs."""
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+
+
+def paragraphs(text: str) -> list[str]:
+    return [paragraph for paragraph in re.split(r"\n\s*\n", text) if paragraph.strip()]
+
+
+def depth(line: str) -> int:
+    """A line's levels of indentation, up to the most that code.css has a rule for."""
+    return min((len(line) - len(line.lstrip(" "))) // 4, 8)
+
+
+def counted(count: int, singular: str, plural: str = "") -> str:
+    return f"{count:,} {singular if count == 1 else plural or singular + 's'}"
+
+
+def extents(sizes: list[int]) -> str:
+    return "\N{MULTIPLICATION SIGN}".join(map(str, sizes))
+
+
+def option_changes(options: dict[str, Any]) -> str:
+    """What a one-click fix will do: `set host to llvm`."""
+    return " and ".join(_option_change(name, value) for name, value in options.items())
+
+
+def _option_change(name: str, value: object) -> str:
+    match name, value:
+        case "disable_pass", []:
+            return "turn every pass on"
+        case "disable_pass", [*names]:
+            return f"leave only {', '.join(map(str, names))} off"
+        case _, bool():
+            return f"turn {name} {'on' if value else 'off'}"
+        case _, None | "":
+            return f"clear the {name}"
+        case "schedule", _:
+            return "replace the schedule"
+        case _, dict() as sizes:
+            return f"set {name} to {', '.join(f'{key}={size}' for key, size in sizes.items())}"
+    return f"set {name} to {value}"
+
+
+FILTERS: dict[str, Callable[..., object]] = {
+    function.__name__: function
+    for function in (counted, depth, device_kind, duration, extents, option_changes, paragraphs, prose)
+}

@@ -1,0 +1,30 @@
+"""How views reach the job queue."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from flask import Flask, abort, current_app
+from werkzeug.local import LocalProxy
+
+from compiler.job.trace import Trace
+from tasks.client import Jobs
+
+jobs = cast(Jobs, LocalProxy(lambda: current_app.extensions["jobs"]))
+
+
+def connect(app: Flask, client: Jobs) -> None:
+    app.extensions["jobs"] = client
+
+
+def trace_with_stage(job_id: str, number: int) -> Trace:
+    """The job's trace, or an answer that says why it has no stage `number`."""
+    done = jobs.view(job_id).state == "done"  # asked first: the trace of a finished job is already stored
+    trace = jobs.trace(job_id)
+    if trace is None and not done:
+        abort(409, "The passes are not ready yet. Ask again when the job has a report.")
+    if trace is None or not trace.stages:
+        abort(404, "This job stopped before its first pass. Its report says why.")
+    if number >= len(trace.stages):
+        abort(404, f"This job has passes 0 to {len(trace.stages) - 1}, and no pass {number}.")
+    return trace

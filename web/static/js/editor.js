@@ -1,0 +1,100 @@
+// A CodeMirror pane for TVMScript or a schedule, with the compiler's diagnostics underlined.
+
+import * as cm from "../vendor/codemirror.js";
+import { make, pageData } from "./page.js";
+
+// The same classes as web/highlight.py gives the diffs.
+const highlighter = cm.tagHighlighter([
+  { tag: [cm.tags.keyword, cm.tags.bool, cm.tags.null], class: "syntax-keyword" },
+  { tag: cm.tags.comment, class: "syntax-comment" },
+  { tag: cm.tags.string, class: "syntax-string" },
+  { tag: cm.tags.number, class: "syntax-number" },
+  { tag: cm.tags.meta, class: "syntax-type" },
+  {
+    tag: [
+      cm.tags.function(cm.tags.propertyName),
+      cm.tags.function(cm.tags.variableName),
+      cm.tags.function(cm.tags.definition(cm.tags.variableName)),
+      cm.tags.definition(cm.tags.className),
+    ],
+    class: "syntax-function",
+  },
+]);
+
+const SEVERITIES = { error: "error", warning: "warning", note: "info" };
+
+export class Editor {
+  constructor(parent, { label, placeholder, onEdit, onFix }) {
+    this.onFix = onFix;
+    this.extensions = [
+      cm.lintGutter(),
+      cm.lineNumbers(),
+      cm.highlightActiveLineGutter(),
+      cm.highlightSpecialChars(),
+      cm.history(),
+      cm.indentUnit.of("    "),
+      cm.indentOnInput(),
+      cm.bracketMatching(),
+      cm.pythonLanguage,
+      cm.syntaxHighlighting(highlighter),
+      cm.placeholder(placeholder),
+      // Ctrl+Enter runs the program. Tab indents; Escape and then Tab leaves the editor.
+      cm.keymap.of([...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...cm.historyKeymap, cm.indentWithTab]),
+      cm.EditorView.cspNonce.of(pageData.styleNonce),
+      cm.EditorView.contentAttributes.of({ "aria-label": label }),
+      cm.EditorView.updateListener.of((update) => update.docChanged && onEdit()),
+    ];
+    this.view = new cm.EditorView({ parent, extensions: this.extensions });
+  }
+
+  get text() {
+    return this.view.state.doc.toString();
+  }
+
+  /** Start on another text, with an undo history of its own. */
+  open(text) {
+    this.view.setState(cm.EditorState.create({ doc: text, extensions: this.extensions }));
+  }
+
+  goTo(line, column) {
+    this.view.dispatch({ selection: { anchor: this.#offset(line, column) }, scrollIntoView: true });
+    this.view.focus();
+  }
+
+  underline(diagnostics) {
+    const marks = diagnostics.flatMap((diagnostic) => [
+      ...(diagnostic.line ? [this.#mark(diagnostic)] : []),
+      ...diagnostic.related.map((related) => this.#mark({ ...related, severity: "note" })),
+    ]);
+    this.view.dispatch(cm.setDiagnostics(this.view.state, marks));
+    const error = marks.find((mark) => mark.severity === "error");
+    if (error) this.view.dispatch({ effects: cm.EditorView.scrollIntoView(error.from, { y: "nearest", yMargin: 40 }) });
+  }
+
+  #mark({ line, column, end_line, end_column, severity, message, fix, fix_options = {} }) {
+    const row = this.#line(line);
+    const from = column ? this.#offset(line, column) : row.to - row.text.trimStart().length;
+    // A statement's span takes in its whole body, and its first line says enough.
+    const to = end_column && (end_line ?? line) === line ? this.#offset(line, end_column) : row.to;
+    const applyFix = { name: "Apply the fix", apply: () => this.onFix(fix_options) };
+    return {
+      from,
+      to: Math.max(from, to),
+      severity: SEVERITIES[severity],
+      message,
+      renderMessage: () => make("span", { textContent: fix ? `${message}\n\nFix: ${fix}` : message }),
+      actions: Object.keys(fix_options).length ? [applyFix] : [],
+    };
+  }
+
+  #line(number) {
+    const { doc } = this.view.state;
+    return doc.line(Math.min(Math.max(number, 1), doc.lines));
+  }
+
+  /** The compiler counts characters from 1; CodeMirror counts UTF-16 units from 0. */
+  #offset(line, column) {
+    const row = this.#line(line);
+    return row.from + [...row.text].slice(0, column - 1).join("").length;
+  }
+}

@@ -1,0 +1,81 @@
+// Submits the program, and keeps the page true to the newest job.
+
+import { uploadedInputs } from "./options.js";
+import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
+import { currentProgram, editors } from "./program.js";
+
+const runButton = find("#run");
+let afresh = false;
+let sent; // the texts of the request in flight
+let shown; // and of the job whose results are on show
+
+const texts = () => ({ source: editors.source.text, schedule: editors.schedule.text });
+
+export function run({ fresh = false } = {}) {
+  afresh = fresh;
+  htmx.trigger(runButton, "run");
+}
+
+runButton.addEventListener("htmx:configRequest", (event) => {
+  const { source, options } = currentProgram();
+  const inputs = uploadedInputs();
+  if (inputs?.size > pageData.maxRequestBytes) {
+    event.preventDefault(); // a server that refuses an upload midway may be heard only as a broken connection
+    showNotice(`\`${inputs.name}\` is over the size limit of ${pageData.maxRequestBytes / 2 ** 20} MB.`);
+    return;
+  }
+  const { formData } = event.detail;
+  formData.set("source", source);
+  formData.set("options", JSON.stringify(options));
+  if (inputs) formData.set("inputs", inputs);
+
+  const query = new URLSearchParams({ supersedes: thisTab.get("unfinished-job", "") });
+  if (afresh) query.set("fresh", "1");
+  event.detail.path += `?${query}`;
+  sent = texts();
+});
+
+// An answer to an element that has left the page belongs to a superseded job.
+document.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (!detail.requestConfig.elt.isConnected) detail.shouldSwap = false;
+});
+
+find("#status").addEventListener("htmx:afterSettle", ({ detail }) => {
+  if (detail.requestConfig.elt === runButton) shown = sent;
+  const { id, state, compiling } = find("#job").dataset;
+  thisTab.set("unfinished-job", state === "done" ? "" : id);
+  showNotice("");
+  markEdits();
+  const diagnostics = compiling === undefined ? findAll("[data-diagnostic]") : [];
+  underline(diagnostics.map((element) => JSON.parse(element.dataset.diagnostic)));
+});
+
+document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
+  const isOurs = xhr.getResponseHeader("Content-Type")?.startsWith("text/plain");
+  showNotice(isOurs ? xhr.responseText : `The server answered ${xhr.status} ${xhr.statusText}.`);
+  markEdits();
+});
+
+document.addEventListener("htmx:sendError", () => {
+  const hint = uploadedInputs() ? " If the inputs file has changed, choose it again." : "";
+  showNotice(`The server cannot be reached. Your text is safe; run it again when the server is back.${hint}`);
+  markEdits();
+});
+
+document.addEventListener("text-edited", markEdits);
+on("click", "#run", () => run());
+on("click", "[data-run-afresh]", () => run({ fresh: true }));
+
+function markEdits() {
+  const isEdited = shown !== undefined && Object.entries(texts()).some(([pane, text]) => text !== shown[pane]);
+  find("#results").classList.toggle("edited", isEdited);
+}
+
+function underline(diagnostics) {
+  for (const [pane, editor] of Object.entries(editors)) {
+    // Lines count in the text that was submitted. In any other they would point at the wrong code.
+    const own = diagnostics.filter((diagnostic) => diagnostic.pane === pane && editor.text === shown[pane]);
+    if (pane === "schedule" && own.length) find("#schedule-pane").open = true;
+    editor.underline(own);
+  }
+}

@@ -1,0 +1,69 @@
+// The options form, as the JSON object that the API takes. The server judges the values.
+
+import { find, make, pageData } from "./page.js";
+
+const form = find("#options");
+const controls = [...form.elements].filter((control) => control.name);
+let disabledPasses = [];
+
+/** Only what differs from a blank form, so that the server's defaults apply. */
+export function readOptions() {
+  const values = controls.map((control) => [
+    control.name,
+    control.type === "checkbox" ? control.checked : control.value.trim(),
+  ]);
+  return { ...Object.fromEntries(values.filter(([, value]) => value)), disable_pass: disabledPasses };
+}
+
+export function writeOptions(options) {
+  for (const control of controls) {
+    const value = options[control.name] ?? (control.closest("#more") ? "" : pageData.defaults[control.name]);
+    if (control.type === "checkbox") control.checked = value;
+    else setText(control, asText(control.name, value));
+  }
+  disabledPasses = options.disable_pass ?? [];
+  showChips();
+}
+
+export const uploadedInputs = () => find("#inputs").files[0];
+
+export function forgetInputs() {
+  find("#inputs").value = "";
+}
+
+export function switchPass(name, running) {
+  const others = disabledPasses.filter((other) => other !== name);
+  return { disable_pass: running ? others : [...others, name] };
+}
+
+/** Options with no control in sight are shown as chips, so that none is in force unseen. */
+export function showChips() {
+  const chips = disabledPasses.map((name) =>
+    chip(`${name} off`, `Turn ${name} on`, { setOptions: JSON.stringify(switchPass(name, true)) }),
+  );
+  for (const { name, value } of controls.filter((control) => control.closest("#more") && control.value)) {
+    chips.push(chip(`${name} ${value}`, `Clear ${name}`, { setOptions: JSON.stringify({ [name]: null }) }));
+  }
+  if (uploadedInputs()) chips.push(chip(`inputs ${uploadedInputs().name}`, "Remove the inputs", { forgetInputs: "" }));
+  find("#chips").replaceChildren(...chips);
+}
+
+function chip(text, action, dataset) {
+  const button = make("button", { type: "button", className: "chip", textContent: text, title: action });
+  Object.assign(button.dataset, dataset);
+  const item = make("li");
+  item.append(button);
+  return item;
+}
+
+function asText(name, value) {
+  if (name === "profile" && value === "device") return "";
+  if (value === null || typeof value !== "object") return String(value ?? "");
+  return Object.entries(value).map(([dimension, size]) => `${dimension}=${size}`).join(", ");
+}
+
+function setText(control, text) {
+  // A fix or an old draft may name a target or a device that the list lacks.
+  if (control.options && ![...control.options].some((option) => option.value === text)) control.add(new Option(text));
+  control.value = text;
+}

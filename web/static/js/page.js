@@ -1,0 +1,42 @@
+// What every script on the page shares: the server's data, event delegation and remembered values.
+
+export const pageData = JSON.parse(document.getElementById("page-data").textContent);
+
+export const find = (selector) => document.querySelector(selector);
+export const findAll = (selector) => [...document.querySelectorAll(selector)];
+
+/** Handle an event on whatever matches `selector`, now or after htmx has swapped it in. */
+export function on(type, selector, handle) {
+  document.addEventListener(type, (event) => {
+    const element = event.target.closest?.(selector);
+    if (element) handle(element, event);
+  });
+}
+
+export function showNotice(text) {
+  // Odd pieces were between backticks.
+  const pieces = text.split("`").map((piece, index) => (index % 2 ? make("code", { textContent: piece }) : piece));
+  find("#notice").replaceChildren(...pieces);
+  find("#notice").hidden = !text;
+}
+
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+/** JSON values in one of the browser's stores, which may be full or forbidden. */
+function store(name) {
+  function attempt(action, otherwise) {
+    try {
+      return action(window[name]) ?? otherwise;
+    } catch {
+      return otherwise;
+    }
+  }
+  return {
+    get: (key, fallback = null) => attempt((storage) => JSON.parse(storage.getItem(`lowerlab.${key}`)), fallback),
+    /** Returns whether the value was stored. */
+    set: (key, value) => attempt((storage) => storage.setItem(`lowerlab.${key}`, JSON.stringify(value)) ?? true, false),
+  };
+}
+
+export const thisBrowser = store("localStorage");
+export const thisTab = store("sessionStorage");

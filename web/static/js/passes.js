@@ -1,0 +1,106 @@
+// The list of passes, and the one on show. The choice outlives the job, so an edit can be watched at one pass.
+
+import { find, findAll, on, thisBrowser, thisTab } from "./page.js";
+
+const list = find("#pass-list");
+const stage = find("#stage");
+const unfoldedPhases = new Set();
+let choice = thisTab.get("pass"); // { key, step }
+let layout = thisBrowser.get("layout", "unified");
+
+export const hasChosenPass = () => choice !== null;
+
+/** Choose the pass to show once a job has it. */
+export function preferPass(key, step = 0) {
+  choice = { key, step };
+  thisTab.set("pass", choice);
+}
+
+function choose(key, step = 0) {
+  preferPass(key, step);
+  show();
+}
+
+function show() {
+  const passes = findAll(".pass");
+  // A job that stopped early may lack the chosen pass. Its last change is the nearest thing to the fault.
+  const chosen = passes.find((pass) => pass.dataset.key === choice?.key);
+  const current = chosen ?? findAll(".pass:not(.folded)").at(-1);
+  for (const pass of passes) {
+    pass.ariaCurrent = pass === current ? "true" : null;
+    pass.tabIndex = pass === current ? 0 : -1;
+  }
+  if (!current) {
+    htmx.trigger(stage, "htmx:abort");
+    stage.replaceChildren();
+    return;
+  }
+  keepInView(current);
+  const query = new URLSearchParams({ layout, step: chosen ? choice.step : 0 });
+  htmx.ajax("GET", `${current.dataset.url}?${query}`, { source: stage, target: stage }).catch(() => {
+    // A newer choice aborted this request, or it failed and job.js has said so.
+  });
+}
+
+/** Scrolls the list alone; scrollIntoView would also move a narrow page away from the editor. */
+function keepInView(pass) {
+  const [outer, inner] = [list.getBoundingClientRect(), pass.getBoundingClientRect()];
+  const margin = inner.height;
+  list.scrollTop += Math.max(inner.bottom + margin - outer.bottom, 0) + Math.min(inner.top - margin - outer.top, 0);
+}
+
+const currentPass = () => find(".pass[aria-current]");
+
+function move(distance) {
+  const visible = findAll(".pass").filter((pass) => pass.offsetParent);
+  const next = visible[visible.indexOf(currentPass()) + distance];
+  if (next) choose(next.dataset.key);
+  return next;
+}
+
+function showFolds() {
+  for (const button of findAll(".unfold")) {
+    button.ariaExpanded = unfoldedPhases.has(button.closest(".phase").dataset.phase);
+  }
+}
+
+document.addEventListener("htmx:oobAfterSwap", ({ detail }) => {
+  if (detail.target !== list) return;
+  showFolds();
+  show();
+});
+
+let passOnShow;
+stage.addEventListener("htmx:afterSettle", (event) => {
+  if (event.target !== stage) return;
+  find(".lesson").open = thisTab.get("lesson-open", true);
+  if (passOnShow !== currentPass()?.dataset.key) stage.scrollTop = 0;
+  passOnShow = currentPass()?.dataset.key;
+});
+
+on("click", ".lesson > summary", (summary) => thisTab.set("lesson-open", !summary.parentElement.open));
+on("click", ".pass", (pass) => choose(pass.dataset.key));
+on("click", "[data-move]", (button) => move(Number(button.dataset.move)));
+on("click", "[data-step]", (button) => choose(currentPass().dataset.key, Number(button.dataset.step)));
+on("change", "#step-picker", (picker) => choose(currentPass().dataset.key, Number(picker.value)));
+
+on("keydown", ".pass", (_, event) => {
+  const distance = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  const stepButton = { ArrowLeft: "#previous-step", ArrowRight: "#next-step" }[event.key];
+  if (event.altKey || event.metaKey || !(distance || stepButton)) return;
+  event.preventDefault();
+  if (distance) move(distance)?.focus();
+  else find(stepButton)?.click();
+});
+
+on("click", ".unfold", (button) => {
+  const { phase } = button.closest(".phase").dataset;
+  if (!unfoldedPhases.delete(phase)) unfoldedPhases.add(phase);
+  showFolds();
+});
+
+on("click", "[data-layout]", (button) => {
+  layout = button.dataset.layout;
+  thisBrowser.set("layout", layout);
+  show();
+});

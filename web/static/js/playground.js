@@ -1,0 +1,51 @@
+// Joins the parts of the page, and starts the first job.
+
+import { revealEditor } from "./furniture.js";
+import { run } from "./job.js";
+import { forgetInputs, switchPass } from "./options.js";
+import { find, on } from "./page.js";
+import { hasChosenPass, preferPass } from "./passes.js";
+import { changeOptions, discardProgram, editors, findProgram, openProgram, startingProgram } from "./program.js";
+
+on("change", "#picker", (picker) => {
+  const program = findProgram(picker.value) ?? startingProgram(); // another tab may have discarded a draft
+  openProgram(program);
+  if (program.focus) preferPass(program.focus);
+  run();
+});
+
+on("click", "#discard", () => {
+  if (!confirm("Discard these edits for good?")) return;
+  discardProgram();
+  run();
+});
+
+document.addEventListener("options-changed", () => run());
+on("change", "#options", () => changeOptions({}));
+on("submit", "#options", (_, event) => event.preventDefault());
+on("click", "[data-set-options]", (button) => changeOptions(JSON.parse(button.dataset.setOptions)));
+on("change", "#pass-switch", (control) => changeOptions(switchPass(control.dataset.pass, control.checked)));
+on("click", "[data-turn-off]", (button) => changeOptions(switchPass(button.dataset.turnOff, false)));
+on("click", "[data-forget-inputs]", () => {
+  forgetInputs();
+  changeOptions({});
+});
+
+on("click", "[data-line]", ({ dataset: { pane, line, column = 1 } }) => {
+  revealEditor();
+  if (pane === "schedule") find("#schedule-pane").open = true;
+  editors[pane].goTo(Number(line), Number(column));
+});
+
+document.addEventListener("keydown", (event) => {
+  if (event.key !== "Enter" || !(event.ctrlKey || event.metaKey)) return;
+  event.preventDefault();
+  run();
+});
+
+const program = startingProgram();
+openProgram(program);
+if (!hasChosenPass() && program.focus) preferPass(program.focus);
+if (navigator.userAgent.includes("Mac")) find("#run kbd").textContent = "⌘ Enter";
+// htmx readies the Run button on this event too, and its listener was added first.
+document.addEventListener("DOMContentLoaded", () => run());

@@ -1,0 +1,95 @@
+// The program on the page: its two editors and its options, where it came from, and keeping it safe.
+
+import { discardDraft, findDraft, isDraft, listDrafts, saveDraft, startDraft } from "./drafts.js";
+import { Editor } from "./editor.js";
+import { forgetInputs, readOptions, writeOptions } from "./options.js";
+import { find, findAll, pageData, thisBrowser, thisTab } from "./page.js";
+
+let identity; // the name and title of the example or draft on show
+let remembered; // the program as this tab last stored it
+
+const announce = (type) => document.dispatchEvent(new Event(type));
+const callbacks = { onEdit: edited, onFix: changeOptions };
+
+export const editors = {
+  source: new Editor(find("#source-editor"), { ...callbacks, label: "Program", placeholder: "Paste TVMScript here" }),
+  schedule: new Editor(find("#schedule-editor"), {
+    ...callbacks,
+    label: "Schedule",
+    placeholder: 'i, j = sch.get_loops(sch.get_block("C"))',
+  }),
+};
+
+export function currentProgram() {
+  return { ...identity, source: editors.source.text, options: { ...readOptions(), schedule: editors.schedule.text } };
+}
+
+export const findProgram = (name) => pageData.examples.find((example) => example.name === name) ?? findDraft(name);
+
+/** What this tab had before a reload; or the last program of any tab; or the first example. */
+export function startingProgram() {
+  const last = thisTab.get("program") ?? findProgram(thisBrowser.get("last-program"));
+  if (!last) return pageData.examples[0];
+  if (isDraft(last)) return findDraft(last.name) ?? last;
+  const example = findProgram(last.name) ?? pageData.examples[0];
+  return { ...example, options: { ...last.options, schedule: example.options.schedule } };
+}
+
+export function openProgram({ name, title, source, options }) {
+  identity = { name, title };
+  editors.source.open(source);
+  openSchedule(options.schedule ?? "");
+  forgetInputs();
+  writeOptions(options);
+  remembered = { source, options };
+  remember();
+  showIdentity();
+}
+
+/** Lay `changes` over the options, and run again. */
+export function changeOptions(changes) {
+  writeOptions({ ...readOptions(), ...changes });
+  if ("schedule" in changes && changes.schedule !== editors.schedule.text) {
+    identity = startDraft(identity); // the user's own schedule stays in the draft that they wrote it in
+    openSchedule(changes.schedule ?? "");
+  }
+  remember();
+  showIdentity();
+  announce("options-changed");
+}
+
+export function discardProgram() {
+  discardDraft(identity.name);
+  openProgram(pageData.examples[0]);
+}
+
+function edited() {
+  const { name } = identity;
+  if (!isDraft(identity)) identity = startDraft(identity);
+  remember();
+  if (identity.name !== name) showIdentity();
+  announce("text-edited");
+}
+
+function remember() {
+  const stored = findDraft(identity.name) ?? remembered;
+  const editedInAnotherTab = stored.source !== remembered.source || stored.options.schedule !== remembered.options.schedule;
+  if (editedInAnotherTab) identity = startDraft(identity);
+
+  remembered = currentProgram();
+  if (isDraft(remembered)) saveDraft(remembered);
+  thisTab.set("program", remembered);
+  thisBrowser.set("last-program", remembered.name);
+}
+
+function openSchedule(text) {
+  editors.schedule.open(text);
+  find("#schedule-pane").open = text !== "";
+}
+
+function showIdentity() {
+  listDrafts();
+  find("#picker").value = identity.name;
+  const about = isDraft(identity) ? "draft" : identity.name;
+  for (const paragraph of findAll("[data-about]")) paragraph.hidden = paragraph.dataset.about !== about;
+}
