@@ -1,0 +1,64 @@
+"""Deciding where a job runs. The command and the service make the same choice."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.machine import Device, Machine
+from compiler.job.options import Options
+
+_PREFERENCE = ("gpu", "accelerator", "cpu", "simulator")
+
+
+def needs_device(options: Options) -> bool:
+    """False for `--target llvm`, which runs where there is no OpenCL at all."""
+    return options.target.lower().split()[:1] != ["llvm"]
+
+
+def choose_device(devices: Sequence[Device], wanted: str | None) -> Device:
+    """The device with that id or that part of a name. Unasked, a GPU comes first and a simulator never."""
+    if wanted:
+        candidates = [device for device in devices if device.id == wanted] or [
+            device for device in devices if wanted.lower() in f"{device.id}\n{device.name}\n{device.platform}".lower()
+        ]
+    else:
+        candidates = [device for device in devices if device.kind != "simulator"]
+    if not candidates:
+        raise DiagnosticError(no_device(devices, wanted))
+    return min(candidates, key=lambda device: _PREFERENCE.index(device.kind))
+
+
+def choose_machine(machines: Sequence[Machine], options: Options) -> Machine:
+    """The one of `machines` that suits the options.
+
+    Where no device exists and none was named, that is a bare host: the passes are worth seeing even so.
+    """
+    devices = [machine.device for machine in machines if machine.device]
+    device = choose_device(devices, options.device) if needs_device(options) and (devices or options.device) else None
+    for machine in machines:
+        if machine.device == device:
+            return machine
+    raise DiagnosticError(
+        Diagnostic(
+            code="no-device",
+            message="No worker offers its processor to `--target llvm`.",
+            fix="Use `--target opencl`, or start a `lowerlab worker` without `--device`.",
+            fix_options={"target": "opencl"},
+        )
+    )
+
+
+def no_device(devices: Sequence[Device] = (), wanted: str | None = None) -> Diagnostic:
+    if not devices:
+        return Diagnostic(
+            code="no-device",
+            message="There is no OpenCL device to run the kernels on.",
+            fix="Use `--target llvm`, which needs no device, or install a CPU driver with `lowerlab setup`.",
+            fix_options={"target": "llvm"},
+        )
+    return Diagnostic(
+        code="no-device",
+        message=f"No device matches `{wanted}`." if wanted else "Only simulators are here, and they must be named.",
+        fix=f"Give `--device` one of {', '.join(f'`{device.id}`' for device in devices)}.",
+    )

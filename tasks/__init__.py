@@ -1,0 +1,1 @@
+"""Runs jobs and enforces their limits: queues, workers, stored results and the confined child."""

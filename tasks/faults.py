@@ -1,0 +1,112 @@
+"""What we tell a user when their job is stopped from outside the compiler."""
+
+from __future__ import annotations
+
+import signal
+
+from compiler.job.diagnostic import Diagnostic
+from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime
+from tasks.settings import Settings, variable
+
+_FAULT_SIGNALS = {
+    -signal.SIGSEGV: "a segmentation fault",
+    -signal.SIGBUS: "a bus error",
+    -signal.SIGABRT: "an abort",
+    -signal.SIGFPE: "an arithmetic fault",
+    -signal.SIGILL: "an illegal instruction",
+    -signal.SIGTRAP: "a trap",
+}
+
+
+def compilation_stopped(stop: ChildStopped, pass_name: str | None, settings: Settings) -> Diagnostic:
+    """`pass_name` is None once the passes are over and the reference is at work."""
+    activity = f"in the pass {pass_name}" if pass_name else "while the reference computed the expected outputs"
+    if isinstance(stop, OutOfTime):
+        diagnostic = over_limit(
+            f"Compilation was stopped {activity}: it reached the compile time limit of {settings.compile_seconds} s.",
+            "Use a smaller program or smaller shapes, unroll less",
+            "compile_seconds",
+        )
+    else:
+        diagnostic = _stopped_in_any_step(stop, activity, settings)
+    return diagnostic.replace(pass_name=pass_name)
+
+
+def execution_stopped(stop: ChildStopped, step: str, settings: Settings) -> Diagnostic:
+    activity = "while its code was being built" if step == "build" else "while it ran"
+    match stop:
+        case OutOfTime():
+            return over_limit(
+                f"The program was stopped {activity}: it reached the run time limit of {settings.run_seconds} s.",
+                "Use fewer kernels, unroll less"
+                if step == "build"
+                else "Look for a loop that never ends, use smaller shapes or a lower `--repeat`",
+                "run_seconds",
+            )
+        case Died(status=status) if status in _FAULT_SIGNALS:
+            return _crashed(stop, step)
+    return _stopped_in_any_step(stop, activity, settings)
+
+
+def over_limit(message: str, advice: str, setting: str) -> Diagnostic:
+    return Diagnostic(
+        code="limit-exceeded", message=message, fix=f"{advice}, or raise `{variable(setting)}` where lowerlab runs."
+    )
+
+
+def cancelled() -> Diagnostic:
+    return Diagnostic(code="cancelled", message="The job was cancelled.", fix="Run it again when you are ready.")
+
+
+def lost(cause: str) -> Diagnostic:
+    return Diagnostic(
+        code="lost", message=f"The job was lost: {cause}.", fix="Run it again. Your program is not at fault."
+    )
+
+
+def internal(message: str, detail: str) -> Diagnostic:
+    return Diagnostic(
+        code="internal",
+        message=message,
+        fix="This is a bug in lowerlab, not in your program. Please report it with the program attached.",
+        detail=detail,
+    )
+
+
+def _crashed(death: Died, step: str) -> Diagnostic:
+    how = f"{_FAULT_SIGNALS[death.status]} ({signal.Signals(-death.status).name})"
+    if step == "build":
+        return Diagnostic(
+            code="crashed",
+            message=f"The OpenCL driver or LLVM crashed with {how} while it built the generated code.",
+            fix="Try another device, profile or target. A very large local array or unrolled loop can be the cause.",
+            detail=death.log,
+        )
+    return Diagnostic(
+        code="crashed",
+        message=f"The program crashed with {how} while it ran. The likely causes are an index outside its buffer, "
+        "a local array too large for the stack, or an integer division by zero.",
+        fix="Run it with `--check` to look for the access at fault, and keep local arrays small.",
+        fix_options={"check": True},
+        detail=death.log,
+    )
+
+
+def _stopped_in_any_step(stop: ChildStopped, activity: str, settings: Settings) -> Diagnostic:
+    match stop:
+        case Abandoned():
+            return cancelled()
+        case OutOfMemory():
+            message = f"The job was stopped {activity}: it reached the memory limit of {settings.memory_mb:,} MB."
+            return over_limit(message, "Use smaller shapes or fewer temporary buffers", "memory_mb")
+        case Died(status=status) if status == -signal.SIGXFSZ:
+            message = f"The job was stopped {activity}: it reached the file size limit of {settings.file_mb:,} MB."
+            return over_limit(message, "Use a smaller program", "file_mb")
+        case Died(status=status) if status in (-signal.SIGKILL, -signal.SIGTERM):
+            return Diagnostic(
+                code="crashed",
+                message=f"The job's process was killed {activity}. Most likely the machine ran out of memory.",
+                fix="Run it again. If it happens again, use smaller shapes.",
+                detail=stop.log,
+            )
+    return internal(f"lowerlab's own process failed {activity}.", str(stop))

@@ -1,0 +1,55 @@
+"""A child that compiles. It never loads OpenCL."""
+
+from __future__ import annotations
+
+from compiler.compile import compile_submission
+from compiler.job.machine import Machine
+from compiler.job.options import Options
+from compiler.job.report import Report
+from compiler.job.submission import Submission
+from compiler.job.trace import Trace
+from compiler.runtime.host import this_host
+from tasks.sandbox.channel import Message, Send
+
+_SMALL_PROGRAM = b"""
+@T.prim_func
+def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
+    for i in range(8):
+        B[i] = A[i] + T.float32(1)
+"""
+
+
+def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return {"host": this_host().model_dump_json().encode()}
+
+
+def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    compilation = compile_submission(
+        Submission(request["program"], Options.model_validate_json(request["options"]), request.get("inputs")),
+        Machine.model_validate_json(request["machine"]),
+        prepare="prepare" in request,
+        on_pass=lambda name: send(Message("step", {"name": name.encode()})),
+        on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
+    )
+    reply = _as_parts(compilation.trace, compilation.report)
+    if compilation.bundle:
+        reply["bundle"] = compilation.bundle.to_bytes()
+    return reply
+
+
+def warm_up() -> None:
+    request = {
+        "program": _SMALL_PROGRAM,
+        "options": b"{}",
+        "machine": Machine(host=this_host()).model_dump_json().encode(),
+        "prepare": b"",
+    }
+    compile_program(request, lambda progress: None)
+
+
+def _as_parts(trace: Trace, report: Report) -> dict[str, bytes]:
+    return {"trace": trace.model_dump_json().encode(), "report": report.model_dump_json().encode()}
+
+
+USES_DEVICES = False
+HANDLERS = {"host": describe_host, "compile": compile_program}

@@ -1,0 +1,52 @@
+"""A child that builds and runs compiled programs, and finds out what this machine can run them on."""
+
+from __future__ import annotations
+
+import json
+
+from compiler.execute import execute
+from compiler.job.arrays import pack_arrays
+from compiler.job.bundle import Bundle, Program
+from compiler.job.diagnostic import DiagnosticError
+from compiler.job.report import Report
+from compiler.runtime import devices
+from compiler.runtime.host import this_host
+from tasks.sandbox.channel import Message, Send
+
+
+def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return {"host": this_host().model_dump_json().encode()}
+
+
+def list_devices(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return {"devices": json.dumps([device.model_dump() for device in devices.list_devices()]).encode()}
+
+
+def self_test(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    try:
+        devices.self_test(request["device"].decode())
+    except DiagnosticError as error:
+        return {"fault": error.diagnostic.message.encode()}
+    return {}
+
+
+def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    execution = execute(
+        Bundle.from_bytes(request.pop("bundle")),  # popped, so that a large one is not held twice
+        Report.model_validate_json(request["report"]),
+        on_step=lambda name: send(Message("step", {"name": name.encode()})),
+    )
+    reply = {"report": execution.report.model_dump_json().encode()}
+    if execution.outputs:
+        reply["outputs"] = pack_arrays(execution.outputs)
+    return reply
+
+
+def warm_up() -> None:
+    """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
+    Program.model_rebuild()
+    Report.model_rebuild()
+
+
+USES_DEVICES = True
+HANDLERS = {"host": describe_host, "devices": list_devices, "self-test": self_test, "execute": execute_bundle}

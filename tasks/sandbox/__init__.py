@@ -1,0 +1,1 @@
+"""One confined process for each job. This package knows nothing of compilers, and imports quickly."""

@@ -1,0 +1,55 @@
+"""What a child does to itself before it reads a job. None of it can be undone."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import resource
+import tempfile
+from pathlib import Path
+
+from tasks.sandbox import landlock, linux, paths, seccomp
+from tasks.settings import Settings
+
+_NO_LANDLOCK = "Landlock (jobs can reach this user's files)"
+_NO_SECCOMP = "seccomp (jobs can open sockets)"
+
+
+def confine(scratch: Path, settings: Settings, devices: bool) -> list[str]:
+    """Confine this process as far as the system allows, and name the protections that it lacks."""
+    os.chdir(scratch)
+    tempfile.tempdir = str(scratch)
+    # PoCL loads shared objects from its cache, so one job's cache must never be another's.
+    os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR"), str(scratch)))
+    _set_resource_limits(settings, devices)
+    if not linux.AVAILABLE:
+        return [_NO_LANDLOCK, _NO_SECCOMP]
+
+    with contextlib.suppress(OSError):
+        Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, the job goes and the worker stays
+    linux.give_up_privileges()
+    missing = []
+    try:
+        landlock.restrict(paths.readable(), paths.writable(scratch, devices))
+    except OSError:
+        missing.append(_NO_LANDLOCK)
+    try:
+        seccomp.restrict()
+    except OSError:
+        missing.append(_NO_SECCOMP)
+    return missing
+
+
+def _set_resource_limits(settings: Settings, devices: bool) -> None:
+    """The parent watches the clock and resident memory. These limits hold even while it is not looking."""
+    seconds = max(settings.compile_seconds, settings.run_seconds) + 120
+    _lower(resource.RLIMIT_CPU, seconds * (os.cpu_count() or 1))
+    _lower(resource.RLIMIT_FSIZE, settings.file_mb << 20)
+    _lower(resource.RLIMIT_CORE, 0)
+    if linux.AVAILABLE and not devices:  # drivers reserve far more address space than they use
+        _lower(resource.RLIMIT_AS, (2 * settings.memory_mb + 2048) << 20)
+
+
+def _lower(kind: int, limit: int) -> None:
+    limit = min([limit, *(bound for bound in resource.getrlimit(kind) if bound != resource.RLIM_INFINITY)])
+    resource.setrlimit(kind, (limit, limit))

@@ -1,0 +1,106 @@
+"""The program behind a Launcher. It imports a role once, then forks a fresh child for each job.
+
+A fork takes milliseconds where starting Python and importing the compiler takes a second. This process never sees
+a job, so a child inherits nothing of another's. It never starts an OpenCL driver either: those do not survive a fork.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import gc
+import importlib
+import json
+import os
+import signal
+import socket
+import sys
+import tempfile
+import traceback
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NoReturn, Protocol, cast
+
+from tasks.sandbox import linux
+from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
+from tasks.sandbox.confine import confine
+from tasks.settings import Settings
+
+Handler = Callable[[dict[str, bytes], Send], dict[str, bytes]]
+
+
+class Role(Protocol):
+    """A module that says what children can do."""
+
+    USES_DEVICES: bool
+    HANDLERS: Mapping[str, Handler]  # by kind of request; each may send progress, and returns the reply's parts
+
+    def warm_up(self) -> None:
+        """Do once, before any fork, what every child would otherwise do on first use."""
+
+
+def serve(control: socket.socket, role: Role) -> None:
+    """A byte with a socket attached starts a child. The next byte, or the parent's death, ends it."""
+    while descriptors := socket.recv_fds(control, 1, 1)[1]:
+        with tempfile.TemporaryDirectory(prefix="lowerlab-job-", ignore_cleanup_errors=True) as scratch:
+            with socket.socket(fileno=descriptors[0]) as connection:
+                if (pid := os.fork()) == 0:
+                    control.close()
+                    _be_child(connection, role, Path(scratch))
+            try:
+                control.recv(1)
+            finally:
+                status = _end(pid)
+        control.sendall(status.to_bytes(2, signed=True))
+
+
+def _end(pid: int) -> int:
+    os.kill(pid, signal.SIGKILL)
+    with contextlib.suppress(ProcessLookupError, PermissionError):
+        os.killpg(pid, signal.SIGKILL)  # a driver may have started a linker
+    return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+
+
+def _be_child(connection: socket.socket, role: Role, scratch: Path) -> NoReturn:
+    try:
+        os.setpgid(0, 0)
+        linux.signal_when_orphaned(signal.SIGKILL)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Python ignores it, and the parent would not learn the cause
+        connection.set_inheritable(False)
+        connection.setblocking(True)
+        _answer_requests(Channel(connection), role, scratch)
+    except ChannelClosed:
+        pass
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
+
+
+def _answer_requests(channel: Channel, role: Role, scratch: Path) -> NoReturn:
+    start = channel.receive().parts
+    os.environ.update(json.loads(start["environment"]))
+    missing = confine(scratch, Settings(**json.loads(start["settings"])), role.USES_DEVICES)
+    channel.send(Message("reply", {"pid": b"%d" % os.getpid(), "missing": json.dumps(missing).encode()}))
+    while True:
+        request = channel.receive()
+        parts = {} if request.kind == "ping" else role.HANDLERS[request.kind](request.parts, channel.send)
+        channel.send(Message("reply", parts))
+
+
+def main() -> NoReturn:
+    descriptor, role_name, temperature = sys.argv[1:]
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinding ends the child and removes its folder
+    gc.disable()
+    role = cast(Role, importlib.import_module(role_name))
+    if temperature == "warm":
+        role.warm_up()
+    gc.freeze()  # a child's collector would otherwise touch, and so copy, every inherited page
+    gc.enable()
+    with contextlib.suppress(ConnectionError):
+        serve(socket.socket(fileno=int(descriptor)), role)
+    os._exit(0)  # the parent is waiting, and there is nothing left to tidy
+
+
+if __name__ == "__main__":
+    main()

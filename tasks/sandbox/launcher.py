@@ -1,0 +1,98 @@
+"""The source of confined children for one role, one child at a time."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping
+from typing import Self
+
+from tasks.sandbox.child import Child, Died
+from tasks.sandbox.paths import import_path
+from tasks.settings import Settings
+
+# A child gets no other variable, since the environment is where passwords live.
+_INHERITED_NAMES = {"PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"}
+_DRIVER_PREFIXES = ("OCL_ICD_", "OPENCL_", "POCL_", "OCLGRIND_", "CUDA_", "ROCR_", "HSA_", "GPU_", "RUSTICL_")
+_LOG_TAIL_BYTES = 3000
+_STOP_SECONDS = 10
+
+
+class Launcher:
+    """Making one returns at once. The role's imports go on in the background."""
+
+    def __init__(self, role: str, settings: Settings, *, warm: bool = False) -> None:
+        self._arguments = [role, "warm" if warm else "cold"]
+        self._settings = settings
+        self._log = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115 (it lives as long as the launcher)
+        self._start_server()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def start_child(self, environment: Mapping[str, str] | None = None) -> Child:
+        """A new child, with these variables added to its environment. The last one must have been closed."""
+        if self._server.poll() is not None:
+            self._control.close()
+            self._start_server()
+        ours, theirs = socket.socketpair()
+        with theirs, contextlib.suppress(ConnectionError):  # the child is then found dead, with the reason in the log
+            socket.send_fds(self._control, [b"s"], [theirs.fileno()])
+        return Child(ours, self._settings, environment or {}, self._end_child)
+
+    def close(self) -> None:
+        self._stop_server()
+        self._control.close()
+        self._log.close()
+
+    def _start_server(self) -> None:
+        self._control, theirs = socket.socketpair()
+        self._control.settimeout(_STOP_SECONDS)
+        with theirs:
+            self._server = subprocess.Popen(
+                # -P: a `tasks.py` or `compiler.py` in the user's folder must not stand in for ours.
+                [sys.executable, "-P", "-m", "tasks.sandbox.fork_server", str(theirs.fileno()), *self._arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                pass_fds=[theirs.fileno()],
+                env=_environment(),
+                start_new_session=True,  # Ctrl-C is for the parent, whose end then ends the rest in good order
+            )
+
+    def _stop_server(self) -> int:
+        with contextlib.suppress(OSError):
+            self._control.shutdown(socket.SHUT_RDWR)
+        try:
+            return self._server.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._server.kill()
+            return self._server.wait()
+
+    def _end_child(self) -> Died:
+        answer = b""
+        with contextlib.suppress(OSError):
+            self._control.sendall(b"e")
+            answer = self._control.recv(2)
+        status = int.from_bytes(answer, signed=True) if answer else self._stop_server()
+        self._log.seek(max(0, self._log.seek(0, os.SEEK_END) - _LOG_TAIL_BYTES))
+        log = self._log.read().decode(errors="replace").strip()
+        self._log.truncate(0)
+        return Died(status, log)
+
+
+def _environment() -> dict[str, str]:
+    inherited = {
+        name: value
+        for name, value in os.environ.items()
+        if name in _INHERITED_NAMES or name.startswith(_DRIVER_PREFIXES)
+    }
+    # One BLAS thread keeps the fork server single-threaded, which is what makes forking it safe.
+    return inherited | {"PYTHONPATH": import_path(), "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"}

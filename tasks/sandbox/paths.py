@@ -1,0 +1,63 @@
+"""What a child needs of the file system: Python, system libraries and the OpenCL drivers. Nothing of the user's."""
+
+from __future__ import annotations
+
+import contextlib
+import glob
+import os
+import sys
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+_SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
+_HARDWARE = ("/sys", "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/mounts", "/proc/sys/vm")
+_GPU_SOFTWARE = ("/opt/rocm*", "/opt/amdgpu*", "/opt/intel", "/proc/driver", "/proc/devices", "/proc/modules")
+_GPU_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/mali*", "/dev/kgsl*", "/proc/self/task")
+
+
+def readable() -> list[Path]:
+    return [*_matching(_SYSTEM + _HARDWARE + _GPU_SOFTWARE), *_python(), *_drivers()]
+
+
+def writable(scratch: Path, devices: bool) -> list[Path]:
+    return [scratch, Path(os.devnull), *_matching(_GPU_DEVICES if devices else ())]
+
+
+def import_path() -> str:
+    """A PYTHONPATH under which another process imports the same lowerlab as this one."""
+    return os.pathsep.join(filter(None, [str(Path(__file__).resolve().parents[2]), os.environ.get("PYTHONPATH")]))
+
+
+def driver_files() -> list[Path]:
+    """The .icd files, or the one library, that tell the OpenCL loader which drivers exist."""
+    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OPENCL_VENDOR_PATH") or "/etc/OpenCL/vendors")
+    return sorted(vendors.glob("*.icd")) if vendors.is_dir() else [vendors]
+
+
+def _matching(patterns: Iterable[str]) -> list[Path]:
+    return [Path(match) for pattern in patterns for match in glob.glob(pattern)]
+
+
+def _python() -> Iterator[Path]:
+    yield from (Path(sys.prefix, "lib"), Path(sys.base_prefix, "lib"), Path(sys.prefix, "bin"))
+    for entry in map(Path, sys.path):
+        if (entry / "pyproject.toml").exists():  # a checkout also holds things that are not code
+            yield from (marker.parent for marker in entry.glob("*/__init__.py"))
+        else:
+            yield entry
+
+
+def _drivers() -> Iterator[Path]:
+    yield from (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder)
+    for file in driver_files():
+        yield file.parent if file.suffix == ".icd" else file
+        with contextlib.suppress(OSError, UnicodeError):
+            library = Path(file.read_text().strip()) if file.suffix == ".icd" else file
+            if library.is_absolute():
+                yield from _installation(library)
+
+
+def _installation(library: Path) -> list[Path]:
+    """A driver outside /usr keeps its headers and its linker beside its library."""
+    prefix = library.parent.parent
+    return [prefix] if (prefix / "conda-meta").is_dir() else [library.parent, prefix / "share" / "pocl"]

@@ -1,0 +1,44 @@
+"""Limits and lifetimes. Each field is read from the environment variable LOWERLAB_<FIELD>."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+_LARGEST = 10**7
+
+
+class SettingsError(Exception):
+    """A setting has a value that makes no sense. The message is fit to show."""
+
+
+@dataclass(frozen=True)
+class Settings:
+    compile_seconds: int = 60  # passes and reference together; the reference gives up by itself well before
+    run_seconds: int = 30  # the driver's build, the checked call and the timed calls
+    memory_mb: int = 4096  # resident, for each child
+    file_mb: int = 256  # any one file in a child's scratch folder
+    queue_seconds: int = 600  # how long a job may wait in one queue
+    heartbeat_seconds: int = 10  # a worker that is silent for this long is taken for dead
+    keep_seconds: int = 3600  # jobs, blobs and cached results
+    store_mb: int = 1024  # all blobs together
+    compile_workers: int = 2  # compilations at once, for each `lowerlab worker`
+
+    @classmethod
+    def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Settings:
+        given = {field.name: environment.get(variable(field.name), "").strip() for field in fields(cls)}
+        return cls(**{name: _whole_number(name, text) for name, text in given.items() if text})
+
+
+def variable(field: str) -> str:
+    return f"LOWERLAB_{field.upper()}"
+
+
+def _whole_number(field: str, text: str) -> int:
+    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= _LARGEST):
+        raise SettingsError(
+            f"{variable(field)} is {text!r}, but must be a whole number from 1 to {_LARGEST:,}. "
+            f"Unset it to get the default, {getattr(Settings, field)}."
+        )
+    return int(text)

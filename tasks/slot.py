@@ -1,0 +1,154 @@
+"""One place at a worker: it takes a job from a queue, does one step in a fresh child, and records what came of it."""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import threading
+import traceback
+from collections.abc import Iterator
+
+from celery import Celery
+from redis import RedisError
+
+from compiler.job.diagnostic import DiagnosticError
+from compiler.job.report import Report
+from tasks import faults, roles
+from tasks.queues import TASK, run_queue
+from tasks.sandbox.channel import Message
+from tasks.sandbox.child import Child, ChildStopped
+from tasks.sandbox.launcher import Launcher
+from tasks.steps import Observer, Outcome, compile_in, execute_in
+from tasks.store import Store
+from tasks.store.blobs import BlobGone
+from tasks.store.cache import is_repeatable
+from tasks.store.events import Event, Order
+from tasks.store.registry import Worker
+from tasks.survey import self_test_request
+
+_BEAT_SECONDS = 0.2  # also how soon a cancelled job's child dies
+
+logger = logging.getLogger(__name__)
+
+
+class Recorder(Observer):
+    """Appends a job's progress to its stream, and keeps its lease alive."""
+
+    def __init__(self, store: Store, job_id: str) -> None:
+        self._store = store
+        self._job_id = job_id
+        self._ended_elsewhere = False
+
+    def step(self, phrase: str) -> None:
+        self._append(step=phrase)
+
+    def traced(self, trace: bytes, report: Report) -> None:
+        self._append(trace=self._store.blobs.put(trace), report=self._store.put_report(report))
+
+    def abandoned(self) -> bool:
+        return self._ended_elsewhere
+
+    @contextlib.contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        finished = threading.Event()
+
+        def beat() -> None:
+            while not finished.wait(_BEAT_SECONDS):
+                with contextlib.suppress(RedisError):  # it may be back before the lease runs out
+                    if not self._store.jobs.beat(self._job_id):
+                        self._ended_elsewhere = True
+                        return
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
+
+    def _append(self, **changes: str) -> None:
+        if self._store.jobs.append(self._job_id, **changes) is None:
+            self._ended_elsewhere = True
+
+
+class Slot:
+    def __init__(self, worker: Worker, store: Store, celery: Celery) -> None:
+        self._worker = worker
+        self._store = store
+        self._celery = celery
+        self._launcher = Launcher(roles.RUNNING if worker.machines else roles.COMPILING, store.settings, warm=True)
+        self._spare = self._start_spare(warm=True)
+
+    def advance(self, job_id: str) -> None:
+        """Compile the job or run it, whichever this worker does."""
+        order = self._store.jobs.order(job_id)
+        event = self._store.jobs.append(job_id, state="running", step="Starting", queue=None)
+        if order is None or event is None:
+            return  # it was cancelled, or expired, while it waited
+        try:
+            self._record(job_id, order, self._work(job_id, order, event))
+        except DiagnosticError as error:
+            self._store.end_with_fault(job_id, error.diagnostic)
+        except BlobGone:
+            self._store.end_with_fault(job_id, faults.lost("its data made way for newer jobs while it waited"))
+        except Exception:
+            logger.exception("Job %s failed in its worker", job_id)
+            self._store.end_with_fault(job_id, faults.internal("The worker failed.", traceback.format_exc(limit=-3)))
+        finally:
+            self._spare.close()
+            self._spare = self._start_spare(warm=self._is_idle())
+
+    def _work(self, job_id: str, order: Order, event: Event) -> Outcome:
+        recorder = Recorder(self._store, job_id)
+        with recorder.heartbeat():
+            self._replace_spare_if_dead()
+            if event.bundle and event.report:
+                bundle, report = self._store.blobs.get(event.bundle), self._store.report(event.report)
+                self._store.blobs.discard(event.bundle)
+                return execute_in(self._spare, bundle, report, recorder)
+            assert order.machine
+            return compile_in(self._spare, self._store.submission(order), order.machine, recorder)
+
+    def _record(self, job_id: str, order: Order, outcome: Outcome) -> None:
+        store = self._store
+        blobs = {"report": store.put_report(outcome.report)}
+        for name, data in (("trace", outcome.trace), ("outputs", outcome.outputs)):
+            if data:
+                blobs[name] = store.blobs.put(data)
+        if outcome.bundle:
+            self._hand_on(job_id, order, blobs | {"bundle": store.blobs.put(outcome.bundle, owner=job_id)})
+            return
+        last = store.jobs.last(job_id)
+        if last and is_repeatable(outcome.report):  # first, so that whoever sees the job done finds it cached
+            store.cache.put(order.cache_key, last[1].replace(state="done", step="Done", bundle=None, **blobs))
+        store.jobs.append(job_id, state="done", step="Done", bundle=None, **blobs)
+
+    def _hand_on(self, job_id: str, order: Order, blobs: dict[str, str]) -> None:
+        assert order.machine
+        queue, device = run_queue(order.machine), order.machine.device
+        step = f"Waiting for {device.name if device else 'the processor'}"
+        if self._store.jobs.append(job_id, step=step, queue=queue, **blobs):
+            self._celery.send_task(TASK, [job_id], queue=queue)
+        else:
+            self._store.blobs.discard(blobs["bundle"])
+
+    def _start_spare(self, warm: bool) -> Child:
+        """A driver's first build takes about a second, so the next job's child does one while nobody is waiting."""
+        child = self._launcher.start_child()
+        for machine in self._worker.machines:
+            if warm and machine.device:
+                child.tell(self_test_request(machine.device))
+        return child
+
+    def _replace_spare_if_dead(self) -> None:
+        try:
+            self._spare.ask(Message("ping"))
+        except ChildStopped:  # which is no fault of the job that has just arrived
+            self._spare = self._start_spare(warm=False)
+
+    def _is_idle(self) -> bool:
+        try:
+            return not self._store.redis.exists(*self._worker.queues)
+        except RedisError:
+            return True

@@ -1,0 +1,107 @@
+"""The two steps of a job, each in a confined child. The command and the workers both call these functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from pydantic import ValidationError
+
+from compiler.job.choose import needs_device, no_device
+from compiler.job.machine import Machine
+from compiler.job.report import Report
+from compiler.job.submission import Submission
+from tasks import faults
+from tasks.sandbox.channel import Message
+from tasks.sandbox.child import Child, ChildStopped
+
+_PHRASES = {"build": "Building the code", "run": "Running the program", "time": "Timing the program"}
+
+
+class Observer:
+    """Follows a job as it goes. This one does nothing with what it sees."""
+
+    def step(self, phrase: str) -> None:
+        pass
+
+    def traced(self, trace: bytes, report: Report) -> None:
+        """The passes and the sources are ready to be shown."""
+
+    def abandoned(self) -> bool:
+        return False
+
+
+@dataclass(frozen=True)
+class Outcome:
+    report: Report
+    trace: bytes | None = None  # a Trace, as JSON
+    bundle: bytes | None = None  # only if the job should go on to run
+    outputs: bytes | None = None  # .npz
+
+
+def compile_in(
+    child: Child, submission: Submission, machine: Machine, observer: Observer, *, to_run: bool = True
+) -> Outcome:
+    """However the child ends, this gives a report, and the trace if there was one."""
+    runnable = machine.device is not None or not needs_device(submission.options)
+    so_far = Outcome(Report())
+    pass_name: str | None = "Parse"
+
+    def follow(progress: Message) -> None:
+        nonlocal so_far, pass_name
+        if progress.kind == "step":
+            pass_name = progress.parts["name"].decode()
+            observer.step(f"Running {pass_name}")
+        else:
+            so_far, pass_name = _compiled(progress.parts), None
+            observer.traced(progress.parts["trace"], so_far.report)
+            observer.step("Computing the expected outputs")
+
+    request = _compile_request(submission, machine, prepare=to_run and runnable)
+    try:
+        outcome = _compiled(child.ask(request, child.settings.compile_seconds, follow, observer.abandoned))
+    except ChildStopped as stop:
+        fault = faults.compilation_stopped(stop, pass_name, child.settings)
+        return Outcome(so_far.report.stopped("rejected", fault), so_far.trace)
+    if to_run and not runnable and outcome.report.status == "ok":
+        return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
+    return outcome
+
+
+def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) -> Outcome:
+    """Run what `compile_in` made. A kernel may have overwritten anything in this child, its reply included."""
+    step = "build"
+
+    def follow(progress: Message) -> None:
+        nonlocal step
+        name = progress.parts.get("name", b"").decode(errors="replace")
+        if name in _PHRASES and name != step:
+            step = name
+            observer.step(_PHRASES[step])
+
+    observer.step(_PHRASES[step])
+    request = Message("execute", {"bundle": bundle, "report": report.model_dump_json().encode()})
+    try:
+        reply = child.ask(request, child.settings.run_seconds, follow, observer.abandoned)
+        return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))
+    except ChildStopped as stop:
+        fault = faults.execution_stopped(stop, step, child.settings)
+    except ValidationError as error:
+        fault = faults.internal("The process that ran the program sent back a damaged report.", str(error))
+    return Outcome(report.stopped("failed", fault))
+
+
+def _compile_request(submission: Submission, machine: Machine, prepare: bool) -> Message:
+    parts = {
+        "program": submission.program,
+        "options": submission.options.model_dump_json().encode(),
+        "machine": machine.model_dump_json().encode(),
+    }
+    if submission.inputs is not None:
+        parts["inputs"] = submission.inputs
+    if prepare:
+        parts["prepare"] = b""
+    return Message("compile", parts)
+
+
+def _compiled(parts: dict[str, bytes]) -> Outcome:
+    return Outcome(Report.model_validate_json(parts["report"]), parts["trace"], parts.get("bundle"))

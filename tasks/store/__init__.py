@@ -1,0 +1,60 @@
+"""What the service keeps in Redis. All of it expires, and all of it can be recomputed."""
+
+from __future__ import annotations
+
+import contextlib
+
+from redis import Redis, RedisError
+from redis.backoff import NoBackoff
+from redis.retry import Retry
+
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.report import Report
+from compiler.job.submission import Submission
+from tasks.settings import Settings
+from tasks.store.blobs import BlobGone, Blobs
+from tasks.store.cache import ResultCache
+from tasks.store.events import JobLog, Order
+from tasks.store.registry import Registry
+
+
+class Store:
+    def __init__(self, redis_url: str, settings: Settings) -> None:
+        # One retry replaces a stale connection. The default ten would keep a page waiting for a minute.
+        self.redis = Redis.from_url(
+            redis_url, socket_connect_timeout=2, socket_timeout=10, retry=Retry(NoBackoff(), 1), max_connections=1000
+        )
+        self.settings = settings
+        self.blobs = Blobs(self.redis, settings)
+        self.jobs = JobLog(self.redis, settings)
+        self.cache = ResultCache(self.redis, self.blobs, settings)
+        self.registry = Registry(self.redis, settings)
+
+    def is_reachable(self) -> bool:
+        try:
+            return bool(self.redis.ping())
+        except RedisError:
+            return False
+
+    def submission(self, order: Order) -> Submission:
+        inputs = self.blobs.get(order.inputs) if order.inputs else None
+        return Submission(self.blobs.get(order.program), order.options, inputs)
+
+    def put_report(self, report: Report) -> str:
+        return self.blobs.put(report.model_dump_json().encode())
+
+    def report(self, name: str) -> Report:
+        return Report.model_validate_json(self.blobs.get(name))
+
+    def end_with_fault(self, job_id: str, fault: Diagnostic, *, after: str | None = None) -> None:
+        """End a job from outside its child. The passes that it has reached stay on show."""
+        last = self.jobs.last(job_id)
+        if last is None or last[1].state == "done":
+            return
+        event, report = last[1], Report()
+        with contextlib.suppress(BlobGone):
+            report = self.report(event.report) if event.report else report
+        name = self.put_report(report.stopped("failed", fault))
+        ended = self.jobs.append(job_id, after=after, state="done", step="Done", queue=None, report=name)
+        if ended and ended.bundle:
+            self.blobs.discard(ended.bundle)

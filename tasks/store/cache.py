@@ -1,0 +1,62 @@
+"""Finished jobs by what decided their result, so that a repeat needs no worker."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Iterable
+from pathlib import Path
+
+from redis import Redis
+
+import compiler
+from compiler.job.report import Report
+from tasks.settings import Settings
+from tasks.store.blobs import Blobs
+from tasks.store.events import Event, Order
+
+_RESULT = "lowerlab:result:"
+
+# These tell of the service at one moment, or of our own bugs, and might not happen again.
+_PASSING_FAULTS = {"limit-exceeded", "crashed", "lost", "cancelled", "internal", "no-device"}
+
+
+def compiler_digest() -> str:
+    """Changes whenever the compiler's source does."""
+    folder = Path(compiler.__file__).parent
+    digest = hashlib.sha256()
+    for file in sorted(folder.rglob("*")):
+        if file.is_file() and "__pycache__" not in file.parts:
+            digest.update(f"{file.relative_to(folder)}\0".encode() + hashlib.sha256(file.read_bytes()).digest())
+    return digest.hexdigest()
+
+
+def cache_key(order: Order, compiler_digests: Iterable[str]) -> str:
+    """The order's machine holds the device, its driver and its profile, so how the device was named is left out."""
+    decisive = order.model_dump(exclude={"cache_key": True, "options": {"device"}})
+    return hashlib.sha256(json.dumps([decisive, sorted(set(compiler_digests))], sort_keys=True).encode()).hexdigest()
+
+
+def is_repeatable(report: Report) -> bool:
+    if report.status == "ok" and report.check.verdict == "skipped":
+        return False  # the reference may have run out of time
+    return not any(diagnostic.code in _PASSING_FAULTS for diagnostic in report.diagnostics)
+
+
+class ResultCache:
+    def __init__(self, redis: Redis, blobs: Blobs, settings: Settings) -> None:
+        self._redis = redis
+        self._blobs = blobs
+        self._settings = settings
+
+    def put(self, key: str, last_event: Event) -> None:
+        self._redis.set(_RESULT + key, last_event.model_dump_json(), ex=self._settings.keep_seconds)
+
+    def get(self, key: str) -> Event | None:
+        """The last event of an equal job, with its blobs renewed. A result that has lost a blob is no result."""
+        data = self._redis.getex(_RESULT + key, ex=self._settings.keep_seconds)
+        if not data:
+            return None
+        event = Event.model_validate_json(data)
+        is_whole = all(self._blobs.renew(name) for name in (event.report, event.trace, event.outputs) if name)
+        return event.replace(cached=True) if is_whole else None

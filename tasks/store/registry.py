@@ -1,0 +1,48 @@
+"""The workers that are alive. A queue that nobody serves accepts jobs silently, so nobody sends to one unasked."""
+
+from __future__ import annotations
+
+from typing import cast
+
+from redis import Redis
+
+from compiler.job.machine import Machine
+from compiler.job.record import Record
+from tasks.queues import COMPILE_QUEUE, run_queue
+from tasks.settings import Settings
+
+_NAMES = "lowerlab:workers"
+_WORKER = "lowerlab:worker:"
+
+
+class Worker(Record):
+    name: str
+    compiler_digest: str
+    machines: list[Machine]  # what it runs programs on; with none, it compiles
+
+    @property
+    def queues(self) -> list[str]:
+        return [run_queue(machine) for machine in self.machines] or [COMPILE_QUEUE]
+
+
+class Registry:
+    def __init__(self, redis: Redis, settings: Settings) -> None:
+        self._redis = redis
+        self._settings = settings
+
+    def advertise(self, worker: Worker) -> None:
+        """List a worker for the length of one heartbeat."""
+        with self._redis.pipeline() as pipeline:
+            pipeline.set(_WORKER + worker.name, worker.model_dump_json(), ex=self._settings.heartbeat_seconds)
+            pipeline.sadd(_NAMES, worker.name)
+            pipeline.execute()
+
+    def withdraw(self, name: str) -> None:
+        self._redis.delete(_WORKER + name)
+
+    def workers(self) -> list[Worker]:
+        names = sorted(name.decode() for name in cast(set[bytes], self._redis.smembers(_NAMES)))
+        entries = self._redis.mget([_WORKER + name for name in names]) if names else []
+        if expired := [name for name, entry in zip(names, entries, strict=True) if entry is None]:
+            self._redis.srem(_NAMES, *expired)
+        return [Worker.model_validate_json(entry) for entry in entries if entry]
