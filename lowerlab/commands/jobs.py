@@ -1,0 +1,185 @@
+"""`lowerlab run` and `lowerlab compile`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+import click
+
+from lowerlab.launchers import start_launchers
+from lowerlab.notices import say
+
+if TYPE_CHECKING:
+    from compiler.job.report import Report
+    from compiler.job.submission import Submission
+    from tasks.steps import Observer, Outcome
+
+_COMPILER_OPTIONS = [
+    click.argument("file", type=click.File("rb")),
+    click.option("--target", metavar="TARGET", help="Where loops run: opencl (default), llvm, or a TVM target string."),
+    click.option("--host", metavar="TARGET", help="Where the host program runs: llvm (default)."),
+    click.option("--device", metavar="NAME", help="A device's id or part of its name. Default: a GPU if there is one."),
+    click.option("--profile", type=click.Choice(["device", "generic-gpu"]), help="What to compile for."),
+    click.option("--entry", metavar="NAME", help="The function to call. Default: main, or the only one."),
+    click.option("--dim", metavar="NAME=SIZE", multiple=True, help="A symbolic dimension's size. May be repeated."),
+    click.option("--disable-pass", metavar="NAME", multiple=True, help="Turn a pass off. May be repeated."),
+    click.option("--schedule", type=click.File("rb"), metavar="FILE", help="A schedule to apply instead of ours."),
+    click.option("--seed", type=int, metavar="N", help="Seeds the inputs that are not given. Default: 0."),
+    click.option("--check", is_flag=True, help="Look for races and out-of-bounds accesses."),
+    click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone, on standard output."),
+]
+
+
+def _with_compiler_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_COMPILER_OPTIONS):
+        command = option(command)
+    return command
+
+
+@click.command()
+@_with_compiler_options
+@click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10.")
+@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs, keyed by parameter name.")
+@click.option("--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs.")
+@click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine.")
+def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
+    """Compile FILE, run it, check its outputs and time it."""
+    if outputs and not outputs.parent.is_dir():
+        raise click.BadParameter(f"there is no folder '{outputs.parent}'.", param_hint="--outputs")
+    if server:
+        submission = _read_submission(file, given)
+        outcome = _run_remotely(server, submission, as_json, with_outputs=outputs is not None)
+    else:
+        submission, outcome = _do_here(file, given, as_json, to_run=True)
+    if outputs and outcome.outputs:
+        with _writing("--outputs"):
+            outputs.write_bytes(outcome.outputs)
+    if as_json:
+        _print_json(outcome.report)
+    else:
+        from lowerlab.terminal import show_run
+
+        _show_diagnostics(outcome.report, submission, file, given["schedule"])
+        show_run(outcome.report)
+    sys.exit(exit_status(outcome.report, submission))
+
+
+@click.command()
+@_with_compiler_options
+@click.option(
+    "--dump",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="Write NN-PassName.py for each pass, and the generated sources.",
+)
+def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -> None:
+    """Lower FILE to OpenCL C and LLVM IR without running it. No device is needed."""
+    submission, outcome = _do_here(file, given, as_json, to_run=False)
+    if as_json:
+        _print_json(outcome.report)
+    else:
+        from lowerlab.terminal import show_compilation
+
+        _show_diagnostics(outcome.report, submission, file, given["schedule"])
+        show_compilation(outcome.report, with_source=folder is None)
+    if folder and outcome.trace:
+        from compiler.job.trace import Trace
+        from lowerlab.dump import dump
+
+        with _writing("--dump"):
+            say(f"wrote {dump(folder, Trace.model_validate_json(outcome.trace), outcome.report)} files to {folder}")
+    sys.exit(exit_status(outcome.report, submission))
+
+
+def exit_status(report: Report, submission: Submission) -> int:
+    """0 is fine, 1 is the program's fault, 2 is wrong usage, and 3 is our bug or a missing service."""
+    codes = {diagnostic.code for diagnostic in report.diagnostics if diagnostic.severity == "error"}
+    if "no-device" in codes and submission.options.device:
+        return 2
+    if codes & {"internal", "lost", "no-device"}:
+        return 3
+    return 0 if report.status == "ok" else 1
+
+
+def _do_here(file: IO[bytes], given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
+    with start_launchers() as launchers:
+        from lowerlab.local import do_job
+
+        submission = _read_submission(file, given)
+        with _progress(quiet) as observer:
+            return submission, do_job(launchers, submission, observer, to_run=to_run)
+
+
+def _run_remotely(server: str, submission: Submission, quiet: bool, with_outputs: bool) -> Outcome:
+    from lowerlab.remote import Refused, do_remote_job
+
+    if not server.startswith(("http://", "https://")):
+        raise click.BadParameter("give a whole URL, such as http://127.0.0.1:8000.", param_hint="--server")
+    try:
+        with _progress(quiet) as observer:
+            return do_remote_job(server, submission, observer, with_outputs=with_outputs)
+    except Refused as error:
+        raise click.ClickException(str(error)) from error
+
+
+def _read_submission(file: IO[bytes], given: dict[str, Any]) -> Submission:
+    from pydantic import ValidationError
+
+    from compiler.job.options import Options
+    from compiler.job.submission import Submission
+
+    fields = {name: value for name, value in given.items() if value is not None}
+    inputs = fields.pop("inputs", None)
+    if "schedule" in fields:
+        fields["schedule"] = _as_text(fields["schedule"].read())
+    try:
+        options = Options(**fields)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        option = f"--{str(fault['loc'][0]).replace('_', '-')}"
+        raise click.BadParameter(f"{fault['msg'].removeprefix('Value error, ')}.", param_hint=option) from error
+    return Submission(file.read(), options, inputs.read() if inputs else None)
+
+
+def _as_text(data: bytes) -> str:
+    try:
+        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
+    except UnicodeError as error:
+        raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule") from error
+
+
+def _progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:
+    from tasks.steps import Observer
+
+    if quiet or not sys.stderr.isatty():
+        return contextlib.nullcontext(Observer())
+    from lowerlab.terminal import spinner
+
+    return spinner()
+
+
+def _print_json(report: Report) -> None:
+    click.echo(report.model_dump_json(indent=2).encode())
+
+
+def _show_diagnostics(report: Report, submission: Submission, file: IO[bytes], schedule: IO[bytes] | None) -> None:
+    from lowerlab.terminal import SourceFile, show_diagnostics
+
+    panes = {
+        "source": SourceFile(getattr(file, "name", "-"), submission.program),
+        "schedule": SourceFile(getattr(schedule, "name", "schedule"), submission.options.schedule.encode()),
+    }
+    show_diagnostics(report, panes)
+
+
+@contextlib.contextmanager
+def _writing(option: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise click.BadParameter(f"cannot write there: {error.strerror}.", param_hint=option) from error

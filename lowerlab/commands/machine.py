@@ -1,0 +1,40 @@
+"""`lowerlab devices` and `lowerlab setup`."""
+
+from __future__ import annotations
+
+import click
+
+from lowerlab.notices import MissingService, warn_if_unconfined
+from tasks import roles
+from tasks.sandbox.launcher import Launcher
+from tasks.settings import Settings
+
+
+@click.command()
+def devices() -> None:
+    """List this machine's OpenCL devices, and try a real kernel on each."""
+    if not _show_devices(install=False):
+        raise MissingService("no OpenCL device works here. `lowerlab setup` installs a CPU driver.")
+
+
+@click.command()
+def setup() -> None:
+    """Install Redis and a CPU OpenCL driver, where the system has none that works."""
+    from lowerlab.toolchain import redis_server
+
+    has_device = _show_devices(install=True)
+    click.echo(f"Redis: {redis_server()}")
+    if not has_device:
+        raise MissingService("no OpenCL device works here, so only `--target llvm` can run.")
+
+
+def _show_devices(install: bool) -> bool:
+    """True if any of them works."""
+    with Launcher(roles.RUNNING, Settings.from_environment()) as launcher:
+        from lowerlab.terminal import show_devices
+        from lowerlab.toolchain import set_up_opencl
+
+        _, found = set_up_opencl(launcher, install=install)
+    show_devices(found)
+    warn_if_unconfined(found.missing_protections)
+    return bool(found.working)

@@ -1,0 +1,14 @@
+"""The data folder, where set-up keeps what it installs and what it has found out."""
+
+from __future__ import annotations
+
+import os
+from pathlib import Path
+
+import platformdirs
+
+
+def data_folder() -> Path:
+    if given := os.environ.get("LOWERLAB_HOME"):
+        return Path(given).expanduser().absolute()
+    return platformdirs.user_data_path("lowerlab")

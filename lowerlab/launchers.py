@@ -1,0 +1,23 @@
+"""The two launchers of a job that runs here. Start them first: their imports then overlap each other's and ours."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from tasks import roles
+from tasks.sandbox.launcher import Launcher
+from tasks.settings import Settings
+
+
+class Launchers(NamedTuple):
+    compiling: Launcher
+    running: Launcher
+
+
+@contextlib.contextmanager
+def start_launchers() -> Iterator[Launchers]:
+    settings = Settings.from_environment()
+    with Launcher(roles.COMPILING, settings) as compiling, Launcher(roles.RUNNING, settings) as running:
+        yield Launchers(compiling, running)

@@ -1,0 +1,67 @@
+"""A whole job on this machine, with no Redis: the workers' two steps, in the same kind of confined children."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import replace
+
+from compiler.job.choose import choose_machine, needs_device
+from compiler.job.diagnostic import DiagnosticError
+from compiler.job.machine import Device, Machine
+from compiler.job.options import Options
+from compiler.job.report import Report
+from compiler.job.submission import Submission
+from lowerlab.launchers import Launchers
+from lowerlab.notices import say, warn_if_unconfined
+from lowerlab.toolchain import Drivers, remembered_drivers, set_up_opencl
+from tasks.sandbox.child import Child
+from tasks.sandbox.launcher import Launcher
+from tasks.steps import Observer, Outcome, compile_in, execute_in
+from tasks.survey import describe_host, list_devices
+
+
+def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, to_run: bool) -> Outcome:
+    """Compile the submission and, if `to_run`, run it. Only a job that will run may install a driver."""
+    with _runner(launchers.running, submission.options, to_run) as (runner, devices):
+        with launchers.compiling.start_child() as compiler:
+            host = describe_host(compiler)
+            warn_if_unconfined(compiler.missing_protections)
+            machines = [Machine(host=host, device=device) for device in (None, *devices)]
+            try:
+                machine = choose_machine(machines, submission.options)
+            except DiagnosticError as error:
+                return Outcome(Report().stopped("rejected", error.diagnostic))
+            compiled = compile_in(compiler, submission, machine, observer, to_run=to_run)
+        if compiled.bundle is None:
+            return compiled
+        return replace(execute_in(runner, compiled.bundle, compiled.report, observer), trace=compiled.trace)
+
+
+@contextlib.contextmanager
+def _runner(running: Launcher, options: Options, to_run: bool) -> Iterator[tuple[Child, list[Device]]]:
+    """A child to run the job in, and the devices that it can use."""
+    if not needs_device(options):
+        with running.start_child() as child:
+            yield child, []
+        return
+    drivers = remembered_drivers()
+    if drivers or not to_run:
+        with running.start_child(drivers.environment if drivers else {}) as child:
+            devices = _sound_devices(child, drivers)
+            if devices or not to_run:
+                yield child, devices
+                return
+    drivers, _ = set_up_opencl(running)  # a first run, or the driver has gone since
+    with running.start_child(drivers.environment) as child:
+        yield child, _sound_devices(child, drivers)
+
+
+def _sound_devices(child: Child, drivers: Drivers | None) -> list[Device]:
+    sound = []
+    for device in list_devices(child):
+        if drivers and device.id in drivers.faulty:
+            say(f"leaving out {device.name}, which failed its self-test. `lowerlab devices` tests it again.")
+        else:
+            sound.append(device)
+    return sound

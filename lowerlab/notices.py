@@ -1,0 +1,22 @@
+"""Telling the person at the terminal what is going on, without disturbing a report on standard output."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+
+
+class MissingService(Exception):
+    """Something that lowerlab needs is absent or broken. The message says what to do about it."""
+
+
+def say(message: str) -> None:
+    print(f"lowerlab: {message}", file=sys.stderr, flush=True)
+
+
+def warn_if_unconfined(missing_protections: Sequence[str]) -> None:
+    if missing_protections:
+        say(
+            f"this system lacks {' and '.join(missing_protections)}. "
+            "Time and memory limits still hold. Run only programs that you trust."
+        )

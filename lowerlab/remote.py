@@ -1,0 +1,84 @@
+"""A job on a playground's workers, through its HTTP API."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import secrets
+import time
+import urllib.error
+import urllib.request
+from http.client import HTTPException
+from typing import Any
+
+from compiler.job.report import Report
+from compiler.job.submission import Submission
+from lowerlab.notices import MissingService
+from tasks.steps import Observer, Outcome
+
+_POLL_SECONDS = 0.1
+_TIMEOUT_SECONDS = 60
+
+
+class Refused(Exception):
+    """The playground answered that the request was at fault."""
+
+
+def do_remote_job(server: str, submission: Submission, observer: Observer, *, with_outputs: bool) -> Outcome:
+    jobs = f"{server.rstrip('/')}/api/v1/jobs"
+    try:
+        job = f"{jobs}/{json.loads(_request('POST', jobs, *_as_form(submission)))['id']}"
+        report = Report.model_validate(_wait(job, observer))
+    except (ValueError, KeyError, TypeError) as error:
+        raise MissingService(f"{server} does not answer as a lowerlab playground of this version does.") from error
+    return Outcome(report, outputs=_request("GET", f"{job}/outputs.npz") if with_outputs and report.outputs else None)
+
+
+def _wait(job: str, observer: Observer) -> Any:
+    try:
+        while (answer := json.loads(_request("GET", job)))["state"] != "done":
+            observer.step(answer.get("step") or answer["state"])
+            time.sleep(_POLL_SECONDS)
+    except KeyboardInterrupt:
+        with contextlib.suppress(MissingService, Refused):
+            _request("DELETE", job)
+        raise
+    return answer["report"]
+
+
+def _as_form(submission: Submission) -> tuple[bytes, str]:
+    """A multipart body and its content type."""
+    boundary = secrets.token_hex(16)
+    parts = {
+        'name="options"': submission.options.model_dump_json(exclude_defaults=True).encode(),
+        'name="file"; filename="program"': submission.program,
+    }
+    if submission.inputs is not None:
+        parts['name="inputs"; filename="inputs.npz"'] = submission.inputs
+    body = b"".join(
+        f"--{boundary}\r\nContent-Disposition: form-data; {field}\r\n\r\n".encode() + data + b"\r\n"
+        for field, data in parts.items()
+    )
+    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
+
+
+def _request(method: str, url: str, body: bytes | None = None, content_type: str | None = None) -> bytes:
+    request = urllib.request.Request(url, body, {"Content-Type": content_type} if content_type else {}, method=method)
+    try:
+        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
+            data: bytes = response.read()
+            return data
+    except urllib.error.HTTPError as error:
+        is_our_fault = error.code in (400, 413, 415, 422)
+        raise (Refused if is_our_fault else MissingService)(f"{url} answered: {_explanation(error)}") from error
+    except (OSError, HTTPException) as error:
+        reason = getattr(error, "reason", error)
+        raise MissingService(f"could not reach {url} ({reason}). Is `lowerlab serve` running there?") from error
+
+
+def _explanation(error: urllib.error.HTTPError) -> str:
+    with contextlib.suppress(ValueError, OSError):
+        match json.load(error):
+            case {"error": {"message": str(message)}} | {"error": str(message)}:
+                return message
+    return f"{error.code} {error.reason}"

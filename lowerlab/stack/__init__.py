@@ -1,0 +1,1 @@
+"""Starting, watching and stopping the service's processes: Redis, the workers and the web server."""

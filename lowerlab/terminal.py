@@ -1,0 +1,211 @@
+"""Reports for a person at a terminal. Diagnostics go to standard error and results to standard output."""
+
+from __future__ import annotations
+
+import codecs
+import contextlib
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.status import Status
+from rich.syntax import Syntax
+from rich.table import Column, Table
+from rich.text import Text
+
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.report import Report
+from tasks.steps import Observer
+from tasks.survey import Survey
+
+_COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
+_VERDICTS = {
+    "matches": ("The outputs match the reference.", "bold green"),
+    "differs": ("The outputs differ from the reference.", "bold red"),
+    "skipped": ("The outputs were not checked.", "bold yellow"),
+}
+_KINDS = {"cpu": "CPU", "gpu": "GPU"}
+_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a pasted program must not drive the terminal
+_EXCERPT_CHARACTERS = 160
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    name: str
+    content: bytes
+
+    def line(self, number: int) -> str | None:
+        is_utf16 = self.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        lines = re.split(r"\r\n|\r|\n", self.content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace"))
+        return lines[number - 1] if 1 <= number <= len(lines) else None
+
+
+@dataclass(frozen=True)
+class _Spinner(Observer):
+    status: Status
+
+    def step(self, phrase: str) -> None:
+        self.status.update(_plain(phrase))
+
+
+@contextlib.contextmanager
+def spinner() -> Iterator[Observer]:
+    """Shows a job's current step until it is over."""
+    with _console(stderr=True).status("Starting", refresh_per_second=8) as status:
+        yield _Spinner(status)
+
+
+def show_diagnostics(report: Report, files: Mapping[str, SourceFile]) -> None:
+    """`files` holds the text of each pane."""
+    console = _console(stderr=True)
+    for diagnostic in report.diagnostics:
+        for line in _diagnostic_lines(diagnostic, files[diagnostic.pane]):
+            console.print(line, soft_wrap=True)
+        console.print()
+
+
+def show_run(report: Report) -> None:
+    console = _console()
+    console.print(_heading(report), soft_wrap=True)
+    if report.status not in ("ok", "wrong"):
+        console.print(Text("The program was refused." if report.status == "rejected" else "The job failed.", "red"))
+        return
+    for table in (_outputs_table(report), _kernels_table(report)):
+        if table.row_count:
+            console.print()
+            console.print(table)
+    verdict = Text.assemble(_VERDICTS[report.check.verdict], " ", _prose(report.check.reason))
+    console.print(Text.assemble("\n", _timing_line(report), "\n", verdict), soft_wrap=True)
+
+
+def show_compilation(report: Report, with_source: bool) -> None:
+    console = _console()
+    console.print(_heading(report), soft_wrap=True)
+    table = _table("Pass", "Phase", numbers=("Lines", "Time"))
+    for number, summary in enumerate(report.passes):
+        if summary.changed or summary.disabled:
+            lines = Text.assemble((f"+{summary.added}", "green"), " ", (f"-{summary.removed}", "red"))
+            name = f"{number:02} {summary.name}"
+            table.add_row(name, summary.phase, "turned off" if summary.disabled else lines, _time(summary.ms))
+    if table.row_count:
+        unchanged = len(report.passes) - table.row_count
+        console.print("", table, f"{unchanged} other passes changed nothing.", sep="\n")
+    if report.status == "ok":
+        console.print(f"Compiled in {_time(report.timings.compile_ms)}.")
+        if with_source:
+            code, language = (report.sources.opencl, "c") if report.sources.opencl else (report.sources.llvm, "llvm")
+            console.print()
+            console.print(Syntax(code, language, theme="ansi_dark").highlight(code), soft_wrap=True, end="")
+
+
+def show_devices(survey: Survey) -> None:
+    console = _console()
+    for device in survey.devices:
+        fault = survey.faults.get(device.id)
+        profile = device.profile
+        lines = [
+            Text.assemble(_plain(device.name, "bold"), f" ({_KINDS.get(device.kind, device.kind)})"),
+            f"  id         {device.id}",
+            f"  driver     {device.platform}, {device.driver}",
+            f"  limits     {profile.max_work_group_size} work-items a group, "
+            f"{profile.local_memory_bytes >> 10} KB of local memory",
+            Text.assemble("  self-test  ", _plain(f"failed: {fault}", "red") if fault else Text("passed", "green")),
+        ]
+        for line in lines:
+            console.print(line, soft_wrap=True)
+    console.print(f"Host for --target llvm: {survey.host.cpu} ({survey.host.triple})", soft_wrap=True)
+
+
+def _diagnostic_lines(diagnostic: Diagnostic, file: SourceFile) -> Iterator[Text]:
+    colour = f"bold {_COLOURS[diagnostic.severity]}"
+    yield Text.assemble((f"{diagnostic.severity}[{diagnostic.code}]: ", colour), _prose(diagnostic.message))
+    if diagnostic.line:
+        place = ":".join(str(part) for part in (file.name, diagnostic.line, diagnostic.column) if part)
+        yield Text.assemble(("   --> ", "blue"), _plain(place))
+        end = diagnostic.end_column if diagnostic.end_line in (None, diagnostic.line) else None
+        yield from _excerpt(file, diagnostic.line, diagnostic.column, end, colour)
+    for related in diagnostic.related:
+        *excerpt, underline = [*_excerpt(file, related.line, None, None, "blue")] or [Text(f"line {related.line}:")]
+        yield from (*excerpt, Text.assemble(underline, " ", _prose(related.message)))
+    if diagnostic.pass_name:
+        yield Text.assemble((" pass: ", "blue"), _plain(diagnostic.pass_name))
+    if diagnostic.fix:
+        yield Text.assemble(("  fix: ", "bold green"), _prose(diagnostic.fix))
+    yield from (_plain(f"       {line}", "dim") for line in diagnostic.detail.splitlines())
+
+
+def _excerpt(file: SourceFile, number: int, column: int | None, end_column: int | None, colour: str) -> Iterator[Text]:
+    """A line of the source, then carets under the part at fault."""
+    line = file.line(number)
+    if line is None:
+        return
+    start = column - 1 if column else len(line) - len(line.lstrip())
+    end = end_column - 1 if end_column else len(line.rstrip())
+    skipped = max(0, start - _EXCERPT_CHARACTERS // 2) if len(line) > _EXCERPT_CHARACTERS else 0
+    shown = line[skipped : skipped + _EXCERPT_CHARACTERS]
+
+    def width_up_to(index: int) -> int:
+        return cell_len(_plain(shown[: max(0, index - skipped)].expandtabs(4)).plain)
+
+    carets = "^" * max(1, width_up_to(end) - width_up_to(start))
+    gutter = f"{number:4} | "
+    yield Text.assemble((gutter, "blue"), _plain(shown.expandtabs(4)))
+    yield Text.assemble(("| ".rjust(len(gutter)), "blue"), " " * width_up_to(start), (carets, colour))
+
+
+def _heading(report: Report) -> Text:
+    device = report.device
+    name = f"{device.name} ({_KINDS.get(device.kind, device.kind)})" if device else "none"
+    facts = [f", {label} {value}" for label, value in (("target", report.target), ("profile", report.profile)) if value]
+    return Text.assemble("Device: ", _plain(name, "bold"), _plain("".join(facts)), " (cached)" if report.cached else "")
+
+
+def _outputs_table(report: Report) -> Table:
+    table = _table("Output", "Type", numbers=("Minimum", "Maximum", "Largest error", "Reference"))
+    for output in report.outputs:
+        error = "" if output.max_abs_error is None else f"{output.max_abs_error:.2g}"
+        cells = (output.name, f"{output.dtype}{output.shape}", output.minimum, output.maximum, error)
+        table.add_row(*map(_plain, cells), Text(output.verdict, _VERDICTS[output.verdict][1]))
+    return table
+
+
+def _kernels_table(report: Report) -> Table:
+    table = _table("Kernel", "Groups", "Group size", numbers=("Launches", "Fastest", "Median"))
+    for kernel in report.timings.kernels:
+        grid = ("x".join(map(str, sizes)) for sizes in (kernel.groups, kernel.group_size))
+        table.add_row(_plain(kernel.name), *grid, str(kernel.launches), _time(kernel.ms), _time(kernel.median_ms))
+    return table
+
+
+def _timing_line(report: Report) -> Text:
+    timings = report.timings
+    spread = f" (fastest of {timings.run.count}; median {_time(timings.run.median_ms)})" if timings.run else ""
+    before = f"Compile {_time(timings.compile_ms)}, build {_time(timings.build_ms)}, "
+    return Text.assemble(before, (f"run {_time(timings.run_ms)}", "bold"), spread)
+
+
+def _table(*labels: str, numbers: Iterable[str]) -> Table:
+    columns = [Column(label, overflow="fold") for label in labels]
+    columns += [Column(label, justify="right", overflow="fold") for label in numbers]
+    return Table(*columns, box=None, pad_edge=False)
+
+
+def _time(ms: float) -> str:
+    value, unit = (ms / 1000, "s") if ms >= 999.5 else (ms, "ms") if ms >= 0.9995 else (ms * 1000, "us")
+    return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
+
+
+def _prose(text: str) -> Text:
+    prose = _plain(text)
+    prose.highlight_regex(r"`[^`]*`", "cyan")
+    return prose
+
+
+def _plain(text: str, style: str = "") -> Text:
+    return Text(_CONTROL_CHARACTERS.sub("?", text), style)
+
+
+def _console(stderr: bool = False) -> Console:
+    return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

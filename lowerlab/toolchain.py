@@ -1,0 +1,96 @@
+"""First-run set-up: the system's Redis and OpenCL driver where they work, and conda-forge's where they do not."""
+
+from __future__ import annotations
+
+import contextlib
+import hashlib
+import os
+import platform
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from compiler.job.record import Record
+from lowerlab import conda
+from lowerlab.home import data_folder
+from lowerlab.notices import MissingService, say
+from tasks.sandbox.launcher import Launcher
+from tasks.sandbox.paths import driver_files
+from tasks.survey import Survey, survey
+
+_OLDEST_REDIS = (6, 2)
+_REDIS_BY_HAND = "Install Redis 6.2 or newer yourself, for example with `apt install redis-server`."
+_OPENCL_BY_HAND = "Install an OpenCL driver yourself, for example with `apt install pocl-opencl-icd`."
+
+
+class Drivers(Record):
+    """What set-up found out about OpenCL, kept so that `lowerlab run` need not test the devices every time."""
+
+    environment: dict[str, str]  # makes the OpenCL loader find them; empty for the system's
+    faulty: list[str]  # ids of the devices that failed their self-test
+
+
+def redis_server() -> Path:
+    """A Redis server that is new enough, installed now if there is none."""
+    if (system := shutil.which("redis-server")) and _redis_version(system) >= _OLDEST_REDIS:
+        return Path(system)
+    return conda.install("redis", ["redis-server"], _REDIS_BY_HAND) / "bin" / "redis-server"
+
+
+def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, Survey]:
+    """Self-test the system's devices, and turn to conda-forge's PoCL only if none of them works.
+
+    A failed installation is reported, not raised: `--target llvm` works all the same.
+    """
+    environment: dict[str, str] = {}
+    found = survey(running, environment)
+    if not found.working and (install or conda.installed("opencl")):
+        for device in found.devices:
+            say(f"the system's {device.name} failed its self-test: {found.faults[device.id]}")
+        try:
+            prefix = conda.install("opencl", ["pocl-cpu", _linker_package()], _OPENCL_BY_HAND)
+        except MissingService as error:
+            say(f"no OpenCL driver works here, and {error}")
+        else:
+            environment = {"OCL_ICD_VENDORS": str(prefix / "etc" / "OpenCL" / "vendors")}
+            found = survey(running, environment)
+    drivers = Drivers(environment=environment, faulty=list(found.faults))
+    with contextlib.suppress(OSError):  # without a data folder, the next run merely tests again
+        _findings_file().unlink(missing_ok=True)
+        if found.working:
+            _findings_file().parent.mkdir(parents=True, exist_ok=True)
+            _findings_file().write_text(drivers.model_dump_json())
+    return drivers, found
+
+
+def remembered_drivers() -> Drivers | None:
+    try:
+        return Drivers.model_validate_json(_findings_file().read_bytes())
+    except (OSError, ValidationError):
+        return None
+
+
+def _findings_file() -> Path:
+    """Named after the drivers on offer, so that adding or hiding one makes set-up look again."""
+    offer = [platform.node(), os.environ.get("OCL_ICD_FILENAMES"), *driver_files()]
+    return data_folder() / "drivers" / f"{hashlib.sha256(repr(offer).encode()).hexdigest()[:16]}.json"
+
+
+def _linker_package() -> str:
+    """PoCL links each kernel with `ld`, yet its package does not ask for one."""
+    if sys.platform == "darwin":
+        return "ld64"
+    return f"ld_impl_linux-{'64' if platform.machine() == 'x86_64' else platform.machine()}"
+
+
+def _redis_version(program: str) -> tuple[int, ...]:
+    try:
+        banner = subprocess.run([program, "--version"], capture_output=True, text=True, timeout=20).stdout
+    except (OSError, subprocess.TimeoutExpired):
+        return ()
+    match = re.search(r"v=(\d+)\.(\d+)", banner)
+    return tuple(map(int, match.groups())) if match else ()
