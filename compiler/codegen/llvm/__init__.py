@@ -1,0 +1,1 @@
+"""LLVM IR and assembly for everything that runs on the host. Start at `generate.py`."""

@@ -1,0 +1,66 @@
+"""The host program: LLVM IR for every function that is not a kernel, and the assembly that LLVM makes of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from compiler.codegen.llvm.assembly import assemble
+from compiler.codegen.llvm.functions import FunctionWriter, HostProgram
+from compiler.codegen.llvm.hosts import resolve_host
+from compiler.codegen.llvm.machine import target_machine
+from compiler.codegen.llvm.packed import argument_type
+from compiler.codegen.llvm.runtime_calls import runtime_type, service_stubs
+from compiler.codegen.llvm.writer import Line, Names, c_identifier
+from compiler.ir.module import CallingConvention, LoopFunction, Module
+from compiler.ir.origin import fault
+from compiler.job.bundle import LaunchSite
+from compiler.job.machine import Host
+from compiler.job.trace import Listing
+
+__all__ = ["HostCode", "generate_host", "resolve_host"]
+
+
+@dataclass(frozen=True)
+class HostCode:
+    llvm: Listing
+    assembly: Listing
+    entry: str  # the symbol to call
+    launch_sites: list[LaunchSite]
+
+
+def generate_host(module: Module, host: Host) -> HostCode:
+    entry = module.loop_function(module.entry)
+    if entry.convention is not CallingConvention.PACKED:
+        raise fault(
+            entry.origin,
+            "calling-convention",
+            f"The runtime calls `{entry.name}` with packed arguments, but it is not a packed function.",
+            "Leave MakePackedAPI on: it gives the entry function that convention.",
+        )
+    helpers = [each for each in module.loop_functions() if each.convention is CallingConvention.DEFAULT]
+    program = HostProgram(module, _symbols(entry, helpers))
+    machine = target_machine(host.triple, host.cpu, host.features)
+    lines = [
+        Line(
+            comment=f"The host program, for {host.cpu or 'a generic processor'}. Every function returns 0 on success."
+        ),
+        Line(f'target datalayout = "{machine.target_data}"'),
+        Line(f'target triple = "{host.triple}"'),
+        Line(),
+        runtime_type(),
+        argument_type(),
+    ]
+    for function in (entry, *helpers):
+        lines += [Line(), *FunctionWriter(function, program).write()]
+    lines += service_stubs(program.services) + program.globals.lines()
+    listing = Listing(
+        text="".join(f"{line}\n" for line in lines), origins=[line.origin.for_line_map() for line in lines]
+    )
+    return HostCode(listing, assemble(lines, machine), program.symbols[entry.name], program.launch_sites)
+
+
+def _symbols(entry: LoopFunction, helpers: list[LoopFunction]) -> dict[str, str]:
+    """Names that cannot be a C library's, whatever the user's functions are called. C can spell the entry's."""
+    names = Names()
+    symbols = {helper.name: names.fresh(f"host.{c_identifier(helper.name)}") for helper in helpers}
+    return {**symbols, entry.name: f"{c_identifier(entry.name)}_packed"}

@@ -1,0 +1,53 @@
+"""LLVM's optimiser and back ends. The assembly on the screen and the code that runs both come through here.
+
+This file imports nothing of ours, because `hosts.py` also runs it as a script to try out a processor's name.
+"""
+
+from __future__ import annotations
+
+import sys
+from functools import cache
+from typing import Any
+
+import llvmlite.binding as llvm
+
+SPEED_LEVEL = 2
+
+
+@cache
+def target_machine(triple: str, cpu: str, features: str) -> Any:
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    target = llvm.Target.from_triple(triple)
+    machine = target.create_target_machine(cpu, features, opt=SPEED_LEVEL, reloc="pic", codemodel="default")
+    machine.set_asm_verbosity(True)
+    return machine
+
+
+def optimize(text: str, machine: Any) -> Any:
+    """Parses, checks and optimises a module."""
+    module = llvm.parse_assembly(text, llvm.create_context())
+    module.triple = machine.triple
+    module.data_layout = str(machine.target_data)
+    module.verify()
+    tuning = llvm.create_pipeline_tuning_options(speed_level=SPEED_LEVEL)
+    tuning.slp_vectorization = True
+    passes = llvm.create_pass_builder(machine, tuning)
+    passes.getModulePassManager().run(module, passes)
+    return module
+
+
+_SAMPLE = """
+define double @sample(ptr %function, ptr %halves, i64 %count) {
+  %half = load half, ptr %halves
+  %single = fpext half %half to float
+  %result = call double %function(float %single, i64 %count, ptr %halves, i64 1, i64 2, i64 3, i64 4, i64 5, i64 6)
+  %doubled = fadd double %result, %result
+  ret double %doubled
+}
+"""
+
+if __name__ == "__main__":
+    sample_machine = target_machine(*sys.argv[1:])
+    sample = f'target datalayout = "{sample_machine.target_data}"{_SAMPLE}'
+    sample_machine.emit_assembly(optimize(sample, sample_machine))

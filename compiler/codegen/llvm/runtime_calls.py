@@ -1,0 +1,62 @@
+"""Calls from host code to its runtime, through the table of function pointers that the entry is given."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+from compiler.codegen.llvm.values import Value
+from compiler.codegen.llvm.writer import Line
+from compiler.ir.dtype import HANDLE
+
+RUNTIME = Value(HANDLE, "%runtime")
+
+
+class Service(NamedTuple):
+    returns: str
+    parameters: str  # after the table itself
+    purpose: str
+
+
+# In the table's order.
+SERVICES = {
+    "allocate": Service("ptr", "i32 %memory, i64 %bytes, i32 %line", "Host (0) or device (1) memory; null on failure."),
+    "free": Service("void", "i32 %memory, ptr %buffer", "Gives back what `allocate` returned."),
+    "launch": Service(
+        "i32",
+        "i32 %site, ptr %kernel, ptr %layout, ptr %slots, "
+        "i64 %groups.x, i64 %groups.y, i64 %groups.z, i64 %items.x, i64 %items.y, i64 %items.z",
+        "Queues a kernel. `layout` has a letter for each slot: b for a buffer, or a scalar's size.",
+    ),
+    "fail": Service("void", "ptr %message, i32 %line", "Says why the program is about to stop."),
+}
+
+
+def runtime_type() -> Line:
+    return Line(f"%Runtime = type {{ {', '.join('ptr' for _ in SERVICES)} }}", comment=", ".join(SERVICES))
+
+
+def service_call(name: str, arguments: Sequence[Value]) -> str:
+    return f"call {SERVICES[name].returns} @runtime.{name}({', '.join(map(str, (RUNTIME, *arguments)))})"
+
+
+def service_stubs(used: Collection[str]) -> list[Line]:
+    """For each service, a function that looks it up and calls it. They keep call sites short, and LLVM inlines them."""
+    lines = []
+    for position, (name, (returns, parameters, purpose)) in enumerate(SERVICES.items()):
+        if name not in used:
+            continue
+        call = f"call {returns} %{name}({RUNTIME}, {parameters})"
+        body = [
+            f"%{name}.at = getelementptr %Runtime, {RUNTIME}, i32 0, i32 {position}",
+            f"%{name} = load ptr, ptr %{name}.at",
+            *([call, "ret void"] if returns == "void" else [f"%result = {call}", f"ret {returns} %result"]),
+        ]
+        lines += [
+            Line(),
+            Line(comment=purpose),
+            Line(f"define internal {returns} @runtime.{name}({RUNTIME}, {parameters}) alwaysinline nounwind {{"),
+            *(Line(f"  {code}") for code in body),
+            Line("}"),
+        ]
+    return lines
