@@ -1,0 +1,75 @@
+"""A bundle's program, built and given its arguments, ready to be called again and again."""
+
+from __future__ import annotations
+
+import time
+from typing import TYPE_CHECKING, Literal
+
+import numpy as np
+
+from compiler.job.arrays import Array
+from compiler.job.bundle import Bundle
+from compiler.job.report import CopyTiming
+from compiler.runtime.jit import Entry, PackedArgument, pack
+from compiler.runtime.memory import HostMemory, Memory
+from compiler.runtime.services import Runtime
+from compiler.runtime.timing import Call
+
+if TYPE_CHECKING:
+    from compiler.runtime.opencl import DeviceQueue
+
+
+class LoadedProgram:
+    """The program works on copies, so the bundle's own arrays stay as they are."""
+
+    def __init__(self, bundle: Bundle, entry: Entry, device: DeviceQueue | None) -> None:
+        self._entry = entry
+        self._device = device
+        self._memory: Memory = device.memory if device else HostMemory()
+        self._runtime = Runtime(bundle.program.launch_sites, device)
+        arguments = bundle.program.arguments
+        self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
+        self._output_keys = {argument.name: argument.output for argument in arguments if argument.output is not None}
+        self._handles: dict[str, int] = {}
+        self.copies: list[CopyTiming] = []
+        self._packed = pack([self._place(argument.name, scalar=argument.scalar) for argument in arguments])
+
+    def call(self) -> Call:
+        start = time.perf_counter()
+        self._runtime.call(self._entry, self._packed)
+        elapsed_ms = (time.perf_counter() - start) * 1000
+        return Call(elapsed_ms, self._device.take_site_uses() if self._device else {})
+
+    def call_afresh(self) -> Call:
+        """Undoes what the last call wrote, so that this one does the same work."""
+        for name in self._output_keys:
+            self._memory.write(self._handles[name], self._values[name])
+        return self.call()
+
+    def read_outputs(self) -> dict[str, Array]:
+        outputs = {}
+        for name, key in self._output_keys.items():
+            outputs[key] = np.empty_like(self._values[name])
+            self._record_copy(name, "to-host", self._memory.read(self._handles[name], outputs[key]))
+        return outputs
+
+    def close(self) -> None:
+        self._runtime.close()
+
+    def _place(self, name: str, *, scalar: bool) -> PackedArgument:
+        """Scalars stay on the host. Tensors go to the memory that the entry function works in."""
+        value = self._values[name]
+        if scalar:
+            return PackedArgument.describe(value, value.ctypes.data, scalar=True)
+        handle = self._handles[name] = self._memory.allocate(value.nbytes)
+        self._record_copy(name, "to-device", self._memory.write(handle, value))
+        return PackedArgument.describe(value, handle, scalar=False)
+
+    def _record_copy(self, name: str, direction: Literal["to-device", "to-host"], ms: float) -> None:
+        if self._device:
+            self.copies.append(CopyTiming(name=name, direction=direction, bytes=self._values[name].nbytes, ms=ms))
+
+
+def _as_in_c(value: Array) -> Array:
+    """Row-major, aligned, and in this machine's byte order."""
+    return np.require(value, value.dtype.newbyteorder("="), ["C_CONTIGUOUS", "ALIGNED"])

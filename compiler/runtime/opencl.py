@@ -1,0 +1,166 @@
+"""One OpenCL device at work: its memory, its built kernels, and the queue that runs and times them."""
+
+from __future__ import annotations
+
+import itertools
+import warnings
+from collections.abc import Sequence
+from functools import cache
+
+import pyopencl as cl
+
+from compiler.job.arrays import Array
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.machine import Device
+from compiler.job.trace import LineOrigin
+from compiler.runtime.build_log import explain_build_failure, too_much_local_memory
+from compiler.runtime.launch import Grid, SiteUse, group_too_large
+from compiler.runtime.memory import out_of_memory
+
+MAX_PENDING_LAUNCHES = 4096  # a host loop may launch without end, and every event takes memory
+
+_GROUP_SIZE_STATUSES = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.INVALID_WORK_ITEM_SIZE)
+_MEMORY_STATUSES = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
+
+
+class DeviceMemory:
+    def __init__(self, queue: cl.CommandQueue, name: str) -> None:
+        self._queue = queue
+        self._name = name
+        self._handles = itertools.count(1)
+        self.buffers: dict[int, cl.Buffer] = {}
+
+    def allocate(self, size: int) -> int:
+        try:
+            buffer = cl.Buffer(self._queue.context, cl.mem_flags.READ_WRITE, max(size, 1))  # OpenCL has no empty ones
+        except cl.Error as error:
+            raise out_of_memory(self._name, size) from error
+        handle = next(self._handles)
+        self.buffers[handle] = buffer
+        return handle
+
+    def release(self, handle: int) -> None:
+        del self.buffers[handle]  # the driver keeps the memory until the kernels that use it have run
+
+    def write(self, handle: int, source: Array) -> float:
+        return self._copy(self.buffers[handle], source) if source.size else 0.0
+
+    def read(self, handle: int, destination: Array) -> float:
+        return self._copy(destination, self.buffers[handle]) if destination.size else 0.0
+
+    def _copy(self, destination: cl.Buffer | Array, source: cl.Buffer | Array) -> float:
+        try:
+            event = cl.enqueue_copy(self._queue, destination, source)
+        except cl.Error as error:
+            raise _driver_failure(self._name, "copy a tensor", error.code) from error
+        return _duration_ms(event, self._name, "copy a tensor")
+
+
+class DeviceQueue:
+    """Commands run in the order given, so a freed buffer can be handed out again at once."""
+
+    def __init__(self, description: Device, device: cl.Device) -> None:
+        self.description = description
+        self._device = device
+        properties = cl.command_queue_properties.PROFILING_ENABLE
+        try:
+            self._queue = cl.CommandQueue(_context(device), device, properties)
+        except cl.Error as error:
+            raise _driver_failure(description.name, "start", error.code) from error
+        self.memory = DeviceMemory(self._queue, description.name)
+        self._program: cl.Program | None = None
+        self._kernels: dict[str, cl.Kernel] = {}
+        self._pending: list[tuple[SiteUse, str, cl.Event]] = []
+        self._uses: dict[int, SiteUse] = {}
+
+    def build(self, source: str, origins: Sequence[LineOrigin] = ()) -> None:
+        options = ["-w"]
+        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
+        program = cl.Program(self._queue.context, source)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # pyopencl warns of any text in the log, and of the next line
+            program.get_info(cl.program_info.NUM_DEVICES)  # keeps its disk cache out, which would lose a failure's log
+            try:
+                program.build(options)
+            except cl.Error as error:
+                log = program.get_build_info(self._device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
+                diagnostic = explain_build_failure(log.strip() or str(error), origins, self.description.name)
+                raise DiagnosticError(diagnostic) from error
+        self._program = program
+
+    def launch(self, site: int, name: str, arguments: Sequence[int | bytes], grid: Grid) -> None:
+        """Queues a kernel. An argument is a buffer's handle or a scalar's bytes."""
+        kernel = self._kernels.get(name) or self._load_kernel(name)
+        for position, argument in enumerate(arguments):
+            kernel.set_arg(position, self.memory.buffers[argument] if isinstance(argument, int) else argument)
+        try:
+            event = cl.enqueue_nd_range_kernel(self._queue, kernel, grid.global_size, grid.group_size)
+        except cl.Error as error:
+            if error.code in _GROUP_SIZE_STATUSES:
+                limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+                reason = f"the driver refuses that shape for this kernel, which may have up to {limit}"
+                raise group_too_large(name, grid, reason) from error
+            raise _driver_failure(self.description.name, f"launch `{name}`", error.code) from error
+        use = self._uses.get(site) or self._uses.setdefault(site, SiteUse(grid))
+        self._pending.append((use, name, event))
+        if len(self._pending) >= MAX_PENDING_LAUNCHES:
+            self._read_events()
+
+    def finish(self) -> None:
+        try:
+            self._queue.finish()
+        except cl.Error as error:
+            self._read_events()  # an event can say which kernel it was
+            raise _driver_failure(self.description.name, "run the kernels", error.code) from error
+
+    def take_site_uses(self) -> dict[int, SiteUse]:
+        """What each launch site has done since this was last asked. Raises if any of its kernels failed."""
+        self._read_events()
+        uses, self._uses = self._uses, {}
+        return uses
+
+    def _read_events(self) -> None:
+        pending, self._pending = self._pending, []
+        for use, name, event in pending:
+            use.ms += _duration_ms(event, self.description.name, f"run `{name}`")
+            use.launches += 1
+
+    def _load_kernel(self, name: str) -> cl.Kernel:
+        assert self._program is not None, "a kernel was launched before any was built"
+        kernel = cl.Kernel(self._program, name)
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
+        if needed > (available := self._device.local_mem_size):  # PoCL would abort the process
+            raise DiagnosticError(too_much_local_memory(name, needed, available, self.description.name))
+        self._kernels[name] = kernel
+        return kernel
+
+
+@cache
+def _context(device: cl.Device) -> cl.Context:
+    """Kept for good, since a driver may unload its compiler with the last context, and loading it is slow."""
+    return cl.Context([device])
+
+
+def _duration_ms(event: cl.Event, device_name: str, action: str) -> float:
+    """Waits for a command. Some drivers admit to a failure nowhere but in the event's status."""
+    try:
+        event.wait()
+        status: int = event.command_execution_status
+    except cl.Error as error:
+        status = error.code
+    if status != cl.command_execution_status.COMPLETE:
+        raise _driver_failure(device_name, action, status)
+    return (event.profile.end - event.profile.start) / 1e6
+
+
+def _driver_failure(device_name: str, action: str, status: int) -> DiagnosticError:
+    name = next((f"CL_{name}" for name, value in vars(cl.status_code).items() if value == status), f"status {status}")
+    message = f"{device_name} could not {action}: the driver answers `{name}`."
+    if status in _MEMORY_STATUSES:
+        return DiagnosticError(Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes."))
+    fix = (
+        "Run with `--check` to look for an access out of bounds, try smaller work-groups and tiles, "
+        "and test the driver with `lowerlab devices`."
+    )
+    return DiagnosticError(Diagnostic(code="device-failed", message=message, fix=fix))

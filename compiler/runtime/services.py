@@ -1,0 +1,111 @@
+"""The runtime's side of the host ABI: the table of functions that generated code calls (`docs/host-abi.md`)."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from ctypes import CFUNCTYPE, c_char_p, c_int32, c_int64, c_void_p
+from typing import TYPE_CHECKING, Any
+
+from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS, MemoryKind
+from compiler.job.bundle import LaunchSite
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.runtime.jit import Entry, PackedArgument
+from compiler.runtime.launch import Grid, at_line, check_grid
+from compiler.runtime.memory import HostMemory, Pool
+
+if TYPE_CHECKING:
+    from compiler.runtime.opencl import DeviceQueue
+
+_ALLOCATE = CFUNCTYPE(c_void_p, c_void_p, c_int32, c_int64, c_int32)
+_FREE = CFUNCTYPE(None, c_void_p, c_int32, c_void_p)
+_LAUNCH = CFUNCTYPE(c_int32, c_void_p, c_int32, c_char_p, c_char_p, c_void_p, *[c_int64] * 6)
+_FAIL = CFUNCTYPE(None, c_void_p, c_char_p, c_int32)
+
+_HANDLE = struct.Struct("P")
+
+
+class Table(ctypes.Structure):
+    """`lowerlab_runtime` in `docs/host-abi.md`."""
+
+    _fields_ = (("allocate", _ALLOCATE), ("free", _FREE), ("launch", _LAUNCH), ("fail", _FAIL))
+
+
+class Runtime:
+    def __init__(self, sites: Sequence[LaunchSite], device: DeviceQueue | None) -> None:
+        self._sites = sites
+        self._device = device
+        self._pools: dict[int, Pool] = {MemoryKind.HOST: Pool(HostMemory())}
+        if device:
+            self._pools[MemoryKind.DEVICE] = Pool(device.memory)
+        self._errors: list[BaseException] = []
+        self._table = Table(
+            _ALLOCATE(self._guarded(self._allocate, on_error=None)),
+            _FREE(self._guarded(self._free, on_error=None)),
+            _LAUNCH(self._guarded(self._launch, on_error=FAILURE)),
+            _FAIL(self._guarded(self._fail, on_error=None)),
+        )
+
+    def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument]) -> None:
+        """Runs the host program and waits for its kernels. Raises whatever made it stop."""
+        status = entry(self._table, arguments)
+        if self._device:
+            self._device.finish()
+        if self._errors:
+            raise self._errors[0]
+        assert status == SUCCESS, "the host program failed without saying why"
+
+    def close(self) -> None:
+        """The table's functions refer to this object, and until that circle is broken its memory stays allocated."""
+        del self._table
+
+    def _guarded(self, service: Callable[..., int | None], on_error: int | None) -> Callable[..., int | None]:
+        """An exception cannot pass through machine code: ctypes would print it and return garbage. So we keep it."""
+
+        def callback(_table: int, *arguments: Any) -> int | None:
+            try:
+                return service(*arguments)
+            except BaseException as error:
+                self._errors.append(error)
+                return on_error
+
+        return callback
+
+    def _allocate(self, memory: int, size: int, line: int) -> int:
+        try:
+            return self._pools[memory].allocate(max(size, 0))
+        except DiagnosticError as error:
+            raise at_line(error.diagnostic, [line]) from error
+
+    def _free(self, memory: int, handle: int) -> None:
+        self._pools[memory].free(handle)
+
+    def _launch(self, site: int, kernel: bytes, layout: bytes, slots: int, *extents: int) -> int:
+        assert self._device, "a program for the host alone launched a kernel"
+        if min(extents) <= 0:
+            return SUCCESS
+        name, grid = kernel.decode(), Grid(extents[:3], extents[3:])
+        try:
+            check_grid(name, grid, self._device.description)
+            self._device.launch(site, name, _read_slots(layout.decode(), slots), grid)
+        except DiagnosticError as error:
+            raise at_line(error.diagnostic, self._sites[site].lines) from error
+        return SUCCESS
+
+    def _fail(self, message: bytes, line: int) -> None:
+        diagnostic = Diagnostic(
+            code="assertion-failed",
+            message=f"The program stopped at a failed check: {message.decode(errors='replace').rstrip('.')}.",
+            fix="Give inputs for which the check holds, or change the check.",
+        )
+        raise at_line(diagnostic, [line])
+
+
+def _read_slots(layout: str, address: int) -> list[int | bytes]:
+    """A handle for each buffer, and the bytes of each scalar."""
+    slots = ctypes.string_at(address, len(layout) * SLOT_BYTES)
+    return [
+        _HANDLE.unpack_from(slots, start)[0] if letter == BUFFER_SLOT else slots[start : start + int(letter)]
+        for letter, start in zip(layout, range(0, len(slots), SLOT_BYTES), strict=True)
+    ]
