@@ -8,8 +8,11 @@ from dataclasses import dataclass
 
 from compiler.job.machine import Device, Host
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Child, ChildStopped, Died
+from tasks.sandbox.child import Child, ChildStopped, Died, OutOfTime
 from tasks.sandbox.launcher import Launcher
+from tasks.settings import Settings
+
+_DEFAULT_LIMITS = Settings()  # a driver is not to be judged faulty because the limits on jobs are tight
 
 
 @dataclass(frozen=True)
@@ -32,7 +35,7 @@ def list_devices(child: Child) -> list[Device]:
     """A driver that crashes or hangs as it loads offers none."""
     try:
         return [Device.model_validate(fields) for fields in json.loads(child.ask(Message("devices"))["devices"])]
-    except ChildStopped:
+    except (Died, OutOfTime):
         return []
 
 
@@ -42,14 +45,14 @@ def self_test_request(device: Device) -> Message:
 
 def survey(launcher: Launcher, environment: Mapping[str, str]) -> Survey:
     """List the devices that `environment` offers, and try a real kernel on each."""
-    with launcher.start_child(environment) as child:
+    with launcher.start_child(environment, _DEFAULT_LIMITS) as child:
         host, devices = describe_host(child), list_devices(child)
     faults = {device.id: fault for device in devices if (fault := _self_test(launcher, environment, device))}
     return Survey(host, devices, faults, child.missing_protections)
 
 
 def _self_test(launcher: Launcher, environment: Mapping[str, str], device: Device) -> str:
-    with launcher.start_child(environment) as child:
+    with launcher.start_child(environment, _DEFAULT_LIMITS) as child:
         try:
             return child.ask(self_test_request(device)).get("fault", b"").decode()
         except Died as death:

@@ -5,7 +5,24 @@ import shutil
 
 import pytest
 
+from lowerlab.toolchain import redis_server, remembered_drivers, set_up_opencl
+from tasks import roles
+from tasks.sandbox.launcher import Launcher
+from tasks.settings import Settings
 from tests.support.processes import Server
+
+
+def pytest_configure(config):
+    """Make what set-up found look like the system's own, to the tests and to every process that they start."""
+    if hasattr(config, "workerinput"):
+        return  # an xdist worker inherits the result
+    drivers = remembered_drivers()
+    if drivers is None:
+        with Launcher(roles.RUNNING, Settings()) as launcher:
+            drivers, _ = set_up_opencl(launcher)
+    os.environ.update(drivers.environment)
+    if shutil.which("redis-server") != str(redis := redis_server()):
+        os.environ["PATH"] = f"{redis.parent}{os.pathsep}{os.environ['PATH']}"
 
 
 @pytest.fixture(scope="session")

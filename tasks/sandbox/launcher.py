@@ -37,15 +37,15 @@ class Launcher:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def start_child(self, environment: Mapping[str, str] | None = None) -> Child:
-        """A new child, with these variables added to its environment. The last one must have been closed."""
+    def start_child(self, environment: Mapping[str, str] | None = None, settings: Settings | None = None) -> Child:
+        """A new child, perhaps with more variables or other limits. The last one must have been closed."""
         if self._server.poll() is not None:
             self._control.close()
             self._start_server()
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(ConnectionError):  # the child is then found dead, with the reason in the log
             socket.send_fds(self._control, [b"s"], [theirs.fileno()])
-        return Child(ours, self._settings, environment or {}, self._end_child)
+        return Child(ours, settings or self._settings, environment or {}, self._end_child)
 
     def close(self) -> None:
         self._stop_server()

@@ -47,14 +47,16 @@ class Store:
         return Report.model_validate_json(self.blobs.get(name))
 
     def end_with_fault(self, job_id: str, fault: Diagnostic, *, after: str | None = None) -> None:
-        """End a job from outside its child. The passes that it has reached stay on show."""
-        last = self.jobs.last(job_id)
-        if last is None or last[1].state == "done":
-            return
-        event, report = last[1], Report()
-        with contextlib.suppress(BlobGone):
-            report = self.report(event.report) if event.report else report
-        name = self.put_report(report.stopped("failed", fault))
-        ended = self.jobs.append(job_id, after=after, state="done", step="Done", queue=None, report=name)
-        if ended and ended.bundle:
-            self.blobs.discard(ended.bundle)
+        """End a job from outside its child, unless it is done or has moved on from the event `after`.
+
+        The passes that it has reached stay on show.
+        """
+        while (last := self.jobs.last(job_id)) and last[1].state != "done" and after in (None, last[0]):
+            version, event = last
+            report = Report()
+            with contextlib.suppress(BlobGone):
+                report = self.report(event.report) if event.report else report
+            name = self.put_report(report.stopped("failed", fault))
+            ended = self.jobs.append(job_id, after=version, state="done", step="Done", queue=None, report=name)
+            if ended and ended.bundle:
+                self.blobs.discard(ended.bundle)
