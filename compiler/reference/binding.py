@@ -1,0 +1,127 @@
+"""Gives the entry's symbolic sizes their values: from the given inputs, from `--dim`, or else a small default."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+from compiler.ir.expr import Expr, IntConst, Var
+from compiler.ir.origin import diagnostic_at, fault
+from compiler.ir.sizes import evaluate_size
+from compiler.ir.visit import find
+from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.reference.entry import Parameter
+from compiler.reference.sizes import recover_sizes
+
+DEFAULT_SIZES = (8, 16, 32, 64, 4, 2, 1)  # the first that suits the shapes is taken
+
+_Fact = tuple[Parameter, Sequence[Expr], Sequence[int]]  # sizes as declared, and as given
+
+
+def bind_sizes(
+    params: Sequence[Parameter], given: Mapping[str, Array], dims: Mapping[str, int]
+) -> tuple[dict[Var, int], list[Diagnostic]]:
+    """The given arrays have the right ranks."""
+    facts: list[_Fact] = [
+        (param, (param.number,), (int(given[param.name]),))
+        if param.number
+        else (param, param.shape, given[param.name].shape)
+        for param in params
+        if param.name in given
+    ]
+    in_shapes = list(dict.fromkeys(var for param in params for var in find(param.shape, Var)))
+    in_scalars = [var for param in params if param.number for var in find(param.number, Var)]
+    chosen = _chosen([*in_shapes, *in_scalars], dims)
+    sizes, notes = _with_facts(facts, chosen), []
+    for var in in_shapes:
+        if var not in sizes:
+            trials = [_with_facts(facts, sizes | {var: default}) for default in DEFAULT_SIZES]
+            sizes = next((trial for trial in trials if _suits(params, facts, trial)), trials[0])
+            message = f"Nothing fixes the size `{var.name}`, so it is {sizes[var]} in this run."
+            fix = f"Choose it with `--dim {var.name}=32`, or give inputs."
+            notes.append(diagnostic_at(var.origin, "default-size", message, fix, severity="note"))
+    for fact in facts:
+        if not _agrees(fact, sizes):
+            raise _contradiction(fact, facts, sizes, chosen)
+    for var, size in sizes.items():
+        if not var.dtype.holds(size):
+            message = f"`{var.name}` would be {size:,}, which its type, {var.dtype}, cannot hold."
+            raise fault(var.origin, "shape-mismatch", message, "Use a smaller size, or declare it as `T.int64()`.")
+    return sizes, notes
+
+
+def shapes_of(params: Sequence[Parameter], sizes: Mapping[Var, int]) -> dict[str, tuple[int, ...]]:
+    """Every parameter's shape, once it is known that all of them fit in memory."""
+    shapes = {}
+    for param in params:
+        shape = tuple(evaluate_size(size, sizes) for size in param.shape)
+        shapes[param.name] = tuple(size for size in shape if size is not None and size >= 0)
+        if shapes[param.name] != shape:
+            values = ", ".join(f"`{var.name}` = {sizes[var]}" for var in _variables(param.shape) if var in sizes)
+            message = f"`{param.name}` has no valid shape{' with ' * bool(values)}{values}: it comes to {_text(shape)}."
+            raise fault(param.origin, "shape-mismatch", message, "Choose other sizes with `--dim`.")
+    # NumPy refuses absurd sizes even beside a 0, so an empty axis counts as 1.
+    each = {param: math.prod(max(size, 1) for size in shapes[param.name]) * param.dtype.bytes for param in params}
+    if sum(each.values()) > MAX_TENSOR_BYTES:
+        limit = too_much_memory("The inputs and outputs take", sum(each.values()))
+        raise fault(max(each, key=lambda param: each[param]).origin, limit.code, limit.message, limit.fix)
+    return shapes
+
+
+def _chosen(variables: Sequence[Var], dims: Mapping[str, int]) -> dict[Var, int]:
+    names = dict.fromkeys(var.name for var in variables)
+    for name in dims:
+        if name not in names:
+            raise DiagnosticError(
+                Diagnostic(
+                    code="undefined-name",
+                    message=f"`--dim {name}` names no symbolic size of the entry function.",
+                    fix=f"Its sizes are {', '.join(f'`{each}`' for each in names)}."
+                    if names
+                    else "It has none: drop `--dim`.",
+                    fix_options={"dim": {each: size for each, size in dims.items() if each in names}},
+                )
+            )
+    return {var: dims[var.name] for var in variables if var.name in dims}
+
+
+def _with_facts(facts: Sequence[_Fact], known: Mapping[Var, int]) -> dict[Var, int]:
+    return recover_sizes([(declared, actual) for _, declared, actual in facts], known)
+
+
+def _agrees(fact: _Fact, sizes: Mapping[Var, int]) -> bool:
+    _, declared, actual = fact
+    return all(evaluate_size(size, sizes) in (got, None) for size, got in zip(declared, actual, strict=True))
+
+
+def _suits(params: Sequence[Parameter], facts: Sequence[_Fact], sizes: Mapping[Var, int]) -> bool:
+    symbolic = (
+        evaluate_size(size, sizes) for param in params for size in param.shape if not isinstance(size, IntConst)
+    )
+    return all(size is None or size > 0 for size in symbolic) and all(_agrees(fact, sizes) for fact in facts)
+
+
+def _contradiction(
+    fact: _Fact, facts: Sequence[_Fact], sizes: Mapping[Var, int], chosen: Mapping[Var, int]
+) -> DiagnosticError:
+    param, declared, actual = fact
+    wanted = [evaluate_size(size, sizes) for size in declared]
+    reasons = []
+    for var in _variables(declared):
+        naming = (other for other, its, _ in facts if var in its)
+        source = "--dim" if var in chosen else next(naming, param).name
+        reasons.append(f"`{var.name}` is {sizes.get(var, 'unknown')} (from `{source}`)")
+    found, needed = (f"is {actual[0]}", wanted[0]) if param.number else (f"has shape {_text(actual)}", _text(wanted))
+    since = f", since {' and '.join(reasons)}" if reasons else ""
+    message = f"The input `{param.name}` {found}, but the program needs {needed}{since}."
+    fix = "Make the inputs and `--dim` agree on each size." if reasons else f"Give an array of shape {needed}."
+    return fault(param.origin, "shape-mismatch", message, fix)
+
+
+def _variables(sizes: Sequence[Expr]) -> list[Var]:
+    return list(dict.fromkeys(find(tuple(sizes), Var)))
+
+
+def _text(shape: Sequence[int | None]) -> str:
+    return str(tuple(shape)).replace("None", "?")

@@ -1,0 +1,62 @@
+"""How long the reference may take, and giving up."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from compiler.ir.origin import NOWHERE, Origin
+
+TOTAL_SECONDS = 20.0
+WHILE_SECONDS = 3.0
+
+_SECONDS_TO_JUDGE_PACE = 2.0
+
+
+class Skipped(Exception):
+    """The reference cannot finish. The message is a clause that says why."""
+
+    def __init__(
+        self, reason: str, origin: Origin = NOWHERE, fix: str = "Check the program on smaller shapes."
+    ) -> None:
+        super().__init__(reason)
+        self.origin = origin
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class Budget:
+    seconds: float = TOTAL_SECONDS
+    while_seconds: float = WHILE_SECONDS
+    started: float = field(default_factory=time.monotonic)
+
+    def spent(self) -> float:
+        return time.monotonic() - self.started
+
+    def paced(self, steps: range) -> Iterator[int]:
+        """The steps, until time runs out or their pace shows that it is sure to."""
+        began = time.monotonic()
+        for done, step in enumerate(steps):
+            now = time.monotonic()
+            hopeless = (
+                now - began > _SECONDS_TO_JUDGE_PACE
+                and done > 1
+                and (now - began) * (steps.stop - step) / steps.step / done > 3 * self.seconds
+            )
+            if hopeless or now - self.started > self.seconds:
+                raise self.exhausted()
+            yield step
+
+    def spinning(self, loop: Origin) -> Iterator[None]:
+        """Trips of a `while` loop, which has less time since it may never end."""
+        began = time.monotonic()
+        while (now := time.monotonic()) - began <= self.while_seconds:
+            if now - self.started > self.seconds:
+                raise self.exhausted()
+            yield
+        reason = f"a `while` loop was still running after {self.while_seconds:g} s, and may never end"
+        raise Skipped(reason, loop, "Make sure that the loop ends on these inputs.")
+
+    def exhausted(self) -> Skipped:
+        return Skipped(f"evaluating the program would take more than the limit of {self.seconds:g} s")

@@ -1,0 +1,47 @@
+"""The parameters of a module's entry, described alike for loop functions and graph functions."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Buffer, Expr
+from compiler.ir.graph import GraphFunction, GraphVar, ScalarType, TensorType
+from compiler.ir.module import Module
+from compiler.ir.origin import Origin, unsupported
+from compiler.ir.signature import output_keys, parameters
+
+
+@dataclass(frozen=True, eq=False)
+class Parameter:
+    name: str
+    dtype: DType
+    origin: Origin
+    shape: tuple[Expr, ...] = ()
+    number: Expr | None = None  # for an integer scalar, what it equals: it can give a symbolic size its value
+    is_output: bool = False
+
+
+def entry_parameters(module: Module) -> list[Parameter]:
+    entry = module.functions[module.entry]
+    if isinstance(entry, GraphFunction):
+        return [_graph_parameter(param) for param in entry.params]
+    function = module.loop_function(module.entry)
+    outputs = output_keys(module, function)
+    return [
+        Parameter(param.name, param.dtype, param.origin, param.shape, is_output=param.name in outputs)
+        if isinstance(param, Buffer)
+        else Parameter(param.name, param.dtype, param.origin, number=param if param.dtype.is_integer else None)
+        for param in parameters(function)
+    ]
+
+
+def _graph_parameter(param: GraphVar) -> Parameter:
+    match param.type:
+        case TensorType(shape, dtype):
+            return Parameter(param.name, dtype, param.origin, shape)
+        case ScalarType(dtype, value):
+            return Parameter(param.name, dtype, param.origin, number=value if dtype.is_integer else None)
+    raise unsupported(
+        param.origin, "a tuple as a parameter of the entry", "Pass its fields as parameters of their own."
+    )

@@ -1,0 +1,61 @@
+"""Evaluates a module at any stage, without the code generators."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from compiler.ir.expr import Buffer
+from compiler.ir.graph import GraphFunction
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.signature import output_keys, parameters, written_parameters
+from compiler.job.arrays import Array
+from compiler.reference.graph import evaluate_graph
+from compiler.reference.inputs import complete
+from compiler.reference.interpreter import Interpreter
+from compiler.reference.lanes import Value
+from compiler.reference.memory import Memory, Region
+from compiler.reference.run import Run
+
+
+def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The outputs by key. `values` is left as it is, and may be that of an earlier stage.
+
+    Raises DiagnosticError if the program is at fault, and `budget.Skipped` if it is too large.
+    """
+    return carry_out(Run(module), values)
+
+
+def carry_out(run: Run, values: Mapping[str, Array]) -> dict[str, Array]:
+    module = run.module
+    values = complete(module, values)
+    if isinstance(module.functions[module.entry], GraphFunction):
+        return evaluate_graph(module, values, lambda name, arrays: _call(run, module.loop_function(name), arrays))
+    entry = module.loop_function(module.entry)
+    keys = output_keys(module, entry)
+    for name in {*keys, *(buffer.name for buffer in written_parameters(module, entry))}:
+        values[name] = values[name].copy()
+    _call(run, entry, list(values.values()))
+    return {key: values[name] for name, key in keys.items()}
+
+
+def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> None:
+    """Runs a loop function in place."""
+    written = written_parameters(run.module, function)
+    arguments: list[Region | Value] = []
+    results = []
+    with np.errstate(all="ignore"):
+        for param, array in zip(parameters(function), arrays, strict=True):
+            working = np.asarray(array, run.numpy_type(param.dtype), order="C")
+            if isinstance(param, Buffer):
+                run.memories[param] = Memory.over(param, working)
+                arguments.append(Region(param, working.shape, param))
+                if param in written and working is not array:
+                    results.append((array, working))
+            else:
+                arguments.append(working[()])
+        Interpreter(run).call(function, arguments)
+        for array, working in results:
+            array[...] = working
+    run.memories.clear()

@@ -1,0 +1,106 @@
+"""Works out what a graph function needs of its parameters, walking from the last binding back to the first."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from compiler.ir.expr import Var
+from compiler.ir.graph import (
+    CallGraph,
+    CallLoops,
+    CallOperator,
+    GraphFunction,
+    GraphType,
+    GraphVar,
+    Operand,
+    ScalarType,
+    TensorType,
+    graph_function,
+    leaf_types,
+    variables_read,
+)
+from compiler.ir.module import Module
+from compiler.ir.sizes import evaluate_size
+from compiler.reference.loop_usage import callee_needs
+from compiler.reference.needs import DOMAINS, Need, divisor, positive
+from compiler.reference.sizes import recover_sizes
+
+_MOVES_ELEMENTS = {
+    *("astype", "reshape", "flatten", "nn.batch_flatten", "squeeze", "expand_dims", "permute_dims", "broadcast_to"),
+    *("concat", "stack", "flip", "split", "strided_slice", "tile", "repeat", "nn.pad"),
+}
+_KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "mean", "min", "max", "prod", "nn.relu"}
+_DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
+
+
+def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int], result: Need) -> list[Need]:
+    """One for each parameter, given what is needed of the function's result."""
+    needs: dict[GraphVar, Need] = defaultdict(Need, dict.fromkeys(variables_read(function.result), result))
+    for binding in reversed(function.bindings):
+        value, wanted = binding.value, needs[binding.var]
+        match value:
+            case CallOperator(args=args):
+                of_each = _operator_needs(value, wanted, sizes)
+            case CallLoops(name, args, returned, numbers):
+                types = [*(arg.type for arg in args), *leaf_types(returned), *(ScalarType(n.dtype, n) for n in numbers)]
+                shapes, scalars = [_shape(each, sizes) for each in types], [_number(each, sizes) for each in types]
+                of_each = callee_needs(module, name, shapes, scalars)
+            case CallGraph(name, args):
+                callee = graph_function(module, name)
+                of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted)
+            case _:
+                args, of_each = (value,), [wanted]
+        for arg, need in zip(args, of_each, strict=False):
+            for var in variables_read(arg):
+                needs[var] &= need
+    return [needs[param] for param in function.params]
+
+
+def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) -> list[Need]:
+    """For the first arguments, or for all."""
+    name, args = call.operator, call.args
+    shapes = [[size or 1 for size in _shape(arg.type, sizes)] for arg in args]
+    dtypes = [leaf_types(arg.type)[0].dtype for arg in args]
+    if name in _MOVES_ELEMENTS:
+        return [wanted] * len(args)
+    if name in DOMAINS:
+        return [DOMAINS[name], Need() if dtypes[0].is_float else Need(0, 3)]
+
+    inherited = Need()
+    if name in _KEEPS_POSITIVE and (wanted.nonzero or wanted.lowest >= 0) and len(set(args)) == len(args):
+        inherited = positive(dtypes[0]) if wanted.nonzero else replace(inherited, lowest=wanted.lowest)
+    if name in _DIVISIONS:
+        return [inherited, inherited & divisor(dtypes[1])]
+    if name in ("left_shift", "right_shift"):
+        return [Need(), Need(0, 7)]
+    if name in ("take", "gather_elements"):
+        axis = call.attributes.get("axis")
+        return [wanted, Need(0, (math.prod(shapes[0]) if axis is None else shapes[0][axis]) - 1)]
+    if name == "nn.batch_norm":
+        return [Need(), Need(), Need(), Need(), positive(dtypes[4])]
+    if name in ("matmul", "linear", "nn.dense", "nn.batch_matmul"):
+        return [Need(), Need(fan_in=shapes[0][-1])]
+    if name.startswith("nn.conv"):
+        outputs = shapes[1][call.attributes["kernel_layout"].index("O")]
+        return [Need(), Need(fan_in=math.prod(shapes[1]) // outputs)]
+    return [inherited] * len(args)
+
+
+def _shape(of: GraphType, sizes: Mapping[Var, int]) -> list[int | None]:
+    return [evaluate_size(size, sizes) for size in of.shape] if isinstance(of, TensorType) else []
+
+
+def _number(of: GraphType, sizes: Mapping[Var, int]) -> int | None:
+    return evaluate_size(of.value, sizes) if isinstance(of, ScalarType) and of.value else None
+
+
+def _callee_sizes(callee: GraphFunction, args: Sequence[Operand], sizes: Mapping[Var, int]) -> dict[Var, int]:
+    pairs = [
+        (param.type.shape, [size or 0 for size in shape])
+        for param, arg in zip(callee.params, args, strict=True)
+        if isinstance(param.type, TensorType) and None not in (shape := _shape(arg.type, sizes))
+    ]
+    return recover_sizes(pairs, {})

@@ -1,0 +1,246 @@
+"""Runs the statements of loop functions, at any stage of lowering."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler.ir.expr import Buffer, Pointer, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.origin import unsupported
+from compiler.ir.stmt import (
+    Allocate,
+    AllReduce,
+    Assert,
+    Barrier,
+    Block,
+    CallFunction,
+    DeviceRegion,
+    For,
+    If,
+    Init,
+    LaunchKernel,
+    Let,
+    Stmt,
+    Store,
+    Suite,
+    UnpackBuffer,
+    UnpackScalar,
+    View,
+    While,
+    Window,
+)
+from compiler.ir.visit import suites
+from compiler.reference import cooperation, faults, kernels, loops
+from compiler.reference.expressions import Evaluator
+from compiler.reference.folds import CannotFold, Fold, Update, find_updates
+from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, split, within
+from compiler.reference.memory import Memory, Region
+from compiler.reference.outline import Outline
+from compiler.reference.run import Run
+from compiler.reference.sizes import recover_sizes
+
+
+class Interpreter(Evaluator):
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.lanes: list[LaneAxis] = []  # of the serial loops that are running side by side
+        self.block: Block | None = None
+        self.fold: Fold | None = None  # while it is set, stores go to it
+        self.serial: set[For] = set()  # loops whose iterations have been seen to depend on one another
+        self._outlines: dict[Stmt, Outline] = {}
+        self._heights: dict[Stmt, int] = {}
+        self._updates: dict[Stmt, dict[Store, Update] | None] = {}
+
+    def execute(self, suite: Suite, mask: Mask) -> None:
+        for stmt in suite:
+            _METHODS[type(stmt)](self, stmt, mask)
+
+    def execute_where(self, condition: Value, suite: Suite, mask: Mask) -> None:
+        any_lane, lanes = split(mask, condition)
+        if any_lane:
+            self.execute(suite, lanes)
+
+    def call(self, function: LoopFunction, arguments: Sequence[Region | Value], mask: Mask = None) -> None:
+        caller = self.values, self.regions, self.arguments, self.loops
+        self.values, self.regions, self.arguments, self.loops = {}, {}, list(arguments), []
+        self._updates = {}  # they depend on which arguments share memory
+        if function.params:  # a packed function has none, and unpacks its arguments itself
+            self._bind(list(zip(function.params, arguments, strict=True)), mask)
+        self.execute(function.body, mask)
+        self.values, self.regions, self.arguments, self.loops = caller
+
+    def _bind(self, pairs: Sequence[tuple[Buffer | Var, Any]], mask: Mask) -> None:
+        self.values |= {param: argument for param, argument in pairs if isinstance(param, Var)}
+        known = {var: int(value) for var, value in self.values.items() if var.dtype.is_integer and not value.ndim}
+        buffers = [(param, argument) for param, argument in pairs if isinstance(param, Buffer)]
+        for var, size in recover_sizes([(param.shape, region.shape) for param, region in buffers], known).items():
+            self.values.setdefault(var, np.dtype(var.dtype.name).type(size))
+        for param, region in buffers:
+            self._declare_view(param, region, mask)
+
+    # What is known of a statement before it runs
+
+    def outline(self, stmt: Stmt) -> Outline:
+        if stmt not in self._outlines:
+            self._outlines[stmt] = Outline(stmt)
+        return self._outlines[stmt]
+
+    def height(self, stmt: Stmt) -> int:
+        """How deep its serial loops nest. A loop's lanes take that position, which no loop inside it can have."""
+        if stmt not in self._heights:
+            inner = [each for suite in suites(stmt) for each in suite]
+            if isinstance(stmt, CallFunction):
+                inner = list(self.run.module.loop_function(stmt.function).body)
+            own = isinstance(stmt, For) and not stmt.thread
+            self._heights[stmt] = max(map(self.height, inner), default=0) + own
+        return self._heights[stmt]
+
+    def updates(self, stmt: For | Block) -> dict[Store, Update] | None:
+        if stmt not in self._updates:
+            self._updates[stmt] = find_updates(self.outline(stmt), self.regions)
+        return self._updates[stmt]
+
+    # Declarations
+
+    def shape(self, buffer: Buffer, mask: Mask) -> tuple[int, ...]:
+        sizes = (self.value(size, mask) for size in buffer.shape)
+        return tuple(max(int(active(mask, size)[0].max() if size.ndim else size), 0) for size in sizes)
+
+    def _let(self, stmt: Let, mask: Mask) -> None:
+        self.values[stmt.var] = self.value(stmt.value, mask)
+
+    def _allocate(self, stmt: Allocate, mask: Mask) -> None:
+        buffer = stmt.buffer
+        shape = self.shape(buffer, mask)
+        self.regions[buffer] = Region(buffer, shape, buffer)
+        if self.grid:
+            self.run.memories[buffer] = kernels.allocate(self, self.grid, buffer, math.prod(shape), self.loops)
+        else:
+            dtype = self.run.numpy_type(buffer.dtype)
+            self.run.memories[buffer] = Memory.fresh(buffer, math.prod(shape), dtype, self.lanes)
+
+    def _declare_view(self, buffer: Buffer, base: Region, mask: Mask) -> None:
+        if base.base is not None:
+            raise unsupported(buffer.origin, f"another shape over the window `{base.buffer.name}`")
+        if buffer.dtype is not base.root.dtype:
+            raise unsupported(buffer.origin, f"viewing the {base.root.dtype} of `{base.root.name}` as {buffer.dtype}")
+        self.regions[buffer] = Region(buffer, self.shape(buffer, mask), base.root)
+
+    def _view(self, stmt: View, mask: Mask) -> None:
+        self._declare_view(stmt.buffer, self.regions[stmt.base], mask)
+
+    def _window(self, stmt: Window, mask: Mask) -> None:
+        base = self.regions[stmt.base]
+        starts = tuple(self.value(start, mask).astype(np.intp) for start in stmt.starts)
+        self.regions[stmt.buffer] = Region(stmt.buffer, self.shape(stmt.buffer, mask), base.root, base, starts)
+
+    def _unpack_buffer(self, stmt: UnpackBuffer, mask: Mask) -> None:
+        self._declare_view(stmt.buffer, self.arguments[stmt.index], mask)
+
+    def _unpack_scalar(self, stmt: UnpackScalar, mask: Mask) -> None:
+        self.values[stmt.var] = self.arguments[stmt.index]
+
+    # Effects and control
+
+    def _store(self, stmt: Store, mask: Mask) -> None:
+        if self.fold:
+            return self.fold.collect(stmt, self, mask)
+        value = self.value(stmt.value, mask)
+        region, _, offset = self.locate(stmt, mask)
+        memory = self.run.memories[region.root]
+        if self.races:
+            self.races.write(stmt, region, memory, offset, value, mask)
+        else:
+            memory.write(offset, value, mask)
+
+    def _if(self, stmt: If, mask: Mask) -> None:
+        condition = self.value(stmt.condition, mask)
+        self.execute_where(condition, stmt.body, mask)
+        if stmt.orelse:
+            self.execute_where(~condition, stmt.orelse, mask)
+
+    def _while(self, stmt: While, mask: Mask) -> None:
+        for _ in self.run.budget.spinning(stmt.origin):
+            any_lane, mask = split(mask, self.value(stmt.condition, mask))
+            if not any_lane:
+                return
+            self.execute(stmt.body, mask)
+
+    def _for(self, stmt: For, mask: Mask) -> None:
+        if not stmt.thread:
+            loops.run_loop(self, stmt, mask)
+        elif self.grid:
+            kernels.enter_thread_loop(self, self.grid, stmt, mask)
+        else:
+            kernels.run_kernel(self, stmt)
+
+    def _assert(self, stmt: Assert, mask: Mask) -> None:
+        failing = within(mask, ~self.value(stmt.condition, mask))
+        if failing.any():
+            raise faults.assertion_failed(stmt, self.where(first_lane(failing)))
+
+    def _block(self, stmt: Block, mask: Mask) -> None:
+        if stmt.predicate is not None:
+            any_lane, mask = split(mask, self.value(stmt.predicate, mask))
+            if not any_lane:
+                return
+        for axis in stmt.axes:
+            self.values[axis.var] = self.value(axis.value, mask)
+        outer, self.block = self.block, stmt
+        try:
+            if self.grid and (threads := cooperation.reducing_threads(self, self.grid, stmt)):
+                cooperation.reduce_across(self, threads, stmt, mask)
+            else:
+                self.execute(stmt.body, mask)
+        finally:
+            self.block = outer
+
+    def _init(self, stmt: Init, mask: Mask) -> None:
+        assert self.block is not None, "an Init stands in a block"
+        for axis in self.block.axes:
+            if axis.kind == "reduce":
+                any_lane, mask = split(mask, self.value(axis.var, mask) == self.value(axis.start, mask))
+                if not any_lane:
+                    return
+        if self.fold:
+            raise CannotFold
+        self.execute(stmt.body, mask)
+
+    def _device_region(self, stmt: DeviceRegion, mask: Mask) -> None:
+        self.execute(stmt.body, mask)
+
+    def _call_function(self, stmt: CallFunction | LaunchKernel, mask: Mask) -> None:
+        arguments = [
+            self.regions[arg.buffer] if isinstance(arg, Pointer) else self.value(arg, mask) for arg in stmt.args
+        ]
+        self.call(self.run.module.loop_function(stmt.function), arguments, mask)
+
+    def _launch_kernel(self, stmt: LaunchKernel, mask: Mask) -> None:
+        if all(self.value(extent, mask) > 0 for extent in (*stmt.groups, *stmt.group_size)):
+            self._call_function(stmt, mask)
+
+
+_METHODS: dict[type, Callable[[Interpreter, Any, Mask], None]] = {
+    Let: Interpreter._let,
+    Store: Interpreter._store,
+    For: Interpreter._for,
+    While: Interpreter._while,
+    If: Interpreter._if,
+    Assert: Interpreter._assert,
+    Allocate: Interpreter._allocate,
+    View: Interpreter._view,
+    Window: Interpreter._window,
+    Block: Interpreter._block,
+    Init: Interpreter._init,
+    Barrier: cooperation.barrier,
+    AllReduce: cooperation.all_reduce,
+    DeviceRegion: Interpreter._device_region,
+    CallFunction: Interpreter._call_function,
+    LaunchKernel: Interpreter._launch_kernel,
+    UnpackBuffer: Interpreter._unpack_buffer,
+    UnpackScalar: Interpreter._unpack_scalar,
+}

@@ -1,0 +1,107 @@
+"""What a loop or a block declares, reads and writes, from its text alone."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import NamedTuple
+
+from compiler.ir import build
+from compiler.ir.equal import key
+from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
+from compiler.ir.stmt import (
+    Allocate,
+    AllReduce,
+    Barrier,
+    Block,
+    CallFunction,
+    For,
+    LaunchKernel,
+    Let,
+    Stmt,
+    Store,
+    View,
+    Window,
+)
+from compiler.ir.visit import find, statements, used_vars, walk
+
+
+class Access(NamedTuple):
+    buffer: Buffer  # never a window that the outlined statement declares
+    indices: tuple[Expr, ...]
+    writes: bool
+
+
+class Outline:
+    def __init__(self, stmt: Stmt) -> None:
+        self.stmt = stmt
+        self.statements = list(statements(stmt))
+        self.allocated = [each.buffer for each in self.statements if isinstance(each, Allocate)]
+        self.aliases = {each.buffer: each for each in self.statements if isinstance(each, View | Window)}
+        self.thread_loops = [each for each in self.statements if isinstance(each, For) and each.thread]
+
+    def outer_buffer(self, buffer: Buffer) -> Buffer | None:
+        """The buffer from outside that this one is or aliases. None for memory that is allocated inside."""
+        while buffer in self.aliases:
+            buffer = self.aliases[buffer].base
+        return None if buffer in self.allocated else buffer
+
+    @cached_property
+    def definitions(self) -> dict[Var, Expr | For | None]:
+        """Where each variable that is declared inside gets its value. None if there is no one place."""
+        found: dict[Var, Expr | For | None] = {}
+        for stmt in self.statements:
+            pairs: list[tuple[Var, Expr | For | None]] = []
+            match stmt:
+                case Let(var, value):
+                    pairs = [(var, value)]
+                case For(var):
+                    pairs = [(var, stmt)]
+                case Block(axes=axes):
+                    pairs = [(axis.var, axis.value) for axis in axes]
+                case AllReduce(results):
+                    pairs = [(result, None) for result in results]
+            for var, definition in pairs:
+                found[var] = None if var in found else definition
+        return found
+
+    @cached_property
+    def uses(self) -> list[Load | Store | Pointer]:
+        return [node for node in walk(self.stmt) if isinstance(node, Load | Store | Pointer)]
+
+    @cached_property
+    def accesses(self) -> list[Access]:
+        """The distinct loads and stores."""
+        distinct = {}
+        for use in self.uses:
+            if not isinstance(use, Pointer):
+                access = self._through_windows(Access(use.buffer, use.indices, isinstance(use, Store)))
+                distinct[key(tuple(access))] = access
+        return list(distinct.values())
+
+    def _through_windows(self, access: Access) -> Access:
+        while isinstance(window := self.aliases.get(access.buffer), Window):
+            leading = len(window.starts) - len(access.indices)
+            shifted = map(build.add, window.starts[leading:], access.indices)
+            access = Access(window.base, (*window.starts[:leading], *shifted), access.writes)
+        return access
+
+    @cached_property
+    def stored(self) -> set[Buffer]:
+        """The buffers from outside that may change."""
+        changed = (self.outer_buffer(use.buffer) for use in self.uses if not isinstance(use, Load))
+        return {buffer for buffer in changed if buffer is not None}
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether its iterations could run side by side, as far as anything but their accesses goes."""
+        if self.thread_loops or any(
+            isinstance(each, Barrier | AllReduce | CallFunction | LaunchKernel) for each in self.statements
+        ):
+            return False
+        shapes = tuple(size for buffer in (*self.allocated, *self.aliases) for size in buffer.shape)
+        return used_vars(shapes).isdisjoint(self.definitions) and not any(find(shapes, Load))
+
+    def is_fixed_on_entry(self, expr: Expr) -> bool:
+        """Whether an expression from inside uses only names from outside."""
+        buffers = [load.buffer for load in find(expr, Load)]
+        return used_vars(expr).isdisjoint(self.definitions) and all(self.outer_buffer(each) is each for each in buffers)

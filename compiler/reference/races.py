@@ -1,0 +1,221 @@
+"""Finds data races in one launch of a kernel.
+
+Two accesses to an element race if one is a write, and they come from different work-groups, or from different
+work-items of one group with no barrier of the right scope between them. Storing the same value twice is no race.
+
+For each element it is enough to remember the lowest and the highest work-item that read it, and that wrote it: if any
+of them is a stranger to a later access, one of those two is.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from compiler.ir.expr import Buffer, Load
+from compiler.ir.origin import Origin, diagnostic_at
+from compiler.ir.stmt import Store
+from compiler.job.arrays import Array
+from compiler.reference.budget import Skipped
+from compiler.reference.faults import Fault
+from compiler.reference.grid import Grid
+from compiler.reference.lanes import Mask, Value, active, varies
+from compiler.reference.memory import Memory, Region
+
+MAX_WATCHED_ELEMENTS = 1 << 23  # of one buffer; each costs up to 64 bytes
+
+# A mark packs (barriers passed, work-item, place in the text) into one integer, so that the newest is the largest.
+_SITE_BITS, _ITEM_BITS, _EPOCH_BITS = 14, 26, 23
+_LAST_SITE, _LAST_ITEM = (1 << _SITE_BITS) - 1, (1 << _ITEM_BITS) - 1
+
+
+class _Accesses(NamedTuple):
+    """One statement's accesses, flat."""
+
+    slots: Array
+    work_items: Array
+    epochs: Array
+
+
+class _Witness(NamedTuple):
+    """For each of some accesses, an earlier one to the same element."""
+
+    exists: Array
+    work_items: Array
+    marks: Array
+
+
+class _Marks:
+    """For each element, the lowest and the highest work-item that has touched it in the latest epoch."""
+
+    def __init__(self, size: int) -> None:
+        self._lowest, self._highest = np.zeros(size, np.int64), np.zeros(size, np.int64)
+
+    def add(self, accesses: _Accesses, site: int) -> None:
+        common = accesses.epochs << _ITEM_BITS + _SITE_BITS | site
+        np.maximum.at(self._lowest, accesses.slots, common | (_LAST_ITEM - accesses.work_items) << _SITE_BITS)
+        np.maximum.at(self._highest, accesses.slots, common | accesses.work_items << _SITE_BITS)
+
+    def witnesses(self, accesses: _Accesses) -> tuple[_Witness, _Witness]:
+        low, high = self._lowest.take(accesses.slots), self._highest.take(accesses.slots)
+        exists = high >> _ITEM_BITS + _SITE_BITS == accesses.epochs
+        return (
+            _Witness(exists, _LAST_ITEM - (low >> _SITE_BITS & _LAST_ITEM), low),
+            _Witness(exists, high >> _SITE_BITS & _LAST_ITEM, high),
+        )
+
+
+@dataclass
+class _History:
+    """Accesses to one buffer that nothing has ordered yet, either between work-groups or within one."""
+
+    between_groups: bool
+    reads: _Marks
+    writes: _Marks
+
+
+class RaceDetector:
+    def __init__(self, grid: Grid, watched: Collection[Buffer]) -> None:
+        if grid.group_count * grid.group_size > _LAST_ITEM:
+            raise Skipped(f"a kernel has more than {_LAST_ITEM:,} work-items")
+        self._grid = grid
+        self._watched = watched  # the memory that the kernel writes
+        self._histories: dict[Buffer, list[_History]] = {}
+        self._epochs: dict[str, Value] = {}  # by scope, for each running group: 1 + the barriers that it has passed
+        self._sites: dict[Origin, int] = {}
+
+    def start_groups(self) -> None:
+        """New groups have new shared memory. Going on from the highest epoch leaves all old marks behind."""
+        self._epochs = {scope: np.max(self._epochs.get(scope, np.int64(0))) + 1 for scope in ("shared", "global")}
+        self._histories = {root: kept for root, kept in self._histories.items() if root.scope == "global"}
+
+    def forget(self, buffer: Buffer) -> None:
+        """A global buffer is new memory each time that it is allocated. A shared one is the same tile again."""
+        if buffer.scope == "global":
+            self._histories.pop(buffer, None)
+
+    def barrier(self, scope: str, mask: Mask) -> None:
+        arrived: Value = 1
+        if mask is not None:
+            inside = range(min(mask.ndim, self._grid.group_axis.position))
+            arrived = np.any(mask, axis=tuple(-1 - position for position in inside), keepdims=True)
+        for each in {"shared", scope}:
+            self._epochs[each] = self._epochs[each] + arrived
+        if np.max(self._epochs["shared"]) >> _EPOCH_BITS:
+            raise Skipped(f"a kernel passes more than {1 << _EPOCH_BITS:,} barriers")
+
+    def read(self, load: Load, region: Region, memory: Memory, offset: Value, mask: Mask) -> None:
+        if region.root not in self._watched:
+            return
+        for accesses in self._outermost_readers(memory, offset, mask):
+            for history, seen in self._views(memory, accesses):
+                low, high = history.writes.witnesses(seen)
+                # Where several wrote one value, those between the two that are remembered are taken to be among them.
+                is_writer = (low.work_items <= seen.work_items) & (seen.work_items <= high.work_items)
+                for writer in (low, high):
+                    self._check(load, region, memory, history, seen, writer, ~is_writer, "writes")
+                history.reads.add(seen, self._site(load.origin))
+
+    def write(self, store: Store, region: Region, memory: Memory, offset: Value, value: Value, mask: Mask) -> None:
+        """Carries out the store as well, to see whose value survives it."""
+        if region.root not in self._watched:
+            return memory.write(offset, value, mask)
+        slots = memory.slots(offset, memory.owner)
+        slots, work_items, epochs, stored = active(
+            mask, slots, self._grid.work_items, self._epochs[region.root.scope], value
+        )
+        changes = _differ(stored, memory.data[slots])
+        memory.write(offset, value, mask)
+        overwritten = _differ(stored, memory.data[slots])
+        for history, seen in self._views(memory, _Accesses(slots, work_items, epochs)):
+            writers = history.writes.witnesses(seen)
+            for writer in writers:
+                self._check(store, region, memory, history, seen, writer, changes, "writes a different value to")
+            for reader in history.reads.witnesses(seen):
+                self._check(store, region, memory, history, seen, reader, changes | ~writers[0].exists, "reads")
+            history.writes.add(seen, self._site(store.origin))
+            if overwritten.any():
+                for writer in reversed(history.writes.witnesses(seen)):
+                    self._check(
+                        store, region, memory, history, seen, writer, overwritten, "writes a different value to"
+                    )
+
+    def _outermost_readers(self, memory: Memory, offset: Value, mask: Mask) -> Iterator[_Accesses]:
+        """Where a row of work-items reads one element, the first and the last stand for them all."""
+        slots, epochs = memory.slots(offset, memory.owner), self._epochs[memory.buffer.scope]
+        rows = [at for at in self._grid.item_positions if varies(self._grid.work_items, at) and not varies(slots, at)]
+        if not rows:
+            yield _Accesses(*active(mask, slots, self._grid.work_items, epochs))
+            return
+        axes = tuple(-1 - position for position in rows)
+        for pick, absent in ((np.min, _LAST_ITEM + 1), (np.max, -1)):
+            readers = self._grid.work_items if mask is None else np.where(mask, self._grid.work_items, absent)
+            readers = pick(readers, axis=axes, keepdims=True)
+            yield _Accesses(*active(None if mask is None else readers != absent, slots, readers, epochs))
+
+    def _views(self, memory: Memory, accesses: _Accesses) -> Iterator[tuple[_History, _Accesses]]:
+        """Each history of the buffer, with the accesses as it counts them: no barrier orders two groups."""
+        root, size = memory.buffer, memory.data.size
+        if root not in self._histories:
+            if size > MAX_WATCHED_ELEMENTS:
+                raise Skipped(f"`{root.name}` has more than {MAX_WATCHED_ELEMENTS:,} elements", root.origin)
+            levels = [True, False] if root.scope == "global" and self._grid.group_count > 1 else [False]
+            self._histories[root] = [_History(level, _Marks(size), _Marks(size)) for level in levels]
+        for history in self._histories[root]:
+            yield history, accesses._replace(epochs=np.ones(1, np.int64)) if history.between_groups else accesses
+
+    def _site(self, origin: Origin) -> int:
+        return min(self._sites.setdefault(origin, len(self._sites)), _LAST_SITE)
+
+    def _check(
+        self,
+        access: Load | Store,
+        region: Region,
+        memory: Memory,
+        history: _History,
+        accesses: _Accesses,
+        earlier: _Witness,
+        matters: Array,
+        earlier_verb: str,
+    ) -> None:
+        suspects = earlier.exists & matters
+        if not suspects.any():
+            return
+        same_group = accesses.work_items // self._grid.group_size == earlier.work_items // self._grid.group_size
+        racing = suspects & (~same_group if history.between_groups else same_group)
+        racing &= accesses.work_items != earlier.work_items
+        if not racing.any():
+            return
+        first = racing.argmax()
+        indices = np.unravel_index(accesses.slots[first] % memory.size, region.shape)
+        element = f"`{region.root.name}[{', '.join(map(str, indices)) or '()'}]`"
+        this, other = (self._grid.describe(int(side.work_items[first])) for side in (accesses, earlier))
+        other_origin = list(self._sites)[earlier.marks[first] & _LAST_SITE]
+        raise _data_race(access, element, this, f"{other} {earlier_verb} it", other_origin, region, history)
+
+
+def _differ(left: Array, right: Array) -> Array:
+    return np.asarray((left != right) & ((left == left) | (right == right)))
+
+
+def _data_race(
+    access: Load | Store, element: str, this: str, other: str, other_origin: Origin, region: Region, history: _History
+) -> Fault:
+    if history.between_groups:
+        why = "They are in different work-groups, which run in any order"
+        fix = "Write to a separate buffer, or split the work into two kernels: no barrier reaches across work-groups."
+    else:
+        scope = region.root.scope
+        why = f"No barrier for {scope} memory stands between the two"
+        fix = (
+            f'Put `T.tvm_storage_sync("{scope}")` between the two accesses, where every work-item reaches it, '
+            "or give each work-item an element of its own."
+        )
+    line = f", on line {other_origin.spans[0].line}" if other_origin.spans else ""
+    verb = "reads" if isinstance(access, Load) else "writes"
+    message = f"Data race on {element}: {this} {verb} it here, and {other}{line}. {why}, so the result can vary."
+    related = [(other_origin, f"Here {other}.")]
+    return Fault(diagnostic_at(access.origin, "data-race", message, fix, related))

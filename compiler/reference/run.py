@@ -1,0 +1,40 @@
+"""One evaluation of a module: its settings, its memory, and what it has noticed."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Buffer
+from compiler.ir.module import Module
+from compiler.ir.origin import Origin
+from compiler.reference.budget import Budget
+from compiler.reference.memory import Memory
+
+
+class ReadSite(NamedTuple):
+    """A read in the user's text. The copies that unrolling makes of it are all one site."""
+
+    name: str
+    scope: str
+    origin: Origin
+
+
+@dataclass
+class Run:
+    module: Module
+    budget: Budget = field(default_factory=Budget)
+    find_races: bool = False
+    in_doubles: bool = False  # round floats only at casts
+    spoiled: Collection[ReadSite] = ()  # reads that find `garbage` in uninitialised memory, where others find 0
+    garbage: float = 0.0
+
+    memories: dict[Buffer, Memory] = field(default_factory=dict)
+    uninitialized: dict[ReadSite, str] = field(default_factory=dict)  # with the first such element that each read
+
+    def numpy_type(self, dtype: DType) -> np.dtype[Any]:
+        return np.dtype("float64" if self.in_doubles and dtype.is_float else dtype.scalar.name)
