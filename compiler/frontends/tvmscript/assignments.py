@@ -1,0 +1,128 @@
+"""What `=` means: a store, a buffer's declaration, a constant's name, a let, or a scalar that changes."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+
+from compiler.frontends.tvmscript.buffers import read_declaration
+from compiler.frontends.tvmscript.expressions import not_a_buffer, read_indices, read_value
+from compiler.frontends.tvmscript.loops import EnvThread, thread_tag
+from compiler.frontends.tvmscript.operands import as_expr, is_number, natural_dtype
+from compiler.frontends.tvmscript.scope import Scope, Value
+from compiler.ir import build
+from compiler.ir.dtype import HANDLE, DType
+from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.stmt import Allocate, Let, Stmt, Suite, UnpackScalar
+from compiler.ir.visit import declared
+
+
+class AssignmentReader:
+    """Each method's `rest` is the statements that follow in the same suite."""
+
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        self._assigned = _assigned_names(definition)
+
+    def define(
+        self, name: str, node: ast.expr, dtype: DType | None, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]
+    ) -> Suite:
+        declaration = read_declaration(name, node, scope, origin)
+        match scope.path(node), node:
+            case "T.env_thread", ast.Call(args=[tag, *_]):
+                scope.define(name, EnvThread(thread_tag(read_value(tag, scope), origin)))
+                return ()
+            case "T.arg_scalar", ast.Call(args=[ast.Constant(int(position))]) if dtype:
+                declaration = UnpackScalar(Var(name, dtype=dtype, origin=origin), position, origin=origin)
+        if declaration is not None:
+            scope.define(name, declared(declaration)[0])
+            return (declaration,)
+        value = read_value(node, scope)
+        return self._bind(name, as_expr(value, origin, dtype) if dtype else value, scope, origin, rest)
+
+    def assign(self, target: ast.expr, value: Value, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]) -> Suite:
+        match target:
+            case ast.Subscript():
+                buffer = read_value(target.value, scope)
+                if not isinstance(buffer, Buffer):
+                    raise not_a_buffer(target, scope)
+                return (_store(buffer, read_indices(buffer, target, scope), value, origin),)
+            case ast.Name(name) if isinstance(cell := scope.get(name), Allocate):
+                if natural_dtype(value, origin).is_float and not cell.buffer.dtype.is_float:
+                    message = f"`{name}` began as {cell.buffer.dtype}, so this float would lose its fraction."
+                    raise fault(origin, "dtype-mismatch", message, f"Start it as a float: `{name} = T.float32(0)`.")
+                return (_store(cell.buffer, [build.index(0, origin)], value, origin),)
+            case ast.Name(name):
+                return self._bind(name, value, scope, origin, rest)
+            case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
+                # Every value is computed before any target changes, as in Python.
+                held = [
+                    Let(Var("held", dtype=item.dtype, origin=origin), item, origin=origin)
+                    if isinstance(item, Expr) and any(self._is_memory(each, scope) for each in targets)
+                    else None
+                    for item in value
+                ]
+                assigned = [
+                    stmt
+                    for each, item, let in zip(targets, value, held, strict=True)
+                    for stmt in self.assign(each, let.var if let else item, scope, origin, rest)
+                ]
+                return (*filter(None, held), *assigned)
+        raise fault(
+            origin, "syntax", "The two sides of this assignment do not pair up.", "Give one value for each name."
+        )
+
+    def _bind(self, name: str, value: Value, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]) -> Suite:
+        if (is_number(value) or isinstance(value, Expr)) and self._changes_later(name, rest):
+            first = as_expr(value, origin)
+            if first.dtype.lanes > 1:
+                raise unsupported(origin, "assigning again to a vector variable", "Keep it in a local buffer.")
+            cell = Allocate(Buffer(name, (build.index(1, origin),), first.dtype, "local", origin=origin), origin=origin)
+            scope.define(name, cell)
+            return (cell, _store(cell.buffer, [build.index(0, origin)], first, origin))
+        if not isinstance(value, Expr) or value.dtype is HANDLE:
+            scope.define(name, value)
+            return ()
+        var = Var(name, dtype=value.dtype, origin=origin)
+        scope.define(name, var)
+        return (Let(var, value, origin=origin),)
+
+    def settle(self, name: str, value: Value, scope: Scope, origin: Origin, body: Sequence[ast.stmt]) -> Suite:
+        """Moves a parameter or a loop's variable into memory if its body assigns to it."""
+        return self._bind(name, value, scope, origin, body) if self._changes_later(name, body) else ()
+
+    def _changes_later(self, name: str, rest: Sequence[ast.stmt]) -> bool:
+        """Whether a nested suite assigns to the name again. Such a scalar changes, as it would in Python."""
+        return name in self._assigned and any(name in _assigned_names(stmt) for stmt in rest if hasattr(stmt, "body"))
+
+    @staticmethod
+    def _is_memory(target: ast.expr, scope: Scope) -> bool:
+        return not isinstance(target, ast.Name) or isinstance(scope.get(target.id), Allocate)
+
+
+def _store(buffer: Buffer, indices: list[Expr], value: Value, origin: Origin) -> Stmt:
+    lanes = indices[-1].dtype.lanes if indices else 1
+    return build.store(buffer, indices, as_expr(value, origin, buffer.dtype.with_lanes(lanes)), origin)
+
+
+def _assigned_names(stmt: ast.stmt) -> set[str]:
+    """The names that get a value from a plain `=` or `+=`. An annotation or an axis declares a new one instead."""
+    targets: list[ast.expr] = []
+    for inner in _statements(stmt):
+        if isinstance(inner, ast.AugAssign):
+            targets.append(inner.target)
+        elif isinstance(inner, ast.Assign) and not _declares(inner.value):
+            targets += [part for target in inner.targets for part in getattr(target, "elts", [target])]
+    return {target.id for target in targets if isinstance(target, ast.Name)}
+
+
+def _statements(stmt: ast.stmt) -> list[ast.stmt]:
+    nested = [*getattr(stmt, "body", []), *getattr(stmt, "orelse", [])]
+    return [stmt, *(inner for each in nested for inner in _statements(each))]
+
+
+def _declares(value: ast.expr) -> bool:
+    match value:
+        case ast.Call(ast.Attribute(ast.Attribute(attr="axis")) | ast.Attribute(attr="launch_thread")):
+            return True
+    return False

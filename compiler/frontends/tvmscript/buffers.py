@@ -1,0 +1,185 @@
+"""Every way that TVMScript declares a buffer."""
+
+from __future__ import annotations
+
+import ast
+from typing import Any
+
+from compiler.analysis.polynomial import index_polynomial
+from compiler.frontends.tvmscript.expressions import (
+    call_with,
+    check_index_count,
+    not_a_buffer,
+    quote,
+    read_arguments,
+    read_size,
+    read_slice,
+    read_value,
+)
+from compiler.frontends.tvmscript.operands import as_dtype, as_integer, plain
+from compiler.frontends.tvmscript.scope import Scope, Value
+from compiler.ir import build
+from compiler.ir import expr as e
+from compiler.ir.dtype import FLOAT32
+from compiler.ir.expr import Buffer, Expr, Pointer, Var
+from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.stmt import Allocate, Stmt, UnpackBuffer, View, Window
+
+_SCOPES: dict[Any, e.Scope] = {
+    None: "global",
+    "": "global",
+    "global": "global",
+    "shared": "shared",
+    "shared.dyn": "shared",
+    "local": "local",
+}
+_HINTS = ("align", "offset_factor", "buffer_type", "annotations")  # no result depends on them
+_ALLOCATORS = {
+    "T.alloc_buffer": "global",
+    "T.sblock_alloc_buffer": "global",
+    "T.decl_buffer": "global",
+    "T.Buffer": "global",
+    "T.buffer_decl": "global",
+    "T.alloc_shared": "shared",
+    "T.alloc_local": "local",
+}
+
+
+def read_declaration(name: str, node: ast.expr, scope: Scope, origin: Origin) -> Stmt | None:
+    """The statement that `name = node` stands for, or None if it declares no buffer."""
+    if not isinstance(node, ast.Call):
+        return None
+    path = scope.path(node)
+    reader = BufferReader(name, scope, origin)
+    if path in _ALLOCATORS:
+        buffer, base = reader.read(node, default_scope=_ALLOCATORS[path])
+        if base is None and path in ("T.Buffer", "T.buffer_decl"):
+            raise fault(origin, "syntax", f"`{name}` has no memory.", "Give it `data=...`, or use `T.alloc_buffer`.")
+        return Allocate(buffer, origin=origin) if base is None else _view(buffer, base, origin)
+    if path == "T.allocate":
+        return Allocate(call_with(reader.allocation, node, scope, *read_arguments(node, scope, _HINTS)), origin=origin)
+    if path == "T.arg_buffer" and node.args and type(position := read_value(node.args[0], scope)) is int:
+        return UnpackBuffer(reader.read(node, skip=1)[0], position, origin=origin)
+    if path == "T.match_buffer" and node.args:
+        return reader.window(node)
+    if path is None and isinstance(node.func, ast.Attribute) and node.func.attr == "view":
+        base, (sizes, keywords) = read_value(node.func.value, scope), read_arguments(node, scope)
+        if isinstance(base, Buffer) and sizes and not keywords:
+            return _view(reader.describe(sizes[0] if len(sizes) == 1 else tuple(sizes), base.dtype)[0], base, origin)
+    return None
+
+
+class BufferReader:
+    def __init__(self, name: str, scope: Scope, origin: Origin) -> None:
+        self.name, self.names, self.origin = name, scope, origin
+        self.strides: Value = None
+        self.offset: Value = None
+
+    def read(self, node: ast.Call, skip: int = 0, default_scope: str = "global") -> tuple[Buffer, Buffer | None]:
+        """A contiguous buffer, and the one whose memory it asks for."""
+        args, keywords = read_arguments(ast.Call(node.func, node.args[skip:], node.keywords), self.names, _HINTS)
+        if len(args) < 6:
+            keywords.setdefault("scope", default_scope)
+        buffer, base = call_with(self.describe, node, self.names, args, keywords)
+        self._require_contiguous(buffer)
+        return buffer, base
+
+    def describe(
+        self,
+        shape: Value,
+        dtype: Value = FLOAT32,
+        data: Value = None,
+        strides: Value = None,
+        elem_offset: Value = None,
+        scope: Value = None,
+        layout: Value = None,
+        axis_separators: Value = None,
+    ) -> tuple[Buffer, Buffer | None]:
+        self.strides, self.offset = strides, elem_offset
+        element = as_dtype(dtype, self.origin)
+        if element.lanes > 1:
+            fix = f"Declare {element.scalar} elements, and index them with `T.Ramp` or a slice."
+            raise unsupported(self.origin, f"buffers of vectors (`{element}`)", fix)
+        if axis_separators or layout not in (None, "default"):
+            raise unsupported(self.origin, "buffers with a `layout` or `axis_separators`", "Use a row-major buffer.")
+        if not isinstance(scope, str | None) or scope not in _SCOPES:
+            raise unsupported(self.origin, f"the memory scope `{scope}`", 'Use "global", "shared" or "local".')
+        base = data.buffer if isinstance(data, Pointer) else data
+        if not isinstance(base, Buffer | None):
+            fix = "Pass another buffer's `.data`, or the result of `T.allocate`."
+            raise unsupported(self.origin, "a buffer over a raw pointer", fix)
+        sizes = shape if isinstance(shape, tuple) else (shape,)
+        shape = tuple(read_size(size, self.names, self.origin) for size in sizes)
+        return Buffer(self.name, shape, element, _SCOPES[scope], origin=self.origin), base
+
+    def allocation(self, extents: Value, dtype: Value, scope: Value = None, condition: Value = True) -> Buffer:
+        return self.describe(extents, dtype, scope=scope)[0]
+
+    def window(self, node: ast.Call) -> Window:
+        region = node.args[0]
+        base = read_value(region.value if isinstance(region, ast.Subscript) else region, self.names)
+        if not isinstance(base, Buffer):
+            if isinstance(region, ast.Subscript):
+                raise not_a_buffer(region, self.names)
+            message = f"`{quote(region)}` is neither an unmatched `T.handle` parameter nor a region of a buffer."
+            raise self.names.fault(region, "syntax", message, "Match each handle once, at the top of the function.")
+        starts, extents = self._region(base, region)
+        args, keywords = read_arguments(ast.Call(node.func, node.args[1:], node.keywords), self.names, _HINTS)
+        if len(args) < 2:
+            keywords.setdefault("dtype", base.dtype)
+        if not args:
+            keywords.setdefault("shape", tuple(extents))
+        buffer, _ = call_with(self.describe, node, self.names, args, keywords)
+        dropped = len(extents) - len(buffer.shape)
+        wanted = [build.index(1, self.origin)] * dropped + list(buffer.shape)
+        if dropped < 0 or any(
+            (index_polynomial(extent) - index_polynomial(size)).constant
+            for extent, size in zip(extents, wanted, strict=True)
+        ):
+            message = f"The shape of `{self.name}` is not that of the region `{quote(region)}`."
+            raise fault(self.origin, "shape-mismatch", message, "Make them equal; only leading 1s may be left out.")
+        return Window(_over(buffer, base), base, tuple(starts), origin=self.origin)
+
+    def _region(self, base: Buffer, region: ast.expr) -> tuple[list[Expr], list[Expr]]:
+        if not isinstance(region, ast.Subscript):
+            return [build.index(0, self.origin)] * len(base.shape), list(base.shape)
+        parts = region.slice.elts if isinstance(region.slice, ast.Tuple) else [region.slice]
+        check_index_count(base, len(parts), self.origin)
+        starts, extents = [], []
+        for part, size in zip(parts, base.shape, strict=True):
+            if isinstance(part, ast.Slice):
+                start, stop, step = read_slice(part, size, self.names)
+                if step != 1:
+                    raise unsupported(self.origin, "a region with a step")
+            else:
+                start = as_integer(read_value(part, self.names), self.origin, "An index")
+                stop = build.add(start, 1)
+            starts.append(plain(start))
+            extents.append((index_polynomial(stop) - index_polynomial(start)).to_expr(stop.dtype, self.origin))
+        return starts, extents
+
+    def _require_contiguous(self, buffer: Buffer) -> None:
+        """A stride or offset left symbolic takes the value that a contiguous buffer gives it."""
+        strides = self.strides if isinstance(self.strides, tuple) else ()
+        natural = [build.product(buffer.shape[axis + 1 :], self.origin) for axis in range(len(strides))]
+        for given, wanted in [*zip(strides, natural, strict=True), (self.offset or 0, build.index(0, self.origin))]:
+            if isinstance(given, str) or (isinstance(given, Var) and given not in buffer.shape):
+                self.names.define(given if isinstance(given, str) else given.name, wanted)
+            elif index_polynomial(as_integer(given, self.origin, "A stride")) != index_polynomial(wanted):
+                fix = "Declare a contiguous buffer, and put the stride or the offset in its subscripts."
+                raise unsupported(self.origin, "buffers with their own `strides` or `elem_offset`", fix)
+
+
+def _over(buffer: Buffer, base: Buffer) -> Buffer:
+    if buffer.dtype is not base.dtype:
+        construct = f"seeing the {base.dtype} memory of `{base.name}` as {buffer.dtype}"
+        raise unsupported(buffer.origin, construct, f'Declare `{buffer.name}` as "{base.dtype}".')
+    return buffer.replace(scope=base.scope)
+
+
+def _view(buffer: Buffer, base: Buffer, origin: Origin) -> View:
+    wanted, there = (build.int_value(build.product(each.shape, origin)) for each in (buffer, base))
+    if wanted is not None and there is not None and wanted > there:
+        message = f"`{buffer.name}` has {wanted} elements, but the memory of `{base.name}` holds only {there}."
+        raise fault(origin, "shape-mismatch", message, f"Give `{buffer.name}` at most {there} elements.")
+    return View(_over(buffer, base), base, origin=origin)

@@ -1,0 +1,133 @@
+"""Reads a whole text: its imports and constants, its module or bare functions, and the mark of its stage."""
+
+from __future__ import annotations
+
+import ast
+import re
+from collections.abc import Sequence
+
+from compiler.frontends.tvmscript.expressions import read_value
+from compiler.frontends.tvmscript.loop_function import declared_sizes, read_loop_function
+from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisModule, suggestion
+from compiler.frontends.tvmscript.source import Source
+from compiler.ir.module import Function, Module
+from compiler.ir.origin import Origin, Span, fault, unsupported
+from compiler.job.diagnostic import DiagnosticError
+
+_MARK = re.compile(r"^\s*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
+_RELAY = re.compile(r"^\s*(#\[version|def @|fn \(|free_var %)", re.MULTILINE)
+_TOP = Origin((Span(1, 1, 1, 2),))
+
+
+def parse_module(text: str, entry: str | None = None) -> Module:
+    if relay := _RELAY.search(text):
+        line = text.count("\n", 0, relay.end()) + 1
+        raise unsupported(Origin((Span(line, 1, line, 2),)), "Relay text", "Write the graph as an `@R.function`.")
+    reader = ModuleReader(Source(text))
+    functions = {name: reader.function(name, _TOP) for name in reader.definitions}
+    stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)
+    wanted = entry or (marked_entry if marked_entry in functions else None)
+    return Module(functions, _choose_entry(functions, wanted), stage=stage)
+
+
+class ModuleReader:
+    """Functions are read on demand, so that a call can be checked against a callee that stands further down."""
+
+    def __init__(self, source: Source) -> None:
+        self.scope = Scope(source)
+        self.definitions: dict[str, ast.FunctionDef] = {}
+        self._functions: dict[str, Function | None] = {}  # None while one is being read
+        self._has_class = False
+        for name in ("Module", "cls"):
+            self.scope.define(name, ThisModule(self.function))
+        self._read_top_level(source.tree.body)
+
+    def function(self, name: str, asker: Origin) -> Function:
+        if name not in self.definitions:
+            fix = suggestion(name, self.definitions) or "Paste the whole module."
+            raise fault(asker, "undefined-name", f"The module has no function `{name}`.", fix)
+        if name not in self._functions:
+            self._functions[name] = None
+            self._functions[name] = self._read_function(self.definitions[name])
+        function = self._functions[name]
+        if function is None:
+            raise unsupported(asker, f"recursion (`{name}` comes to call itself)", "Use a loop.")
+        return function
+
+    def _read_function(self, definition: ast.FunctionDef) -> Function:
+        if "R.function" in self._decorators(definition):
+            raise unsupported(self.scope.origin(definition), "Relax")
+        return read_loop_function(definition, self.scope)
+
+    def _read_top_level(self, nodes: Sequence[ast.stmt]) -> None:
+        """Whatever else a script does, such as building and running the module, is not part of the program."""
+        scope = self.scope
+        for node in nodes:
+            match node:
+                case ast.Import() | ast.ImportFrom():
+                    self._read_import(node)
+                case ast.ClassDef() if {"I.ir_module", "tvm.ir_module"} & self._decorators(node):
+                    if self._has_class:
+                        message = "This is a second module, and only one can be compiled."
+                        raise scope.fault(node, "syntax", message, "Keep the one that you want, and delete the other.")
+                    self._has_class = True
+                    scope.define(node.name, ThisModule(self.function))
+                    self._read_top_level(node.body)
+                case ast.FunctionDef() if {"T.prim_func", "R.function"} & self._decorators(node):
+                    if node.name in self.definitions:
+                        raise scope.fault(node, "syntax", f"`{node.name}` is defined twice.", "Rename or delete one.")
+                    self.definitions[node.name] = node
+                case ast.FunctionDef():
+                    construct = f"calling `{node.name}`, which is a macro or plain Python"
+                    scope.define(node.name, unsupported(scope.origin(node), construct, "Write its body out in place."))
+                case _ if sizes := declared_sizes(node, scope):
+                    scope.names.update({name: FreeSize(dtype) for name, dtype in sizes.items()})
+                case ast.Assign(targets, value):
+                    for target in targets:
+                        self._read_constant(target, value)
+                case ast.AnnAssign(target, _, ast.expr() as value) if not self.definitions:
+                    self._read_constant(target, value)
+
+    def _read_constant(self, target: ast.expr, node: ast.expr) -> None:
+        names = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
+        try:
+            value = read_value(node, self.scope)
+        except DiagnosticError as error:
+            value = error  # it matters only if the program uses the name
+        values = value if isinstance(target, ast.Tuple) and isinstance(value, tuple) else [value] * len(names)
+        for name, item in zip(names, values, strict=False):
+            if not (self.definitions and name in self.scope):  # functions above keep the value that they saw
+                self.scope.define(name, item)
+
+    def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        for alias in node.names:
+            package = f"{node.module}." if isinstance(node, ast.ImportFrom) else ""
+            first, *others = (package + alias.name).split(".")
+            if isinstance(node, ast.Import) and not alias.asname:
+                others = []
+            namespace = Namespace(first)
+            for part in others:
+                namespace = namespace.member(part)
+            self.scope.define(alias.asname or alias.name.partition(".")[0], namespace)
+
+    def _decorators(self, node: ast.ClassDef | ast.FunctionDef) -> set[str | None]:
+        return {self.scope.path(decorator) for decorator in node.decorator_list}
+
+
+def _choose_entry(functions: dict[str, Function], wanted: str | None) -> str:
+    if not functions:
+        fix = "Paste a function decorated with `@T.prim_func` or `@R.function`, alone or in an `@I.ir_module` class."
+        raise fault(_TOP, "syntax", "There is no TVMScript function in this text.", fix)
+    name = wanted or ("main" if len(functions) > 1 else next(iter(functions)))
+    if name not in functions:
+        listed = ", ".join(f"`{each}`" for each in functions)
+        first = next(iter(functions.values()))
+        message = f"There is no function `{name}` to start from. The module has {listed}."
+        raise fault(
+            first.origin,
+            "undefined-name",
+            message,
+            f"Choose one, as in `--entry {first.name}`.",
+            fix_options={"entry": first.name},
+        )
+    return name

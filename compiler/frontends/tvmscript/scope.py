@@ -1,0 +1,125 @@
+"""What the names in a text stand for."""
+
+from __future__ import annotations
+
+import ast
+import difflib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from compiler.frontends.tvmscript.source import Source
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Var
+from compiler.ir.module import Function
+from compiler.ir.origin import Origin, fault
+from compiler.job.diagnostic import DiagnosticError
+
+# A Python constant (number, string, None, tuple or dict), an IR node, or one of the markers below.
+Value = Any
+
+_NAMESPACES = {"T": "T", "tir": "T", "tirx": "T", "Tx": "T", "R": "R", "relax": "R", "I": "I", "ir": "I"}
+
+
+@dataclass(frozen=True)
+class Namespace:
+    """An imported name, under its usual spelling, such as "T" or "T.axis"."""
+
+    path: str
+
+    def member(self, name: str) -> Namespace:
+        if self.path == "tvm" and name == "script":
+            return self
+        if self.path == "tvm" and name in _NAMESPACES:
+            return Namespace(_NAMESPACES[name])
+        return Namespace(f"{self.path}.{name}")
+
+
+@dataclass(frozen=True)
+class ThisModule:
+    """The module's class name, or `cls`."""
+
+    function: Callable[[str, Origin], Function]  # reads a function of the module, given its name and who asks
+
+
+@dataclass(frozen=True)
+class FreeSize:
+    """A size declared above the functions, as by `TypeVar`. Each function gets its own variable for it."""
+
+    dtype: DType
+
+
+class Scope:
+    def __init__(self, source: Source, parent: Scope | None = None) -> None:
+        self.source = source
+        self.parent = parent
+        self.names: dict[str, Value] = {}
+        self._quoted_at: Origin | None = None
+        if parent is None:
+            self.names = {name: Namespace(path) for name, path in _NAMESPACES.items()} | {"tvm": Namespace("tvm")}
+
+    def child(self) -> Scope:
+        return Scope(self.source, self)
+
+    def quoting(self, origin: Origin) -> Scope:
+        """A scope for reading code that stood inside a string: all of it has the string's origin."""
+        scope = self.child()
+        scope._quoted_at = origin
+        return scope
+
+    def function_scope(self, definition: ast.FunctionDef) -> Scope:
+        scope = self.child()
+        for name, value in self.names.items():
+            if isinstance(value, FreeSize):
+                scope.names[name] = Var(name, dtype=value.dtype, origin=self.origin(definition))
+        return scope
+
+    def define(self, name: str, value: Value) -> None:
+        self.names[name] = value
+
+    def __contains__(self, name: str) -> bool:
+        return any(name in scope.names for scope in self._outward())
+
+    def get(self, name: str) -> Value:
+        return next((scope.names[name] for scope in self._outward() if name in scope.names), None)
+
+    def lookup(self, node: ast.Name) -> Value:
+        for scope in self._outward():
+            if node.id in scope.names:
+                value = scope.names[node.id]
+                if isinstance(value, DiagnosticError):  # a top-level assignment that we could not read
+                    raise value
+                return value
+        visible = [name for scope in self._outward() for name in scope.names]
+        fix = suggestion(node.id, visible) or "Define it above this line, in this suite or one around it."
+        raise self.fault(node, "undefined-name", f"`{node.id}` is not defined here.", fix)
+
+    def path(self, node: ast.AST) -> str | None:
+        """The usual spelling of a dotted name or of a call's function, such as "T.axis.spatial". Never fails."""
+        namespace = self._namespace(node.func if isinstance(node, ast.Call) else node)
+        return namespace.path if namespace else None
+
+    def origin(self, node: ast.AST) -> Origin:
+        return self._quoted_at or self.source.origin(node)
+
+    def fault(self, node: ast.AST, code: str, message: str, fix: str) -> DiagnosticError:
+        return fault(self.origin(node), code, message, fix)
+
+    def _namespace(self, node: ast.AST) -> Namespace | None:
+        if isinstance(node, ast.Name):
+            value = self.get(node.id) if node.id in self else Namespace(node.id)  # `range`, `min`, ...
+            return value if isinstance(value, Namespace) else None
+        if isinstance(node, ast.Attribute) and (parent := self._namespace(node.value)):
+            return parent.member(node.attr)
+        return None
+
+    def _outward(self) -> Iterable[Scope]:
+        scope: Scope | None = self
+        while scope is not None:
+            yield scope
+            scope = scope.parent
+
+
+def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:
+    close = difflib.get_close_matches(name, list(known), n=1, cutoff=cutoff)
+    return f"Did you mean `{close[0]}`?" if close else ""

@@ -1,0 +1,235 @@
+"""Reads the statements of a loop function."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Sequence
+from functools import partial
+
+from compiler.frontends.tvmscript.assignments import AssignmentReader
+from compiler.frontends.tvmscript.blocks import BlockHead
+from compiler.frontends.tvmscript.calls import names_a_function, read_call, read_launch
+from compiler.frontends.tvmscript.collectives import read_allreduce, read_barrier, read_reducer, read_tvm_allreduce
+from compiler.frontends.tvmscript.expressions import (
+    apply_operator,
+    call_with,
+    quote,
+    read_arguments,
+    read_value,
+)
+from compiler.frontends.tvmscript.loops import close_loops, launch_range, read_ranges
+from compiler.frontends.tvmscript.operands import as_condition, as_dtype, is_number
+from compiler.frontends.tvmscript.scope import Scope
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Expr, Var
+from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.stmt import (
+    Allocate,
+    Assert,
+    DeviceRegion,
+    For,
+    If,
+    Init,
+    Reducer,
+    Stmt,
+    Suite,
+    While,
+)
+
+_HINTS = ("T.reads", "T.writes", "T.block_attr", "T.sblock_attr", "T.preflattened_buffer", "T.assume")
+_HINT_ATTRIBUTES = ("pragma_", "buffer_", "volatile_scope", "compute_scope", "storage_alignment", "double_buffer")
+# Written without `with`, these take the rest of their suite as their body.
+_OPENERS = ("T.launch_thread", "T.attr")
+
+
+class BodyReader:
+    def __init__(self, definition: ast.FunctionDef) -> None:
+        self.loops: dict[Var, For] = {}
+        self.reducer: Reducer | None = None
+        self.last_statement = definition.body[-1]
+        self.assignments = AssignmentReader(definition)
+
+    def suite(self, nodes: Sequence[ast.stmt], scope: Scope, block: BlockHead | None = None) -> Suite:
+        """`block` is given only for the statements that stand directly in a block."""
+        scope = scope.child()
+        body: list[Stmt] = []
+        for position, node in enumerate(nodes):
+            match node:
+                case ast.Expr(ast.Call() as call) if scope.path(call) in _OPENERS:
+                    return (*body, *self._open(call, None, nodes[position + 1 :], scope, scope.origin(node)))
+                case ast.Assign([target], ast.Call() as call) if scope.path(call) in _OPENERS:
+                    return (*body, *self._open(call, target, nodes[position + 1 :], scope, scope.origin(node)))
+                case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
+                    body += self._assignment(node, scope, block, nodes[position + 1 :])
+                case _:
+                    body += self._statement(node, scope, block)
+        return tuple(body)
+
+    def _statement(self, node: ast.stmt, scope: Scope, block: BlockHead | None) -> Suite:
+        origin = scope.origin(node)
+        match node:
+            case ast.Pass() | ast.Expr(ast.Constant()):
+                return ()
+            case ast.Expr(ast.Call() as call) if scope.path(call) != "T.ret":
+                return self._call(call, scope, block)
+            case ast.For(target, iterated, body, []):
+                return self._for(target, iterated, body, scope, origin)
+            case ast.While(test, body, []):
+                return (While(self._condition(test, scope), self.suite(body, scope), origin=origin),)
+            case ast.If(test, body, orelse):
+                if is_number(known := read_value(test, scope)):
+                    return self.suite(body if known else orelse, scope)
+                condition = as_condition(known, scope.origin(test), scalar=True)
+                return (If(condition, self.suite(body, scope), self.suite(orelse, scope), origin=origin),)
+            case ast.Assert(test, text):
+                message = read_value(text, scope) if isinstance(text, ast.Constant) else f"{quote(test)} is false"
+                return (Assert(self._condition(test, scope), str(message), origin=origin),)
+            case ast.With([first, *others], body) if isinstance(first.context_expr, ast.Call):
+                inner = [ast.copy_location(ast.With(others, body), node)] if others else body
+                if scope.path(first.context_expr) == "T.init":
+                    self._inside(block, "`T.init`", origin)
+                    return (Init(self.suite(inner, scope), origin=origin),)
+                return self._open(first.context_expr, first.optional_vars, inner, scope, origin)
+            case ast.Return(None | ast.Constant(None | 0)) | ast.Expr(ast.Call(args=[ast.Constant(0)])):
+                if node is self.last_statement:
+                    return ()
+                raise unsupported(origin, "returning early", "Put the rest of the function under an `if`.")
+            case ast.Return() | ast.Expr(ast.Call()):
+                raise unsupported(origin, "a PrimFunc that returns a value", "Store the value in a buffer parameter.")
+            case ast.Expr():
+                raise fault(
+                    origin, "syntax", "This value is computed and never used.", "Assign it with `=`, or remove it."
+                )
+        raise unsupported(origin, f"the statement `{quote(node)}`")
+
+    def _for(self, target: ast.expr, iterated: ast.expr, body: list[ast.stmt], scope: Scope, origin: Origin) -> Suite:
+        names, ranges = _names(target, scope), read_ranges(iterated, scope)
+        if len(names) != len(ranges):
+            message = f"This opens {len(ranges)} loop(s), but names {len(names)} variable(s)."
+            raise fault(origin, "syntax", message, "Give `T.grid` one extent for each variable.")
+        inner = scope.child()
+        loops = [each.open(name, inner, origin) for name, each in zip(names, ranges, strict=True)]
+        self.loops.update({loop.var: loop for loop in loops})
+        moved = [stmt for name in names for stmt in self.assignments.settle(name, inner.get(name), inner, origin, body)]
+        return close_loops(loops, (*moved, *self.suite(body, inner)))
+
+    def _open(
+        self, call: ast.Call, target: ast.expr | None, body: Sequence[ast.stmt], scope: Scope, at: Origin
+    ) -> Suite:
+        """A statement that has a body: `with call as target:`."""
+        path, inner = scope.path(call), scope.child()
+        if path in ("T.block", "T.sblock"):
+            name = read_value(call.args[0], scope) if call.args else ""
+            head = BlockHead(str(name), at, self.loops)
+            return head.close(self.suite(body, inner, head))
+        if path == "T.launch_thread":
+            threads = call_with(partial(launch_range, at), call, scope, *read_arguments(call, scope))
+            named = target or next((arg for arg in call.args[:1] if isinstance(arg, ast.Name)), None)
+            loop = threads.open(_names(named, scope)[0] if named else threads.thread.replace(".", "_"), inner, at)
+            self.loops[loop.var] = loop
+            return close_loops([loop], self.suite(body, inner))
+        if path == "T.attr" and len(call.args) == 3:
+            return self._attribute(call, body, inner, at)
+        if path == "T.Assert":
+            return self._call(call, scope, None) + self.suite(body, inner)
+        if isinstance(target, ast.Name):
+            value = call.args[0] if path in ("T.LetStmt", "T.Let") and call.args else call
+            return self.assignments.define(target.id, value, None, inner, at, ()) + self.suite(body, inner)
+        raise unsupported(at, f"`with {quote(call.func)}(...)`")
+
+    def _attribute(self, call: ast.Call, body: Sequence[ast.stmt], scope: Scope, origin: Origin) -> Suite:
+        name = str(read_value(call.args[1], scope))
+        if name == "target":
+            return (DeviceRegion(self.suite(body, scope), origin=origin),)
+        if name == "reduce_scope":
+            outer, self.reducer = self.reducer, read_reducer(call.args[0], scope)
+            suite, self.reducer = self.suite(body, scope), outer
+            return suite
+        if name.startswith(_HINT_ATTRIBUTES):
+            return self.suite(body, scope)
+        raise unsupported(origin, f'the attribute `"{name}"`', "Remove it, if the result does not depend on it.")
+
+    def _call(self, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
+        path, origin = scope.path(call), scope.origin(call)
+        match path, call.args:
+            case _ if path in _HINTS:
+                return ()
+            case "T.evaluate", [ast.Call() as inner]:
+                return self._call(inner, scope, None)
+            case "T.where", _:
+                self._inside(block, "`T.where`", origin).read_predicate(call, scope)
+                return ()
+            case "T.tvm_storage_sync", _:
+                return (read_barrier(call, scope),)
+            case "T.tvm_thread_allreduce", _:
+                return read_tvm_allreduce(call, scope, self.reducer, self.loops)
+            case "T.launch_kernel", _:
+                return (read_launch(call, scope),)
+            case "T.Assert", [test, ast.Constant(str(message))]:
+                return (Assert(self._condition(test, scope), message, origin=origin),)
+            case "T.func_attr", _:
+                raise fault(origin, "syntax", "`T.func_attr` is out of place.", "Move it to the top of the function.")
+            case None, _ if names_a_function(call.func, scope):
+                return (read_call(call, scope),)
+        for value in call.args if path == "T.evaluate" else [call]:
+            read_value(value, scope)  # it has no effect, but it may have a mistake
+        return ()
+
+    def _assignment(
+        self,
+        node: ast.Assign | ast.AnnAssign | ast.AugAssign,
+        scope: Scope,
+        block: BlockHead | None,
+        rest: Sequence[ast.stmt],
+    ) -> Suite:
+        origin = scope.origin(node)
+        match node:
+            case ast.AugAssign(target, op, change):
+                value = apply_operator(op, read_value(target, scope), read_value(change, scope), origin)
+                return self.assignments.assign(target, value, scope, origin, rest)
+            case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
+                return self.assignments.define(name, value, _annotated_dtype(annotation, scope), scope, origin, rest)
+            case ast.Assign([target], ast.Call() as call) if (scope.path(call) or "").startswith("T.axis."):
+                self._inside(block, "An axis", origin).read_axes(_names(target, scope), call, scope, origin)
+                return ()
+            case ast.Assign([target], ast.Call() as call) if scope.path(call) == "T.thread_allreduce":
+                reduction = read_allreduce(_names(target, scope), call, scope, self.loops)
+                scope.names.update({result.name: result for result in reduction.results})
+                return (reduction,)
+            case ast.Assign([ast.Name(name)], value) if not isinstance(scope.get(name), Allocate):
+                return self.assignments.define(name, value, None, scope, origin, rest)
+            case ast.Assign([target], value):
+                return self.assignments.assign(target, read_value(value, scope), scope, origin, rest)
+        raise unsupported(origin, "this form of assignment", "Assign one value to one target.")
+
+    @staticmethod
+    def _condition(node: ast.expr, scope: Scope) -> Expr:
+        return as_condition(read_value(node, scope), scope.origin(node), scalar=True)
+
+    @staticmethod
+    def _inside(block: BlockHead | None, what: str, origin: Origin) -> BlockHead:
+        if block is None:
+            raise fault(
+                origin, "syntax", f"{what} belongs to a block.", 'Put it directly under `with T.block("name"):`.'
+            )
+        return block
+
+
+def _annotated_dtype(node: ast.expr, scope: Scope) -> DType | None:
+    if scope.path(node) == "T.let":
+        return None
+    if isinstance(node, ast.Subscript) and scope.path(node.value) == "T.let":
+        node = node.slice
+    if scope.path(node) == "T.handle":
+        raise unsupported(
+            scope.origin(node), "variables of type `T.handle`", "Paste the program as it was before MakePackedAPI."
+        )
+    return as_dtype(read_value(node, scope), scope.origin(node))
+
+
+def _names(target: ast.expr, scope: Scope) -> list[str]:
+    parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
+    names = [part.id for part in parts if isinstance(part, ast.Name)]
+    if len(names) != len(parts):
+        raise scope.fault(target, "syntax", "Plain names are needed here.", "Write `i` or `i, j`.")
+    return names

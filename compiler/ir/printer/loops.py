@@ -1,0 +1,218 @@
+"""Loop functions as TVMScript."""
+
+from __future__ import annotations
+
+from itertools import groupby
+
+from compiler.ir import build
+from compiler.ir import stmt as s
+from compiler.ir.dtype import INT32
+from compiler.ir.equal import same
+from compiler.ir.expr import Buffer, Expr, IntConst, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names, quoted
+from compiler.ir.signature import size_vars
+from compiler.ir.visit import used_vars
+from compiler.ir.writer import Writer
+
+
+def print_loop_function(function: LoopFunction, out: Writer) -> None:
+    _LoopPrinter(out).function(function)
+
+
+class _LoopPrinter:
+    def __init__(self, out: Writer) -> None:
+        self.out = out
+        self.names = python_names()
+        self.expr = ExprPrinter(self.names)
+        self.loops: dict[Expr, s.For] = {}
+
+    def function(self, function: LoopFunction) -> None:
+        for param in function.params:
+            self.names.declare(param)
+        sizes = [size for size in size_vars(function) if function.params and size not in self.names]
+        for size in sizes:
+            self.names.declare(size)
+        symbolic = [param for param in function.params if isinstance(param, Buffer) and used_vars(param.shape)]
+        handles = {buffer: self.names.fresh(f"var_{self.names[buffer]}") for buffer in symbolic}
+
+        def parameter(param: Buffer | Var) -> str:
+            if isinstance(param, Var):
+                return f"{self.names[param]}: T.{param.dtype}"
+            if param in handles:
+                return f"{handles[param]}: T.handle"
+            return f"{self.names[param]}: T.Buffer({self._layout(param)})"
+
+        packed = any(isinstance(stmt, s.UnpackBuffer | s.UnpackScalar) for stmt in function.body)
+        listed = "*args" if packed else ", ".join(map(parameter, function.params))
+        self.out.line("@T.prim_func", function.origin)
+        self.out.line(f"def {function.name}({listed}):", function.origin)
+        with self.out.indented():
+            if attributes := _attributes(function):
+                self.out.line(f"T.func_attr({{{', '.join(attributes)}}})", function.origin)
+            for size in sizes:
+                self.out.line(f"{self.names[size]} = T.{size.dtype}()", size.origin)
+            for buffer, handle in handles.items():
+                self.out.line(f"{self.names[buffer]} = T.match_buffer({handle}, {self._layout(buffer)})", buffer.origin)
+        self._suite(function.body)
+
+    def _layout(self, buffer: Buffer) -> str:
+        scope = "" if buffer.scope == "global" else f', scope="{buffer.scope}"'
+        return f'{self.expr.shape(buffer.shape)}, "{buffer.dtype}"{scope}'
+
+    def _suite(self, suite: s.Suite) -> None:
+        with self.out.indented(), self.names.scope():
+            self._statements(suite)
+
+    def _statements(self, suite: s.Suite) -> None:
+        if not suite:
+            self.out.line("T.evaluate(0)")
+        for stmt in suite:
+            match stmt:
+                case s.For(kind="launch_thread"):
+                    self._launch(stmt, is_last=stmt is suite[-1])
+                case s.For():
+                    self._for(stmt)
+                case s.If():
+                    self._if(stmt, "if")
+                case s.Block():
+                    self._block(stmt)
+                case s.While() | s.Init() | s.DeviceRegion():
+                    self.out.line(self._head(stmt), stmt.origin)
+                    self._suite(stmt.body)
+                case _:
+                    self.out.line(self._simple(stmt), stmt.origin)
+
+    def _head(self, stmt: s.Stmt) -> str:
+        if isinstance(stmt, s.While):
+            return f"while {self.expr(stmt.condition)}:"
+        return "with T.init():" if isinstance(stmt, s.Init) else 'with T.attr(T.target("opencl"), "target", 0):'
+
+    def _simple(self, stmt: s.Stmt) -> str:
+        expr, declare = self.expr, self.names.declare
+        match stmt:
+            case s.Store(buffer, indices, value):
+                return f"{expr.element(buffer, indices)} = {expr.untyped(value)}"
+            case s.Let(var, value):
+                return f"{declare(var)}: T.{var.dtype} = {expr.untyped(value)}"
+            case s.Assert(condition, message):
+                return f"assert {expr(condition)}, {quoted(message)}"
+            case s.Allocate(buffer):
+                return f"{declare(buffer)} = T.alloc_buffer({self._layout(buffer)})"
+            case s.View(buffer, base):
+                return f"{declare(buffer)} = T.decl_buffer({self._layout(buffer)}, data={self.names[base]}.data)"
+            case s.Window(buffer, base, starts):
+                dropped = len(starts) - len(buffer.shape)
+                spans = zip(starts[dropped:], buffer.shape, strict=True)
+                region = [expr.untyped(start) for start in starts[:dropped]]
+                region += [f"{expr.untyped(start)}:{expr.untyped(build.add(start, size))}" for start, size in spans]
+                source = f"{self.names[base]}[{', '.join(region) or '()'}]"
+                return f"{declare(buffer)} = T.match_buffer({source}, {self._layout(buffer)})"
+            case s.Barrier(scope):
+                return f'T.tvm_storage_sync("{scope}")'
+            case s.AllReduce(results, values, threads, reducer):
+                args = f"{self._reducer(reducer)}, [{', '.join(map(expr, values))}], [{', '.join(map(expr, threads))}]"
+                return f"{', '.join(map(declare, results))} = T.thread_allreduce({args})"
+            case s.CallFunction(function, args):
+                return f"Module.{function}({', '.join(map(expr.untyped, args))})"
+            case s.LaunchKernel(function, args, groups, group_size):
+                grid = f"groups={expr.shape(groups)}", f"group_size={expr.shape(group_size)}"
+                return f"T.launch_kernel({', '.join([f'Module.{function}', *map(expr.untyped, args), *grid])})"
+            case s.UnpackBuffer(buffer, index):
+                return f"{declare(buffer)} = T.arg_buffer({index}, {self._layout(buffer)})"
+        assert isinstance(stmt, s.UnpackScalar), f"cannot print a {type(stmt).__name__}"
+        return f"{declare(stmt.var)}: T.{stmt.var.dtype} = T.arg_scalar({stmt.index})"
+
+    def _reducer(self, reducer: s.Reducer) -> str:
+        with self.names.scope():
+            operands = ", ".join(map(self.names.declare, reducer.left + reducer.right))
+            results = [self.expr(result) for result in reducer.results]
+        combined = results[0] if len(results) == 1 else as_tuple(results)
+        return f"T.comm_reducer(lambda {operands}: {combined}, [{', '.join(map(self.expr, reducer.identities))}])"
+
+    def _launch(self, loop: s.For, *, is_last: bool) -> None:
+        call = f'T.launch_thread("{loop.thread}", {self.expr(loop.stop)})'
+        self.loops[loop.var] = loop
+        with self.names.scope():
+            if is_last:
+                self.out.line(f"{self.names.declare(loop.var)} = {call}", loop.origin)
+                self._statements(loop.body)
+            else:
+                self.out.line(f"with {call} as {self.names.declare(loop.var)}:", loop.origin)
+                self._suite(loop.body)
+
+    def _for(self, loop: s.For) -> None:
+        nest = [loop]
+        while _fits_grid(nest[-1]) and len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], s.For):
+            if not _fits_grid(inner) or not used_vars(inner.stop).isdisjoint(each.var for each in nest):
+                break
+            nest.append(inner)
+        bounds = [self.expr(each.stop) for each in nest]
+        if build.int_value(loop.start) != 0:
+            bounds.insert(0, self.expr(loop.start))
+        if loop.thread:
+            bounds.append(f'thread="{loop.thread}"')
+        function = "T.grid" if len(nest) > 1 else "range" if loop.kind == "serial" else f"T.{loop.kind}"
+        self.loops.update({each.var: each for each in nest})
+        with self.names.scope():
+            names = ", ".join(self.names.declare(each.var) for each in nest)
+            self.out.line(f"for {names} in {function}({', '.join(bounds)}):", loop.origin)
+            self._suite(nest[-1].body)
+
+    def _if(self, stmt: s.If, word: str) -> None:
+        self.out.line(f"{word} {self.expr(stmt.condition)}:", stmt.origin)
+        self._suite(stmt.body)
+        if len(stmt.orelse) == 1 and isinstance(stmt.orelse[0], s.If):
+            self._if(stmt.orelse[0], "elif")
+        elif stmt.orelse:
+            self.out.line("else:", stmt.origin)
+            self._suite(stmt.orelse)
+
+    def _block(self, block: s.Block) -> None:
+        self.out.line(f"with T.block({quoted(block.name)}):", block.origin)
+        with self.out.indented(), self.names.scope():
+            for remapped, group in groupby(block.axes, self._is_whole_loop):
+                axes = list(group)
+                if remapped and len(axes) > 1:
+                    kinds = "".join(axis.kind[0].upper() for axis in axes)
+                    call = f'T.axis.remap("{kinds}", [{", ".join(self.expr(axis.value) for axis in axes)}])'
+                    self.out.line(
+                        f"{', '.join(self.names.declare(axis.var) for axis in axes)} = {call}", axes[0].origin
+                    )
+                else:
+                    for axis in axes:
+                        self.out.line(self._axis(axis), axis.origin)
+            if block.predicate is not None:
+                self.out.line(f"T.where({self.expr(block.predicate)})", block.predicate.origin)
+            self._statements(block.body)
+
+    def _axis(self, axis: s.Axis) -> str:
+        fits = not isinstance(axis.stop, IntConst) or INT32.holds(axis.stop.value)
+        domain = self.expr.untyped(axis.stop) if fits else self.expr(axis.stop)
+        if build.int_value(axis.start) != 0:
+            domain = f"({self.expr.untyped(axis.start)}, {domain})"
+        return f"{self.names.declare(axis.var)} = T.axis.{axis.kind}({domain}, {self.expr(axis.value)})"
+
+    def _is_whole_loop(self, axis: s.Axis) -> bool:
+        loop = self.loops.get(axis.value)
+        plain = axis.kind in ("spatial", "reduce")
+        return plain and loop is not None and same((loop.start, loop.stop), (axis.start, axis.stop))
+
+
+def _fits_grid(loop: s.For) -> bool:
+    return loop.kind == "serial" and build.int_value(loop.start) == 0
+
+
+def _attributes(function: LoopFunction) -> list[str]:
+    attributes = []
+    if function.convention:
+        attributes.append(f'"calling_conv": {function.convention.value}')
+    if target := function.target:
+        host = f', host="{target.host}"' if target.host else ""
+        attributes.append(f'"target": T.target("{target.kind}"{host})')
+    if function.device:
+        attributes.append(f'"device": "{function.device}"')
+    if function.results is not None:
+        attributes.append(f'"results": [{", ".join(map(quoted, function.results))}]')
+    flags = {"tir.is_host_func": function.is_host, "tir.is_scheduled": function.is_scheduled}
+    return attributes + [f'"{name}": True' for name, is_set in flags.items() if is_set]

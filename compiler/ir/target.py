@@ -1,0 +1,23 @@
+"""TVM's target strings."""
+
+from __future__ import annotations
+
+from compiler.ir.module import TargetKind
+from compiler.ir.origin import Origin, unsupported
+
+HOST_KINDS = ("llvm", "c")
+# Code written for any of these has the same threads and memory scopes, so it runs on OpenCL as it is.
+DEVICE_KINDS = ("opencl", "cuda", "nvptx", "rocm", "metal", "vulkan", "webgpu")
+
+
+def kind_name(target: str) -> str:
+    """The first word of a string such as "llvm -mtriple=aarch64-linux-gnu"."""
+    return next(iter(target.split()), "")
+
+
+def target_kind(target: str, origin: Origin) -> TargetKind:
+    """How we run a function whose text names this target."""
+    name = kind_name(target)
+    if name not in HOST_KINDS + DEVICE_KINDS:
+        raise unsupported(origin, f"the target `{name}`", 'Use "opencl" or "llvm", or leave the target out.')
+    return "llvm" if name in HOST_KINDS else "opencl"

@@ -1,0 +1,92 @@
+"""What a pass is: a pure function of a module, with its lesson and with what it requires and ensures."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from compiler.ir.module import Function, Module, Target
+from compiler.ir.node import Node
+from compiler.ir.origin import Origin
+from compiler.ir.visit import find
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.machine import Profile
+from compiler.job.options import Options
+
+
+@dataclass(frozen=True)
+class Invariant:
+    """A fact that one pass brings about and later ones rely on.
+
+    The pipeline checks it after the pass that ensures it. If that pass was turned off, it checks it before each pass
+    that requires it, and tells the user what is missing.
+    """
+
+    name: str
+    offender: Callable[[Module], Node | None]  # a node for which it does not hold, if there is one
+    problem: str  # what is wrong with the offender, as a sentence
+    remedy: str  # what the pass would have done, to follow "It would have ..."
+    code: str = "pass-required"
+
+
+def first_in_loop_functions(wanted: type[Node], test: Callable[..., bool] = bool) -> Callable[[Module], Node | None]:
+    """Finds the offenders of an invariant of the form "no such node is left"."""
+    return lambda module: next(
+        (node for function in module.loop_functions() for node in find(function.body, wanted) if test(node)), None
+    )
+
+
+@dataclass(frozen=True)
+class Step:
+    """One primitive of a schedule."""
+
+    call: str
+    line: int | None
+    before: Function
+    after: Function
+
+
+@dataclass
+class Context:
+    """What a pass may know besides its module, and where it says what it did. Each pass gets a new one."""
+
+    options: Options
+    profile: Profile
+    target: Target
+    remarks: list[str] = field(default_factory=list)
+    notes: list[Diagnostic] = field(default_factory=list)
+    steps: list[Step] = field(default_factory=list)
+    fired: dict[tuple[str, str], list[Origin]] = field(default_factory=dict)  # by a rule's name and law
+
+    def remark(self, text: str) -> None:
+        """Explains a decision, beside this pass's diff."""
+        if text not in self.remarks:
+            self.remarks.append(text)
+
+    def note(self, diagnostic: Diagnostic) -> None:
+        """Adds a warning or a note to the report."""
+        self.notes.append(diagnostic)
+
+
+Transform = Callable[[Module, Context], Module]
+
+
+@dataclass(frozen=True)
+class Pass:
+    name: str
+    lesson: str
+    run: Transform
+    requires: Sequence[Invariant]
+    ensures: Sequence[Invariant]
+
+
+def compiler_pass(
+    name: str, *, requires: Sequence[Invariant] = (), ensures: Sequence[Invariant] = ()
+) -> Callable[[Transform], Pass]:
+    """Makes a pass of a function. Its docstring is the lesson that the page shows above the diff."""
+    return lambda run: Pass(name, as_paragraphs(run), run, requires, ensures)
+
+
+def as_paragraphs(documented: object) -> str:
+    return "\n\n".join(" ".join(part.split()) for part in (inspect.getdoc(documented) or "").split("\n\n"))
