@@ -169,8 +169,9 @@ def polynomial(expr: Expr, never_wraps: Callable[[Expr], bool] = is_index_arithm
             a, b = polynomial(left, never_wraps), polynomial(right, never_wraps)
             if len(a.terms) * len(b.terms) <= MAX_TERMS:
                 return a * b
-        case Cast(value) if widens(value.dtype, expr.dtype) and (isinstance(value, Var) or never_wraps(value)):
-            return polynomial(value, never_wraps)
+        case Cast(value) if value.dtype.is_integer and (isinstance(value, Var) or never_wraps(value)):
+            if widens(value.dtype, expr.dtype) or never_wraps(expr):
+                return polynomial(value, never_wraps)
         case FloorDiv(left, right) | FloorMod(left, right) if never_wraps(left) and never_wraps(right):
             operands = polynomial(left, never_wraps), polynomial(right, never_wraps)
             return Polynomial.of(Atom(expr, (type(expr).__name__, *operands)))

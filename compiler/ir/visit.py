@@ -96,6 +96,17 @@ def used_vars(tree: Tree) -> set[Var]:
     return found
 
 
+def mentioned(tree: Tree) -> set[Var | Buffer]:
+    """The variables and buffers that a tree uses."""
+    found: set[Var | Buffer] = {*used_vars(tree)}
+    for node in walk(tree):
+        if isinstance(node, Load | Store | Pointer):
+            found.add(node.buffer)
+        elif isinstance(node, View | Window):
+            found.add(node.base)
+    return found
+
+
 def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     """The names that a statement brings in, for its body or for the rest of its suite."""
     if isinstance(stmt, Let | For | UnpackScalar):

@@ -6,13 +6,14 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from compiler.ir.module import Function, Module, Target
+from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
 from compiler.ir.visit import find
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.machine import Profile
 from compiler.job.options import Options
+from compiler.schedule.state import Step
 
 
 @dataclass(frozen=True)
@@ -35,16 +36,6 @@ def first_in_loop_functions(wanted: type[Node], test: Callable[..., bool] = bool
     return lambda module: next(
         (node for function in module.loop_functions() for node in find(function.body, wanted) if test(node)), None
     )
-
-
-@dataclass(frozen=True)
-class Step:
-    """One primitive of a schedule."""
-
-    call: str
-    line: int | None
-    before: Function
-    after: Function
 
 
 @dataclass

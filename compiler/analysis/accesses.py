@@ -1,0 +1,191 @@
+"""Every load and store of a function, with its subscripts in terms of loop variables and what surrounds it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+
+from compiler.analysis.facts import Facts
+from compiler.analysis.polynomial import Polynomial
+from compiler.ir import build
+from compiler.ir import expr as e
+from compiler.ir import stmt as s
+from compiler.ir.dtype import INT64
+from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.node import Node
+from compiler.ir.visit import children, contains, own_expressions, substitute, walk
+
+_LARGEST_INLINED_LET = 200  # nodes; a chain of lets can double in size at each link
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A point in a function. Block axes and integer lets are replaced by their values throughout."""
+
+    facts: Facts
+    path: tuple[s.Stmt, ...] = ()  # the statements around it, outermost first
+    guards: tuple[Expr, ...] = ()  # all hold here
+    values: dict[Var, Expr] = field(default_factory=dict)
+
+    @property
+    def loops(self) -> list[s.For]:
+        return [stmt for stmt in self.path if isinstance(stmt, s.For)]
+
+    def resolve(self, expr: Expr) -> Expr:
+        return substitute(expr, self.values)
+
+    def under(self, condition: Expr | None, holds: bool = True) -> Place:
+        if condition is None:
+            return self
+        guard = self.resolve(condition) if holds else build.logical_not(self.resolve(condition))
+        return replace(self, facts=self.facts.assuming(guard), guards=(*self.guards, *build.conjuncts(guard)))
+
+
+@dataclass(frozen=True, eq=False)
+class Access:
+    node: e.Load | s.Store | e.Pointer
+    buffer: Buffer  # the one that owns the memory, behind any views and windows
+    indices: tuple[Expr, ...]  # into `buffer`; one flat index if any view reshapes it; none for a pointer
+    place: Place  # its path ends in the statement that makes the access
+
+    @property
+    def writes(self) -> bool:
+        return not isinstance(self.node, e.Load)
+
+    @cached_property
+    def subscripts(self) -> list[Polynomial]:
+        return [self.place.facts.value(index) for index in self.indices]
+
+    def is_inside(self, stmt: s.Stmt) -> bool:
+        return stmt in self.place.path
+
+
+def collect_accesses(function: LoopFunction) -> list[Access]:
+    """In the order in which one iteration makes them."""
+    return collect_places(function)[0]
+
+
+def collect_places(function: LoopFunction) -> tuple[list[Access], dict[s.Stmt, Place]]:
+    """The accesses, and the place of every statement."""
+    collector = _Collector()
+    collector.suite(function.body, Place(Facts.of(function, trusting=True)))
+    reshaped = {collector.owner(view) for view in collector.views}
+    accesses = [
+        replace(access, buffer=owner, indices=(flat_index(access.buffer, access.indices),))
+        if (owner := collector.owner(access.buffer)) in reshaped and not isinstance(access.node, e.Pointer)
+        else replace(access, buffer=owner)
+        for access in collector.found
+    ]
+    return accesses, collector.places
+
+
+def flat_index(buffer: Buffer, indices: tuple[Expr, ...]) -> Expr:
+    """The row-major position. It is computed in 64 bits unless the buffer is known to be small."""
+    if len(indices) == 1:
+        return indices[0]
+    count = build.product(buffer.shape, buffer.origin)
+    wide = not isinstance(count, e.IntConst) or any(each.dtype.bits == 64 for each in (count, *indices))
+    dtype = INT64 if wide else count.dtype
+    position = build.const(0, dtype, buffer.origin)
+    for size, index in zip(buffer.shape, indices, strict=True):
+        row = build.mul(position, build.cast(size, dtype))
+        if isinstance(index, e.Ramp):
+            return build.ramp(
+                build.add(row, build.cast(index.base, dtype)), build.cast(index.stride, dtype), index.dtype.lanes
+            )
+        position = build.add(row, build.cast(index, dtype.with_lanes(index.dtype.lanes)))
+    return position
+
+
+def through_window(window: s.Window, indices: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The indices into a window's base that name the same element."""
+    dropped = len(window.starts) - len(indices)
+    return (*window.starts[:dropped], *map(shifted, indices, window.starts[dropped:]))
+
+
+def shifted(index: Expr, offset: Expr) -> Expr:
+    if isinstance(index, e.Ramp):
+        return build.ramp(build.add(offset, index.base), index.stride, index.dtype.lanes)
+    return build.add(offset, index)
+
+
+def is_first_iteration(block: s.Block) -> Expr | None:
+    """The condition under which a block's `T.init` runs."""
+    return build.conjunction(build.equal(axis.var, axis.start) for axis in block.axes if axis.kind == "reduce")
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.found: list[Access] = []
+        self.places: dict[s.Stmt, Place] = {}
+        self.views: dict[Buffer, Buffer] = {}
+        self.windows: dict[Buffer, s.Window] = {}
+
+    def owner(self, buffer: Buffer) -> Buffer:
+        while buffer in self.views or buffer in self.windows:
+            buffer = self.views.get(buffer) or self.windows[buffer].base
+        return buffer
+
+    def suite(self, suite: s.Suite, outer: Place) -> None:
+        for stmt in suite:
+            place = self.places[stmt] = replace(outer, path=(*outer.path, stmt))
+            for expr in own_expressions(stmt):
+                self.expression(expr, place)
+            match stmt:
+                case s.Let(var, value) if var.dtype.is_integer or var.dtype.kind == "bool":
+                    value = outer.resolve(value)
+                    if contains(value, e.Load) or any(islice(walk(value), _LARGEST_INLINED_LET, None)):
+                        outer = replace(outer, facts=outer.facts.with_let(var, value))
+                    else:
+                        outer = replace(outer, values={**outer.values, var: value})
+                case s.Store():
+                    self.record(stmt, stmt.indices, place)
+                case s.View(buffer, base):
+                    self.views[buffer] = base
+                case s.Window():
+                    self.windows[stmt.buffer] = stmt
+                case s.For(_, start, stop, body):
+                    resolved = stmt.replace(start=place.resolve(start), stop=place.resolve(stop))
+                    self.suite(body, replace(place, facts=place.facts.with_loop(resolved)))
+                case s.If(condition, body, orelse):
+                    self.suite(body, place.under(condition))
+                    self.suite(orelse, place.under(condition, False))
+                case s.While(condition, body):
+                    self.suite(body, place.under(condition))
+                case s.Block(_, axes, predicate, body):
+                    bound = {axis.var: place.resolve(axis.value) for axis in axes}
+                    self.suite(body, replace(place.under(predicate), values=place.values | bound))
+                case s.Init(body) if isinstance(block := outer.path[-1], s.Block):
+                    self.suite(body, place.under(is_first_iteration(block)))
+                case s.DeviceRegion(body):
+                    self.suite(body, place)
+
+    def expression(self, node: Node, place: Place) -> None:
+        match node:
+            case e.Select(condition, when_true, when_false) if contains(node, e.Load):
+                self.expression(condition, place)
+                self.expression(when_true, place.under(condition))
+                self.expression(when_false, place.under(condition, False))
+            case e.And(left, right) | e.Or(left, right) if contains(right, e.Load):
+                self.expression(left, place)
+                self.expression(right, place.under(left, isinstance(node, e.And)))
+            case _:
+                for child in children(node):
+                    self.expression(child, place)
+                if isinstance(node, e.Load | e.Pointer):
+                    self.record(node, node.indices if isinstance(node, e.Load) else (), place)
+
+    def record(self, node: e.Load | s.Store | e.Pointer, indices: tuple[Expr, ...], place: Place) -> None:
+        buffer = node.buffer
+        while buffer in self.windows and not isinstance(node, e.Pointer):
+            buffer, indices = self.windows[buffer].base, through_window(self.windows[buffer], indices)
+        indices = tuple(map(place.resolve, indices))
+        if indices and isinstance(ramp := indices[-1], e.Ramp):  # its lanes are one more loop
+            lane = Var("lane", dtype=ramp.base.dtype, origin=node.origin)
+            zero, count = (build.const(bound, lane.dtype, node.origin) for bound in (0, ramp.dtype.lanes))
+            lanes = s.For(lane, zero, count, (), origin=node.origin)
+            place = replace(place, facts=place.facts.with_loop(lanes), path=(*place.path[:-1], lanes, place.path[-1]))
+            indices = (*indices[:-1], build.add(ramp.base, build.mul(lane, ramp.stride)))
+        self.found.append(Access(node, buffer, indices, place))

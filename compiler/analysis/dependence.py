@@ -1,0 +1,157 @@
+"""Whether two iterations of a loop can touch the same element.
+
+The answer comes from the subscripts alone. A block's "spatial" label is a claim that pasted text may get wrong, so it
+is never relied on. Whatever cannot be proved independent counts as dependent.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import product
+
+from compiler.analysis.accesses import Access
+from compiler.analysis.digits import Digit, as_digit, determine_number
+from compiler.analysis.polynomial import Atom, Polynomial
+from compiler.ir.expr import Buffer, Load, Pointer, Var
+from compiler.ir.printer.expressions import ExprPrinter, python_names
+from compiler.ir.stmt import Allocate, For
+from compiler.ir.visit import declared, find, statements
+
+
+@dataclass(frozen=True)
+class Dependence:
+    """A write, and another access that may touch the same element in another iteration of the loop."""
+
+    loop: For
+    write: Access
+    other: Access
+
+    def describe(self) -> str:
+        write, other, loop = spelled(self.write), spelled(self.other), self.loop.var.name
+        if self.other.writes and write == other:
+            return f"several iterations of `{loop}` may write the same element through `{write}`"
+        verb = "writes" if self.other.writes else "reads"
+        return (
+            f"one iteration of `{loop}` writes `{write}`, and another may find that element where it {verb} `{other}`"
+        )
+
+
+def spelled(access: Access) -> str:
+    node = access.node
+    return (
+        node.buffer.name
+        if isinstance(node, Pointer)
+        else ExprPrinter(python_names()).element(node.buffer, node.indices)
+    )
+
+
+def carried_dependences(loop: For, accesses: Sequence[Access], within: For | None = None) -> Iterator[Dependence]:
+    """The dependences between different iterations of the loop, for fixed values of the loops around it.
+
+    With `within`, an enclosing loop, the loops from there inward may differ too: no dependence then means that
+    `loop` could be moved out to that place.
+    """
+    inside = [access for access in accesses if access.is_inside(loop)]
+    varying = {name for stmt in statements(within or loop) for name in declared(stmt) if isinstance(name, Var)}
+    fresh = {stmt.buffer for stmt in find(loop, Allocate)}
+    written = {access.buffer for access in inside if access.writes}
+    for write in inside:
+        if write.writes and write.buffer not in fresh:
+            for other in inside:
+                if other.buffer is write.buffer and may_differ(write, other, [loop.var], varying, written):
+                    yield Dependence(loop, write, other)
+
+
+def may_differ(
+    a: Access, b: Access, asked: Collection[Var], varying: Collection[Var], written: Collection[Buffer]
+) -> bool:
+    """Whether the two can touch one element with different values of some `asked` variable.
+
+    Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
+    """
+    return _Collision(a, b, varying, written).may_differ(asked)
+
+
+class _Collision:
+    """Supposes that two accesses touch one element, and deduces which variables must then be equal."""
+
+    def __init__(self, a: Access, b: Access, varying: Collection[Var], written: Collection[Buffer]) -> None:
+        self.facts = a.place.facts, b.place.facts
+        self.written = written
+        self.unequal = {*varying, *(loop.var for access in (a, b) for loop in access.place.loops if not loop.body)}
+        self.equal_atoms: set[Atom] = set()
+        self.digits: list[Digit] = []
+        self.equations = list(zip(a.subscripts, b.subscripts, strict=False))
+        for loop in a.place.loops:  # one that has a single value, by its bounds or by a guard such as `tx == 0`
+            if loop.var in self.unequal and len({end for facts in self.facts for end in facts.interval(loop.var)}) == 1:
+                self.unequal.discard(loop.var)
+
+    def may_differ(self, asked: Collection[Var]) -> bool:
+        progress = True
+        while progress and not self.unequal.isdisjoint(asked):
+            progress = False
+            for left, right in self.equations:
+                (left, left_equal), (right, right_equal) = left.split(self.varies), right.split(self.varies)
+                gap = left_equal - right_equal
+                if self.never_equal(left, right, gap):
+                    return False
+                for atom in left.atoms():
+                    if self.varies(atom) and self.is_pinned(atom, left, right, gap):
+                        self.learn(atom)
+                        progress = True
+                        break
+        return not self.unequal.isdisjoint(asked)
+
+    def varies(self, atom: Atom) -> bool:
+        return atom not in self.equal_atoms and (not self.unequal.isdisjoint(atom.vars) or self.is_unstable(atom))
+
+    def is_unstable(self, atom: Atom) -> bool:
+        return atom.has_load and any(load.buffer in self.written for load in find(atom.expr, Load))
+
+    def never_equal(self, left: Polynomial, right: Polynomial, gap: Polynomial) -> bool:
+        """Whether `left + gap == right` has no solution."""
+        step = math.gcd(*left.terms.values(), *right.terms.values(), *(gap - gap.offset).terms.values())
+        if step and gap.offset % step:
+            return True
+        return self.is_below(left, right, -gap, 0) or self.is_below(right, left, gap, 1)
+
+    def is_pinned(self, atom: Atom, left: Polynomial, right: Polynomial, gap: Polynomial) -> bool:
+        """Whether the other terms cannot make up for a change in this atom."""
+        (stride, left_rest), (other_stride, right_rest) = left.divide(atom), right.divide(atom)
+        if stride != other_stride or any(map(self.varies, stride.atoms())):
+            return False
+        if self.facts[0].range_of(stride).high < 0:
+            stride = -stride
+        if self.is_below(left_rest, right_rest, stride - gap, 0) and self.is_below(
+            right_rest, left_rest, stride + gap, 1
+        ):
+            return self.facts[0].is_nonnegative(stride - 1) or self.facts[1].is_nonnegative(stride - 1)
+        # They may also all move in steps that are larger than anything that this atom can do.
+        step = math.gcd(*left_rest.terms.values(), *right_rest.terms.values(), *gap.terms.values())
+        reach = self.facts[0].range_of(Polynomial.of(atom)).hull(self.facts[1].range_of(Polynomial.of(atom)))
+        return stride.constant is not None and stride.constant * (reach.high - reach.low) < step
+
+    def is_below(self, first: Polynomial, second: Polynomial, margin: Polynomial, side: int) -> bool:
+        """Whether `first - second < margin` always. `first` belongs to the access numbered `side`."""
+        own, other = self.facts[side], self.facts[1 - side]
+        mosts = [Polynomial.of(own.range_of(first).high), own.bound(first, self.varies, upper=True)]
+        leasts = [Polynomial.of(other.range_of(second).low), other.bound(second, self.varies, upper=False)]
+        return any(
+            most is not None and least is not None and own.is_nonnegative(margin - most + least - 1)
+            for most, least in product(dict.fromkeys(mosts), dict.fromkeys(leasts))
+        )
+
+    def learn(self, atom: Atom) -> None:
+        self.equal_atoms.add(atom)
+        if isinstance(atom.expr, Var):
+            self.unequal.discard(atom.expr)
+            return
+        digit = as_digit(atom.expr, self.facts[0])
+        places = [atom for place in (digit.low, digit.high) if place is not None for atom in place.atoms()]
+        if not any(map(self.varies, places)):
+            self.digits.append(digit)
+            equation = (digit.number, digit.number)
+            if equation not in self.equations and determine_number(self.digits, digit.number, *self.facts):
+                self.equations.append(equation)

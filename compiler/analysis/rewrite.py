@@ -1,0 +1,105 @@
+"""The driver for rewrite rules. It keeps the facts up to date, and records each rule that fires."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from compiler.analysis.facts import Facts
+from compiler.ir import expr as e
+from compiler.ir import stmt as s
+from compiler.ir.expr import Expr
+from compiler.ir.node import Node
+from compiler.ir.visit import Replacement, map_children, map_suites
+
+Change = Callable[[Any, Facts], Replacement | None]
+_SUM_OF_PRODUCTS = (e.Add, e.Sub, e.Mul, e.Negate)
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Its function returns a node of the same meaning, or None for "does not apply". Its docstring is its law."""
+
+    apply: Change
+    classes: tuple[type[Node], ...]
+
+
+def rule(*classes: type[Node]) -> Callable[[Change], Rule]:
+    return lambda apply: Rule(apply, classes)
+
+
+class Rewriter:
+    """Rewrites innermost nodes first, and each result again until no rule applies.
+
+    Of a chain of integer `+`, `-` and `*`, rules see only the whole: they treat it as one polynomial.
+    """
+
+    def __init__(self, rules: Sequence[Rule], on_fire: Callable[[Rule, Node], None] | None = None) -> None:
+        self._rules: dict[type[Node], list[Rule]] = defaultdict(list)
+        for each in rules:
+            for node_class in each.classes:
+                self._rules[node_class].append(each)
+        self._on_fire = on_fire
+
+    def suite(self, suite: s.Suite, facts: Facts) -> s.Suite:
+        done: list[s.Stmt] = []
+        for stmt in suite:
+            for new in self._statement(stmt, facts):
+                done.append(new)
+                if isinstance(new, s.Let):
+                    facts = facts.with_let(new.var, new.value)
+        return tuple(done)
+
+    def expr(self, node: Expr, facts: Facts) -> Expr:
+        node = self._operands(node, facts)
+        new = self._apply(node, facts)
+        return node if new is None else self.expr(new, facts)
+
+    def _statement(self, stmt: s.Stmt, facts: Facts) -> s.Suite:
+        stmt = map_children(stmt, lambda child: child if isinstance(child, s.Stmt) else self.expr(child, facts))
+        if isinstance(stmt, s.If):
+            body = self.suite(stmt.body, facts.assuming(stmt.condition))
+            orelse = self.suite(stmt.orelse, facts.assuming(stmt.condition, False)) if stmt.orelse else ()
+            stmt = stmt if (body, orelse) == (stmt.body, stmt.orelse) else stmt.replace(body=body, orelse=orelse)
+        else:
+            stmt = map_suites(stmt, lambda inner: self.suite(inner, _inside(stmt, facts)))
+        new = self._apply(stmt, facts)
+        return (stmt,) if new is None else self.suite(new if isinstance(new, tuple) else (new,), facts)
+
+    def _operands(self, node: Expr, facts: Facts) -> Expr:
+        match node:
+            case e.Var() | e.IntConst() | e.FloatConst():
+                return node
+            case e.Select(condition, when_true, when_false):
+                test = self.expr(condition, facts)
+                a, b = self.expr(when_true, facts.assuming(test)), self.expr(when_false, facts.assuming(test, False))
+                unchanged = (test, a, b) == (condition, when_true, when_false)
+                return node if unchanged else node.replace(condition=test, when_true=a, when_false=b)
+            case e.And(left, right) | e.Or(left, right):
+                a = self.expr(left, facts)
+                b = self.expr(right, facts.assuming(a, isinstance(node, e.And)))
+                return node if (a, b) == (left, right) else node.replace(left=a, right=b)
+        chain = _SUM_OF_PRODUCTS if isinstance(node, _SUM_OF_PRODUCTS) and node.dtype.is_integer else ()
+        return map_children(
+            node, lambda part: self._operands(part, facts) if isinstance(part, chain) else self.expr(part, facts)
+        )
+
+    def _apply(self, node: Node, facts: Facts) -> Any:
+        for each in self._rules.get(type(node), ()):
+            if (new := each.apply(node, facts)) is not None:
+                if self._on_fire:
+                    self._on_fire(each, node)
+                return new
+        return None
+
+
+def _inside(stmt: s.Stmt, facts: Facts) -> Facts:
+    if isinstance(stmt, s.For):
+        return facts.with_loop(stmt)
+    if isinstance(stmt, s.Block):
+        facts = facts.assuming(stmt.predicate)
+        for axis in stmt.axes:
+            facts = facts.with_let(axis.var, axis.value)
+    return facts

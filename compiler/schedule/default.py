@@ -1,0 +1,189 @@
+"""The default schedule for a device: one work-item for each independent iteration, and the rest left serial.
+
+It is always safe, since it is made of checked primitives and falls back on a single work-item when they refuse.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from compiler.analysis.dependence import carried_dependences
+from compiler.analysis.threads import has_threads
+from compiler.ir import build
+from compiler.ir.expr import Buffer, Call, Div, Load, Scope, Select, Var
+from compiler.ir.stmt import (
+    Allocate,
+    Assert,
+    Barrier,
+    Block,
+    CallFunction,
+    For,
+    LaunchKernel,
+    Stmt,
+    Store,
+    Suite,
+    View,
+    While,
+    Window,
+)
+from compiler.ir.visit import contains, declared, find, mentioned, own_expressions, suites, used_vars, walk
+from compiler.job.machine import Profile
+from compiler.schedule.inline import compute_inline, match_definition
+from compiler.schedule.legality import innermost_block, temporaries, true_dependences
+from compiler.schedule.loops import add_unit_loop, fuse, reorder, split
+from compiler.schedule.state import BlockName, Refusal, Schedule
+from compiler.schedule.storage import set_buffer_scope
+from compiler.schedule.threads import bind
+
+GROUP_SIZE = 256
+
+Remark = Callable[[str], None]
+
+
+def inline_temporaries(sch: Schedule) -> None:
+    """Removes a temporary wherever that repeats little work, so that a chain of elementwise steps is one nest."""
+    unbound = tuple(stmt for stmt in sch.function.body if not has_threads(stmt))
+    for handle in [BlockName(block.name) for block in find(unbound, Block)]:
+        with suppress(Refusal):
+            if _is_worth_inlining(sch, sch.block(handle)):
+                compute_inline(sch, handle)
+
+
+def _is_worth_inlining(sch: Schedule, block: Block) -> bool:
+    definition = match_definition(sch, block)
+    buffer = definition.store.buffer
+    uses = [access for access in sch.accesses if access.buffer is buffer and not access.writes]
+    if buffer.scope != "global" or any(has_threads(use.place.path[0]) for use in uses):
+        return False
+    nodes = list(walk(definition.value))
+    if len(nodes) > 400:
+        return False
+    if sum(isinstance(node, Load) for node in nodes) <= 1 and not any(
+        isinstance(node, Call | Div | Select) for node in nodes
+    ):
+        return len(uses) == 1 or len(nodes) < 20
+    reader = innermost_block(uses[0]) if len(uses) == 1 else None
+    return reader is not None and all(axis.kind == "spatial" for axis in reader.axes)
+
+
+def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
+    """Makes a kernel of everything that touches memory and is not in one yet."""
+    hand_bound = has_threads(sch.function.body)
+    while run := _next_run(sch.function.body, hand_bound=hand_bound):
+        outermost = run[0].var if len(run) == 1 and isinstance(run[0], For) else add_unit_loop(sch, run)
+        independent = _independent_loops(sch, sch.loop(outermost), remark)
+        for chosen in (independent, independent[:1]) if independent else ():
+            with suppress(Refusal), sch.attempt():
+                _spread(
+                    sch, outermost, chosen, min(GROUP_SIZE, profile.max_work_group_size, profile.max_work_item_sizes[0])
+                )
+                break
+        else:
+            unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)
+            _choose_scopes(sch, unit, is_parallel=False)
+            bind(sch, unit, "threadIdx.x")
+
+
+def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:
+    """The first statements that should become one kernel.
+
+    In a function that its author has bound, only whole nests are taken: a stray access is theirs to explain.
+    """
+    for position, stmt in enumerate(suite):
+        if (isinstance(stmt, For) and stmt.thread) or not _touches_memory(stmt):
+            continue
+        is_wrapper = (
+            isinstance(stmt, Block)
+            and not stmt.axes
+            and not contains(own_expressions(stmt), Load)
+            and contains(stmt, For)
+        )
+        if has_threads(stmt) or contains(stmt, CallFunction) or contains(stmt, LaunchKernel) or is_wrapper:
+            if run := next(filter(None, (_next_run(inner, hand_bound=hand_bound) for inner in suites(stmt))), ()):
+                return run
+        elif isinstance(stmt, For | Block):
+            return (stmt,)
+        elif not hand_bound:
+            return _loose_run(suite[position:])
+    return ()
+
+
+def _loose_run(suite: Suite) -> Suite:
+    """Statements outside any loop share a kernel, which lasts for as long as a value that they read is in use."""
+    end = 0
+    live: set[Var | Buffer] = set()
+    for position, stmt in enumerate(suite):
+        adjoins = position == end and not isinstance(stmt, For | Allocate | View | Window | Assert | CallFunction)
+        if adjoins or not live.isdisjoint(mentioned(stmt)):
+            live.update(name for each in suite[end : position + 1] for name in declared(each))
+            end = position + 1
+    return suite[:end]
+
+
+def _touches_memory(stmt: Stmt) -> bool:
+    return contains(stmt, Store) or contains(stmt, Load)
+
+
+def _is_unit(loop: For) -> bool:
+    return build.int_value(build.extent(loop)) == 1
+
+
+def _independent_loops(sch: Schedule, outermost: For, remark: Remark) -> list[Var]:
+    chain = [outermost]
+    while len(chain[-1].body) == 1 and isinstance(inner := chain[-1].body[0], For):
+        chain.append(inner)
+    if (_is_unit(outermost) and len(chain) == 1) or contains(outermost, Barrier):
+        return []
+    found: list[Var] = []
+    for loop in chain:
+        bounds = (loop.start, loop.stop)
+        if contains(bounds, Load) or not used_vars(bounds).isdisjoint(each.var for each in chain):
+            remark(f"`{loop.var.name}` stays serial: its length is not known before the launch.")
+            break
+        if found and loop.kind in ("vectorized", "unroll"):
+            break
+        if dependence := next(true_dependences(sch, loop, within=outermost), None):
+            remark(f"`{loop.var.name}` stays serial: {dependence.describe()}.")
+        else:
+            found.append(loop.var)
+    return found
+
+
+def _spread(sch: Schedule, outermost: Var, chosen: list[Var], largest_group: int) -> None:
+    around = [loop.var for loop in sch.place(sch.loop(chosen[-1])).loops]
+    serial = [loop for loop in around[around.index(outermost) :] if loop not in chosen]
+    if serial:
+        reorder(sch, *chosen, *serial)
+    _choose_scopes(sch, chosen[0], is_parallel=True)
+    fused = fuse(sch, *chosen) if len(chosen) > 1 else chosen[0]
+    count = build.int_value(build.extent(sch.loop(fused)))
+    size = largest_group if count is None else min(largest_group, 1 << max(count - 1, 0).bit_length())
+    group, item = split(sch, fused, factors=[None, size])
+    bind(sch, group, "blockIdx.x")
+    bind(sch, item, "threadIdx.x")
+
+
+def _choose_scopes(sch: Schedule, kernel: Var, *, is_parallel: bool) -> None:
+    """A temporary that only this kernel uses is each work-item's own. One that kernels hand on must be global."""
+    loop, allocated = sch.loop(kernel), temporaries(sch)
+    inner = {stmt.buffer for stmt in find(loop, Allocate)}
+    wanted: dict[Buffer, Scope] = {}
+    for buffer in dict.fromkeys(access.buffer for access in sch.accesses if access.is_inside(loop)):
+        if buffer in inner:
+            wanted[buffer] = "local" if buffer.scope == "shared" else buffer.scope
+        elif buffer in allocated:
+            confined = all(access.is_inside(loop) for access in sch.accesses if access.buffer is buffer)
+            relaunched = any(isinstance(stmt, For | While) for stmt in sch.place(loop).path[:-1])
+            if (
+                relaunched
+                and is_parallel
+                and any(each.write.buffer is buffer for each in carried_dependences(loop, sch.accesses))
+            ):
+                raise Refusal(f"`{buffer.name}` may carry values from one launch to the next", "Leave the nest serial.")
+            wanted[buffer] = (
+                "local" if confined and not relaunched and (is_parallel or buffer.scope != "global") else "global"
+            )
+    for buffer, scope in wanted.items():
+        if scope != buffer.scope:
+            set_buffer_scope(sch, buffer, scope)

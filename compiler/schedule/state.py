@@ -1,0 +1,157 @@
+"""A function being scheduled, and the trace of what has been done to it."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from compiler.analysis.accesses import Access, Place, collect_places
+from compiler.ir.expr import Buffer, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.origin import Origin, join_origins
+from compiler.ir.printer.expressions import quoted
+from compiler.ir.stmt import Block, For, Stmt, Suite
+from compiler.ir.visit import declared, find, map_statements, map_suites, statements
+from compiler.ir.writer import Names
+
+Args = ParamSpec("Args")
+Result = TypeVar("Result")
+
+
+class Refusal(Exception):
+    """A primitive would change what the function computes, or does not fit it."""
+
+    def __init__(self, reason: str, fix: str, related: Sequence[tuple[Origin, str]] = ()) -> None:
+        super().__init__(reason)
+        self.reason, self.fix, self.related = reason, fix, related
+
+
+@dataclass(frozen=True)
+class BlockName:
+    """Stands for a block while the tree around it is rebuilt. A loop is stood for by its variable."""
+
+    name: str
+
+
+@dataclass(frozen=True)
+class Step:
+    call: str
+    line: int | None  # in the user's schedule
+    before: LoopFunction
+    after: LoopFunction
+
+
+class Schedule:
+    def __init__(self, function: LoopFunction) -> None:
+        self.function = _with_distinct_block_names(function)
+        self.steps: list[Step] = []
+        self.line: int | None = None  # of the user's schedule, for the steps to come
+        self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
+
+    def loop(self, var: Var) -> For:
+        found = next((loop for loop in find(self.function.body, For) if loop.var is var), None)
+        if found is None:
+            raise Refusal(f"the loop `{var.name}` no longer exists", "Use the loops that the earlier step returned.")
+        return found
+
+    def block(self, handle: BlockName) -> Block:
+        found = next((block for block in find(self.function.body, Block) if block.name == handle.name), None)
+        if found is None:
+            names = ", ".join(f"`{block.name}`" for block in find(self.function.body, Block))
+            fix = f"The blocks are {names}." if names else 'Wrap the computation in `with T.block("name"):`.'
+            raise Refusal(f"`{self.function.name}` has no block `{handle.name}`", fix)
+        return found
+
+    @property
+    def accesses(self) -> list[Access]:
+        return self._analysis()[1]
+
+    def place(self, stmt: Stmt) -> Place:
+        """What surrounds a statement. The path ends in the statement itself."""
+        return self._analysis()[2][stmt]
+
+    def fresh_name(self, hint: str) -> str:
+        """A name that no variable, buffer or block of the function has."""
+        taken = {each.name for stmt in statements(self.function.body) for each in declared(stmt)}
+        taken |= {each.name for each in (*self.function.params, *find(self.function.body, Block))}
+        return Names(taken).fresh(hint)
+
+    def replace(self, old: Stmt, new: Stmt | Suite) -> None:
+        self.replace_run((old,), new if isinstance(new, tuple) else (new,))
+
+    def replace_run(self, old: Suite, new: Suite) -> None:
+        """Replaces statements that stand next to each other."""
+
+        def visit(suite: Suite) -> Suite:
+            if old[0] in suite:
+                position = suite.index(old[0])
+                return suite[:position] + new + suite[position + len(old) :]
+            return tuple(map_suites(stmt, visit) for stmt in suite)
+
+        self.function = self.function.replace(body=visit(self.function.body))
+
+    @contextmanager
+    def attempt(self) -> Iterator[None]:
+        """Undoes the steps taken inside if one of them is refused. The refusal is passed on."""
+        function, count = self.function, len(self.steps)
+        try:
+            yield
+        except Refusal:
+            self.function = function
+            del self.steps[count:]
+            raise
+
+    def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Place]]:
+        if self._analysed is None or self._analysed[0] is not self.function:
+            self._analysed = (self.function, *collect_places(self.function))
+        return self._analysed
+
+
+def primitive(change: Callable[Concatenate[Schedule, Args], Result]) -> Callable[Concatenate[Schedule, Args], Result]:
+    """Makes each use of a function one step of the trace. A refused use leaves the schedule as it was."""
+
+    @functools.wraps(change)
+    def apply(sch: Schedule, /, *args: Args.args, **keywords: Args.kwargs) -> Result:
+        before, count = sch.function, len(sch.steps)
+        with sch.attempt():
+            result = change(sch, *args, **keywords)
+        listed = [*map(_spell, args), *(f"{name}={_spell(value)}" for name, value in keywords.items())]
+        results: list[Any] = result if isinstance(result, list) else [] if result is None else [result]
+        targets = f"{', '.join(each.name for each in results)} = " if results else ""
+        sch.steps[count:] = [
+            Step(f"{targets}sch.{change.__name__}({', '.join(listed)})", sch.line, before, sch.function)
+        ]
+        return result
+
+    return apply
+
+
+def _spell(value: Any) -> str:
+    match value:
+        case Var(name):
+            return name
+        case BlockName(name):
+            return f"sch.get_block({quoted(name)})"
+        case Buffer(name) | str(name):
+            return quoted(name)
+        case [Stmt(), *_]:
+            lines = join_origins(stmt.origin for stmt in statements(tuple(value))).lines or [0]
+            return quoted(f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]}-{lines[-1]}")
+        case [*items]:
+            return f"[{', '.join(map(_spell, items))}]"
+    return str(value)
+
+
+def _with_distinct_block_names(function: LoopFunction) -> LoopFunction:
+    names = Names()
+
+    def rename(stmt: Stmt) -> Stmt:
+        if isinstance(stmt, Block) and (name := names.fresh(stmt.name)) != stmt.name:
+            return stmt.replace(name=name)
+        return stmt
+
+    body = map_statements(function.body, rename)
+    return function if body == function.body else function.replace(body=body)

@@ -1,0 +1,77 @@
+"""Primitives that say how a loop runs: bind, parallel, vectorize and unroll."""
+
+from __future__ import annotations
+
+from compiler.analysis.reduction import match_reduction
+from compiler.ir import build
+from compiler.ir.expr import Var
+from compiler.ir.stmt import HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, For, LoopKind
+from compiler.ir.visit import substitute_all
+from compiler.schedule.legality import (
+    forbidden_by,
+    innermost_block,
+    is_reduction_step,
+    require_fixed_bounds,
+    require_unbound,
+    true_dependences,
+)
+from compiler.schedule.state import Refusal, Schedule, primitive
+
+
+@primitive
+def bind(sch: Schedule, loop: Var, thread_axis: str) -> None:
+    """Gives each iteration to a work-group (blockIdx), a work-item (threadIdx) or a virtual thread (vthread)."""
+    if thread_axis not in HARDWARE_TAGS + VIRTUAL_TAGS:
+        fix = 'Use "blockIdx", "threadIdx" or "vthread", with ".x", ".y" or ".z".'
+        raise Refusal(f"there is no thread called `{thread_axis}`", fix)
+    old = sch.loop(loop)
+    require_unbound(old)
+    require_fixed_bounds(old, [])
+    _require_independent(sch, old, may_reduce=thread_axis in ITEM_TAGS)
+    body = old.body if build.int_value(old.start) == 0 else substitute_all(old.body, {loop: build.add(loop, old.start)})
+    zero = build.const(0, loop.dtype, old.origin)
+    sch.replace(old, For(loop, zero, build.extent(old), body, "thread_binding", thread_axis, origin=old.origin))
+
+
+@primitive
+def parallel(sch: Schedule, loop: Var) -> None:
+    """Marks a loop's iterations as independent."""
+    _require_independent(sch, sch.loop(loop))
+    _set_kind(sch, loop, "parallel")
+
+
+@primitive
+def vectorize(sch: Schedule, loop: Var) -> None:
+    """Asks for the iterations to run as the lanes of vectors."""
+    _require_independent(sch, sch.loop(loop))
+    _set_kind(sch, loop, "vectorized")
+
+
+@primitive
+def unroll(sch: Schedule, loop: Var) -> None:
+    """Asks for one copy of the body for each iteration."""
+    _set_kind(sch, loop, "unroll")
+
+
+def _set_kind(sch: Schedule, loop: Var, kind: LoopKind) -> None:
+    old = sch.loop(loop)
+    require_unbound(old)
+    if kind != "parallel" and build.int_value(build.extent(old)) is None:
+        raise Refusal(f"the length of `{loop.name}` is not a constant", "Split it, and use the inner part.")
+    sch.replace(old, old.replace(kind=kind))
+
+
+def _require_independent(sch: Schedule, loop: For, *, may_reduce: bool = False) -> None:
+    for dependence in true_dependences(sch, loop):
+        block = innermost_block(dependence.write)
+        reduction = match_reduction(block) if block and is_reduction_step(sch, dependence) else None
+        if reduction is None:
+            raise forbidden_by(dependence, "they cannot run at the same time", "Leave this loop serial.")
+        if not may_reduce:
+            fix = (
+                "It is a reduction: bind it to threadIdx, whose work-items can combine their results, or use `rfactor`."
+            )
+            raise forbidden_by(dependence, "they cannot run at the same time", fix)
+        if not reduction.starts_from_identity:
+            reason = "every work-item would start from the value in `T.init`, which would then count many times"
+            raise Refusal(reason, "Start from 0 (or 1 for a product), and add the other value afterwards.")
