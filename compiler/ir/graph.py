@@ -9,14 +9,15 @@ parameters' types bind it afresh at each call.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 from compiler.ir.dtype import DType
-from compiler.ir.expr import Expr
+from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Function, Module
 from compiler.ir.node import Node
+from compiler.ir.visit import find
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -108,8 +109,8 @@ class CallOperator(Node):
     """Applies an operator of `compiler/ops`, named as in Relax: "add", "nn.conv2d"."""
 
     operator: str
-    args: tuple[Operand, ...]  # tensors
-    attributes: Mapping[str, Any]  # all of them, defaults included: plain values, dtypes, sizes, and tuples of these
+    args: tuple[Operand, ...]  # tensors, or one tuple of them for an operator such as "concat"
+    attributes: Mapping[str, Any]  # those not at their defaults: plain values, dtypes, sizes, and tuples of these
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -165,3 +166,58 @@ def leaf_types(whole: GraphType) -> list[TensorType | ScalarType]:
     if isinstance(whole, TupleType):
         return [leaf for field in whole.fields for leaf in leaf_types(field)]
     return [whole]
+
+
+def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
+    """The variables that a binding's value reads, once for each time that it names them."""
+    match value:
+        case GraphVar():
+            yield value
+        case Item(source):
+            yield from variables_read(source)
+        case Tuple(operands) | CallOperator(args=operands) | CallLoops(args=operands) | CallGraph(args=operands):
+            for operand in operands:
+                yield from variables_read(operand)
+
+
+def item(source: Operand, index: int) -> Operand:
+    """An item of a tuple, taken straight from it where the tuple is written out."""
+    return source.fields[index] if isinstance(source, Tuple) else Item(source, index, origin=source.origin)
+
+
+def items(source: Operand) -> list[Operand]:
+    whole = source.type
+    assert isinstance(whole, TupleType), "only a tuple has items"
+    return [item(source, index) for index in range(len(whole.fields))]
+
+
+def leaves(operand: Operand) -> list[Operand]:
+    """The operand with its tuples flattened, in the order of `leaf_types`."""
+    if isinstance(operand.type, TupleType):
+        return [leaf for field in items(operand) for leaf in leaves(field)]
+    return [operand]
+
+
+def sizes_in(*types: GraphType) -> tuple[Expr, ...]:
+    """Every size in the types, and every scalar's value that they give."""
+    found: list[Expr] = []
+    for leaf in leaf_types(TupleType(types)):
+        found.extend(leaf.shape if isinstance(leaf, TensorType) else [leaf.value] if leaf.value else [])
+    return tuple(found)
+
+
+def variables_in(sizes: Sequence[Expr]) -> list[Var]:
+    return list(dict.fromkeys(find(tuple(sizes), Var)))
+
+
+def size_variables(function: GraphFunction) -> list[Var]:
+    """The function's symbolic sizes, in the order that its parameters name them."""
+    return variables_in(sizes_in(*(param.type for param in function.params)))
+
+
+def has_flat_signature(function: GraphFunction) -> bool:
+    """Whether its parameters could be a loop function's: tensors, and scalars that are at most one size each."""
+    types = [param.type for param in function.params]
+    values = [each.value for each in types if isinstance(each, ScalarType) and each.value]
+    plain = all(isinstance(value, Var) for value in values) and len(set(values)) == len(values)
+    return plain and not any(isinstance(each, TupleType) for each in types)

@@ -1,0 +1,142 @@
+"""Reads Relax's annotations, which may leave parts of a type open, and holds them against the types that we infer."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass
+
+from compiler.frontends.tvmscript.builtins import Builtin
+from compiler.frontends.tvmscript.expressions import call_with, quote, read_size, read_value
+from compiler.frontends.tvmscript.operands import as_dtype
+from compiler.frontends.tvmscript.scope import Scope, Value
+from compiler.ir.dtype import FLOAT32, INT64, DType
+from compiler.ir.expr import Expr, Var
+from compiler.ir.graph import GraphType, ScalarType, TensorType, TupleType
+from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.printer.graph import type_text
+from compiler.ops.sizes import seen_to_differ, tidy
+
+MAX_RANK = 32
+
+
+@dataclass(frozen=True)
+class TensorPattern:
+    shape: tuple[Expr | None, ...] | None
+    dtype: DType | None
+
+
+# None stands for `R.Object`, which says nothing.
+Annotation = TensorPattern | ScalarType | tuple["Annotation", ...] | None
+
+
+def read_annotation(node: ast.expr, scope: Scope) -> Annotation:
+    path, origin = scope.path(node) or "", scope.origin(node)
+    call = node if isinstance(node, ast.Call) else ast.copy_location(ast.Call(node, [], []), node)
+    if isinstance(node, ast.List | ast.Tuple) or path == "R.Tuple":
+        parts = node.elts if isinstance(node, ast.List | ast.Tuple) else call.args
+        if path and len(parts) == 1 and isinstance(parts[0], ast.List | ast.Tuple):
+            parts = parts[0].elts
+        return tuple(read_annotation(part, scope) for part in parts)
+    if path in ("R.Object", "R.Any"):
+        return None
+    if path.startswith("T.") and path[2:].islower() and call is not node:
+        return ScalarType(element_type(path[2:], origin))
+    reader = _PatternReader(scope, origin)
+    forms: dict[str, Builtin] = {"R.Tensor": reader.tensor, "R.Prim": reader.scalar, "R.Shape": reader.shape}
+    if path not in forms:
+        raise unsupported(origin, f"the type `{quote(node)}` in a graph", 'Write `R.Tensor((2, 3), "float32")`.')
+    args = [_read_part(arg, scope) for arg in call.args]
+    keywords = {str(each.arg): _read_part(each.value, scope) for each in call.keywords}
+    annotation: Annotation = call_with(forms[path], call, scope, args, keywords)
+    return annotation
+
+
+def _read_part(node: ast.expr, scope: Scope) -> Value:
+    if isinstance(node, ast.Call) and scope.path(node) == "R.shape" and len(node.args) == 1:
+        node = node.args[0]
+    return read_value(node, scope)
+
+
+def element_type(value: Value, origin: Origin) -> DType:
+    dtype = as_dtype(value, origin)
+    if dtype.lanes > 1:
+        raise unsupported(origin, f"tensors of the vector type `{dtype}`", "Add an axis for the lanes.")
+    return dtype
+
+
+class _PatternReader:
+    def __init__(self, scope: Scope, origin: Origin) -> None:
+        self.scope, self.origin = scope, origin
+
+    def tensor(self, shape: Value = None, dtype: Value = None, vdevice: Value = None, ndim: Value = -1) -> Annotation:
+        if vdevice is not None:
+            raise unsupported(self.origin, "placing a tensor on a `vdevice`", "Remove it: `--target` picks the device.")
+        if isinstance(shape, str) and dtype is None:
+            shape, dtype = None, shape
+        known = None if dtype in (None, "", "void") else element_type(dtype, self.origin)
+        return TensorPattern(self._sizes(shape, ndim), known)
+
+    def scalar(self, dtype: Value = None, value: Value = None) -> Annotation:
+        if value is not None:
+            return ScalarType(INT64, self._size(value))
+        return ScalarType(element_type(dtype, self.origin))
+
+    def shape(self, values: Value = None, ndim: Value = -1) -> Annotation:
+        sizes = self._sizes(values, ndim)
+        return None if sizes is None else tuple(ScalarType(INT64, size) for size in sizes)
+
+    def _sizes(self, shape: Value, ndim: Value) -> tuple[Expr | None, ...] | None:
+        if not isinstance(shape, tuple | None) or type(ndim) is not int:
+            fix = "Write the sizes as a tuple, such as `(2, 3)` or `(4,)`, or give only their number, as `ndim=2`."
+            raise fault(self.origin, "syntax", "This is not a shape.", fix)
+        if max(ndim, len(shape or ())) > MAX_RANK:
+            raise fault(self.origin, "limit-exceeded", f"A tensor's rank is limited to {MAX_RANK}.", "Merge some axes.")
+        if shape is None:
+            return None if ndim < 0 else (None,) * ndim
+        if ndim not in (-1, len(shape)):
+            raise fault(self.origin, "shape-mismatch", f"The shape does not have {ndim} sizes.", "Leave `ndim` out.")
+        return tuple(map(self._size, shape))
+
+    def _size(self, value: Value) -> Expr:
+        return tidy(read_size(value, self.scope, self.origin))
+
+
+def full_type(annotation: Annotation, origin: Origin, parameter: str | None = None) -> GraphType:
+    """The type of something that has only its annotation to go by. A parameter gets new sizes for the open ones."""
+    match annotation:
+        case tuple():
+            return TupleType(tuple(full_type(field, origin, parameter) for field in annotation))
+        case ScalarType():
+            return annotation
+        case TensorPattern(tuple(shape), dtype) if parameter or None not in shape:
+            named = (size or Var(f"{parameter}_{axis}", dtype=INT64, origin=origin) for axis, size in enumerate(shape))
+            return TensorType(tuple(named), dtype or FLOAT32)
+    fix = 'Give the shape, with names for the sizes that vary: `R.Tensor(("n", 3), "float32")`.'
+    raise unsupported(origin, f"a tensor whose {'rank' if parameter else 'shape'} is not given", fix)
+
+
+def check_annotation(node: ast.expr, annotation: Annotation, actual: GraphType, subject: str, scope: Scope) -> None:
+    if code := _disagreement(annotation, actual):
+        message = f"{subject} is declared as `{ast.unparse(node)}`, but it is `{type_text(actual)}`."
+        raise scope.fault(
+            node, code, message, "Correct the annotation or the computation, or leave the annotation out."
+        )
+
+
+def _disagreement(annotation: Annotation, actual: GraphType) -> str | None:
+    """The diagnostic's code, if the annotation is wrong."""
+    match annotation, actual:
+        case None, _:
+            return None
+        case tuple(fields), TupleType(others) if len(fields) == len(others):
+            return next(filter(None, map(_disagreement, fields, others)), None)
+        case TensorPattern(shape, dtype), TensorType(other_shape, other_dtype) if dtype in (None, other_dtype):
+            fits = shape is None or (len(shape) == len(other_shape) and not any(map(_differ, shape, other_shape)))
+            return None if fits else "shape-mismatch"
+        case ScalarType(dtype, value), ScalarType(other_dtype, other_value) if dtype is other_dtype:
+            return "shape-mismatch" if _differ(value, other_value) else None
+    return "dtype-mismatch"
+
+
+def _differ(declared: Expr | None, actual: Expr | None) -> bool:
+    return declared is not None and actual is not None and seen_to_differ(declared, actual)

@@ -1,0 +1,145 @@
+"""Graph functions as Relax, and the constants that they use."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compiler.ir import graph as g
+from compiler.ir.dtype import FLOAT64, INT64, DType
+from compiler.ir.expr import Expr, FloatConst, IntConst, Var
+from compiler.ir.module import Module
+from compiler.ir.printer.expressions import ExprPrinter, as_tuple, number, python_names, quoted
+from compiler.ir.writer import Writer
+
+
+def print_graph_function(function: g.GraphFunction, out: Writer) -> None:
+    _GraphPrinter().function(function, out)
+
+
+def print_constants(module: Module, out: Writer) -> None:
+    """The data stays in the text at every stage, so that each stage can be compiled from its text alone."""
+    for name, array in module.constants.items():
+        out.line(f'I.constant({quoted(name)}, {_data(array)}, "{array.dtype}")')
+    if module.constants:
+        out.line()
+
+
+def type_text(shown: g.GraphType) -> str:
+    """A type for a message."""
+    return _GraphPrinter().type(shown)
+
+
+def _data(array: Any) -> str:
+    if np.ndim(array):
+        return f"[{', '.join(map(_data, array))}]"
+    return _plain(float(str(array)) if array.dtype.kind == "f" else array.item())
+
+
+def _plain(value: float) -> str:
+    return repr(value) if math.isfinite(value) else f'float("{value}")'
+
+
+class _GraphPrinter:
+    def __init__(self) -> None:
+        self.names = python_names()
+        self.expr = ExprPrinter(self.names)
+        self.namesakes: dict[g.GraphVar, Var] = {}  # `n: R.Prim(value="n")` needs only the one name
+
+    def function(self, function: g.GraphFunction, out: Writer) -> None:
+        sizes = g.size_variables(function)
+        for param in function.params:
+            match param.type:
+                case g.ScalarType(_, Var(param.name) as size):
+                    self.namesakes[param] = size
+            self.names.declare(self.namesakes.get(param, param))
+        for size in sizes:
+            if size not in self.names:
+                self.names.declare(size)
+        params = ", ".join(f"{self.value(param)}: {self.type(param.type, True)}" for param in function.params)
+        out.line("@R.function(private=True)" if function.is_primitive else "@R.function", function.origin)
+        out.line(f"def {function.name}({params}) -> {self.type(function.result.type, True)}:", function.origin)
+        with out.indented():
+            for size in sizes:
+                out.line(f"{self.names[size]} = T.int64()", size.origin)
+            if function.is_primitive:
+                out.line('R.func_attr({"Primitive": True})', function.origin)
+            if function.bindings:
+                out.line("with R.dataflow():", function.origin)
+                with out.indented():
+                    self._dataflow(function, out)
+            out.line(f"return {self.value(function.result)}", function.result.origin)
+
+    def _dataflow(self, function: g.GraphFunction, out: Writer) -> None:
+        for binding in function.bindings:
+            is_bare = isinstance(binding.value, g.CallLoops) or binding.var in function.unannotated
+            annotation = "" if is_bare else f": {self.type(binding.var.type)}"
+            out.line(f"{self.names.declare(binding.var)}{annotation} = {self.value(binding.value)}", binding.origin)
+        outputs = dict.fromkeys(var for var in g.variables_read(function.result) if var not in function.params)
+        out.line(f"R.output({', '.join(map(self.value, outputs))})", function.result.origin)
+
+    def type(self, shown: g.GraphType, in_signature: bool = False) -> str:
+        def size(value: Expr) -> str:
+            text = self.expr.untyped(value)
+            return quoted(text) if in_signature and not isinstance(value, IntConst) else text
+
+        match shown:
+            case g.TensorType(shape, dtype):
+                return f'R.Tensor({as_tuple(map(size, shape))}, "{dtype}")'
+            case g.TupleType(fields):
+                return f"R.Tuple({', '.join(self.type(field, in_signature) for field in fields)})"
+            case g.ScalarType(dtype, Expr() as value) if dtype is INT64:
+                return f"R.Prim(value={size(value)})"
+        return f'R.Prim("{shown.dtype}")'
+
+    def value(self, value: g.GraphCall | g.Operand) -> str:
+        match value:
+            case g.GraphVar():
+                return self.names[self.namesakes.get(value, value)]
+            case g.Constant(name):
+                return f"Module.constants[{quoted(name)}]"
+            case g.Number(constant):
+                return f'R.const({self._number(constant)}, "{constant.dtype}")'
+            case g.Scalar(expr):
+                return f"R.prim_value({self.expr.untyped(expr) if expr.dtype in (INT64, FLOAT64) else self.expr(expr)})"
+            case g.Tuple(fields):
+                return as_tuple(map(self.value, fields))
+            case g.Item(source, index):
+                return f"{self.value(source)}[{index}]"
+            case g.CallGraph(function, args):
+                return f"Module.{function}({', '.join(map(self.value, args))})"
+            case g.CallLoops():
+                return self._call_loops(value)
+            case g.CallOperator():
+                return self._call_operator(value)
+
+    def _call_loops(self, call: g.CallLoops) -> str:
+        result = self.type(call.result)
+        if isinstance(call.result, g.TupleType):
+            result = f"[{', '.join(map(self.type, call.result.fields))}]"
+        sizes = f", tir_vars=R.shape({self._attribute(call.sizes)})" if call.sizes else ""
+        return f"R.call_tir(Module.{call.function}, {as_tuple(map(self.value, call.args))}, out_sinfo={result}{sizes})"
+
+    def _call_operator(self, call: g.CallOperator) -> str:
+        args = [self.value(arg) for arg in call.args]
+        for name, value in call.attributes.items():
+            if name == "shape":
+                args.insert(0 if call.operator == "full" else len(call.args), f"R.shape({self._attribute(value)})")
+            else:
+                args.append(f"{name}={self._attribute(value)}")
+        return f"R.{call.operator}({', '.join(args)})"
+
+    def _attribute(self, value: Any) -> str:
+        if isinstance(value, tuple):
+            return f"[{', '.join(map(self._attribute, value))}]"
+        if isinstance(value, Expr):
+            return self.expr.untyped(value)
+        if isinstance(value, str | DType):
+            return quoted(str(value))
+        return "None" if value is None else _plain(value)
+
+    def _number(self, constant: Expr) -> str:
+        assert isinstance(constant, IntConst | FloatConst)
+        return number(constant) if math.isfinite(constant.value) else _plain(constant.value)

@@ -1,0 +1,155 @@
+"""The type of a call's result, and what the callee's symbolic sizes stand for at that call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from compiler.ir.expr import Buffer, Cast, Expr, Var
+from compiler.ir.graph import (
+    CallGraph,
+    CallLoops,
+    CallOperator,
+    GraphCall,
+    GraphFunction,
+    GraphType,
+    Operand,
+    ScalarType,
+    TensorType,
+    TupleType,
+    graph_function,
+    leaf_types,
+    sizes_in,
+    variables_in,
+)
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.origin import Origin, fault
+from compiler.ir.printer.expressions import show
+from compiler.ir.printer.graph import type_text
+from compiler.ir.signature import written_parameters
+from compiler.ir.sizes import solve_sizes
+from compiler.ir.visit import used_vars
+from compiler.ops.sizes import same_size, substitute_size, tidy
+from compiler.ops.table import expand, label
+
+
+def type_of(value: GraphCall | Operand, module: Module) -> GraphType:
+    """The type of a binding's value. A call that does not fit its callee is a diagnostic."""
+    match value:
+        case CallOperator():
+            return expand(value).type
+        case CallLoops(name):
+            callee = module.loop_function(name)
+            loop_call_sizes(value, callee)
+            _check_inputs_are_kept(value, callee, module)
+            return value.result
+        case CallGraph(name):
+            function = graph_function(module, name)
+            return substitute_type(function.result.type, graph_call_sizes(value, function))
+    return value.type
+
+
+def substitute_type(old: GraphType, sizes: Mapping[Var, Expr]) -> GraphType:
+    match old:
+        case TensorType(shape, dtype) if sizes:
+            return TensorType(tuple(substitute_size(size, sizes) for size in shape), dtype)
+        case ScalarType(dtype, Expr() as value) if sizes:
+            return ScalarType(dtype, substitute_size(value, sizes))
+        case TupleType(fields):
+            return TupleType(tuple(substitute_type(field, sizes) for field in fields))
+    return old
+
+
+class _Argument(NamedTuple):
+    parameter: str
+    declared: GraphType
+    label: str
+    given: GraphType
+
+
+def graph_call_sizes(call: CallGraph, callee: GraphFunction) -> dict[Var, Expr]:
+    if len(call.args) != len(callee.params):
+        message = f"`{callee.name}` takes {len(callee.params)} arguments, but this call gives {len(call.args)}."
+        raise fault(call.origin, "shape-mismatch", message, f"Pass {_listed([each.name for each in callee.params])}.")
+    pairs = zip(callee.params, call.args, strict=True)
+    arguments = [_Argument(param.name, param.type, label(arg), arg.type) for param, arg in pairs]
+    return _bind(callee.name, arguments, call.origin)
+
+
+def loop_call_sizes(call: CallLoops, callee: LoopFunction) -> dict[Var, Expr]:
+    given: list[tuple[str, GraphType]] = [(label(arg), arg.type) for arg in call.args]
+    given += [("the declared result", leaf) for leaf in leaf_types(call.result)]
+    given += [("the size", ScalarType(size.dtype, size)) for size in call.sizes]
+    if len(given) != len(callee.params):
+        message = f"`{callee.name}` has {len(callee.params)} parameters, but this call fills {len(given)}."
+        names = _listed([param.name for param in callee.params])
+        raise fault(call.origin, "shape-mismatch", message, f"Match {names}: the arguments first, then the results.")
+    in_shapes = used_vars(tuple(size for param in callee.params if isinstance(param, Buffer) for size in param.shape))
+
+    def declared(param: Buffer | Var) -> GraphType:
+        if isinstance(param, Buffer):
+            return TensorType(param.shape, param.dtype)
+        return ScalarType(param.dtype, param if param in in_shapes else None)
+
+    pairs = zip(callee.params, given, strict=True)
+    return _bind(callee.name, [_Argument(param.name, declared(param), *arg) for param, arg in pairs], call.origin)
+
+
+def _bind(callee: str, arguments: Sequence[_Argument], origin: Origin) -> dict[Var, Expr]:
+    def mismatch(argument: _Argument, code: str, why: str = "") -> Exception:
+        message = (
+            f"`{argument.parameter}` of `{callee}` is `{type_text(argument.declared)}`{why}, "
+            f"but {argument.label} is `{type_text(argument.given)}`."
+        )
+        return fault(origin, code, message, "Make the two agree, in the call or in the function's signature.")
+
+    for argument in arguments:
+        if code := form_mismatch(argument.declared, argument.given):
+            raise mismatch(argument, code)
+    pairs = [(argument, pair) for argument in arguments for pair in size_pairs(argument.declared, argument.given)]
+    sizes: dict[Var, Expr] = {}
+    for var, solution in solve_sizes([pair for _, pair in pairs]).items():
+        sizes[var] = substitute_size(solution.value if isinstance(solution, Cast) else solution, sizes)
+    for argument, (declared, given) in pairs:
+        if not same_size(substitute_size(declared, sizes), tidy(given)):
+            bound = [f"{var.name} = {show(sizes[var])}" for var in variables_in([declared]) if var in sizes]
+            raise mismatch(argument, "shape-mismatch", f" with {', '.join(bound)}" if bound else "")
+    return sizes
+
+
+def form_mismatch(declared: GraphType, given: GraphType) -> str | None:
+    """The diagnostic's code, if the types differ in more than their sizes."""
+    match declared, given:
+        case TensorType(shape, dtype), TensorType(other_shape, other_dtype):
+            if dtype is not other_dtype:
+                return "dtype-mismatch"
+            return None if len(shape) == len(other_shape) else "shape-mismatch"
+        case ScalarType(dtype, value), ScalarType(other_dtype, other_value):
+            if value and not other_value:
+                return "shape-mismatch"
+            converts = other_value and (dtype.is_integer, dtype.is_float) == (
+                other_dtype.is_integer,
+                other_dtype.is_float,
+            )
+            return None if dtype is other_dtype or converts else "dtype-mismatch"
+        case TupleType(fields), TupleType(others) if len(fields) == len(others):
+            return next(filter(None, map(form_mismatch, fields, others)), None)
+    return "dtype-mismatch"
+
+
+def size_pairs(declared: GraphType, given: GraphType) -> list[tuple[Expr, Expr]]:
+    """The sizes that stand in the same places of two types of one form."""
+    leaves = zip(leaf_types(declared), leaf_types(given), strict=True)
+    return [pair for ours, theirs in leaves for pair in zip(sizes_in(ours), sizes_in(theirs), strict=False)]
+
+
+def _check_inputs_are_kept(call: CallLoops, callee: LoopFunction, module: Module) -> None:
+    for buffer in written_parameters(module, callee):
+        if buffer in callee.params[: len(call.args)]:
+            message = f"`{callee.name}` writes to `{buffer.name}`, which this call passes as an input."
+            fix = "A graph's tensors never change. Write only to the parameters that follow the inputs."
+            raise fault(call.origin, "input-modified", message, fix)
+
+
+def _listed(names: Sequence[str]) -> str:
+    return f"`({', '.join(names)})`"

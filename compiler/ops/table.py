@@ -1,0 +1,92 @@
+"""Every operator by name, and what a call of one comes to."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from compiler.ir.expr import Buffer
+from compiler.ir.graph import (
+    CallOperator,
+    Constant,
+    GraphType,
+    GraphVar,
+    Item,
+    Number,
+    Operand,
+    TensorType,
+    TupleType,
+    items,
+)
+from compiler.ir.origin import fault
+from compiler.ops import (  # noqa: F401 - importing a family declares its operators
+    activations,
+    arithmetic,
+    convolution,
+    creation,
+    linear,
+    movement,
+    normalization,
+    pooling,
+    reductions,
+    reshaping,
+    slicing,
+)
+from compiler.ops.loops import Loops, Tensor
+from compiler.ops.operator import DECLARED
+
+OPERATORS = DECLARED
+
+
+class Expansion(NamedTuple):
+    """A call written out as loops. A result may be one of the inputs, passed through."""
+
+    loops: Loops
+    inputs: dict[Tensor, Operand]
+    result: Tensor | tuple[Tensor, ...]
+
+    @property
+    def type(self) -> GraphType:
+        if isinstance(self.result, Tensor):
+            return TensorType(self.result.shape, self.result.dtype)
+        return TupleType(tuple(TensorType(each.shape, each.dtype) for each in self.result))
+
+
+def expand(call: CallOperator) -> Expansion:
+    """Checks the call by its operator's rule."""
+    declared = OPERATORS[call.operator]
+    inputs: dict[Tensor, Operand] = {}
+
+    def tensor(name: str, arg: Operand) -> Tensor:
+        given = arg.type
+        if not isinstance(given, TensorType):
+            is_tuple = isinstance(given, TupleType)
+            message = f"`R.{call.operator}` needs a tensor, but {label(arg)} is a {'tuple' if is_tuple else 'scalar'}."
+            fix = (
+                "Pick one of its items, as in `result[0]`." if is_tuple else 'Use a constant: `R.const(1, "float32")`.'
+            )
+            raise fault(call.origin, "dtype-mismatch", message, fix)
+        buffer = Buffer(name, given.shape, given.dtype, origin=call.origin)
+        made = Tensor(buffer, label(arg), arg.value if isinstance(arg, Number) else None)
+        inputs[made] = arg
+        return made
+
+    def tensors(arg: Operand) -> list[Tensor]:
+        if not isinstance(arg.type, TupleType) or not arg.type.fields:
+            message = f"`R.{call.operator}` takes one tuple that holds all its tensors."
+            raise fault(call.origin, "dtype-mismatch", message, f"Write `R.{call.operator}((a, b), axis=0)`.")
+        return [tensor(f"x{position}", each) for position, each in enumerate(items(arg), start=1)]
+
+    pairs = zip(declared.inputs, call.args, strict=False)
+    args = [tensors(arg) if each.kind == "list[Tensor]" else tensor(each.name, arg) for each, arg in pairs]
+    loops = Loops(call.operator, call.origin)
+    return Expansion(loops, inputs, declared.define(loops, *declared.arguments(args, call.attributes)))
+
+
+def label(operand: Operand) -> str:
+    """What a diagnostic calls an operand."""
+    match operand:
+        case GraphVar(name):
+            return f"`{name}`"
+        case Item(GraphVar(name), index):
+            return f"`{name}[{index}]`"
+    return "the constant" if isinstance(operand, Constant | Number) else "the argument"

@@ -1,0 +1,35 @@
+from __future__ import annotations
+
+from compiler.ir.graph import Constant, GraphFunction, graph_functions, variables_read
+from compiler.ir.module import Module
+from compiler.ir.signature import parameters
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.graph.rewrite import map_graph_functions, operands_in, reachable
+
+
+@compiler_pass("DeadCodeElimination")
+def eliminate_dead_code(module: Module, context: Context) -> Module:
+    """Delete whatever the entry function's result does not depend on.
+
+    A graph's operators have no effect other than their results, so one whose result nobody reads can go, and then so
+    can the ones that fed only it. One walk from the last line to the first finds them all. Functions that the entry
+    never reaches go too, such as those that were just inlined: each would have been more code to compile.
+    """
+    module = map_graph_functions(module, _live_bindings)
+    used = reachable(module, [module.entry])
+    module = module.with_functions(function for function in module.functions.values() if function.name in used)
+    named = {
+        each.name for function in graph_functions(module) for each in operands_in(function) if type(each) is Constant
+    }
+    named |= {param.name for function in module.loop_functions() if function.results for param in parameters(function)}
+    constants = {name: array for name, array in module.constants.items() if name in named}
+    return module if len(constants) == len(module.constants) else module.replace(constants=constants)
+
+
+def _live_bindings(function: GraphFunction) -> GraphFunction:
+    live, kept = set(variables_read(function.result)), []
+    for binding in reversed(function.bindings):
+        if binding.var in live:
+            live.update(variables_read(binding.value))
+            kept.append(binding)
+    return function if len(kept) == len(function.bindings) else function.replace(bindings=tuple(reversed(kept)))

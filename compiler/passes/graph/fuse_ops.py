@@ -1,0 +1,208 @@
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, field
+from functools import cache
+
+from compiler.ir import graph as g
+from compiler.ir.dtype import INT64
+from compiler.ir.expr import Expr, Var
+from compiler.ir.module import Module
+from compiler.ir.origin import join_origins
+from compiler.ops.attributes import map_expressions
+from compiler.ops.calls import substitute_type
+from compiler.ops.operator import Fusion
+from compiler.ops.sizes import same_shape
+from compiler.ops.table import OPERATORS
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.graph.fusion_kind import fusion_kind
+from compiler.passes.graph.rewrite import NewFunctions, Rewriter, identity, map_graph_functions, name_of, only_calls
+from compiler.passes.graph.storage import is_view
+
+MAX_CALLS = 16  # in one group: the expression that they become may grow faster than their number
+MAX_ARGUMENTS = 48  # OpenCL promises a kernel room for 128 pointers, and sizes take some of it
+MAX_REMARKS = 12
+
+
+@compiler_pass("FuseOps")
+def fuse_ops(module: Module, context: Context) -> Module:
+    """Gather calls into groups that will each run as one kernel.
+
+    Alone, the `add` and the `relu` after a matmul each cost a launch and a trip through memory, for one operation on
+    each element. In the matmul's kernel they are nearly free. Going from the last call to the first, a call joins the
+    group of those that read its result, if nobody else needs that result and their loops suit each other: elementwise
+    calls and transposes mix freely, and may feed a plain reduction; a matmul, a convolution or a reduction takes on
+    the elementwise calls that follow it, and a group holds only one of these.
+
+    Each group becomes a function marked `Primitive`. The loops themselves are merged by FuseTIR.
+    """
+    new = NewFunctions(module)
+    kind_of_loops = cache(lambda name: fusion_kind(module.loop_function(name)))
+
+    def kind_of(binding: g.Binding) -> Fusion:
+        call = binding.value
+        if isinstance(binding.var.type, g.TensorType) and not is_view(call):
+            if isinstance(call, g.CallLoops):
+                return kind_of_loops(call.function)
+            if isinstance(call, g.CallOperator):
+                return OPERATORS[call.operator].fusion
+        return Fusion.OPAQUE
+
+    def fuse(function: g.GraphFunction) -> g.GraphFunction:
+        if function.is_primitive:
+            return function
+        flat = only_calls(function)
+        groups = _Grouper(flat, kind_of, context).groups
+        if all(len(group.members) == 1 for group in groups):
+            return function
+        sizes = g.size_variables(flat)
+        return flat.replace(bindings=tuple(_as_one_binding(group.members[::-1], sizes, new) for group in groups[::-1]))
+
+    return new.added_to(map_graph_functions(module, fuse))
+
+
+@dataclass(eq=False)
+class _Group:
+    """Only the first member's result, which is computed last, is read outside the group."""
+
+    members: list[g.Binding] = field(default_factory=list)
+    in_step: set[g.Binding] = field(default_factory=set)  # members whose every element feeds just one of the result
+    core: g.Binding | None = None  # the one member that reduces
+    arguments: int = 0
+
+
+class _Grouper:
+    def __init__(self, function: g.GraphFunction, kind_of: Callable[[g.Binding], Fusion], context: Context) -> None:
+        self.kinds = {binding: kind_of(binding) for binding in function.bindings}
+        self.outputs = set(g.variables_read(function.result))
+        self.readers: dict[g.GraphVar, list[g.Binding]] = defaultdict(list)
+        self.group_of: dict[g.Binding, _Group] = {}
+        self.groups: list[_Group] = []  # last first
+        declined = []
+        for binding in reversed(function.bindings):
+            obstacle = self._obstacle(binding)
+            if obstacle:
+                declined.append(f"`{binding.var.name}` is written to memory: {obstacle}.")
+            self._place(binding, joins=obstacle is None)
+        for remark in declined[::-1][:MAX_REMARKS]:
+            context.remark(remark)
+        if len(declined) > MAX_REMARKS:
+            context.remark(f"So are {len(declined) - MAX_REMARKS} more values of `{function.name}`.")
+
+    def _obstacle(self, binding: g.Binding) -> str | None:
+        """Why the call cannot join its readers' group; empty if that goes without saying; None if it can."""
+        readers, kind = self.readers[binding.var], self.kinds[binding]
+        if not readers or is_view(binding.value):
+            return ""
+        if binding.var in self.outputs:
+            return "it is an output too"
+        if kind == Fusion.OPAQUE:
+            return _why_opaque(binding)
+        for reader in readers:
+            if is_view(reader.value):
+                return f"`{reader.var.name}` is a view of that memory"
+            if self.kinds[reader] == Fusion.OPAQUE:
+                return f"`{reader.var.name}` reads it, and {_why_opaque(reader)}"
+            if self.group_of[reader] is not self.group_of[readers[0]]:
+                return f"both `{reader.var.name}` and `{readers[0].var.name}` need it, in different kernels"
+            if self.kinds[reader] == Fusion.ANCHOR:
+                return f"`{reader.var.name}` reads each element many times, and would have to compute it as often"
+        group = self.group_of[readers[0]]
+        if kind >= Fusion.REDUCTION and group.core:
+            return f"the kernel that reads it is built around another reduction, `{group.core.var.name}`"
+        if kind >= Fusion.REDUCTION and not self._is_in_step(binding):
+            return "it comes from a reduction, and its readers do not take its elements one for one"
+        if len(group.members) == MAX_CALLS or group.arguments + _argument_count(binding) > MAX_ARGUMENTS:
+            return f"a kernel is limited to {MAX_CALLS} calls and {MAX_ARGUMENTS} arguments"
+        return None
+
+    def _is_in_step(self, binding: g.Binding) -> bool:
+        return all(
+            reader in self.group_of[reader].in_step
+            and self.kinds[reader] == Fusion.ELEMENTWISE
+            and same_shape(g.sizes_in(reader.var.type), g.sizes_in(binding.var.type))
+            for reader in self.readers[binding.var]
+        )
+
+    def _place(self, binding: g.Binding, *, joins: bool) -> None:
+        if not joins:
+            self.groups.append(_Group())
+        group = self.group_of[binding] = self.group_of[self.readers[binding.var][0]] if joins else self.groups[-1]
+        group.members.append(binding)
+        group.arguments += _argument_count(binding) - joins
+        if not joins or self._is_in_step(binding):
+            group.in_step.add(binding)
+        if self.kinds[binding] >= Fusion.REDUCTION:
+            group.core = binding
+        for var in dict.fromkeys(g.variables_read(binding.value)):
+            self.readers[var].append(binding)
+
+
+def _argument_count(binding: g.Binding) -> int:
+    return len(binding.value.args) if isinstance(binding.value, g.GraphCall) else 0
+
+
+def _why_opaque(binding: g.Binding) -> str:
+    if isinstance(binding.value, g.CallGraph):
+        return f"`{binding.value.function}` is a function of its own"
+    if isinstance(binding.var.type, g.TupleType):
+        return f"`{_callee_name(binding)}` has several results"
+    return f"`{_callee_name(binding)}` has its own schedule, or loops of no pattern that is known to fuse"
+
+
+def _callee_name(binding: g.Binding) -> str:
+    call = binding.value
+    assert isinstance(call, g.GraphCall)
+    return OPERATORS[call.operator].short_name if isinstance(call, g.CallOperator) else call.function
+
+
+def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunctions) -> g.Binding:
+    """Moves a group into a new function, and returns the binding that calls it."""
+    if len(members) == 1:
+        return members[0]
+    origin = join_origins(member.origin for member in members)
+    own_sizes = {size: size.replace() for size in sizes}
+    inside = Rewriter(own_sizes)
+    params: dict[Hashable, g.GraphVar] = {}
+    args: list[g.Operand] = []
+
+    def parameter(operand: g.Operand) -> g.Operand:
+        if isinstance(operand, g.Tuple):
+            return operand.replace(fields=tuple(map(parameter, operand.fields)))
+        if isinstance(operand.type, g.ScalarType) and operand.type.value:
+            operand = g.Scalar(operand.type.value, origin=operand.origin)
+        if isinstance(operand, g.Scalar | g.Number) or operand in inside.replacements:
+            return inside.operand(operand)
+        if identity(operand) not in params:
+            args.append(operand)
+            own_type = substitute_type(operand.type, own_sizes)
+            params[identity(operand)] = g.GraphVar(name_of(operand), own_type, origin=origin)
+        return params[identity(operand)]
+
+    for member in members:
+        assert isinstance(member.value, g.GraphCall)
+        call = inside.value(member.value).replace(args=tuple(map(parameter, member.value.args)))
+        var = member.var.replace(type=substitute_type(member.var.type, own_sizes))
+        inside.replacements[member.var] = inside.emit(var, call)
+
+    shown = g.sizes_in(*(param.type for param in params.values()))
+    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in _sizes_used(binding))])
+    for size, own in own_sizes.items():
+        if own in needed and own not in shown:
+            args.append(g.Scalar(size, origin=origin))
+            params[own] = g.GraphVar(own.name, g.ScalarType(INT64, own), origin=origin)
+
+    names = [_callee_name(member) for member in members]
+    name = "_".join(["fused", *names] if len(names) <= 5 else ["fused", *names[:4], "etc"])
+    function = g.GraphFunction(name, tuple(params.values()), tuple(inside.bindings), var, True, origin=origin)
+    return g.Binding(members[-1].var, g.CallGraph(new.add(function), tuple(args), origin=origin), origin=origin)
+
+
+def _sizes_used(binding: g.Binding) -> list[Expr]:
+    call = binding.value
+    assert isinstance(call, g.GraphCall)
+    found = list(g.sizes_in(binding.var.type, *(arg.type for arg in call.args)))
+    if isinstance(call, g.CallOperator):
+        map_expressions(tuple(call.attributes.values()), found.append)
+    return found + list(call.sizes if isinstance(call, g.CallLoops) else ())

@@ -1,0 +1,172 @@
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from itertools import count
+
+from compiler.ir import graph as g
+from compiler.ir.equal import function_key
+from compiler.ir.expr import Buffer, Load, Var
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.node import Node
+from compiler.ir.origin import Origin
+from compiler.ir.stmt import Allocate
+from compiler.ir.visit import find, substitute_all, used_vars
+from compiler.ops.loops import Loops, Tensor
+from compiler.ops.table import OPERATORS, expand
+from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.graph.rewrite import (
+    NewFunctions,
+    Rewriter,
+    identity,
+    map_graph_functions,
+    name_of,
+    only_calls,
+    operands_in,
+)
+from compiler.passes.graph.storage import borrowed_outputs, is_view
+
+
+def _first_without_loops(module: Module) -> Node | None:
+    for function in map(only_calls, g.graph_functions(module)):
+        for binding in function.bindings:
+            if isinstance(binding.value, g.CallOperator) and not is_view(binding.value):
+                return binding
+        if number := next((each for each in operands_in(function) if isinstance(each, g.Number)), None):
+            return number
+        if borrowed_outputs(function):
+            return function.result
+    return None
+
+
+LEGALIZED = Invariant(
+    "legalized",
+    _first_without_loops,
+    "No loop function computes this value, so there is nothing to run for it.",
+    "written a loop function for each operator, and a copy for each output that needs one.",
+)
+
+
+@compiler_pass("LegalizeOps", ensures=[LEGALIZED])
+def legalize_ops(module: Module, context: Context) -> Module:
+    """Replace each operator by a call of a loop function that computes it.
+
+    `R.matmul` says what to compute, and nothing about how. Its loop function is the plainest possible how: one loop for
+    each axis, made for exactly these shapes. `R.call_tir` allocates the result and passes it as the last argument, so
+    the loops write to memory while the graph still sees only values. Operators whose loops come out alike share one.
+
+    A reshape gets no loops, since it is the same memory under another shape. The caller owns the outputs' memory,
+    though, so an output that is an input, a constant or another output gets a copy.
+    """
+    library = _Library(module)
+    module = map_graph_functions(module, lambda function: _Legalizer(function, library, context).run())
+    return library.new.added_to(module)
+
+
+class _Library:
+    """The loop functions that have been written so far."""
+
+    def __init__(self, module: Module) -> None:
+        self.new = NewFunctions(module)
+        self._names: dict[Hashable, str] = {}
+
+    def call(
+        self, loops: Loops, inputs: Mapping[Tensor, g.Operand], result: Tensor, sizes: Sequence[Var]
+    ) -> g.CallLoops:
+        """A call of a function that computes `result`. `sizes` are the caller's; the function gets its own."""
+        stages = loops.stages_for(result)
+        allocations = tuple(Allocate(stage.buffer, origin=loops.origin) for stage in stages[:-1])
+        body = allocations + tuple(stmt for stage in stages for stmt in stage.nest)
+        read = {load.buffer for load in find(body, Load)}
+        args = {tensor.buffer: operand for tensor, operand in inputs.items() if tensor.buffer in read}
+
+        buffers = [*args, result.buffer]
+        shapes = [size for buffer in buffers for size in buffer.shape]
+        used = used_vars((*shapes, *body))
+        own_sizes = {var: var.replace() for var in sizes if var in used}
+        passed = tuple(var for var in own_sizes if var not in shapes)  # `m` and `n`, if the shapes show only `m + n`
+        own_buffers = {each: each.replace(shape=substitute_all(each.shape, own_sizes)) for each in buffers}
+        params: tuple[Buffer | Var, ...] = (*own_buffers.values(), *(own_sizes[var] for var in passed))
+        function = LoopFunction(loops.name, params, substitute_all(body, own_sizes | own_buffers), origin=loops.origin)
+
+        key = function_key(function)
+        if key not in self._names:
+            self._names[key] = self.new.add(function)
+        result_type = g.TensorType(result.shape, result.dtype)
+        return g.CallLoops(self._names[key], tuple(args.values()), result_type, passed, origin=loops.origin)
+
+
+class _Legalizer(Rewriter):
+    def __init__(self, function: g.GraphFunction, library: _Library, context: Context) -> None:
+        super().__init__()
+        self.library, self.context = library, context
+        self.function = only_calls(function)
+        self.variables = g.size_variables(function)
+        self.item_names = {
+            (binding.value.source, binding.value.index): binding.var.name
+            for binding in function.bindings
+            if isinstance(binding.value, g.Item)
+        }
+        self.read = {identity(leaf) for operand in self._outermost_operands() for leaf in g.leaves(operand)}
+
+    def _outermost_operands(self) -> Iterator[g.Operand]:
+        yield self.function.result
+        for binding in self.function.bindings:
+            assert isinstance(binding.value, g.GraphCall)
+            yield from binding.value.args
+
+    def run(self) -> g.GraphFunction:
+        for binding in self.function.bindings:
+            call = self.value(binding.value)
+            assert isinstance(call, g.GraphCall)
+            if isinstance(call, g.CallOperator):
+                self.replacements[binding.var] = self._operator(call, binding.var)
+            else:
+                args = tuple(_map_leaves(arg, self._in_memory) for arg in call.args)
+                self.bindings.append(binding.replace(value=call.replace(args=args)))
+        function = self.finish(self.function)
+        borrowed, positions = borrowed_outputs(function), count()
+        if not borrowed:
+            return function
+
+        def owned(leaf: g.Operand) -> g.Operand:
+            return self._copy(leaf, function.result.origin) if next(positions) in borrowed else leaf
+
+        result = _map_leaves(function.result, owned)
+        return function.replace(bindings=tuple(self.bindings), result=result)
+
+    def _operator(self, call: g.CallOperator, var: g.GraphVar) -> g.Operand:
+        can_view = OPERATORS[call.operator].is_view and not self.function.is_primitive
+        if can_view and isinstance(var.type, g.TensorType) and not isinstance(call.args[0], g.Number):
+            self.context.remark(f"`{var.name}` needs no loops: it is its operand's memory under another shape.")
+            return self.emit(var, call.replace(operator="reshape", attributes={"shape": var.type.shape}))
+        loops, inputs, result = expand(call)
+        if isinstance(result, Tensor):
+            return self.emit(var, self.library.call(loops, inputs, result, self.variables))
+        # Each item that is read gets a call of its own, which can then fuse with whatever reads it.
+        fields: list[g.Operand] = []
+        for index, tensor in enumerate(result):
+            name = self.item_names.get((var, index), f"{var.name}_{index}")
+            field = g.GraphVar(name, g.TensorType(tensor.shape, tensor.dtype), origin=var.origin)
+            if tensor not in inputs and (var, index) in self.read:
+                self.emit(field, self.library.call(loops, inputs, tensor, self.variables))
+            fields.append(inputs.get(tensor, field))
+        return g.Tuple(tuple(fields), origin=var.origin)
+
+    def _in_memory(self, operand: g.Operand) -> g.Operand:
+        return self._copy(operand, operand.origin) if isinstance(operand, g.Number) else operand
+
+    def _copy(self, operand: g.Operand, origin: Origin) -> g.GraphVar:
+        assert isinstance(operand.type, g.TensorType)
+        literal = operand.value if isinstance(operand, g.Number) else None
+        loops = Loops("fill" if literal else "copy", origin)
+        source = Tensor(Buffer("x", operand.type.shape, operand.type.dtype, origin=origin), "", literal)
+        call = self.library.call(
+            loops, {source: operand}, loops.compute(source.shape, lambda i: source[i]), self.variables
+        )
+        return self.emit(g.GraphVar(f"{name_of(operand)}_copy", operand.type, origin=origin), call)
+
+
+def _map_leaves(operand: g.Operand, change: Callable[[g.Operand], g.Operand]) -> g.Operand:
+    if not isinstance(operand.type, g.TupleType):
+        return change(operand)
+    return g.Tuple(tuple(_map_leaves(field, change) for field in g.items(operand)), origin=operand.origin)

@@ -1,0 +1,112 @@
+"""Gives each tensor of a graph function a buffer. Both FuseTIR and AOTLowerMain turn graphs into loop functions."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+
+from compiler.ir import build
+from compiler.ir import graph as g
+from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.printer.expressions import python_names
+from compiler.ir.stmt import Allocate, Suite, View
+from compiler.ir.visit import substitute
+from compiler.ops.calls import loop_call_sizes
+from compiler.ops.table import OPERATORS
+from compiler.passes.graph.rewrite import identity, name_of, operands_in
+
+
+def is_view(value: g.GraphCall | g.Operand) -> bool:
+    return isinstance(value, g.CallOperator) and OPERATORS[value.operator].is_view
+
+
+def memory_owners(function: g.GraphFunction) -> dict[Hashable, Hashable]:
+    """For each tensor that the function's calls give, the one whose memory it is in: for a view, another."""
+    owners: dict[Hashable, Hashable] = {}
+    for binding in function.bindings:
+        if isinstance(binding.value, g.CallOperator) and is_view(binding.value):
+            if owner := owners.get(identity(binding.value.args[0])):
+                owners[binding.var] = owner
+        else:
+            owners.update({identity(leaf): identity(leaf) for leaf in g.leaves(binding.var)})
+    return owners
+
+
+def borrowed_outputs(function: g.GraphFunction) -> set[int]:
+    """The positions of the outputs whose memory is an input's, a constant's or an earlier output's."""
+    owners, claimed, borrowed = memory_owners(function), set(), set()
+    for position, leaf in enumerate(g.leaves(function.result)):
+        owner = owners.get(identity(leaf))
+        if isinstance(leaf.type, g.TensorType) and (owner is None or owner in claimed):
+            borrowed.add(position)
+        claimed.add(owner)
+    return borrowed
+
+
+class Storage:
+    """For a function of calls alone, whose parameters are no tuples and whose outputs are not borrowed."""
+
+    def __init__(self, function: g.GraphFunction) -> None:
+        self._names = python_names()
+        self._values: dict[Hashable, Buffer | Var] = {}
+        self._memory: dict[Hashable, Buffer] = {}  # the parameter or allocation that each tensor is in
+        self._sizes: dict[Var, Var] = {}
+        names = [self._names.fresh(param.name) for param in function.params]
+        for param, name in zip(function.params, names, strict=True):
+            if isinstance(param.type, g.ScalarType):
+                self._values[param] = scalar = Var(name, dtype=param.type.dtype, origin=param.origin)
+                if isinstance(param.type.value, Var):
+                    self._sizes[param.type.value] = scalar
+        for param, name in zip(function.params, names, strict=True):
+            if isinstance(param.type, g.TensorType):
+                self._memory[param] = self._new_buffer(param, name)
+        self.inputs = [self._values[param] for param in function.params]
+
+        used = {each.name: each for each in operands_in(function) if isinstance(each, g.Constant)}
+        self.constants = [self._new_buffer(each, self._names.fresh(name)) for name, each in used.items()]
+        self._memory.update(zip(used, self.constants, strict=True))
+
+        for size in g.size_variables(function):
+            self._names.fresh(size.name)
+        results, owners = g.leaves(function.result), memory_owners(function)
+        self.outputs = [self._new_buffer(leaf, self._names.fresh(name_of(leaf))) for leaf in results]
+        self._memory.update({owners[identity(leaf)]: each for leaf, each in zip(results, self.outputs, strict=True)})
+
+    def size(self, size: Expr) -> Expr:
+        return substitute(size, self._sizes)
+
+    def declare(self, binding: g.Binding) -> Suite:
+        """The statements that find memory for a binding's tensors. An output's is the caller's already."""
+        declarations: list[Allocate | View] = []
+        for leaf in g.leaves(binding.var):
+            key = identity(leaf)
+            if isinstance(binding.value, g.CallOperator):
+                self._memory[key] = self._memory[identity(binding.value.args[0])]
+            if key in self._values:
+                continue
+            buffer = self._new_buffer(leaf, name_of(leaf))
+            if key in self._memory:
+                declarations.append(View(buffer, self._memory[key], origin=binding.origin))
+            else:
+                self._memory[key] = buffer
+                declarations.append(Allocate(buffer, origin=binding.origin))
+        return tuple(declarations)
+
+    def arguments(
+        self, var: g.GraphVar, call: g.CallLoops, callee: LoopFunction
+    ) -> Mapping[Buffer | Var, Buffer | Expr]:
+        """What each of the callee's parameters and symbolic sizes stands for at this call."""
+        given = [*map(self._value, (*call.args, *g.leaves(var))), *map(self.size, call.sizes)]
+        bound: dict[Buffer | Var, Buffer | Expr] = dict(zip(callee.params, given, strict=True))
+        for size, value in loop_call_sizes(call, callee).items():
+            bound[size] = self.size(value)
+        return {key: build.cast(value, key.dtype) if isinstance(value, Expr) else value for key, value in bound.items()}
+
+    def _value(self, operand: g.Operand) -> Buffer | Expr:
+        return self.size(operand.value) if isinstance(operand, g.Scalar) else self._values[identity(operand)]
+
+    def _new_buffer(self, operand: g.Operand, name: str) -> Buffer:
+        assert isinstance(operand.type, g.TensorType)
+        shape = tuple(map(self.size, operand.type.shape))
+        buffer = self._values[identity(operand)] = Buffer(name, shape, operand.type.dtype, origin=operand.origin)
+        return buffer

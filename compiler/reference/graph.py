@@ -1,0 +1,176 @@
+"""Evaluates graph functions by their operators' NumPy meanings."""
+
+from __future__ import annotations
+
+import math
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from compiler.ir import build
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Cast, Expr, FloatConst, Var
+from compiler.ir.graph import (
+    Binding,
+    CallGraph,
+    CallLoops,
+    CallOperator,
+    Constant,
+    GraphFunction,
+    GraphType,
+    GraphVar,
+    Item,
+    Number,
+    Operand,
+    Scalar,
+    ScalarType,
+    TensorType,
+    Tuple,
+    TupleType,
+    graph_function,
+    leaf_types,
+    variables_read,
+)
+from compiler.ir.module import Module
+from compiler.ir.origin import Origin, fault
+from compiler.ir.sizes import evaluate_size, solve_sizes
+from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.attributes import map_expressions
+from compiler.ops.table import OPERATORS
+
+Value = Any  # an array (of rank 0 for a scalar), or a tuple of values
+LoopCaller = Callable[[str, list[Array]], None]
+
+
+def evaluate_graph(module: Module, values: Mapping[str, Array], call_loops: LoopCaller) -> dict[str, Array]:
+    """The entry's outputs, keyed "0", "1", ... `call_loops` runs a loop function on arrays, in place."""
+    entry = graph_function(module, module.entry)
+    with np.errstate(all="ignore"):
+        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops).run()
+    return {str(position): np.array(leaf) for position, leaf in enumerate(_leaves(result))}
+
+
+def _leaves(value: Value) -> list[Array]:
+    return [leaf for field in value for leaf in _leaves(field)] if isinstance(value, tuple) else [value]
+
+
+class _Call:
+    """One call of a graph function."""
+
+    def __init__(self, module: Module, function: GraphFunction, args: Sequence[Value], call_loops: LoopCaller) -> None:
+        self.module, self.function, self.call_loops = module, function, call_loops
+        self.values = dict(zip(function.params, args, strict=True))
+        self.sizes: dict[Var, int] = {}
+        pairs: list[tuple[Expr, int]] = []
+        signature = TupleType(tuple(param.type for param in function.params))
+        for leaf, array in zip(leaf_types(signature), _leaves(tuple(args)), strict=True):
+            if isinstance(leaf, TensorType):
+                pairs.extend(zip(leaf.shape, array.shape, strict=True))
+            elif leaf.value:
+                pairs.append((leaf.value, int(array)))
+        for var, solution in solve_sizes([(size, build.index(got, size.origin)) for size, got in pairs]).items():
+            self.sizes[var] = int(self.number(solution))
+
+    def run(self) -> Value:
+        bindings, result = self.function.bindings, self.function.result
+        readers = Counter(
+            var for value in (*(each.value for each in bindings), result) for var in variables_read(value)
+        )
+        for binding in bindings:
+            self.values[binding.var] = self.bound_value(binding)
+            for var in variables_read(binding.value):
+                readers[var] -= 1
+                if not readers[var]:
+                    del self.values[var]  # so that a deep model does not hold all its layers at once
+        return self.operand(result)
+
+    def bound_value(self, binding: Binding) -> Value:
+        match binding.value:
+            case CallOperator() as call:
+                self.check_room(binding.var.type, call.origin)
+                return self.in_type(self.apply(call), binding.var.type, call.origin)
+            case CallLoops(name, args, result, sizes) as call:
+                self.check_room(result, call.origin)
+                outputs = [np.zeros(self.shape(leaf), leaf.dtype.name) for leaf in leaf_types(result)]
+                given = [*map(self.operand, args), *outputs, *map(self.number, sizes)]
+                pairs = zip(given, self.module.loop_function(name).params, strict=True)
+                self.call_loops(name, [np.asarray(value, param.dtype.name, order="C") for value, param in pairs])
+                return tuple(outputs) if isinstance(result, TupleType) else outputs[0]
+            case CallGraph(name, args):
+                callee = graph_function(self.module, name)
+                return _Call(self.module, callee, [self.operand(arg) for arg in args], self.call_loops).run()
+            case operand:
+                return self.operand(operand)
+
+    def operand(self, operand: Operand) -> Value:
+        match operand:
+            case GraphVar():
+                return self.values[operand]
+            case Constant(name):
+                return self.module.constants[name]
+            case Number(value) | Scalar(value):
+                return np.array(self.number(value), value.dtype.name)
+            case Tuple(fields):
+                return tuple(map(self.operand, fields))
+            case Item(source, index):
+                return self.operand(source)[index]
+
+    def apply(self, call: CallOperator) -> Value:
+        declared = OPERATORS[call.operator]
+        attributes = {
+            name: np.dtype(value.name) if isinstance(value, DType) else map_expressions(value, self.number)
+            for name, value in call.attributes.items()
+        }
+        failure = f"`R.{call.operator}` fails on these inputs"
+        try:
+            return declared.numpy(*declared.arguments(map(self.operand, call.args), attributes))
+        except ZeroDivisionError:
+            message, fix = f"{failure}: an integer is divided by zero.", "Give it divisors that are not zero."
+            raise fault(call.origin, "division-by-zero", message, fix) from None
+        except IndexError as error:
+            fix = 'Keep the indices in range, or use `mode="clip"`.'
+            raise fault(call.origin, "out-of-bounds", f"{failure}: {error}.", fix) from None
+        except ValueError as error:
+            if not self.sizes:  # the type rule should have refused it
+                raise
+            raise self.bad_sizes(call.origin, f"{failure}: {error}") from None
+
+    def in_type(self, value: Value, expected: GraphType, origin: Origin) -> Value:
+        """A meaning may work in a more exact type than its result's, but must arrive at the same shape."""
+        if isinstance(expected, TupleType):
+            return tuple(self.in_type(*pair, origin) for pair in zip(value, expected.fields, strict=True))
+        array, shape = np.asarray(value).astype(expected.dtype.name, copy=False), self.shape(expected)
+        if array.shape != shape:
+            problem = f"This result has shape {array.shape}, but its type comes to {shape}"
+            raise self.bad_sizes(origin, problem) if self.sizes else AssertionError(problem)
+        return array
+
+    def check_room(self, result: GraphType, origin: Origin) -> None:
+        for leaf in leaf_types(result):
+            shape = self.shape(leaf)
+            if min(shape, default=0) < 0:
+                raise self.bad_sizes(origin, f"This result would have shape {shape}")
+            if (size := math.prod(shape) * leaf.dtype.bytes) > MAX_TENSOR_BYTES:
+                limit = too_much_memory("This result takes", size)
+                raise fault(origin, limit.code, limit.message, limit.fix)
+
+    def bad_sizes(self, origin: Origin, problem: str) -> DiagnosticError:
+        sizes = ", ".join(f"{var.name} = {value}" for var, value in self.sizes.items())
+        fix = "Choose sizes that suit it, with `--dim` or through the inputs' shapes."
+        return fault(origin, "shape-mismatch", f"{problem}, with {sizes}.", fix)
+
+    def shape(self, leaf: TensorType | ScalarType) -> tuple[int, ...]:
+        return tuple(int(self.number(size)) for size in leaf.shape) if isinstance(leaf, TensorType) else ()
+
+    def number(self, value: Expr) -> float:
+        if isinstance(value, FloatConst):
+            return value.value
+        if isinstance(value, Cast) and value.dtype.is_float:
+            return float(self.number(value.value))
+        result = evaluate_size(value, self.sizes)
+        if result is None:
+            raise self.bad_sizes(value.origin, "A size here divides by zero")
+        return result
