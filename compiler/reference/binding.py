@@ -71,15 +71,14 @@ def shapes_of(params: Sequence[Parameter], sizes: Mapping[Var, int]) -> dict[str
 
 def _chosen(variables: Sequence[Var], dims: Mapping[str, int]) -> dict[Var, int]:
     names = dict.fromkeys(var.name for var in variables)
+    settable = ", ".join(f"`{name}`" for name in names)
     for name in dims:
         if name not in names:
             raise DiagnosticError(
                 Diagnostic(
                     code="undefined-name",
                     message=f"`--dim {name}` names no symbolic size of the entry function.",
-                    fix=f"Its sizes are {', '.join(f'`{each}`' for each in names)}."
-                    if names
-                    else "It has none: drop `--dim`.",
+                    fix=f"`--dim` can set {settable}." if names else "It has none: drop `--dim`.",
                     fix_options={"dim": {each: size for each, size in dims.items() if each in names}},
                 )
             )

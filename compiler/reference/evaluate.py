@@ -11,6 +11,7 @@ from compiler.ir.graph import GraphFunction
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import output_keys, parameters, written_parameters
 from compiler.job.arrays import Array
+from compiler.reference.budget import Skipped
 from compiler.reference.graph import evaluate_graph
 from compiler.reference.inputs import complete
 from compiler.reference.interpreter import Interpreter
@@ -22,14 +23,26 @@ from compiler.reference.run import Run
 def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
     """The outputs by key. `values` is left as it is, and may be that of an earlier stage.
 
-    Raises DiagnosticError if the program is at fault, and `budget.Skipped` if it is too large.
+    Raises DiagnosticError if the program is at fault, and Skipped if it is too large.
     """
     return carry_out(Run(module), values)
 
 
 def carry_out(run: Run, values: Mapping[str, Array]) -> dict[str, Array]:
+    """The same, with the settings of `run`, which also keeps what was noticed."""
+    # Once glibc has seen a large block freed, it keeps smaller ones, where it would hand each temporary back to the
+    # kernel and fault it in again. That costs a third of the time of a large matmul.
+    np.empty(1 << 24, np.uint8)
+    try:
+        return _call_entry(run, complete(run.module, values))
+    except MemoryError:
+        raise Skipped("evaluating the program would take more memory than this job may use") from None
+    finally:
+        run.memories.clear()
+
+
+def _call_entry(run: Run, values: dict[str, Array]) -> dict[str, Array]:
     module = run.module
-    values = complete(module, values)
     if isinstance(module.functions[module.entry], GraphFunction):
         return evaluate_graph(module, values, lambda name, arrays: _call(run, module.loop_function(name), arrays))
     entry = module.loop_function(module.entry)

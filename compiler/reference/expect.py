@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
@@ -43,7 +43,7 @@ def expect(source: Module, synced: Module, final: Module, inputs: bytes | None, 
     values, diagnostics = draw_inputs(source, given, options)
     arguments = complete(final, values)
     try:
-        expectation = _evaluate_source(source, values, arguments, options)
+        expectation = _evaluate_source(source, values, options)
         diagnostics += expectation.diagnostics
         if options.check:
             diagnostics += _check_kernels(synced, values)
@@ -52,12 +52,10 @@ def expect(source: Module, synced: Module, final: Module, inputs: bytes | None, 
         if not seeded:
             raise
         raise DiagnosticError(_blame_the_seed(error.diagnostic, seeded)) from error
-    return Expectation(arguments, expectation.expected, expectation.slack, expectation.unchecked_reason, diagnostics)
+    return replace(expectation, values=arguments, diagnostics=diagnostics)
 
 
-def _evaluate_source(
-    source: Module, values: Mapping[str, Array], arguments: dict[str, Array], options: Options
-) -> Expectation:
+def _evaluate_source(source: Module, values: dict[str, Array], options: Options) -> Expectation:
     run = Run(source, Budget())
     try:
         expected = carry_out(run, values)
@@ -67,7 +65,7 @@ def _evaluate_source(
         reason = f"The reference was skipped: {skipped}."
         message = f"Neither the outputs nor the bounds of accesses were checked, since {skipped}."
         warning = diagnostic_at(skipped.origin, "check-skipped", message, skipped.fix, severity="warning")
-        return Expectation(arguments, {}, unchecked_reason=reason, diagnostics=[warning])
+        return Expectation(values, {}, unchecked_reason=reason, diagnostics=[warning])
     reason, diagnostics = "", []
     if dependence:
         if options.check and dependence.site.scope == "shared":
@@ -77,7 +75,7 @@ def _evaluate_source(
         reason = f"There is no right answer for {names}, since the program reads uninitialised memory."
         expected = {key: output for key, output in expected.items() if key not in dependence.outputs}
     slack = find_slack(source, values, expected, seconds) if expected else {}
-    return Expectation(arguments, expected, slack, reason, diagnostics)
+    return Expectation(values, expected, slack, reason, diagnostics)
 
 
 def _check_kernels(synced: Module, values: Mapping[str, Array]) -> list[Diagnostic]:

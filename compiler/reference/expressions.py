@@ -118,7 +118,7 @@ class Evaluator:
             element = ", ".join(str(in_lane(index, lane)) for index in indices) or "()"
             self.run.uninitialized[site] = f"`{region.buffer.name}[{element}]`{self.where(lane)}"
         found = np.float64(self.run.garbage if site in self.run.spoiled else 0)
-        return np.where(written, value, arithmetic.convert(found, value.dtype))[()]
+        return np.where(written, value, arithmetic.convert(found, value.dtype))
 
     # Scalars
 

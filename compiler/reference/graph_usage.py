@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 
 from compiler.ir.expr import Var
 from compiler.ir.graph import (
@@ -30,7 +29,7 @@ from compiler.reference.sizes import recover_sizes
 
 _MOVES_ELEMENTS = {
     *("astype", "reshape", "flatten", "nn.batch_flatten", "squeeze", "expand_dims", "permute_dims", "broadcast_to"),
-    *("concat", "stack", "flip", "split", "strided_slice", "tile", "repeat", "nn.pad"),
+    *("concat", "stack", "flip", "split", "strided_slice", "nn.pad"),
 }
 _KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "mean", "min", "max", "prod", "nn.relu"}
 _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
@@ -71,20 +70,20 @@ def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) 
 
     inherited = Need()
     if name in _KEEPS_POSITIVE and (wanted.nonzero or wanted.lowest >= 0) and len(set(args)) == len(args):
-        inherited = positive(dtypes[0]) if wanted.nonzero else replace(inherited, lowest=wanted.lowest)
+        inherited = positive(dtypes[0]) if wanted.nonzero else Need(lowest=wanted.lowest)
     if name in _DIVISIONS:
         return [inherited, inherited & divisor(dtypes[1])]
     if name in ("left_shift", "right_shift"):
         return [Need(), Need(0, 7)]
-    if name in ("take", "gather_elements"):
+    if name == "take":
         axis = call.attributes.get("axis")
         return [wanted, Need(0, (math.prod(shapes[0]) if axis is None else shapes[0][axis]) - 1)]
     if name == "nn.batch_norm":
         return [Need(), Need(), Need(), Need(), positive(dtypes[4])]
-    if name in ("matmul", "linear", "nn.dense", "nn.batch_matmul"):
+    if name in ("matmul", "linear"):
         return [Need(), Need(fan_in=shapes[0][-1])]
     if name.startswith("nn.conv"):
-        outputs = shapes[1][call.attributes["kernel_layout"].index("O")]
+        outputs = shapes[1][call.attributes.get("kernel_layout", "OI").index("O")]
         return [Need(), Need(fan_in=math.prod(shapes[1]) // outputs)]
     return [inherited] * len(args)
 

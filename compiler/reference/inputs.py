@@ -12,6 +12,7 @@ from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Module
 from compiler.ir.origin import fault
 from compiler.ir.sizes import evaluate_size
+from compiler.ir.visit import used_vars
 from compiler.job.arrays import Array
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
@@ -62,8 +63,10 @@ def complete(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
 
 def seeded_names(module: Module, given: Mapping[str, Array], options: Options) -> list[str]:
     """The parameters whose values we made up."""
-    fixed = {*given, *module.constants, *options.dim}
-    return [param.name for param in entry_parameters(module) if param.name not in fixed and not param.is_output]
+    params = entry_parameters(module)
+    sizes = used_vars(tuple(size for param in params for size in param.shape))
+    fixed = {*given, *_constants(module, params), *options.dim}
+    return [param.name for param in params if not (param.name in fixed or param.is_output or param.number in sizes)]
 
 
 def _constants(module: Module, params: Sequence[Parameter]) -> dict[str, Array]:

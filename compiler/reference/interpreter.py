@@ -12,6 +12,8 @@ from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.origin import unsupported
 from compiler.ir.stmt import (
+    GROUP_TAGS,
+    ITEM_TAGS,
     Allocate,
     AllReduce,
     Assert,
@@ -49,6 +51,7 @@ class Interpreter(Evaluator):
         super().__init__(run)
         self.lanes: list[LaneAxis] = []  # of the serial loops that are running side by side
         self.block: Block | None = None
+        self.launch: dict[str, int] | None = None  # the extents that the running kernel was launched with, by tag
         self.fold: Fold | None = None  # while it is set, stores go to it
         self.serial: set[For] = set()  # loops whose iterations have been seen to depend on one another
         self._outlines: dict[Stmt, Outline] = {}
@@ -220,8 +223,11 @@ class Interpreter(Evaluator):
         self.call(self.run.module.loop_function(stmt.function), arguments, mask)
 
     def _launch_kernel(self, stmt: LaunchKernel, mask: Mask) -> None:
-        if all(self.value(extent, mask) > 0 for extent in (*stmt.groups, *stmt.group_size)):
+        extents = [*zip(GROUP_TAGS, stmt.groups, strict=False), *zip(ITEM_TAGS, stmt.group_size, strict=False)]
+        self.launch = {tag: self.value(extent, mask).item() for tag, extent in extents}
+        if min(self.launch.values()) > 0:
             self._call_function(stmt, mask)
+        self.launch = None
 
 
 _METHODS: dict[type, Callable[[Interpreter, Any, Mask], None]] = {

@@ -29,6 +29,9 @@ _LARGEST_GROUP = 1 << 20
 def run_kernel(interpreter: Interpreter, kernel: For) -> None:
     outline = interpreter.outline(kernel)
     extents = _extents(interpreter, outline)
+    if launch := interpreter.launch:
+        agrees = all(launch.get(tag, 1) == extents.get(tag, 1) for tag in HARDWARE_TAGS)
+        assert agrees, f"a kernel with the extents {extents} is launched with {launch}"
     if any(extent <= 0 for key, extent in extents.items() if key in HARDWARE_TAGS):
         return
     grid = Grid(

@@ -62,7 +62,7 @@ def split(mask: Mask, condition: Value) -> tuple[bool, Mask]:
         return bool(condition), mask
     count = np.count_nonzero(condition)
     if count in (0, condition.size):
-        return count > 0, mask
+        return bool(count), mask
     narrowed = within(mask, condition)
     return mask is None or bool(narrowed.any()), narrowed
 

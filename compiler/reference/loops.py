@@ -22,6 +22,7 @@ MAX_PRIVATE_ELEMENTS = 1 << 24  # in all lanes' own buffers together
 MAX_HEIGHT = 20  # NumPy broadcasts at most 32 axes, and threads need some
 
 _ENOUGH_LANES = 1 << 12  # with this many, looking for more costs more than it saves
+_SHORTEST_ROW = 64  # NumPy is slow on arrays whose last axis is short
 _SHORTEST_FOLD = 16
 
 
@@ -69,7 +70,7 @@ class _Loop:
         if not outline.is_plain or (grid and any(buffer.scope == "shared" for buffer in outline.allocated)):
             return 1
         private = sum(math.prod(interpreter.shape(buffer, self.mask)) for buffer in outline.allocated)
-        return min(MAX_LANES, MAX_PRIVATE_ELEMENTS // max(private, 1)) // lanes
+        return min(max(MAX_LANES // lanes, _SHORTEST_ROW), MAX_PRIVATE_ELEMENTS // max(private, 1) // lanes)
 
     def _counter(self, iteration: Value) -> Value:
         return self.start + iteration.astype(self.start.dtype)

@@ -35,13 +35,14 @@ class Memory:
         self.copies = lane_count(owners)
         self.owner = lane_numbers(owners)
         self.data = np.zeros(0, dtype)
+        self.shape: tuple[int, ...] | None = None  # of an argument, as the caller gave it
         self.written: Array | None = None  # None for an argument, which is initialised throughout
 
     @classmethod
     def over(cls, buffer: Buffer, array: Array) -> Memory:
         """An argument's memory. The array is contiguous, and stores change it."""
         memory = cls(buffer, array.size, array.dtype)
-        memory.data = array.reshape(-1)
+        memory.data, memory.shape = array.reshape(-1), array.shape
         return memory
 
     @classmethod

@@ -52,6 +52,7 @@ class _Marks:
     """For each element, the lowest and the highest work-item that has touched it in the latest epoch."""
 
     def __init__(self, size: int) -> None:
+        self.size = size
         self._lowest, self._highest = np.zeros(size, np.int64), np.zeros(size, np.int64)
 
     def add(self, accesses: _Accesses, site: int) -> None:
@@ -159,7 +160,7 @@ class RaceDetector:
     def _views(self, memory: Memory, accesses: _Accesses) -> Iterator[tuple[_History, _Accesses]]:
         """Each history of the buffer, with the accesses as it counts them: no barrier orders two groups."""
         root, size = memory.buffer, memory.data.size
-        if root not in self._histories:
+        if root not in self._histories or self._histories[root][0].reads.size < size:
             if size > MAX_WATCHED_ELEMENTS:
                 raise Skipped(f"`{root.name}` has more than {MAX_WATCHED_ELEMENTS:,} elements", root.origin)
             levels = [True, False] if root.scope == "global" and self._grid.group_count > 1 else [False]
@@ -190,7 +191,9 @@ class RaceDetector:
         if not racing.any():
             return
         first = racing.argmax()
-        indices = np.unravel_index(accesses.slots[first] % memory.size, region.shape)
+        indices = np.unravel_index(
+            accesses.slots[first] % memory.size, region.shape if memory.shape is None else memory.shape
+        )
         element = f"`{region.root.name}[{', '.join(map(str, indices)) or '()'}]`"
         this, other = (self._grid.describe(int(side.work_items[first])) for side in (accesses, earlier))
         other_origin = list(self._sites)[earlier.marks[first] & _LAST_SITE]

@@ -27,6 +27,7 @@ NUDGES = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relat
 SECONDS = 1.5  # for all further evaluations together
 MARGIN = 2  # times the furthest that any of them moved a float
 
+_NUDGED_PER_SECOND = 10**7
 _LARGEST_PROBED = 1 << 22  # elements of all outputs
 
 
@@ -67,9 +68,10 @@ def nudged(array: Array, pattern: int, direction: int) -> Array:
 
 def _other_results(module: Module, values: Mapping[str, Array], seconds_each: float) -> Iterator[dict[str, Array]]:
     budget = Budget(SECONDS)
+    seconds_to_nudge = sum(value.size for value in values.values()) / _NUDGED_PER_SECOND
     nudges = [(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
     for nudge in [None, *nudges] if any(module.loop_functions()) else nudges:
-        if budget.spent() + seconds_each > SECONDS:
+        if budget.spent() + seconds_each + (seconds_to_nudge if nudge else 0) > SECONDS:
             return
         inputs = {name: nudged(value, *nudge) for name, value in values.items()} if nudge else values
         try:
