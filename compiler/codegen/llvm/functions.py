@@ -20,10 +20,12 @@ from compiler.ir import stmt
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, HANDLE, INT32, INT64
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import fault, unsupported
+from compiler.ir.visit import statements
 from compiler.job.bundle import LaunchSite
 
 LARGEST_STACK_BUFFER = 4 * 1024
 STACK_BYTES_PER_FUNCTION = 64 * 1024
+LONGEST_OPTIMIZED_WITHOUT_LOOPS = 400  # lines; a network's entry has thousands, all checks and launches
 
 
 @dataclass
@@ -59,12 +61,21 @@ class FunctionWriter:
         if self._can_fail:
             out.start_block(self._failed, "the runtime knows why")
             out.emit(f"ret i32 {FAILURE}")
-        signature = f"i32 @{self.program.symbols[function.name]}({parameters})"
-        if function.name == self.program.module.entry:
-            header = f"define {signature} nounwind {{"
-        else:  # kept out of line, so that the assembly has the same functions as this text
-            header = f"define internal {signature} noinline nounwind {{"
-        return [Line(header, function.origin, "define"), *out.lines(), Line("}", function.origin)]
+        body = out.lines()
+        return [*self._header(parameters, len(body)), *body, Line("}", function.origin)]
+
+    def _header(self, parameters: str, length: int) -> list[Line]:
+        """Functions stay out of line, so that the assembly has the same ones as this text."""
+        function = self.function
+        linkage = "" if function.name == self.program.module.entry else "internal "
+        header = f"define {linkage}i32 @{self.program.symbols[function.name]}({parameters}) noinline nounwind"
+        if length <= LONGEST_OPTIMIZED_WITHOUT_LOOPS or self._has_loops():
+            return [Line(f"{header} {{", function.origin, "define")]
+        reason = "Long, and each line runs once: optimising this would take far more time than it could save."
+        return [Line(comment=reason), Line(f"{header} optnone {{", function.origin, "define")]
+
+    def _has_loops(self) -> bool:
+        return any(isinstance(each, stmt.For | stmt.While) for each in statements(self.function.body))
 
     def _parameters(self) -> list[Value]:
         fixed = [RUNTIME]

@@ -228,6 +228,16 @@ def scale_and_root():
     return packed([a, b], [body])
 
 
+def test_only_long_functions_without_loops_are_left_unoptimized():
+    data = buffer("data", [1], "float16")
+    many = [store(data, 0, build.add(load(data, 0), 1), at=7) for _ in range(200)]
+    for body, skipped in ((many, True), (many[:5], False), ([loop(1, lambda i: many)], False)):
+        code = generate_host(packed([data], body), this_host())
+        assert ("optnone" in code.llvm.text) == skipped
+        assert [7] in code.assembly.origins
+    assert outputs(packed([data], many), {"data": np.float16([1900])})["data"] == 2048  # where adding 1 stops telling
+
+
 def test_lines_lead_back_to_the_source():
     code = generate_host(scale_and_root(), this_host())
     for listing in (code.llvm, code.assembly):
