@@ -17,6 +17,7 @@ from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Function, Module
 from compiler.ir.node import Node
+from compiler.ir.origin import Origin
 from compiler.ir.visit import find
 
 
@@ -110,7 +111,8 @@ class CallOperator(Node):
 
     operator: str
     args: tuple[Operand, ...]  # tensors, or one tuple of them for an operator such as "concat"
-    attributes: Mapping[str, Any]  # those not at their defaults: plain values, dtypes, sizes, and tuples of these
+    attributes: Mapping[str, Any]  # all of them, defaults included: plain values, dtypes, sizes, and tuples of these
+    at_default: frozenset[str] = frozenset()  # the attributes that go without saying
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -147,6 +149,7 @@ class GraphFunction(Function):
     params: tuple[GraphVar, ...]
     bindings: tuple[Binding, ...]
     result: Operand
+    return_origin: Origin
     is_primitive: bool = False  # a group of calls that is to become one loop function
     unannotated: frozenset[GraphVar] = frozenset()  # variables whose type the text does not show yet
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeAlias
 from compiler.ir import build
 from compiler.ir.dtype import INT64, SCALAR_TYPES, DType
 from compiler.ir.expr import Expr
+from compiler.ir.graph import CallOperator, Operand
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ops.operator import REQUIRED, Operator, Parameter
 
@@ -68,15 +69,16 @@ KINDS = {
 _UNSET = (None, "", "void")  # TVM's spellings of an attribute that has no value
 
 
-def check_attributes(declared: Operator, given: Mapping[str, Any], origin: Origin) -> dict[str, Any]:
-    """The attributes that a program gives as plain values and tuples, checked, less those at their defaults."""
+def make_call(declared: Operator, args: tuple[Operand, ...], given: Mapping[str, Any], origin: Origin) -> CallOperator:
+    """A call with every attribute, checked, from those that a program gives as plain values and tuples."""
     wanted = {parameter.name: parameter for parameter in declared.parameters if not parameter.is_input}
     for name in given:
         if name not in wanted:
             fix = f"Its attributes are {', '.join(f'`{each}`' for each in wanted)}." if wanted else "It has none."
             raise fault(origin, "bad-attribute", f"`R.{declared.name}` has no attribute `{name}`.", fix)
     values = {name: _value(declared, parameter, given, origin) for name, parameter in wanted.items()}
-    return {name: value for name, value in values.items() if repr(value) != repr(wanted[name].default)}
+    at_default = (name for name, value in values.items() if repr(value) == repr(wanted[name].default))  # 1 is not 1.0
+    return CallOperator(declared.name, args, values, frozenset(at_default), origin=origin)
 
 
 def _value(declared: Operator, parameter: Parameter, given: Mapping[str, Any], origin: Origin) -> Any:

@@ -72,10 +72,7 @@ class Operator:
     def arguments(self, inputs: Iterable[Any], attributes: Mapping[str, Any]) -> list[Any]:
         """A value for each parameter, in order."""
         remaining = iter(inputs)
-        return [
-            next(remaining, None) if each.is_input else attributes.get(each.name, each.default)
-            for each in self.parameters
-        ]
+        return [next(remaining, None) if each.is_input else attributes[each.name] for each in self.parameters]
 
 
 DECLARED: dict[str, Operator] = {}  # `table.py` has it complete

@@ -39,9 +39,16 @@ def read_graph_function(definition: ast.FunctionDef, outer: Scope, constants: Co
     result = reader.body(body, scope, definition)
     if definition.returns:
         check_annotation(definition.returns, declared_result, result.type, f"The result of `{definition.name}`", scope)
-    bindings, unannotated = tuple(reader.values.bindings), frozenset(reader.values.unannotated)
-    origin = scope.origin(definition)
-    return g.GraphFunction(definition.name, params, bindings, result, reader.is_primitive, unannotated, origin=origin)
+    return g.GraphFunction(
+        definition.name,
+        params,
+        tuple(reader.values.bindings),
+        result,
+        return_origin=scope.origin(body[-1]),
+        is_primitive=reader.is_primitive,
+        unannotated=frozenset(reader.values.unannotated),
+        origin=scope.origin(definition),
+    )
 
 
 def check_graph_entry(entry: Function) -> None:

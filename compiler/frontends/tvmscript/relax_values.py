@@ -17,7 +17,7 @@ from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import CallFunction, LaunchKernel
 from compiler.ir.visit import statements
 from compiler.job.diagnostic import DiagnosticError
-from compiler.ops.attributes import check_attributes
+from compiler.ops.attributes import make_call
 from compiler.ops.calls import type_of
 from compiler.ops.operator import REQUIRED
 from compiler.ops.table import OPERATORS
@@ -157,9 +157,8 @@ class ValueReader:
             elif parameter.default is REQUIRED:
                 raise fault(origin, "syntax", f"`R.{name}` needs a tensor for `{parameter.name}`.", usage)
         plain = {key: self.operands.plain(value, origin) for key, value in given.items()}
-        attributes = check_attributes(declared, plain, origin)
-        args = self.operands.tensors(inputs, attributes.get("dtype"), origin)
-        return g.CallOperator(name, args, attributes, origin=origin)
+        call = make_call(declared, (), plain, origin)
+        return call.replace(args=self.operands.tensors(inputs, call.attributes.get("dtype"), origin))
 
     def _call_loops(self, node: ast.Call, scope: Scope) -> g.CallLoops:
         origin = scope.origin(node)

@@ -70,7 +70,7 @@ class _GraphPrinter:
                 out.line("with R.dataflow():", function.origin)
                 with out.indented():
                     self._dataflow(function, out)
-            out.line(f"return {self.value(function.result)}", function.result.origin)
+            out.line(f"return {self.value(function.result)}", function.return_origin)
 
     def _dataflow(self, function: g.GraphFunction, out: Writer) -> None:
         for binding in function.bindings:
@@ -78,7 +78,7 @@ class _GraphPrinter:
             annotation = "" if is_bare else f": {self.type(binding.var.type)}"
             out.line(f"{self.names.declare(binding.var)}{annotation} = {self.value(binding.value)}", binding.origin)
         outputs = dict.fromkeys(var for var in g.variables_read(function.result) if var not in function.params)
-        out.line(f"R.output({', '.join(map(self.value, outputs))})", function.result.origin)
+        out.line(f"R.output({', '.join(map(self.value, outputs))})", function.return_origin)
 
     def type(self, shown: g.GraphType, in_signature: bool = False) -> str:
         def size(value: Expr) -> str:
@@ -127,7 +127,7 @@ class _GraphPrinter:
         for name, value in call.attributes.items():
             if name == "shape":
                 args.insert(0 if call.operator == "full" else len(call.args), f"R.shape({self._attribute(value)})")
-            else:
+            elif name not in call.at_default:
                 args.append(f"{name}={self._attribute(value)}")
         return f"R.{call.operator}({', '.join(args)})"
 

@@ -107,7 +107,7 @@ class _Grouper:
             if self.group_of[reader] is not self.group_of[readers[0]]:
                 return f"both `{reader.var.name}` and `{readers[0].var.name}` need it, in different kernels"
             if self.kinds[reader] == Fusion.ANCHOR:
-                return f"`{reader.var.name}` reads each element many times, and would have to compute it as often"
+                return f"`{reader.var.name}` may read each element several times, and would compute it as often"
         group = self.group_of[readers[0]]
         if kind >= Fusion.REDUCTION and group.core:
             return f"the kernel that reads it is built around another reduction, `{group.core.var.name}`"
@@ -195,7 +195,8 @@ def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunction
 
     names = [_callee_name(member) for member in members]
     name = "_".join(["fused", *names] if len(names) <= 5 else ["fused", *names[:4], "etc"])
-    function = g.GraphFunction(name, tuple(params.values()), tuple(inside.bindings), var, True, origin=origin)
+    body = tuple(inside.bindings)
+    function = g.GraphFunction(name, tuple(params.values()), body, var, var.origin, is_primitive=True, origin=origin)
     return g.Binding(members[-1].var, g.CallGraph(new.add(function), tuple(args), origin=origin), origin=origin)
 
 

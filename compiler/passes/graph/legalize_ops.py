@@ -34,7 +34,7 @@ def _first_without_loops(module: Module) -> Node | None:
         if number := next((each for each in operands_in(function) if isinstance(each, g.Number)), None):
             return number
         if borrowed_outputs(function):
-            return function.result
+            return function.replace(origin=function.return_origin)
     return None
 
 
@@ -129,7 +129,7 @@ class _Legalizer(Rewriter):
             return function
 
         def owned(leaf: g.Operand) -> g.Operand:
-            return self._copy(leaf, function.result.origin) if next(positions) in borrowed else leaf
+            return self._copy(leaf, function.return_origin) if next(positions) in borrowed else leaf
 
         result = _map_leaves(function.result, owned)
         return function.replace(bindings=tuple(self.bindings), result=result)
@@ -138,7 +138,7 @@ class _Legalizer(Rewriter):
         can_view = OPERATORS[call.operator].is_view and not self.function.is_primitive
         if can_view and isinstance(var.type, g.TensorType) and not isinstance(call.args[0], g.Number):
             self.context.remark(f"`{var.name}` needs no loops: it is its operand's memory under another shape.")
-            return self.emit(var, call.replace(operator="reshape", attributes={"shape": var.type.shape}))
+            return self.emit(var, g.CallOperator("reshape", call.args, {"shape": var.type.shape}, origin=call.origin))
         loops, inputs, result = expand(call)
         if isinstance(result, Tensor):
             return self.emit(var, self.library.call(loops, inputs, result, self.variables))

@@ -51,7 +51,7 @@ class Rewriter:
         return value.replace(args=args)
 
     def emit(self, var: g.GraphVar, value: g.GraphCall | g.Operand) -> g.GraphVar:
-        self.bindings.append(g.Binding(var, value, origin=var.origin))
+        self.bindings.append(g.Binding(var, value, origin=value.origin))
         return var
 
     def keep(self, binding: g.Binding) -> None:
