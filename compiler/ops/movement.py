@@ -139,6 +139,8 @@ def pad(loops: Loops, data: Tensor, pad_width: Ints, pad_mode: str = "constant",
     shape = [as_size(polynomial(size) + before + after, loops.origin) for size, before, after in widths]
     if pad_mode == "constant":
         return pad_with(loops, data, pad_width[::2], shape, amount_as(loops, pad_value, data.dtype), "pad")
+    if any(build.int_value(size) == 0 and before + after for size, before, after in widths):
+        raise shape_mismatch(loops, f"has no elements to repeat, as {shaped(data)}", 'Use `pad_mode="constant"`.')
     source = _PAD_MODES[pad_mode][0]
 
     def element(i: Index) -> Expr:

@@ -8,6 +8,8 @@ from collections.abc import Sequence
 
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.loop_function import declared_sizes, read_loop_function
+from compiler.frontends.tvmscript.relax_constants import Constants
+from compiler.frontends.tvmscript.relax_function import check_graph_entry, read_graph_function
 from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisModule, suggestion
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.module import Function, Module
@@ -27,7 +29,9 @@ def parse_module(text: str, entry: str | None = None) -> Module:
     functions = {name: reader.function(name, _TOP) for name in reader.definitions}
     stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)
     wanted = entry or (marked_entry if marked_entry in functions else None)
-    return Module(functions, _choose_entry(functions, wanted), stage=stage)
+    module = Module(functions, _choose_entry(functions, wanted), reader.constants.arrays, stage)
+    check_graph_entry(functions[module.entry])
+    return module
 
 
 class ModuleReader:
@@ -35,6 +39,7 @@ class ModuleReader:
 
     def __init__(self, source: Source) -> None:
         self.scope = Scope(source)
+        self.constants = Constants(source.tree)
         self.definitions: dict[str, ast.FunctionDef] = {}
         self._functions: dict[str, Function | None] = {}  # None while one is being read
         self._has_class = False
@@ -56,7 +61,7 @@ class ModuleReader:
 
     def _read_function(self, definition: ast.FunctionDef) -> Function:
         if "R.function" in self._decorators(definition):
-            raise unsupported(self.scope.origin(definition), "Relax")
+            return read_graph_function(definition, self.scope, self.constants)
         return read_loop_function(definition, self.scope)
 
     def _read_top_level(self, nodes: Sequence[ast.stmt]) -> None:
@@ -80,6 +85,8 @@ class ModuleReader:
                 case ast.FunctionDef():
                     construct = f"calling `{node.name}`, which is a macro or plain Python"
                     scope.define(node.name, unsupported(scope.origin(node), construct, "Write its body out in place."))
+                case ast.Expr(ast.Call() as call) if scope.path(call) == "I.constant":
+                    self.constants.declare(call, scope)
                 case _ if sizes := declared_sizes(node, scope):
                     scope.names.update({name: FreeSize(dtype) for name, dtype in sizes.items()})
                 case ast.Assign(targets, value):

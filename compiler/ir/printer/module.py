@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Function, LoopFunction, Module
+from compiler.ir.printer.graph import print_constants, print_graph_function
 from compiler.ir.printer.loops import print_loop_function
 from compiler.ir.writer import Writer
 from compiler.job.trace import Listing
@@ -21,12 +23,17 @@ def print_header(module: Module) -> Listing:
     out = Writer()
     out.line("@I.ir_module")
     out.line("class Module:")
+    with out.indented():
+        print_constants(module, out)
     return out.listing()
 
 
 def print_function(function: Function) -> Listing:
     out = Writer(depth=1)
-    assert isinstance(function, LoopFunction)
-    print_loop_function(function, out)
+    if isinstance(function, GraphFunction):
+        print_graph_function(function, out)
+    else:
+        assert isinstance(function, LoopFunction)
+        print_loop_function(function, out)
     out.line()
     return out.listing(function.name)
