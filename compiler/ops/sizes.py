@@ -40,9 +40,14 @@ def quotient(dividend: Polynomial, divisor: Polynomial | int, origin: Origin) ->
 
 def is_never_negative(value: Polynomial) -> bool:
     """Whether that is plain from the signs, given that no size is negative."""
-    return all(coefficient > 0 for coefficient in value.terms.values()) and all(
-        isinstance(atom.expr, Var) for atom in value.atoms()
-    )
+
+    def factor(expr: Expr) -> bool:
+        if isinstance(expr, FloorDiv | Min | Max):
+            sides = [is_never_negative(polynomial(side)) for side in (expr.left, expr.right)]
+            return any(sides) if isinstance(expr, Max) else all(sides)
+        return isinstance(expr, Var)
+
+    return min(value.terms.values(), default=0) >= 0 and all(factor(atom.expr) for atom in value.atoms())
 
 
 def smaller(left: Polynomial, right: Polynomial, origin: Origin) -> Polynomial:

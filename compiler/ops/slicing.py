@@ -16,7 +16,7 @@ from compiler.ops.attributes import Ints, Sizes
 from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_choice, need_elements, need_rank
 from compiler.ops.loops import Index, Loops, Tensor
 from compiler.ops.operator import Fusion, operator
-from compiler.ops.sizes import as_size, larger, quotient, smaller
+from compiler.ops.sizes import as_size, is_never_negative, larger, quotient, smaller
 
 MAX_PARTS = 1024
 
@@ -38,9 +38,12 @@ def _cut(loops: Loops, size: Expr, begin: Polynomial, end: Polynomial, stride: i
     def place(bound: Polynomial) -> Polynomial:
         if whole.constant is None and abs(bound.constant or 0) >= INT32.highest:  # how exporters write "to the edge"
             return highest if bound.offset > 0 else lowest
-        if bound.terms and all(coefficient < 0 for coefficient in bound.terms.values()):
+        if is_never_negative(-bound - 1):
             return whole + bound if trusted else larger(whole + bound, lowest, origin)
-        return bound if trusted else smaller(bound, highest, origin)
+        if trusted or is_never_negative(bound):
+            return bound if trusted else smaller(bound, highest, origin)
+        is_negative = smaller(larger(-bound, Polynomial.of(0), origin), Polynomial.of(1), origin)  # 1 or 0, at run time
+        return smaller(larger(bound + whole * is_negative, lowest, origin), highest, origin)
 
     first, last = place(begin), place(end)
     distance = last - first if stride > 0 else first - last

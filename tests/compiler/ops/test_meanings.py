@@ -46,6 +46,7 @@ CASES = {
         "R.split(x, 2), R.split(x, [1, 4, 9]), R.split(x, 3, axis=-1), R.split(x, [-2], axis=1)",
         "R.strided_slice(x, [0], [1], [9223372036854775807]), R.strided_slice(x, [0], [-2], [n])",
         "R.strided_slice(x, [0, 1], [-1, 5], [-9223372036854775807, 0], [-2, -3]), R.strided_slice(x, [0], [7], [9])",
+        "R.strided_slice(x, [0], [n - 7], [n - 1]), R.strided_slice(x, [0, 1], [n // 2, -n], [5 - n, 7], [-1, 1])",
         "R.strided_slice(x, [0], [1], [n - 1], [2], assume_inbound=True), R.flip(x, 0), R.flip(x, -1)",
         'R.zeros((n, 2), "int8"), R.ones(R.shape_of(x), "bool"), R.full((n,), R.const(2.5), "int32")',
         "R.full_like(x, R.sum(x)), R.arange(n), R.arange(n * 3, 2, -4), R.arange(0.5, 3, 0.75), R.arange(4, 2)",
