@@ -1,0 +1,58 @@
+"""The reference against outputs that were worked out elsewhere."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.job.options import Options
+from compiler.reference.evaluate import evaluate
+from compiler.reference.expect import expect
+from compiler.reference.inputs import draw_inputs
+
+CORPUS = Path(__file__).parents[2] / "corpus"
+CASES = [
+    path.parent
+    for kind in ("tir", "scheduled", "pitfalls/loops")
+    for path in sorted((CORPUS / kind).glob("*/expected.npz"))
+]
+each_case = pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+
+
+def parse(case):
+    args = json.loads((case / "case.json").read_text())["args"]
+    entry = args[args.index("--entry") + 1] if "--entry" in args else None
+    return parse_module((case / "program.py").read_text(), entry)
+
+
+def assert_expected(case, outputs, stage):
+    tolerances = json.loads((case / "case.json").read_text())
+    expected = np.load(case / "expected.npz")
+    assert set(outputs) == set(expected), stage
+    for key, output in outputs.items():
+        if output.dtype.kind == "f":
+            rtol, atol = tolerances["rtol"], tolerances["atol"]
+            np.testing.assert_allclose(output, expected[key], rtol, atol, err_msg=stage, strict=True)
+        else:
+            np.testing.assert_array_equal(output, expected[key], err_msg=stage, strict=True)
+
+
+def test_the_corpus_is_there():
+    assert len(CASES) > 60
+
+
+@each_case
+def test_source(case):
+    module = parse(case)
+    values, _ = draw_inputs(module, dict(np.load(case / "inputs.npz")), Options())
+    assert_expected(case, evaluate(module, values), "Parse")
+
+
+@each_case
+def test_seeded_inputs_raise_no_alarm(case):
+    module = parse(case)
+    expectation = expect(module, module, module, None, Options())
+    assert expectation.expected
+    assert {each.code for each in expectation.diagnostics} <= {"default-size"}
