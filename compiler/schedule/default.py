@@ -5,10 +5,13 @@ It is always safe, since it is made of checked primitives and falls back on a si
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import takewhile
 
 from compiler.analysis.dependence import carried_dependences
+from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.analysis.threads import has_threads
 from compiler.ir import build
 from compiler.ir.expr import Buffer, Call, Div, Load, Scope, Select, Var
@@ -19,6 +22,7 @@ from compiler.ir.stmt import (
     Block,
     CallFunction,
     For,
+    Init,
     LaunchKernel,
     Stmt,
     Store,
@@ -29,9 +33,11 @@ from compiler.ir.stmt import (
 )
 from compiler.ir.visit import contains, declared, find, mentioned, own_expressions, suites, used_vars, walk
 from compiler.job.machine import Profile
+from compiler.schedule.decompose import decompose_reduction
 from compiler.schedule.inline import compute_inline, match_definition
-from compiler.schedule.legality import innermost_block, temporaries, true_dependences
+from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries, true_dependences
 from compiler.schedule.loops import add_unit_loop, fuse, reorder, split
+from compiler.schedule.moving import reverse_compute_at
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind
@@ -43,8 +49,7 @@ Remark = Callable[[str], None]
 
 def inline_temporaries(sch: Schedule) -> None:
     """Removes a temporary wherever that repeats little work, so that a chain of elementwise steps is one nest."""
-    unbound = tuple(stmt for stmt in sch.function.body if not has_threads(stmt))
-    for handle in [BlockName(block.name) for block in find(unbound, Block)]:
+    for handle in _unbound_blocks(sch):
         with suppress(Refusal):
             if _is_worth_inlining(sch, sch.block(handle)):
                 compute_inline(sch, handle)
@@ -67,9 +72,55 @@ def _is_worth_inlining(sch: Schedule, block: Block) -> bool:
     return reader is not None and all(axis.kind == "spatial" for axis in reader.axes)
 
 
+def attach_epilogues(sch: Schedule) -> None:
+    """Moves an elementwise block in after the reduction that it reads, so that each total is used while it is at hand."""
+    for handle in _unbound_blocks(sch):
+        block = sch.block(handle)
+        if loop := _epilogue_loop(sch, block):
+            with suppress(Refusal):
+                reverse_compute_at(sch, handle, loop.var)
+
+
+def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
+    """The innermost spatial loop of the nest just before the block, if the block has one point for each of its own."""
+    body, root = sch.function.body, sch.place(block).path[0]
+    if any(axis.kind != "spatial" for axis in block.axes) or len(list(find(root, Block))) > 1:
+        return None
+    read = {access.buffer for access in own_accesses(sch, block) if not access.writes}
+    earlier = body[: body.index(root)]
+    writes = [each for each in sch.accesses if each.writes and each.buffer in read and each.place.path[0] in earlier]
+    producer = innermost_block(writes[-1]) if writes else None
+    if producer is None or has_threads(nest := writes[-1].place.path[0]):
+        return None
+    reducing = {loop for each in find(nest, Block) for loop in axis_loops(sch, each, reducing=True)}
+    spatial = list(takewhile(lambda loop: loop not in reducing, sch.place(producer).loops))
+    if not reducing or not spatial or _iterations(spatial) != _iterations(sch.place(block).loops):
+        return None  # a broadcast, as in softmax, has more work-items to offer in a kernel of its own
+    return spatial[-1]
+
+
+def _iterations(loops: list[For]) -> Polynomial:
+    return math.prod((index_polynomial(build.extent(loop)) for loop in loops), start=Polynomial.of(1))
+
+
+def hoist_inits(sch: Schedule, handles: list[BlockName]) -> None:
+    """Takes each `T.init` out of its reduce loops, so that no step has to ask whether it is the first."""
+    for handle in handles:
+        block = sch.block(handle)
+        if contains(block, Init) and (reducing := axis_loops(sch, block, reducing=True)):
+            with suppress(Refusal):
+                decompose_reduction(sch, handle, reducing[0].var)
+
+
+def _unbound_blocks(sch: Schedule) -> list[BlockName]:
+    unbound = tuple(stmt for stmt in sch.function.body if not has_threads(stmt))
+    return [BlockName(block.name) for block in find(unbound, Block)]
+
+
 def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
     """Makes a kernel of everything that touches memory and is not in one yet."""
-    hand_bound = has_threads(sch.function.body)
+    hand_bound, unbound = has_threads(sch.function.body), _unbound_blocks(sch)
+    attach_epilogues(sch)
     while run := _next_run(sch.function.body, hand_bound=hand_bound):
         outermost = run[0].var if len(run) == 1 and isinstance(run[0], For) else add_unit_loop(sch, run)
         independent = _independent_loops(sch, sch.loop(outermost), remark)
@@ -83,6 +134,7 @@ def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
             unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)
             _choose_scopes(sch, unit, is_parallel=False)
             bind(sch, unit, "threadIdx.x")
+    hoist_inits(sch, unbound)
 
 
 def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from compiler.analysis.accesses import Access
@@ -10,9 +9,10 @@ from compiler.ir import build
 from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.node import Node
 from compiler.ir.signature import size_vars
-from compiler.ir.stmt import Allocate, Block, For, Let, Stmt, Store, Suite, View, Window
-from compiler.ir.visit import find, map_nodes, map_statements, statements, substitute, used_vars
+from compiler.ir.stmt import Allocate, Block, Let, Store, View, Window
+from compiler.ir.visit import find, map_nodes, statements, substitute, used_vars
 from compiler.schedule.legality import temporaries
+from compiler.schedule.placing import without
 from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
 
 
@@ -77,13 +77,6 @@ def compute_inline(sch: Schedule, block: BlockName) -> None:
         lambda stmt: stmt is definition.block or (isinstance(stmt, Allocate) and stmt.buffer is buffer),
     )
     sch.function = sch.function.replace(body=map_nodes(body, inline))
-
-
-def without(body: Suite, unwanted: Callable[[Stmt], bool]) -> Suite:
-    """Drops statements, and the loops that this leaves empty."""
-    return map_statements(
-        body, lambda stmt: () if unwanted(stmt) or (isinstance(stmt, For) and not stmt.body) else stmt
-    )
 
 
 def _require_unchanged_operands(sch: Schedule, definition: Definition, uses: list[Access]) -> None:

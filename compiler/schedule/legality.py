@@ -5,12 +5,18 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from compiler.analysis.accesses import Access
-from compiler.analysis.dependence import Dependence, carried_dependences
+from compiler.analysis.algebra import simplify
+from compiler.analysis.dependence import Dependence, carried_dependences, may_differ
+from compiler.analysis.facts import Facts
 from compiler.analysis.lifetimes import is_private_to_iteration
-from compiler.analysis.reduction import match_reduction
-from compiler.ir.expr import Buffer, Load, Var
-from compiler.ir.stmt import Allocate, Block, For
-from compiler.ir.visit import contains, find, used_vars
+from compiler.analysis.polynomial import index_polynomial
+from compiler.analysis.reduction import Reduction, match_reduction
+from compiler.ir import build
+from compiler.ir.dtype import INT32
+from compiler.ir.expr import Buffer, Cast, Expr, FloorDiv, FloorMod, Load
+from compiler.ir.stmt import Allocate, Block, For, Init, Stmt
+from compiler.ir.visit import contains, find, substitute, used_vars
+from compiler.schedule.commutative import is_commutative
 from compiler.schedule.state import Refusal, Schedule
 
 
@@ -38,21 +44,72 @@ def innermost_block(access: Access) -> Block | None:
     return next((stmt for stmt in reversed(access.place.path) if isinstance(stmt, Block)), None)
 
 
-def reduce_loops(sch: Schedule, block: Block) -> set[Var]:
-    """The variables that the block's reduce axes depend on."""
+def own_accesses(sch: Schedule, stmt: Stmt) -> list[Access]:
+    return [access for access in sch.accesses if access.is_inside(stmt)]
+
+
+def axis_loops(sch: Schedule, block: Block, *, reducing: bool) -> list[For]:
+    """The loops that the block's reduce axes, or its other axes, depend on."""
     place = sch.place(block)
-    return used_vars(tuple(place.resolve(axis.value) for axis in block.axes if axis.kind == "reduce"))
+    used = used_vars(tuple(place.resolve(axis.value) for axis in block.axes if (axis.kind == "reduce") == reducing))
+    return [loop for loop in place.loops if loop.var in used]
+
+
+def init_runs_first(sch: Schedule, block: Block) -> bool:
+    """Whether the reduce axes are at their starts when the reduce loops are at theirs, and at no other time."""
+    place, loops = sch.place(block), axis_loops(sch, block, reducing=True)
+    axes = [axis for axis in block.axes if axis.kind == "reduce"]
+    values = tuple(place.resolve(axis.value) for axis in axes)
+    reducing = {loop.var for loop in loops}
+    if (
+        not set(loops).isdisjoint(axis_loops(sch, block, reducing=False))
+        or any(used_vars((loop.start, loop.stop)) & reducing for loop in loops)
+        or contains(values, Load)
+    ):
+        return False
+    starts = {loop.var: place.resolve(loop.start) for loop in loops}
+    for axis, value in zip(axes, values, strict=True):
+        first = simplify(substitute(value, starts), Facts.of(sch.function, trusting=True))
+        if index_polynomial(first) != index_polynomial(place.resolve(axis.start)) and not _is_zero(first, axis.start):
+            return False
+    point = Buffer("point", (), INT32, origin=block.origin)
+    probe = Access(build.load(point, (), block.origin), point, values, place)
+    return not may_differ(probe, probe, reducing, reducing, ())
+
+
+def _is_zero(first: Expr, start: Expr) -> bool:
+    """A digit of 0 is 0, whatever the size that it is taken by."""
+    while isinstance(first, FloorDiv | FloorMod | Cast):
+        first = first.value if isinstance(first, Cast) else first.left
+    return build.int_value(first) == build.int_value(start) == 0
+
+
+def as_unordered_reduction(sch: Schedule, block: Block) -> Reduction | None:
+    """The block as a reduction, if its steps may come in any order that keeps the first one first."""
+    reduction = match_reduction(block)
+    if reduction is None or not is_commutative(reduction.reducer):
+        return None
+    own = own_accesses(sch, block)
+    written, targets = {each.buffer for each in own if each.writes}, {target.buffer for target in reduction.targets}
+    if any(access.buffer in written and access.node.buffer not in targets for access in own):
+        return None  # an operand is a view of a target
+    return reduction if not contains(block, Init) or init_runs_first(sch, block) else None
 
 
 def is_reduction_step(sch: Schedule, dependence: Dependence) -> bool:
     """Whether it only links one step of a reduction to the next. Such steps may come in any order."""
     block = innermost_block(dependence.write)
-    return (
-        block is not None
-        and block is innermost_block(dependence.other)
-        and dependence.loop.var in reduce_loops(sch, block)
-        and match_reduction(block) is not None
-    )
+    if block is None or block is not innermost_block(dependence.other):
+        return False
+    reducing = axis_loops(sch, block, reducing=True)
+    if dependence.loop not in reducing or as_unordered_reduction(sch, block) is None:
+        return False
+    if not contains(block, Init):
+        return True
+    # Two points of the spatial axes that shared an element would each start it afresh, so their order would matter.
+    spatial = [loop.var for loop in axis_loops(sch, block, reducing=False)]
+    write = dependence.write
+    return not may_differ(write, write, spatial, {loop.var for loop in write.place.loops}, {write.buffer})
 
 
 def forbidden_by(dependence: Dependence, consequence: str, fix: str) -> Refusal:

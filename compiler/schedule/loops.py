@@ -39,7 +39,7 @@ def split(sch: Schedule, loop: Var, factors: Sequence[int | None]) -> list[Var]:
     if None not in factors and facts.interval(extent).high > covered:
         raise Refusal(f"the factors cover only {covered} iterations of `{loop.name}`", "Make one of them `None`.")
     extents = [build.ceildiv(extent, covered) if n is None else build.const(n, dtype, old.origin) for n in factors]
-    parts = [Var(sch.fresh_name(f"{loop.name}_{n}"), dtype=dtype, origin=old.origin) for n in range(len(factors))]
+    parts = [Var(sch.fresh_name(f"{loop.name}_{n}", old), dtype=dtype, origin=old.origin) for n in range(len(factors))]
     position: Expr = parts[0]
     for part, size in zip(parts[1:], extents[1:], strict=True):
         position = build.add(build.mul(position, size), part)
@@ -65,7 +65,9 @@ def fuse(sch: Schedule, *loops: Var) -> Var:
     most = math.prod(facts.interval(extent).high for extent in extents)
     dtype = _counting_type(INT64 if any(loop.dtype is INT64 for loop in loops) else INT32, most)
     extents = [build.cast(extent, dtype) for extent in extents]
-    fused = Var(sch.fresh_name("_".join([*(loop.name for loop in loops), "fused"])), dtype=dtype, origin=origin)
+    names = [loop.name for loop in loops]
+    fused = Var(sch.fresh_name("_".join([*names, "fused"]), olds[0]), dtype=dtype, origin=origin)
+    sch.fused_from[fused.name] = [*names, *(part for name in names for part in sch.fused_from.get(name, ()))]
     values: dict[Var, Expr] = {}
     rest: Expr = fused
     for old, extent in reversed(list(zip(olds, extents, strict=True))):
@@ -103,8 +105,9 @@ def reorder(sch: Schedule, *loops: Var) -> None:
 
 
 @primitive
-def add_unit_loop(sch: Schedule, target: BlockName | Var | Suite) -> Var:
+def add_unit_loop(sch: Schedule, block_or_loop: BlockName | Var | Suite) -> Var:
     """Wraps a block, a loop or a run of statements in a loop of one iteration, which can then be bound to a thread."""
+    target = block_or_loop
     run = target if isinstance(target, tuple) else (sch.loop(target) if isinstance(target, Var) else sch.block(target),)
     unit = Var(sch.fresh_name("u"), dtype=INT32, origin=run[0].origin)
     sch.replace_run(run, nest([unit], [build.index(1, unit.origin)], run, unit.origin))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,9 +14,11 @@ from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.origin import Origin, join_origins
 from compiler.ir.printer.expressions import quoted
-from compiler.ir.stmt import Block, For, Stmt, Suite
+from compiler.ir.signature import size_vars
+from compiler.ir.stmt import Allocate, Block, For, Stmt, Suite
 from compiler.ir.visit import declared, find, map_statements, map_suites, statements
 from compiler.ir.writer import Names
+from compiler.schedule.domains import runs_once_at_each_point
 
 Args = ParamSpec("Args")
 Result = TypeVar("Result")
@@ -45,10 +48,14 @@ class Step:
 
 
 class Schedule:
-    def __init__(self, function: LoopFunction) -> None:
-        self.function = _with_distinct_block_names(function)
+    def __init__(self, function: LoopFunction, foreseen: frozenset[str] = frozenset()) -> None:
+        self.function = self.original = _with_distinct_block_names(function)
         self.steps: list[Step] = []
         self.line: int | None = None  # of the user's schedule, for the steps to come
+        self.renamed: dict[str, str] = {}  # a handle follows its block when a primitive gives it another name
+        self.group_wide: set[str] = set()  # the loops given to work-items so far, and the buffers made shared
+        self.foreseen = foreseen  # the same, for steps still to come
+        self.fused_from: dict[str, list[str]] = {}
         self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
 
     def loop(self, var: Var) -> For:
@@ -58,7 +65,10 @@ class Schedule:
         return found
 
     def block(self, handle: BlockName) -> Block:
-        found = next((block for block in find(self.function.body, Block) if block.name == handle.name), None)
+        name = handle.name
+        while name in self.renamed:
+            name = self.renamed[name]
+        found = next((block for block in find(self.function.body, Block) if block.name == name), None)
         if found is None:
             names = ", ".join(f"`{block.name}`" for block in find(self.function.body, Block))
             fix = f"The blocks are {names}." if names else 'Wrap the computation in `with T.block("name"):`.'
@@ -73,11 +83,24 @@ class Schedule:
         """What surrounds a statement. The path ends in the statement itself."""
         return self._analysis()[2][stmt]
 
-    def fresh_name(self, hint: str) -> str:
-        """A name that no variable, buffer or block of the function has."""
-        taken = {each.name for stmt in statements(self.function.body) for each in declared(stmt)}
-        taken |= {each.name for each in (*self.function.params, *find(self.function.body, Block))}
-        return Names(taken).fresh(hint)
+    @functools.cached_property
+    def irregular(self) -> set[str]:
+        """The blocks whose axes do not tell the truth about where they run, so that their loops cannot be remade.
+
+        It is settled on the function as written, where bindings are simple. Every primitive then keeps it true.
+        """
+        places = self._analysis()[2] if self.function is self.original else collect_places(self.original)[1]
+        blocks = find(self.original.body, Block)
+        return {block.name for block in blocks if not runs_once_at_each_point(block, places[block], self.original)}
+
+    def fresh_name(self, hint: str, near: Stmt | None = None) -> str:
+        """A name that nothing in the function has; or, for a loop, that nothing around or inside a statement has."""
+        body = self.function.body
+        taken = {each.name for each in (*self.function.params, *size_vars(self.function))}
+        if near is None:
+            taken |= {block.name for block in find(body, Block)} | self.renamed.keys()
+        scope = statements(body) if near is None else (*self.place(near).path, *statements(near), *find(body, Allocate))
+        return Names(taken | {each.name for stmt in scope for each in declared(stmt)}).fresh(hint)
 
     def replace(self, old: Stmt, new: Stmt | Suite) -> None:
         self.replace_run((old,), new if isinstance(new, tuple) else (new,))
@@ -96,11 +119,11 @@ class Schedule:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Undoes the steps taken inside if one of them is refused. The refusal is passed on."""
-        function, count = self.function, len(self.steps)
+        function, count, renamed = self.function, len(self.steps), dict(self.renamed)
         try:
             yield
         except Refusal:
-            self.function = function
+            self.function, self.renamed = function, renamed
             del self.steps[count:]
             raise
 
@@ -120,7 +143,8 @@ def primitive(change: Callable[Concatenate[Schedule, Args], Result]) -> Callable
             result = change(sch, *args, **keywords)
         listed = [*map(_spell, args), *(f"{name}={_spell(value)}" for name, value in keywords.items())]
         results: list[Any] = result if isinstance(result, list) else [] if result is None else [result]
-        targets = f"{', '.join(each.name for each in results)} = " if results else ""
+        names = [re.sub(r"\W", "_", each.name) for each in results]
+        targets = f"{', '.join(names)} = " if results else ""
         sch.steps[count:] = [
             Step(f"{targets}sch.{change.__name__}({', '.join(listed)})", sch.line, before, sch.function)
         ]
@@ -141,7 +165,8 @@ def _spell(value: Any) -> str:
             lines = join_origins(stmt.origin for stmt in statements(tuple(value))).lines or [0]
             return quoted(f"line {lines[0]}" if len(lines) == 1 else f"lines {lines[0]}-{lines[-1]}")
         case [*items]:
-            return f"[{', '.join(map(_spell, items))}]"
+            inner = ", ".join(map(_spell, items))
+            return f"({inner})" if isinstance(value, tuple) else f"[{inner}]"
     return str(value)
 
 

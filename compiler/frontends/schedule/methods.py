@@ -1,0 +1,260 @@
+"""The methods of `sch`: TVM's names and signatures, and how their arguments reach our primitives.
+
+A primitive's parameters have TVM's names, and their annotations say what each accepts.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import math
+from collections.abc import Callable
+from itertools import islice
+from typing import Any
+
+from compiler.frontends.schedule.python import bounded, items_of
+from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Outside, TheSchedule, kind_of
+from compiler.frontends.tvmscript.scope import suggestion
+from compiler.ir import build
+from compiler.ir.expr import Var
+from compiler.ir.stmt import Suite
+from compiler.ir.visit import suites, walk
+from compiler.schedule import decompose, inline, loops, moving, queries, threads
+from compiler.schedule.index_maps import IndexMap
+from compiler.schedule.state import BlockName, Refusal, Schedule
+from compiler.schedule.workbench import Workbench
+
+MOST_STEPS = 300
+MOST_NODES_ADDED = 20_000
+DEEPEST_NEST = 48
+
+_PRIMITIVES: list[Callable[..., Any]] = [
+    loops.split,
+    loops.fuse,
+    loops.reorder,
+    loops.add_unit_loop,
+    threads.bind,
+    threads.parallel,
+    threads.vectorize,
+    threads.unroll,
+    moving.compute_at,
+    moving.reverse_compute_at,
+    inline.compute_inline,
+    decompose.decompose_reduction,
+    queries.get_loops,
+    queries.get_child_blocks,
+    queries.get_producers,
+    queries.get_consumers,
+    queries.get_output_blocks,
+]
+_BY_NAME = {function.__name__: function for function in _PRIMITIVES}
+# Hints and displays, which cannot change a result.
+_IGNORED = ("annotate", "unannotate", "storage_align", "enter_postproc", "show", "seed", "annotate_buffer_access")
+_NOT_SUPPORTED = (
+    *("blockize", "tensorize", "merge", "loop_partition", "reorder_block_iter_var", "cache_inplace", "cache_index"),
+    *("reindex", "reindex_cache_read", "reindex_cache_write", "read_at", "write_at", "decompose_padding", "copy"),
+    *("transform_block_layout", "set_axis_separator", "rolling_buffer", "unsafe_set_dtype", "fork_seed"),
+    *("unsafe_hide_buffer_access", "sample_compute_location", "sample_partitioned_tile", "fuse_reduction_epilogue"),
+    *("get_sref", "can_decompose_padding", "has_block"),
+)
+
+
+def _is_loop(value: Any) -> bool:
+    return isinstance(value, Var)
+
+
+def _is_block(value: Any) -> bool:
+    return isinstance(value, BlockName)
+
+
+def _is_factor(value: Any) -> bool:
+    return value is None or type(value) is int
+
+
+def _list_of(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, list | tuple) and all(map(test, value))
+
+
+_ACCEPTED: dict[str, tuple[str, Callable[[Any], bool]]] = {
+    "Var": ("a loop", _is_loop),
+    "BlockName": ("a block", _is_block),
+    "BlockName | Var": ("a block or a loop", lambda value: _is_loop(value) or _is_block(value)),
+    "Sequence[BlockName]": ("a list of blocks", _list_of(_is_block)),
+    "str": ("a string", lambda value: isinstance(value, str)),
+    "int": ("an integer", lambda value: type(value) is int),
+    "bool": ("True or False", lambda value: isinstance(value, int)),
+    "int | str": ("a buffer's number or name", lambda value: type(value) in (int, str)),
+    "Sequence[int]": ("a list of integers", _list_of(lambda item: type(item) is int)),
+    "Sequence[int | None]": ("a list of integers and None", _list_of(_is_factor)),
+    "float | None": ("a number", lambda value: value is None or isinstance(value, int | float)),
+    "IndexMap": ("a lambda", lambda value: isinstance(value, IndexMap)),
+    "BufferChoice": ('("read", 0), ("write", 0) or a name', lambda value: isinstance(value, str | tuple)),
+}
+_ACCEPTED["BlockName | Var | Suite"] = _ACCEPTED["BlockName | Var"]
+
+
+class Methods:
+    def __init__(self, bench: Workbench, call: Callable[[Any, list[Any], dict[str, Any]], Any]) -> None:
+        self.bench, self.call_closure = bench, call
+        self._own: dict[str, Callable[..., Any]] = {
+            "get_block": self.get_block,
+            "get_sblock": self.get_block,
+            "work_on": self.work_on,
+            "get": _get,
+            "sample_perfect_tile": _sample_perfect_tile,
+            "sample_categorical": _sample_categorical,
+        }
+
+    def attribute(self, owner: Any, name: str) -> Any:
+        match owner:
+            case Outside(path):
+                return Outside(f"{path}.{name}"[:200])
+            case TheSchedule() if name in ("mod", "trace"):
+                return Outside(f"sch.{name}")
+            case TheSchedule() if name in _NOT_SUPPORTED:
+                fix = f"Leave this step out. The primitives are {', '.join(_BY_NAME).partition(', get_')[0]}."
+                raise Mistake("unsupported", f"lowerlab does not support the primitive `{name}`.", fix)
+            case TheSchedule() if name in (*_BY_NAME, *self._own, *_IGNORED):
+                return Method(owner, name)
+            case TheSchedule():
+                fix = suggestion(name, [*_BY_NAME, *self._own]) or "See docs/schedules.md for the primitives."
+                raise Mistake("undefined-name", f"A schedule has no method `{name}`.", fix)
+            case list() if name in ("append", "extend"):
+                return Method(owner, name)
+            case Handle(sch, Var() as loop) if name == "extent":
+                return _constant_extent(sch, loop)
+            case int() if name == "value":
+                return owner
+        raise Mistake("unsupported", f"A schedule cannot ask {kind_of(owner)} for `{name}`.", "Write the value itself.")
+
+    def call(self, method: Method, args: list[Any], keywords: dict[str, Any]) -> Any:
+        if isinstance(method.owner, list):
+            method.owner.extend(args if method.name == "append" else items_of(args[0] if args else None))
+            bounded(method.owner)
+            return None
+        if method.name in _IGNORED:
+            return None
+        if method.name in self._own:
+            _bound(method.name, inspect.signature(self._own[method.name]), args, keywords)
+            return self._own[method.name](*args, **keywords)
+        return self.apply(_BY_NAME[method.name], args, _in_our_words(method.name, keywords))
+
+    def apply(self, function: Callable[..., Any], args: list[Any], keywords: dict[str, Any]) -> Any:
+        _, *parameters = inspect.signature(function).parameters.values()
+        bound = _bound(function.__name__, inspect.Signature(parameters), args, keywords)
+        owners: set[Schedule] = set()
+        for name, value in bound.arguments.items():
+            parameter = bound.signature.parameters[name]
+            if parameter.kind is parameter.VAR_POSITIONAL:
+                bound.arguments[name] = tuple(self.argument(parameter, each, owners) for each in value)
+            else:
+                bound.arguments[name] = self.argument(parameter, value, owners)
+        if len(owners) != 1:
+            raise Refusal("it needs loops or blocks, all of one function", "Take them from one `get_loops`.")
+        sch = owners.pop()
+        sch.line, count = self.bench.line, len(sch.steps)
+        named = {name: bound.arguments[name] for name in keywords}
+        result = function(sch, *bound.args[: len(args)], **named)
+        self.bench.steps += sch.steps[count:]
+        if len(sch.steps) > count:
+            self.require_small(sch)
+        return [Handle(sch, each) for each in result] if isinstance(result, list) else result and Handle(sch, result)
+
+    def argument(self, parameter: inspect.Parameter, given: Any, owners: set[Schedule]) -> Any:
+        def unwrap(value: Any) -> Any:
+            if isinstance(value, str) and "BlockName" in parameter.annotation:
+                value = self.get_block(value)
+            if isinstance(value, Handle):
+                owners.add(value.sch)
+                return value.target
+            if isinstance(value, Closure):
+                return IndexMap(ast.unparse(value.node), lambda indices: self.call_closure(value, list(indices), {}))
+            return type(value)(map(unwrap, value)) if isinstance(value, list | tuple) else value
+
+        wanted, accepts = _ACCEPTED[parameter.annotation]
+        if not accepts(value := unwrap(given)):
+            is_packed = isinstance(given, list) and parameter.kind is parameter.VAR_POSITIONAL
+            fix = "Unpack the list with `*`." if is_packed else f"Give {wanted}."
+            raise Refusal(f"`{parameter.name}` must be {wanted}, but is {kind_of(given)}", fix)
+        return value
+
+    def require_small(self, sch: Schedule) -> None:
+        allowed = MOST_NODES_ADDED + sum(1 for _ in walk(sch.original.body))
+        if len(self.bench.steps) > MOST_STEPS:
+            raise Mistake("limit-exceeded", f"A schedule may have at most {MOST_STEPS} primitives.", "Use fewer.")
+        if any(islice(walk(sch.function.body), allowed, None)) or _depth(sch.function.body) > DEEPEST_NEST:
+            message = f"A schedule may add {MOST_NODES_ADDED:,} nodes to a function, in nests {DEEPEST_NEST} deep."
+            raise Mistake("limit-exceeded", message, "Split, fuse and inline less.")
+
+    def get_block(self, name: Any, func_name: Any = None) -> Handle:
+        if not isinstance(name, str) or not isinstance(func_name, str | None):
+            raise Refusal("a block and a function are named by strings", 'Write `sch.get_block("C")`.')
+        sch = self.bench.holding(name, func_name)
+        if name != "root":
+            sch.block(BlockName(name))
+        return Handle(sch, BlockName(name))
+
+    def work_on(self, func_name: Any) -> None:
+        self.bench.working_on = self.bench.schedule(str(func_name)).function.name
+
+
+def _bound(
+    name: str, signature: inspect.Signature, args: list[Any], keywords: dict[str, Any]
+) -> inspect.BoundArguments:
+    try:
+        return signature.bind(*args, **keywords)
+    except TypeError as error:
+        fix = f"Write `sch.{name}({', '.join(signature.parameters)})`."
+        raise Mistake("syntax", f"These arguments do not fit `{name}`: {error}.", fix) from None
+
+
+def _in_our_words(method: str, keywords: dict[str, Any]) -> dict[str, Any]:
+    """Unit iterators and guards are ours to keep or drop: neither changes a result."""
+    idle = ("preserve_unit_iters", "disable_predication", "assume_injective_transform")
+    keywords = {name: value for name, value in keywords.items() if name not in idle}
+    if method == "split" and "factor" in keywords:
+        keywords["factors"] = [None, keywords.pop("factor")]
+    elif method == "split" and "nparts" in keywords:
+        keywords["factors"] = [keywords.pop("nparts"), None]
+    return {name: value for name, value in keywords.items() if value is not None or name == "factors"}
+
+
+def _depth(suite: Suite) -> int:
+    return max((1 + _depth(inner) for stmt in suite for inner in suites(stmt)), default=0)
+
+
+def _get(rand_var_or_sref: Any) -> Any:
+    return rand_var_or_sref
+
+
+def _constant_extent(sch: Schedule, loop: Var) -> int:
+    extent = build.int_value(build.extent(sch.loop(loop)))
+    if extent is None:
+        raise Refusal(f"the length of `{loop.name}` is not a constant", "Use `None` as a factor of the split.")
+    return extent
+
+
+def _no_decision() -> Mistake:
+    fix = "Add `decision=...`, as `sch.trace` prints it."
+    return Mistake("unsupported", "lowerlab does not sample: it replays decisions.", fix)
+
+
+def _sample_perfect_tile(loop: Any, n: Any, max_innermost_factor: Any = 16, decision: Any = None) -> list[Any]:
+    if decision is None:
+        raise _no_decision()
+    factors = [None if factor == -1 else factor for factor in items_of(decision)]
+    if len(factors) != n:
+        raise Refusal(f"the decision has {len(factors)} factors, but `n` is {kind_of(n)}", "Make the two agree.")
+    if not isinstance(loop, Handle) or not isinstance(loop.target, Var) or not _list_of(_is_factor)(factors):
+        raise Refusal("it needs a loop, and integers as its decision", "Copy the line as `sch.trace` prints it.")
+    extent = build.int_value(build.extent(loop.sch.loop(loop.target)))
+    fits = None in factors or math.prod(factors) == extent
+    return factors if fits else [None, *factors[1:]]  # as in TVM, a trace can be replayed on other sizes
+
+
+def _sample_categorical(candidates: Any, probs: Any, decision: Any = None) -> Any:
+    if decision is None:
+        raise _no_decision()
+    if type(decision) is not int or not 0 <= decision < len(items_of(candidates)):
+        raise Refusal("the decision is not a position in `candidates`", "Count the candidates from 0.")
+    return candidates[decision]

@@ -1,0 +1,62 @@
+"""Whether a block's axes tell the truth: it runs exactly once at each point of their ranges, in row-major steps."""
+
+from __future__ import annotations
+
+from compiler.analysis.accesses import Place
+from compiler.analysis.polynomial import Polynomial, index_polynomial
+from compiler.ir import build
+from compiler.ir.expr import FloorDiv, Load, Var
+from compiler.ir.module import LoopFunction
+from compiler.ir.signature import size_vars
+from compiler.ir.stmt import Axis, Block, For
+from compiler.ir.visit import contains, declared, statements, used_vars
+
+
+def runs_once_at_each_point(block: Block, place: Place, function: LoopFunction) -> bool:
+    """Recognises axes that are loops or split loops, with no predicate but the guards of those splits."""
+    loops = {loop.var: loop for loop in place.loops}
+    outside = {*function.params, *size_vars(function)}
+    bounds = tuple(end for each in (*place.loops, *block.axes) for end in (each.start, each.stop))
+    inner = {name for stmt in statements(block) for name in declared(stmt)}
+    if len(loops) < len(place.path) - 1 or contains(bounds, Load) or not used_vars(bounds) <= outside:
+        return False
+    if not used_vars(block.body) <= inner | outside:
+        return False
+    facts = place.facts
+    guards = [facts.as_guards(part) for part in build.conjuncts(block.predicate)]
+    for axis in block.axes:
+        count = _count_points(axis, loops)
+        extent = index_polynomial(axis.stop) - index_polynomial(axis.start)
+        guard = [index_polynomial(axis.stop) - index_polynomial(axis.value) - 1]
+        if count is None or (count != extent and not (guard in guards and is_at_least(count, extent))):
+            return False
+        guards = [each for each in guards if each != guard]
+    return not guards and all(build.int_value(build.extent(loop)) == 1 for loop in loops.values())
+
+
+def _count_points(axis: Axis, unused: dict[Var, For]) -> Polynomial | None:
+    """How far the axis counts from its start, if its loops are the digits of one number. They leave `unused`."""
+    rest, stride = index_polynomial(axis.value) - index_polynomial(axis.start), Polynomial.of(1)
+    digits = [unused.pop(var) for var in list(unused) if var in rest.vars()]
+    digits.sort(key=lambda loop: build.int_value(build.extent(loop)) != 1)
+    while digits:
+        strides = {loop: rest.divide(index_polynomial(loop.var))[0] for loop in digits}
+        lowest = next((loop for loop in digits if strides[loop] == stride), digits[0])
+        extent = index_polynomial(lowest.stop) - index_polynomial(lowest.start)
+        if strides[lowest] != stride and extent != 1:
+            return None
+        rest -= (index_polynomial(lowest.var) - index_polynomial(lowest.start)) * strides[lowest]
+        stride *= extent
+        digits.remove(lowest)
+    return stride if rest == 0 else None
+
+
+def is_at_least(count: Polynomial, extent: Polynomial) -> bool:
+    """Also knows that a size rounded up to whole tiles is at least that size."""
+    surplus = (count - extent).constant
+    if surplus is not None:
+        return surplus >= 0
+    match list(count.terms.items()):
+        case [((atom,), tile)] if isinstance(atom.expr, FloorDiv) and build.int_value(atom.expr.right) == tile > 0:
+            return index_polynomial(atom.expr.left) == extent + tile - 1
+    return False
