@@ -104,8 +104,9 @@ class Operands:
         if not isinstance(value, Expr):
             natural = natural_dtype(value, origin)
             return build.const(value, {"int": INT64, "float": FLOAT64}.get(natural.kind, natural), origin)
-        self.check_bound([value], origin)
-        return build.cast(tidy(value), value.dtype)
+        tidied = build.cast(tidy(value), value.dtype)
+        self.check_bound([tidied], origin)
+        return tidied
 
 
 def _is_arithmetic(size: Expr) -> bool:
