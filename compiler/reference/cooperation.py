@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compiler.ir.stmt import ITEM_TAGS, AllReduce, Barrier, Block, Init, Reducer, Stmt, Store
+from compiler.ir.stmt import ITEM_TAGS, AllReduce, Barrier, Block, Init, Let, Reducer, Stmt, Store
+from compiler.ir.visit import substitute
 from compiler.reference import faults
-from compiler.reference.folds import CannotFold, Fold
+from compiler.reference.folds import CannotFold, Fold, as_update
 from compiler.reference.grid import Grid
 from compiler.reference.lanes import LaneAxis, Mask, Value, axes_of, first_lane, in_lane, narrow, split, varies
 
@@ -77,21 +79,27 @@ def _combine_along(interpreter: Interpreter, reducer: Reducer, values: list[Valu
 
 def reducing_threads(interpreter: Interpreter, grid: Grid, block: Block) -> list[LaneAxis]:
     """The thread axes that a block reduces over: those on which its reduce axes depend."""
-    threads = _item_axes(grid, [interpreter.values[axis.var] for axis in block.axes if axis.kind == "reduce"])
-    if threads and not any(isinstance(stmt, Init) for stmt in block.body) and _stores_locally(interpreter, block):
-        return []  # each work-item folds its own share, as it does once the reduction has been lowered
-    return [axis for axis in threads if axis.position not in interpreter.turn]
+    return _item_axes(grid, [interpreter.values[axis.var] for axis in block.axes if axis.kind == "reduce"])
 
 
-def _stores_locally(interpreter: Interpreter, block: Block) -> bool:
-    stores = (stmt for stmt in interpreter.outline(block).statements if isinstance(stmt, Store))
-    return all(store.buffer.scope == "local" for store in stores)
+def start_every_thread(interpreter: Interpreter, count: int, block: Block, init: Init, mask: Mask) -> None:
+    """Follows an Init. Each of `count` work-items starts from its value, so in a sum or a product it counts for each."""
+    lets = {stmt.var: stmt.value for stmt in block.body if isinstance(stmt, Let)}
+    updates = (as_update(substitute(stmt, lets)) for stmt in block.body if isinstance(stmt, Store))
+    combiners = {update.total.buffer: update.combine for update in updates if update}
+    for store in init.body:
+        if isinstance(store, Store) and (combine := combiners.get(store.buffer)):
+            start = interpreter.value(store.value, mask)
+            total = functools.reduce(np.add if combine is np.subtract else combine, [start] * count)
+            region, _, offset = interpreter.locate(store, mask)
+            interpreter.run.memories[region.root].write(offset, total, mask)
 
 
 def reduce_across(interpreter: Interpreter, threads: Sequence[LaneAxis], block: Block, mask: Mask) -> None:
     """The work-items take turns at the block. A store to private memory reaches all, so all end with the result."""
     if interpreter.fold:
         raise CannotFold
+    threads = [axis for axis in threads if axis.position not in interpreter.turn]  # an outer block may have begun
     if _folded(interpreter, threads, block, mask):
         return
     outer_turn, races = interpreter.turn, interpreter.races

@@ -39,7 +39,7 @@ from compiler.ir.visit import suites
 from compiler.reference import cooperation, faults, kernels, loops
 from compiler.reference.expressions import Evaluator
 from compiler.reference.folds import CannotFold, Fold, Update, find_updates
-from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, split, within
+from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, lane_count, split, within
 from compiler.reference.memory import Memory, Region
 from compiler.reference.outline import Outline
 from compiler.reference.run import Run
@@ -212,6 +212,8 @@ class Interpreter(Evaluator):
         if self.fold:
             raise CannotFold
         self.execute(stmt.body, mask)
+        if self.grid and (threads := cooperation.reducing_threads(self, self.grid, self.block)):
+            cooperation.start_every_thread(self, lane_count(threads), self.block, stmt, mask)
 
     def _device_region(self, stmt: DeviceRegion, mask: Mask) -> None:
         self.execute(stmt.body, mask)

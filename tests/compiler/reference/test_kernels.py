@@ -64,7 +64,8 @@ def test_a_global_buffer_is_fresh_for_each_iteration_around_it(program):
 
 
 @pytest.mark.parametrize("scope", ["local", "shared"])
-def test_a_reduction_across_threads_reaches_every_work_item(program, scope):
+@pytest.mark.parametrize("start", [0, 1000])
+def test_a_reduction_across_threads_starts_and_ends_in_every_work_item(program, scope, start):
     shares = program(
         'A: T.Buffer((2, 13), "int32"), Y: T.Buffer((2, 5), "int32")',
         f"""
@@ -77,12 +78,12 @@ def test_a_reduction_across_threads_reaches_every_work_item(program, scope):
                 vk = T.axis.reduce(13, k * 5 + tx)
                 T.where(k * 5 + tx < 13)
                 with T.init():
-                    total[vi] = 0
+                    total[vi] = {start}
                 total[vi] = total[vi] + A[vi, vk]
         Y[ty, tx] = total[ty]
         """,
     )
-    assert shares.run()["Y"].tolist() == [[row.sum()] * 5 for row in shares.inputs()["A"]]
+    assert shares.run()["Y"].tolist() == [[row.sum() + 5 * start] * 5 for row in shares.inputs()["A"]]
 
 
 def test_whole_shaped_tiles_take_only_the_room_that_they_use(program, monkeypatch):

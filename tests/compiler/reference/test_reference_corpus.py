@@ -7,7 +7,11 @@ import numpy as np
 import pytest
 
 from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.module import Target
+from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
+from compiler.passes.base import Context
+from compiler.passes.runner import Runner
 from compiler.reference.evaluate import evaluate
 from compiler.reference.expect import expect
 from compiler.reference.inputs import draw_inputs
@@ -43,11 +47,30 @@ def test_the_corpus_is_there():
     assert len(CASES) > 60
 
 
+def lower(source, target):
+    stages = {"Parse": source}
+
+    def keep(outcome):
+        stages[outcome.compiler_pass.name] = outcome.module
+
+    profile = GENERIC_GPU.replace(extensions=["cl_khr_fp64"])
+    Runner(Context(Options(), profile, target), keep, lambda name: None).run(source)
+    return stages
+
+
 @each_case
-def test_source(case):
-    module = parse(case)
-    values, _ = draw_inputs(module, dict(np.load(case / "inputs.npz")), Options())
-    assert_expected(case, evaluate(module, values), "Parse")
+def test_every_stage_gives_the_expected_outputs_and_the_kernels_have_no_race(case):
+    source = parse(case)
+    values, _ = draw_inputs(source, dict(np.load(case / "inputs.npz")), Options())
+    stages = lower(source, Target("opencl", "llvm"))
+    first_names = {module: name for name, module in reversed(stages.items())}
+    for module, name in reversed(first_names.items()):
+        assert_expected(case, evaluate(module, values), name)
+
+    final = list(stages.values())[-1]
+    expectation = expect(source, stages["ThreadSync"], final, (case / "inputs.npz").read_bytes(), Options(check=True))
+    assert expectation.diagnostics == []
+    assert_expected(case, expectation.expected, "the expectation")
 
 
 @each_case
