@@ -72,6 +72,12 @@ class Facts:
         facts._ranges = {size: Interval(0, MAX_SIZE).overlap(Interval.of(size.dtype)) for size in size_vars(function)}
         return facts
 
+    def distrusting(self) -> Facts:
+        """Only the ranges of the variables, for rewriting values at a place found through trusting facts."""
+        facts = Facts()
+        facts._ranges = dict(self._ranges)
+        return facts
+
     def with_loop(self, loop: For) -> Facts:
         first, last = self.value(loop.start), self.value(loop.stop) - 1
         high = min(self.range_of(last).high, MAX_SIZE - 1 if loop.thread else loop.var.dtype.highest - 1)

@@ -16,8 +16,11 @@ from compiler.ir.stmt import For, Let, While
 from compiler.ir.visit import contains, declared, find, statements, substitute, used_vars
 
 
-def is_private_to_iteration(buffer: Buffer, loop: For, accesses: Sequence[Access]) -> bool:
-    """For a buffer that the function allocates itself. `accesses` are all of the function's."""
+def is_private_to_iteration(buffer: Buffer, loop: For, accesses: Sequence[Access], within: For | None = None) -> bool:
+    """For a buffer that the function allocates itself. `accesses` are all of the function's.
+
+    For a buffer that work-items share, `within` is their outermost loop: a value may also pass between two of them.
+    """
     own = [access for access in accesses if access.buffer is buffer]
     if not all(access.is_inside(loop) and not isinstance(access.node, Pointer) for access in own):
         return False
@@ -25,7 +28,7 @@ def is_private_to_iteration(buffer: Buffer, loop: For, accesses: Sequence[Access
     return (
         _starts_by_overwriting(own, loop)
         or _repeats_first_iteration(own, loop)
-        or not any(each.write.buffer is buffer for each in carried_dependences(loop, writes))
+        or not any(each.write.buffer is buffer for each in carried_dependences(loop, writes, within))
     )
 
 

@@ -53,6 +53,11 @@ class LoopFunction(Function):
     is_scheduled: bool = False
     results: tuple[str, ...] | None = None  # of a lowered graph function: the parameters that are outputs 0, 1, ...
 
+    @property
+    def memory(self) -> TargetKind:
+        """Whose memory its global buffers are in."""
+        return self.device or (self.target.kind if self.target else "llvm")
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Module:

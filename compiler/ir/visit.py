@@ -151,6 +151,12 @@ def map_statements(suite: Suite, change: Callable[[Stmt], Stmt | Suite]) -> Suit
     return map_each(suite, lambda stmt: change(map_suites(stmt, lambda inner: map_statements(inner, change))))
 
 
+def replace_statement(suite: Suite, old: Stmt, new: Suite) -> Suite:
+    return map_each(
+        suite, lambda stmt: new if stmt is old else map_suites(stmt, lambda inner: replace_statement(inner, old, new))
+    )
+
+
 def map_nodes(nodes: tuple[AnyNode, ...], change: Callable[[Node], Replacement]) -> tuple[AnyNode, ...]:
     """Offers every statement and expression to `change`, innermost first."""
 

@@ -6,6 +6,8 @@ import inspect
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from compiler.analysis.facts import Facts
+from compiler.analysis.rewrite import Rewriter, Rule
 from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
@@ -29,6 +31,7 @@ class Invariant:
     problem: str  # what is wrong with the offender, as a sentence
     remedy: str  # what the pass would have done, to follow "It would have ..."
     code: str = "pass-required"
+    only_if_turned_off: bool = False  # text that resumes after the pass may break it on purpose, to see what happens
 
 
 def first_in_loop_functions(wanted: type[Node], test: Callable[..., bool] = bool) -> Callable[[Module], Node | None]:
@@ -48,12 +51,20 @@ class Context:
     remarks: list[str] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
-    fired: dict[tuple[str, str], list[Origin]] = field(default_factory=dict)  # by a rule's name and law
+    fired: dict[Rule, list[Origin]] = field(default_factory=dict)
 
     def remark(self, text: str) -> None:
         """Explains a decision, beside this pass's diff."""
         if text not in self.remarks:
             self.remarks.append(text)
+
+    def rewrite(self, module: Module, rules: Sequence[Rule]) -> Module:
+        """Applies the rules throughout every loop function, and records the ones that fire."""
+
+        def record(rule: Rule, node: Node) -> None:
+            self.fired.setdefault(rule, []).append(node.origin)
+
+        return module.map_bodies(lambda function: Rewriter(rules, record).suite(function.body, Facts.of(function)))
 
     def note(self, diagnostic: Diagnostic) -> None:
         """Adds a warning or a note to the report."""
@@ -70,13 +81,14 @@ class Pass:
     run: Transform
     requires: Sequence[Invariant]
     ensures: Sequence[Invariant]
+    verifies: bool  # it changes nothing. Even if it is turned off, no faulty program may reach a driver.
 
 
 def compiler_pass(
-    name: str, *, requires: Sequence[Invariant] = (), ensures: Sequence[Invariant] = ()
+    name: str, *, requires: Sequence[Invariant] = (), ensures: Sequence[Invariant] = (), verifies: bool = False
 ) -> Callable[[Transform], Pass]:
     """Makes a pass of a function. Its docstring is the lesson that the page shows above the diff."""
-    return lambda run: Pass(name, as_paragraphs(run), run, requires, ensures)
+    return lambda run: Pass(name, as_paragraphs(run), run, requires, ensures, verifies)
 
 
 def as_paragraphs(documented: object) -> str:

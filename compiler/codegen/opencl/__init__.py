@@ -1,0 +1,1 @@
+"""Kernels as OpenCL C 1.2, written to be read."""

@@ -1,0 +1,262 @@
+"""Expressions as OpenCL C. The text of each has exactly the C type of its dtype, whatever C would promote it to."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from compiler.analysis.facts import Facts
+from compiler.codegen.opencl.helpers import Helpers
+from compiler.codegen.opencl.language import has_vector_type, literal, value_type
+from compiler.ir import build
+from compiler.ir import expr as e
+from compiler.ir.dtype import FLOAT16, DType
+from compiler.ir.expr import Expr, Var
+from compiler.ir.visit import children, contains, map_children
+from compiler.ir.writer import Names
+
+_CHOICE, _OR, _AND, _BITS, _COMPARE, _SUM, _PRODUCT, _UNARY, _ATOM = range(9)
+_INFIX: dict[type[Expr], tuple[str, int]] = {
+    e.Or: ("||", _OR),
+    e.And: ("&&", _AND),
+    e.BitAnd: ("&", _BITS),
+    e.BitOr: ("|", _BITS),
+    e.BitXor: ("^", _BITS),
+    e.ShiftLeft: ("<<", _BITS),
+    e.ShiftRight: (">>", _BITS),
+    e.Equal: ("==", _COMPARE),
+    e.NotEqual: ("!=", _COMPARE),
+    e.Less: ("<", _COMPARE),
+    e.LessEqual: ("<=", _COMPARE),
+    e.Greater: (">", _COMPARE),
+    e.GreaterEqual: (">=", _COMPARE),
+    e.Add: ("+", _SUM),
+    e.Sub: ("-", _SUM),
+    e.Mul: ("*", _PRODUCT),
+    e.Div: ("/", _PRODUCT),
+    e.FloorDiv: ("/", _PRODUCT),
+    e.Mod: ("%", _PRODUCT),
+    e.FloorMod: ("%", _PRODUCT),
+}
+_SIGNED_DIVISIONS: dict[type[Expr], str] = {
+    e.Div: "trunc_div",
+    e.Mod: "trunc_mod",
+    e.FloorDiv: "floor_div",
+    e.FloorMod: "floor_mod",
+}
+_SUMS = (e.Add, e.Sub, e.Mul, e.Negate)
+_C_NAMES = {"abs": "fabs", "nearbyint": "rint"}
+_EXACT_ON_HALVES = ("abs", "floor", "ceil", "trunc", "nearbyint", "copysign")
+
+
+class Code(NamedTuple):
+    text: str
+    level: int = _ATOM
+
+    def within(self, level: int) -> str:
+        return f"({self.text})" if self.level < level else self.text
+
+
+class ExprWriter:
+    def __init__(self, names: Names, helpers: Helpers, facts: Facts) -> None:
+        self.names, self.helpers, self.facts = names, helpers, facts
+        self.lanes: dict[Var, list[Var]] = {}  # vectors that have no C type, as one variable for each lane
+
+    def __call__(self, expr: Expr) -> str:
+        return self.code(expr).text
+
+    def subscript(self, index: Expr) -> Code:
+        """A subscript that overflowed would be out of range anyway, so it needs no care about wrapping."""
+        return self._sum(index, self.code) if isinstance(index, _SUMS) and index.dtype.bits >= 32 else self.code(index)
+
+    def address(self, buffer: e.Buffer, index: Expr) -> str:
+        return f"{self.names[buffer]} + {self.subscript(index).within(_SUM)}"
+
+    def lane(self, expr: Expr, number: int) -> Expr:
+        """One lane of a vector expression, as a scalar expression."""
+        match expr:
+            case _ if expr.dtype.lanes == 1:
+                return expr
+            case e.Ramp(base, stride):
+                return build.add(base, build.mul(stride, number))
+            case e.Broadcast(value):
+                return value
+            case Var() if expr in self.lanes:
+                return self.lanes[expr][number]
+            case Var():
+                return e.Lane(expr, number, dtype=expr.dtype.scalar, origin=expr.origin)
+        return map_children(expr, lambda part: self.lane(part, number)).replace(dtype=expr.dtype.scalar)
+
+    def code(self, expr: Expr) -> Code:
+        c_type = value_type(expr.dtype)
+        if expr.dtype.lanes > 1 and not _is_vector_operation(expr):
+            return Code(f"({c_type})({', '.join(self(self.lane(expr, n)) for n in range(expr.dtype.lanes))})", _UNARY)
+        match expr:
+            case Var():
+                return Code(self.names[expr])
+            case e.IntConst() | e.FloatConst():
+                text = literal(expr)
+                return Code(text, _UNARY if text[0] in "-(" else _ATOM)
+            case e.Load():
+                return self._load(expr)
+            case e.Broadcast(value):
+                return Code(f"({c_type})({self(value)})", _UNARY)
+            case e.Lane(Var() as vector, number) if vector not in self.lanes:
+                return Code(f"{self.names[vector]}.s{number:x}")
+            case e.Lane(vector, number):
+                return self.code(self.lane(vector, number))
+            case e.Not(value):
+                return Code(f"!{self.code(value).within(_UNARY)}", _UNARY)
+            case e.Select(condition, when_true, when_false):
+                test = self._infix(condition) if expr.dtype.lanes > 1 else self.code(condition)
+                sides = [self.code(side).within(_OR) for side in (when_true, when_false)]
+                return _narrowed(Code(f"{test.within(_OR)} ? {sides[0]} : {sides[1]}", _CHOICE), expr.dtype)
+            case e.Cast(value):
+                return self._cast(value, expr.dtype)
+            case e.Reinterpret(value):
+                return self._reinterpret(value, expr.dtype)
+            case e.Call():
+                return self._call(expr)
+        if isinstance(expr, e.Compare | e.And | e.Or):
+            return self._infix(expr)
+        return self._float_operation(expr) if expr.dtype.is_float else self._integer_operation(expr)
+
+    def _load(self, load: e.Load) -> Code:
+        (index,), name = load.indices, self.names[load.buffer]
+        if isinstance(index, e.Ramp):
+            return Code(f"vload{load.dtype.lanes}(0, {self.address(load.buffer, index.base)})")
+        if load.dtype is FLOAT16:
+            return Code(f"vload_half({self.subscript(index).text}, {name})")
+        element = f"{name}[{self.subscript(index).text}]"
+        return Code(f"(bool){element}", _UNARY) if load.dtype.kind == "bool" else Code(element)
+
+    def _infix(self, expr: Expr) -> Code:
+        assert isinstance(expr, e.Binary), f"cannot write a {type(expr).__name__} in a kernel"
+        if isinstance(expr, e.And | e.Or):
+            left = self.code(expr.left)
+            outer, self.facts = self.facts, self.facts.assuming(expr.left, isinstance(expr, e.And))
+            right, self.facts = self.code(expr.right), outer
+            return _joined(type(expr), left, right)
+        return _joined(type(expr), self.code(expr.left), self.code(expr.right))
+
+    def _float_operation(self, expr: Expr) -> Code:
+        match expr:
+            case e.Negate(value):
+                return Code(f"-{self.code(value).within(_ATOM)}", _UNARY)
+            case e.Min(left, right) | e.Max(left, right):
+                kind = "nan_min" if isinstance(expr, e.Min) else "nan_max"
+                return Code(self.helpers.call(kind, value_type(expr.dtype), self(left), self(right)))
+            case e.Mod(left, right):
+                return Code(f"fmod({self(left)}, {self(right)})")
+        return self._rounded(self._infix(expr), expr.dtype)
+
+    def _integer_operation(self, expr: Expr) -> Code:
+        dtype = expr.dtype
+        match expr:
+            case e.Add() | e.Sub() | e.Mul() | e.Negate():
+                return self._wrapping_sum(expr)
+            case e.Min(left, right) | e.Max(left, right):
+                return Code(f"{type(expr).__name__.lower()}({self(left)}, {self(right)})")
+            case e.ShiftLeft(left, right) | e.ShiftRight(left, right) if dtype.bits < 32:
+                count = build.binary(e.BitAnd, right, dtype.bits - 1)  # C would shift the promoted int
+                return _narrowed(_joined(type(expr), self.code(left), self.code(count)), dtype)
+            case e.Binary(left, right) if dtype.kind == "int" and type(expr) in _SIGNED_DIVISIONS:
+                divisors = self.facts.interval(right)
+                may_overflow = divisors.low <= -1 <= divisors.high and self.facts.interval(left).low == dtype.lowest
+                if may_overflow or isinstance(expr, e.FloorDiv | e.FloorMod):
+                    return Code(
+                        self.helpers.call(_SIGNED_DIVISIONS[type(expr)], value_type(dtype), self(left), self(right))
+                    )
+        return _narrowed(self._infix(expr), dtype)
+
+    def _wrapping_sum(self, expr: Expr) -> Code:
+        """C leaves signed overflow undefined, so what might overflow is computed unsigned, where it wraps."""
+        dtype, c_type = expr.dtype, value_type(expr.dtype)
+        if (dtype.kind == "uint" and dtype.bits >= 32) or (dtype.lanes == 1 and self._cannot_overflow(expr)):
+            return _narrowed(self._sum(expr, self.code), dtype)
+        if dtype.lanes > 1:
+            return Code(f"as_{c_type}({self._sum(expr, lambda part: Code(f'as_u{c_type}({self(part)})')).text})")
+        unsigned = "ulong" if dtype.bits == 64 else "uint"
+        total = self._sum(expr, lambda part: Code(f"({unsigned}){self.code(part).within(_UNARY)}", _UNARY))
+        return Code(f"({c_type}){total.within(_UNARY)}", _UNARY)
+
+    def _cannot_overflow(self, expr: Expr) -> bool:
+        return not isinstance(expr, _SUMS) or (
+            self.facts.never_wraps(expr) and all(map(self._cannot_overflow, _operands(expr)))
+        )
+
+    def _sum(self, expr: Expr, leaf: Callable[[Expr], Code]) -> Code:
+        if isinstance(expr, e.Negate):
+            return Code(f"-{self._sum(expr.value, leaf).within(_ATOM)}", _UNARY)
+        if isinstance(expr, e.Add | e.Sub | e.Mul):
+            return _joined(type(expr), self._sum(expr.left, leaf), self._sum(expr.right, leaf))
+        return leaf(expr)
+
+    def _cast(self, value: Expr, dtype: DType) -> Code:
+        code, c_type = self.code(value), value_type(dtype)
+        if dtype.kind == "bool":
+            return Code(f"{code.within(_SUM)} != 0", _COMPARE)
+        if dtype is FLOAT16:
+            return Code(
+                self.helpers.call("round_half", "double" if value.dtype.name == "float64" else "float", code.text)
+            )
+        if value.dtype.is_float and dtype.is_integer:
+            return Code(f"convert_{c_type}_sat({code.text})")
+        if dtype.lanes > 1:
+            return Code(f"convert_{c_type}({code.text})")
+        return code if value_type(value.dtype) == c_type else Code(f"({c_type}){code.within(_UNARY)}", _UNARY)
+
+    def _reinterpret(self, value: Expr, dtype: DType) -> Code:
+        if dtype is FLOAT16:
+            return Code(self.helpers.call("half_from_bits", "ushort", self(value)))
+        bits = self.helpers.call("half_to_bits", "float", self(value)) if value.dtype is FLOAT16 else self(value)
+        return Code(f"as_{value_type(dtype)}({bits})")
+
+    def _call(self, call: e.Call) -> Code:
+        args = ", ".join(map(self, call.args))
+        if call.name == "abs" and call.dtype.is_integer:  # OpenCL's gives an unsigned result
+            return Code(f"({value_type(call.dtype)})abs({args})", _UNARY)
+        code = Code(f"{_C_NAMES.get(call.name, call.name)}({args})")
+        return code if call.name in _EXACT_ON_HALVES else self._rounded(code, call.dtype)
+
+    def _rounded(self, code: Code, dtype: DType) -> Code:
+        return Code(self.helpers.call("round_half", "float", code.text)) if dtype is FLOAT16 else code
+
+
+def _operands(expr: Expr) -> list[Expr]:
+    return [part for part in children(expr) if isinstance(part, Expr)]
+
+
+def _joined(operator: type[Expr], left: Code, right: Code) -> Code:
+    """Brackets go wherever C needs them, and wherever its precedence is famous for surprising people."""
+    symbol, level = _INFIX[operator]
+    needed = {_OR: (_COMPARE, _COMPARE), _BITS: (_UNARY, _UNARY), _COMPARE: (_SUM, _SUM)}.get(level, (level, level + 1))
+    first = left.text if level == left.level == _OR else left.within(needed[0])
+    return Code(f"{first} {symbol} {right.within(needed[1])}", level)
+
+
+def _narrowed(code: Code, dtype: DType) -> Code:
+    """C computes chars and shorts as ints."""
+    is_promoted = dtype.is_integer and dtype.bits < 32 and dtype.lanes == 1
+    return Code(f"({value_type(dtype)}){code.within(_UNARY)}", _UNARY) if is_promoted else code
+
+
+def is_contiguous(index: Expr) -> bool:
+    return isinstance(index, e.Ramp) and build.int_value(index.stride) == 1
+
+
+def _is_vector_operation(expr: Expr) -> bool:
+    """Whether OpenCL's vector form of it means what the IR does. If not, it is written lane by lane."""
+    match expr:
+        case Var() | e.Broadcast():
+            return True
+        case e.Load(_, (index,)):
+            return is_contiguous(index)
+        case e.Cast(value):
+            return has_vector_type(value.dtype)
+        case e.Select(e.Compare(left), when_true, when_false):  # both sides are evaluated
+            is_mask = has_vector_type(left.dtype) and left.dtype.bits == expr.dtype.bits
+            return is_mask and not contains((when_true, when_false), e.Load) and expr.dtype.is_float
+        case e.Add() | e.Sub() | e.Mul() | e.Negate():
+            return expr.dtype.bits >= 32
+    return expr.dtype.is_float and isinstance(expr, e.Binary | e.Call)

@@ -1,0 +1,178 @@
+"""Kernels and their statements as OpenCL C."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from compiler.analysis.facts import Facts
+from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
+from compiler.codegen.opencl.helpers import Helpers
+from compiler.codegen.opencl.language import c_names, element_type, has_vector_type, value_type
+from compiler.ir import build
+from compiler.ir import stmt as s
+from compiler.ir.dtype import FLOAT16, FLOAT64
+from compiler.ir.expr import Buffer, Expr, Load, Var
+from compiler.ir.module import CallingConvention, LoopFunction, Module
+from compiler.ir.origin import Origin, unsupported
+from compiler.ir.visit import contains, find
+from compiler.ir.writer import Writer
+from compiler.job.trace import Listing
+
+_FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
+
+
+def generate_kernels(module: Module) -> Listing:
+    """One OpenCL program with all of the module's kernels: a driver's cost is by the build, not by the kernel."""
+    kernels = [function for function in module.loop_functions() if function.convention is CallingConvention.KERNEL]
+    helpers, bodies, program = Helpers(), Writer(), Writer()
+    for kernel in kernels:
+        if kernel is not kernels[0]:
+            bodies.line()
+        _KernelWriter(kernel, helpers, bodies).write()
+    if any(expr.dtype.scalar is FLOAT64 for kernel in kernels for expr in find(kernel.body, Expr)):
+        program.line("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
+        program.line()
+    for definition in helpers.definitions.values():
+        for line in (*definition.split("\n"), ""):
+            program.line(line)
+    program.extend(bodies)
+    return program.listing()
+
+
+class _KernelWriter:
+    def __init__(self, kernel: LoopFunction, helpers: Helpers, out: Writer) -> None:
+        self.kernel, self.out, self.names = kernel, out, c_names()
+        self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
+
+    def write(self) -> None:
+        kernel, out = self.kernel, self.out
+        written = {store.buffer for store in find(kernel.body, s.Store)}
+        params = [self._parameter(param, is_written=param in written) for param in kernel.params]
+        opening = f"__kernel void {kernel.name}("
+        if len(opening + ", ".join(params)) < 96:
+            out.line(f"{opening}{', '.join(params)}) {{", kernel.origin)
+        else:
+            for position, (param, text) in enumerate(zip(kernel.params, params, strict=True)):
+                ending = ") {" if position == len(params) - 1 else ","
+                out.line((" " * len(opening) if position else opening) + text + ending, param.origin)
+        with out.indented():
+            for stmt in find(kernel.body, s.Allocate):
+                if stmt.buffer.scope == "shared":  # OpenCL allows these only in a kernel's outermost scope
+                    self._array(stmt.buffer, "__local ")
+            self._statements(kernel.body)
+        out.line("}", kernel.origin)
+
+    def _parameter(self, param: Buffer | Var, *, is_written: bool) -> str:
+        name = self.names.declare(param)
+        if isinstance(param, Var):  # a bool cannot be a kernel's argument
+            return f"const {'uchar' if param.dtype.kind == 'bool' else value_type(param.dtype)} {name}"
+        return f"__global {'' if is_written else 'const '}{element_type(param.dtype)}* {name}"
+
+    def _array(self, buffer: Buffer, space: str) -> None:
+        name, count = self.names.declare(buffer), max(build.int_value(buffer.shape[0]) or 0, 1)
+        if buffer.dtype is FLOAT16:  # without cl_khr_fp16 a half can only be pointed at
+            bits = self.names.fresh(f"{name}_bits")
+            self.out.line(f"{space}ushort {bits}[{count}];", buffer.origin)
+            self.out.line(f"{space}half* {name} = ({space}half*){bits};", buffer.origin)
+        else:
+            self.out.line(f"{space}{element_type(buffer.dtype)} {name}[{count}];", buffer.origin)
+
+    @contextmanager
+    def _inside(self, facts: Facts) -> Iterator[None]:
+        outer, self.expr.facts = self.expr.facts, facts
+        with self.out.indented():
+            yield
+        self.expr.facts = outer
+
+    def _statements(self, suite: s.Suite) -> None:
+        for stmt in suite:
+            match stmt:
+                case s.Let(var, value):
+                    self._let(var, value, stmt.origin)
+                case s.Store():
+                    self._store(stmt)
+                case s.For(thread=str(tag)):
+                    query = "get_group_id" if tag in s.GROUP_TAGS else "get_local_id"
+                    declaration = f"const {value_type(stmt.var.dtype)} {self.names.declare(stmt.var)}"
+                    self.out.line(f"{declaration} = {query}({'xyz'.index(tag[-1])});", stmt.origin)
+                    self.expr.facts = self.expr.facts.with_loop(stmt)
+                    self._statements(stmt.body)
+                case s.For():
+                    self._for(stmt)
+                case s.While(condition, body):
+                    self.out.line(f"while ({self.expr(condition)}) {{", stmt.origin)
+                    with self._inside(self.expr.facts), self.names.scope():
+                        self._statements(body)
+                    self.out.line("}", stmt.origin)
+                case s.If():
+                    self._if(stmt, "if")
+                case s.Allocate(buffer):
+                    if buffer.scope != "shared":
+                        self._array(buffer, "")
+                case s.Barrier(scope):
+                    self.out.line(f"barrier({_FENCES[scope]});", stmt.origin)
+                case _:
+                    raise unsupported(stmt.origin, f"a `{type(stmt).__name__}` statement inside a kernel")
+
+    def _let(self, var: Var, value: Expr, origin: Origin) -> None:
+        if var.dtype.lanes > 1 and not has_vector_type(var.dtype):
+            self.expr.lanes[var] = [
+                self._named(self.expr.lane(value, n), var.name, origin) for n in range(var.dtype.lanes)
+            ]
+            return
+        text = self.expr(value)
+        self.out.line(f"const {value_type(var.dtype)} {self.names.declare(var)} = {text};", origin)
+        self.expr.facts = self.expr.facts.with_let(var, value)
+
+    def _named(self, value: Expr, name: str, origin: Origin) -> Var:
+        var = Var(name, dtype=value.dtype, origin=origin)
+        self._let(var, value, origin)
+        return var
+
+    def _store(self, store: s.Store) -> None:
+        (index,), value, name = store.indices, store.value, self.names[store.buffer]
+        if value.dtype.lanes > 1:
+            self._vector_store(store)
+        elif value.dtype is FLOAT16:
+            self.out.line(
+                f"vstore_half_rte({self.expr(value)}, {self.expr.subscript(index).text}, {name});", store.origin
+            )
+        else:
+            self.out.line(f"{name}[{self.expr.subscript(index).text}] = {self.expr(value)};", store.origin)
+
+    def _vector_store(self, store: s.Store) -> None:
+        (index,), value, lanes = store.indices, store.value, store.value.dtype.lanes
+        if is_contiguous(index) and has_vector_type(value.dtype):
+            address = self.expr.address(store.buffer, self.expr.lane(index, 0))
+            self.out.line(f"vstore{lanes}({self.expr(value)}, 0, {address});", store.origin)
+            return
+        # Every lane is computed before any is stored.
+        value = self._named(value, "lanes", store.origin)
+        index = self._named(index, "places", store.origin) if contains(index, Load) else index
+        for n in range(lanes):
+            self._store(store.replace(indices=(self.expr.lane(index, n),), value=self.expr.lane(value, n)))
+
+    def _for(self, loop: s.For) -> None:
+        stop = self._named(loop.stop, f"{loop.var.name}_stop", loop.origin) if contains(loop.stop, Load) else loop.stop
+        start = self.expr(loop.start)
+        with self.names.scope():
+            name = self.names.declare(loop.var)
+            test = self.expr(build.less(loop.var, stop))
+            self.out.line(f"for ({value_type(loop.var.dtype)} {name} = {start}; {test}; ++{name}) {{", loop.origin)
+            with self._inside(self.expr.facts.with_loop(loop)):
+                self._statements(loop.body)
+        self.out.line("}", loop.origin)
+
+    def _if(self, stmt: s.If, opening: str) -> None:
+        self.out.line(f"{opening} ({self.expr(stmt.condition)}) {{", stmt.origin)
+        with self._inside(self.expr.facts.assuming(stmt.condition)), self.names.scope():
+            self._statements(stmt.body)
+        if len(stmt.orelse) == 1 and isinstance(stmt.orelse[0], s.If):
+            self._if(stmt.orelse[0], "} else if")
+            return
+        if stmt.orelse:
+            self.out.line("} else {", stmt.origin)
+            with self._inside(self.expr.facts.assuming(stmt.condition, False)), self.names.scope():
+                self._statements(stmt.orelse)
+        self.out.line("}", stmt.origin)

@@ -1,0 +1,188 @@
+"""From a submission to a trace, generated sources and a bundle that a device can run."""
+
+from __future__ import annotations
+
+import re
+import sys
+import time
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
+from compiler.codegen.opencl.generate import generate_kernels
+from compiler.frontends.text import decode_text
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.expr import Var
+from compiler.ir.module import Module, Target
+from compiler.ir.origin import NOWHERE, fault
+from compiler.ir.signature import output_keys, parameters
+from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
+from compiler.job.bundle import Argument, Bundle, Program
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.machine import GENERIC_GPU, Host, Machine
+from compiler.job.options import Options
+from compiler.job.report import Report, Sources, Timings
+from compiler.job.submission import Submission
+from compiler.job.trace import Listing, Trace
+from compiler.passes.base import Context
+from compiler.passes.runner import Outcome, Runner
+from compiler.reference.expect import expect
+from compiler.tracing import Tracer
+
+_RECURSION_LIMIT = 4000  # frames: room for an expression some hundreds of operators deep, well inside the C stack
+
+
+@dataclass(frozen=True)
+class Compilation:
+    trace: Trace
+    report: Report
+    bundle: Bundle | None  # None if the program was refused, or if no run was asked for
+
+
+def compile_submission(
+    submission: Submission,
+    machine: Machine,
+    *,
+    prepare: bool = True,
+    on_pass: Callable[[str], None] | None = None,
+    on_traced: Callable[[Trace, Report], None] | None = None,
+) -> Compilation:
+    """Never raises: a fault is a diagnostic, and the stages up to it are in the trace.
+
+    `on_traced` is called once the passes and sources are ready. Only then, and only with `prepare`, does the reference
+    work out the outputs that the run should give.
+    """
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    job = _Job(submission, machine, on_pass)
+    try:
+        job.translate()
+        if on_traced:
+            on_traced(job.trace(), job.report())
+        bundle = job.prepare() if prepare else None
+        return Compilation(job.trace(), job.report(), bundle)
+    except Exception as error:
+        return Compilation(job.trace(), job.report().stopped("rejected", _as_diagnostic(error, job.step)), None)
+
+
+class _Job:
+    """Keeps what has been done so far, so that a fault loses none of it."""
+
+    def __init__(self, submission: Submission, machine: Machine, on_pass: Callable[[str], None] | None) -> None:
+        self.submission, self.options, self.machine, self.on_pass = submission, submission.options, machine, on_pass
+        use_own = self.options.profile != "generic-gpu"
+        self.profile = machine.device.profile if machine.device and use_own else GENERIC_GPU
+        self.step = "Parse"
+        self.tracer = Tracer()
+        self.notes: list[Diagnostic] = []
+        self.stages: dict[str, Module] = {}
+        self.listings: dict[str, Listing] = {}
+        self.timings = Timings()
+        self.target = ""
+
+    def translate(self) -> None:
+        start = time.perf_counter()
+        source = self.stages["Parse"] = parse_module(decode_text(self.submission.program), self.options.entry)
+        self.tracer.parsed(source, _ms_since(start))
+        context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes)
+        self.final = Runner(context, self._observe, self._begin).run(source)
+        self.target = self.final.loop_function(self.final.entry).memory
+        self._begin("OpenCL generation")
+        self.listings["opencl"] = generate_kernels(self.final)
+        self._begin("LLVM generation")
+        self.host: Host = resolve_host(_host_string(self.options), self.machine.host)
+        self.host_code: HostCode = generate_host(self.final, self.host)
+        self.listings |= {"llvm": self.host_code.llvm, "assembly": self.host_code.assembly}
+        self.timings = Timings(compile_ms=_ms_since(start))
+
+    def prepare(self) -> Bundle:
+        self.step, start = "the reference", time.perf_counter()
+        source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
+        expectation = expect(
+            source, self.stages.get("ThreadSync", source), self.final, self.submission.inputs, self.options
+        )
+        self.notes += expectation.diagnostics
+        self.timings = self.timings.replace(reference_ms=_ms_since(start))
+        keys = output_keys(self.final, entry)
+        program = Program(
+            entry=self.host_code.entry,
+            llvm=self.host_code.llvm.text,
+            opencl=self.listings["opencl"].text,
+            opencl_origins=self.listings["opencl"].origins,
+            host=self.host,
+            memory=entry.memory,
+            device=self.machine.device.id if self.machine.device else None,
+            arguments=[
+                Argument(name=each.name, scalar=isinstance(each, Var), output=keys.get(each.name))
+                for each in parameters(entry)
+            ],
+            launch_sites=self.host_code.launch_sites,
+            repeat=self.options.repeat,
+            unchecked_reason=expectation.unchecked_reason,
+        )
+        return Bundle(program, expectation.values, expectation.expected, expectation.slack)
+
+    def trace(self) -> Trace:
+        return self.tracer.trace().replace(source_origins={name: each.origins for name, each in self.listings.items()})
+
+    def report(self) -> Report:
+        return Report(
+            diagnostics=self.notes,
+            passes=self.tracer.passes,
+            sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
+            target=self.target,
+            profile=self.profile.name if self.target != "llvm" else "",
+            timings=self.timings,
+        )
+
+    def _begin(self, step: str) -> None:
+        self.step = step
+        if self.on_pass:
+            self.on_pass(step)
+
+    def _observe(self, outcome: Outcome) -> None:
+        self.stages[outcome.compiler_pass.name] = outcome.module
+        self.tracer.observe(outcome)
+
+
+def _target_of(options: Options) -> Target:
+    """A device given as the host is let through: VerifyTargets explains it, with the earlier passes on show."""
+    kind, hosts = kind_name(options.target), [kind_name(options.host), *re.findall(r"-host[= ](\w+)", options.target)]
+    if kind not in ("opencl", *HOST_KINDS):
+        message = f"lowerlab has no target `{kind}`. It compiles for `opencl` and for `llvm`."
+        fix = "Use `--target opencl`: it runs kernels written for any GPU."
+        raise fault(NOWHERE, "unsupported", message, fix, fix_options={"target": "opencl"})
+    if any(host in DEVICE_KINDS for host in hosts):
+        return Target("opencl" if kind == "opencl" else "llvm", "opencl")
+    if hosts[0] not in HOST_KINDS:
+        message = f"lowerlab has no host `{hosts[0]}`. Its host code is compiled by LLVM."
+        raise fault(NOWHERE, "unsupported", message, "Use `--host llvm`.", fix_options={"host": "llvm"})
+    return Target("opencl", "llvm") if kind == "opencl" else Target("llvm")
+
+
+def _host_string(options: Options) -> str:
+    """With `--target "llvm -mtriple=..."` the target is the host."""
+    is_detailed = kind_name(options.target) == "llvm" and len(options.target.split()) > 1
+    chosen = options.target if is_detailed else options.host
+    return chosen if kind_name(chosen) == "llvm" else "llvm"
+
+
+def _as_diagnostic(error: Exception, step: str) -> Diagnostic:
+    if isinstance(error, DiagnosticError):
+        return error.diagnostic if error.diagnostic.pass_name else error.diagnostic.replace(pass_name=step)
+    if isinstance(error, RecursionError | MemoryError):
+        limit = "nests too deeply" if isinstance(error, RecursionError) else "needs more memory than the limit allows"
+        fix = "Break long expressions up with named values, and use smaller shapes."
+        return Diagnostic(code="limit-exceeded", message=f"In {step}, this program {limit}.", fix=fix, pass_name=step)
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    return Diagnostic(
+        code="internal",
+        message=f"lowerlab itself failed in {step}: {type(error).__name__}: {error}. This is our bug, not yours.",
+        fix="Please report it, with this program and its options.",
+        pass_name=step,
+        detail=f"in {where.name}, {where.filename.rpartition('/')[2]} line {where.lineno}",
+    )
+
+
+def _ms_since(start: float) -> float:
+    return (time.perf_counter() - start) * 1000

@@ -1,0 +1,1 @@
+"""From scheduled blocks to plain loops over flat memory."""

@@ -1,0 +1,62 @@
+from __future__ import annotations
+
+from compiler.analysis.threads import Variance
+from compiler.ir.expr import Load
+from compiler.ir.module import Module
+from compiler.ir.stmt import VIRTUAL_TAGS, Barrier, For, If, Stmt, Store, Suite
+from compiler.ir.visit import contains, find, map_statements, own_expressions, suites, used_vars
+from compiler.passes.base import Context, Invariant, compiler_pass, first_in_loop_functions
+from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS
+from compiler.passes.loops.guards import sink_guard
+from compiler.passes.loops.interleave import for_every_thread, interleave
+from compiler.passes.loops.plan_allocation_location import SCOPED_BUFFERS_IN_KERNELS
+
+NO_VIRTUAL_THREADS = Invariant(
+    "no virtual thread is left",
+    first_in_loop_functions(For, lambda loop: loop.thread in VIRTUAL_TAGS),
+    "No device has virtual threads.",
+    "made each work-item do the work of all of them",
+)
+
+
+@compiler_pass("InjectVirtualThread", requires=[FLAT_BUFFERS, SCOPED_BUFFERS_IN_KERNELS], ensures=[NO_VIRTUAL_THREADS])
+def inject_virtual_thread(module: Module, context: Context) -> Module:
+    """Let one work-item play several threads.
+
+    A virtual thread is scheduled like a real one, but a single work-item runs all of its indices. The loop over them is
+    pushed inward, past the code that fills shared memory, so that a tile is fetched once and used by every index. Local
+    buffers grow, since each index needs its own accumulators.
+    """
+    return module.map_bodies(lambda function: map_statements(function.body, _inject))
+
+
+def _inject(loop: Stmt) -> Stmt | Suite:
+    if not isinstance(loop, For) or loop.thread not in VIRTUAL_TAGS:
+        return loop
+    variance = Variance(loop.body, {loop.var})
+
+    def sink_varying_guard(stmt: Stmt) -> Stmt | Suite:
+        return (
+            sink_guard(stmt, _shares) if isinstance(stmt, If) and _exchanges(stmt) and variance.diverges(stmt) else stmt
+        )
+
+    def run_alone(stmt: Stmt) -> Suite | None:
+        if _exchanges(stmt) and not (isinstance(stmt, For) and loop.var in used_vars(own_expressions(stmt))):
+            return None
+        written = {store.buffer for store in find(stmt, Store)}
+        is_repeatable = all(buffer.scope == "shared" for buffer in written) and written.isdisjoint(
+            load.buffer for load in find(stmt, Load)
+        )
+        return (stmt,) if is_repeatable and loop.var not in used_vars(stmt) else for_every_thread([loop], (stmt,))
+
+    return interleave([loop], map_statements(loop.body, sink_varying_guard), _shares, run_alone)
+
+
+def _shares(stmt: Stmt) -> bool:
+    return contains(stmt, Barrier) or any(store.buffer.scope == "shared" for store in find(stmt, Store))
+
+
+def _exchanges(stmt: Stmt) -> bool:
+    """Whether the virtual threads may hand values to each other inside this statement."""
+    reads_shared = any(load.buffer.scope == "shared" for load in find(stmt, Load))
+    return bool(suites(stmt)) and (contains(stmt, Barrier) or (_shares(stmt) and reads_shared))

@@ -1,0 +1,161 @@
+from __future__ import annotations
+
+from compiler.analysis.accesses import Place, collect_places
+from compiler.analysis.facts import Facts
+from compiler.analysis.reduction import Reduction, match_reduction
+from compiler.analysis.threads import has_threads
+from compiler.ir import build
+from compiler.ir.expr import Buffer, Expr, Load, Var
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.origin import diagnostic_at, fault, unsupported
+from compiler.ir.stmt import GROUP_TAGS, ITEM_TAGS, Allocate, AllReduce, Block, For, Init, Let, Reducer, Stmt, Suite
+from compiler.ir.visit import contains, find, replace_statement, substitute, substitute_all, used_vars
+from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
+
+
+def _reduce_loops(block: Block, place: Place) -> list[For]:
+    reduced = used_vars(tuple(place.resolve(axis.value) for axis in block.axes if axis.kind == "reduce"))
+    return [loop for loop in place.loops if loop.var in reduced]
+
+
+def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Place]] | None:
+    blocks = [block for block in find(function.body, Block) if any(axis.kind == "reduce" for axis in block.axes)]
+    places = collect_places(function)[1] if blocks and has_threads(function.body) else {}
+    for block in reversed(blocks if places else []):
+        for loop in _reduce_loops(block, places[block]):
+            if loop.thread in ITEM_TAGS or (loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1):
+                return block, places
+    return None
+
+
+NO_REDUCTION_ACROSS_THREADS = Invariant(
+    "no block reduces across threads",
+    lambda module: next((found[0] for found in map(_next_reduction, module.loop_functions()) if found), None),
+    "Many work-items would update this block's result at once, each overwriting the others.",
+    "given each work-item a partial result, and combined those with an all-reduce",
+    code="data-race",
+)
+
+
+@compiler_pass("LowerCrossThreadReduction", requires=[THREADS_UNIFIED], ensures=[NO_REDUCTION_ACROSS_THREADS])
+def lower_cross_thread_reduction(module: Module, context: Context) -> Module:
+    """Let the work-items of a group share a reduction.
+
+    When a reduce axis is bound to `threadIdx`, all the work-items would add to one element at once, and most of the
+    additions would be lost. So each folds its share into a private partial result. An all-reduce then combines the
+    partial results, and one work-item stores the total.
+    """
+
+    def lower_all(function: LoopFunction) -> LoopFunction:
+        while found := _next_reduction(function):
+            function = function.replace(body=_lower(function.body, *found, context))
+        return function
+
+    return module.map_loop_functions(lower_all)
+
+
+def _lower(body: Suite, block: Block, places: dict[Stmt, Place], context: Context) -> Suite:
+    place, origin = places[block], block.origin
+    reducing = _reduce_loops(block, place)
+    reduction = _checked_reduction(block, reducing, context)
+    anchor = next((loop for loop in reducing if loop.kind != "launch_thread"), block)
+    # Loops inside the reduction that are not part of it: each of their iterations has a partial result of its own.
+    between = [
+        stmt for stmt in place.path[place.path.index(anchor) :] if isinstance(stmt, For) and stmt not in reducing
+    ]
+    shape = tuple(build.extent(loop) for loop in between) or (build.index(1, origin),)
+    if not used_vars(shape).isdisjoint(loop.var for loop in place.loops):
+        raise unsupported(origin, "a cross-thread reduction around a loop of varying length", "Move that loop outward.")
+    slot = [build.sub(loop.var, loop.start) for loop in between] or [build.index(0, origin)]
+    partials = [
+        build.load(Buffer(f"{target.buffer.name}_partial", shape, target.dtype, "local", origin=origin), slot, origin)
+        for target in reduction.targets
+    ]
+
+    def for_each_partial(suite: Suite) -> Suite:
+        for loop in reversed(between):
+            suite = (loop.replace(body=suite, kind="serial", thread=None),)
+        return substitute_all(suite, {}, fresh=True)
+
+    starts = tuple(_assign(each, start) for each, start in zip(partials, reduction.reducer.identities, strict=True))
+    own_share = block.replace(
+        axes=tuple(axis.replace(kind="opaque") if axis.kind == "reduce" else axis for axis in block.axes),
+        body=_fold(reduction.reducer, partials, reduction.operands),
+    )
+    inner = place.under(block.predicate)
+    finish = _combine(block, reduction, partials, reducing, inner, inner.guards[len(places[anchor].guards) :])
+    lowered = (
+        *(Allocate(partial.buffer, origin=origin) for partial in partials),
+        *for_each_partial(starts),
+        *replace_statement((anchor,), block, (own_share,)),
+        *for_each_partial(finish),
+    )
+    return replace_statement(body, anchor, lowered)
+
+
+def _checked_reduction(block: Block, reducing: list[For], context: Context) -> Reduction:
+    for loop in reducing:
+        if loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1:
+            raise fault(
+                block.origin,
+                "data-race",
+                f"The reduction in `{block.name}` is spread over {loop.thread}. Work-groups run in any order and "
+                "cannot wait for each other, so their updates of one element would overwrite each other.",
+                "Bind the reduce loop to threadIdx, or use `rfactor` and finish in a second kernel.",
+                [(loop.origin, "The loop that is bound.")],
+            )
+    reduction = match_reduction(block)
+    if reduction is None:
+        fix = "Write it as `C[i] = C[i] + x` (or `*`, `T.min`, `T.max`, or an argmax) with constants in `T.init`."
+        raise unsupported(block.origin, "a cross-thread reduction whose updates cannot be combined in any order", fix)
+    if not reduction.starts_from_identity:
+        message = (
+            f"Every work-item starts from the value in the `T.init` of `{block.name}`, so it counts once for each."
+        )
+        fix = "Start from 0 (or 1 for a product), and add the other value afterwards."
+        context.note(diagnostic_at(block.origin, "reduction-init", message, fix, severity="warning"))
+    return reduction
+
+
+def _combine(
+    block: Block,
+    reduction: Reduction,
+    partials: list[Load],
+    reducing: list[For],
+    place: Place,
+    guards: tuple[Expr, ...],
+) -> Suite:
+    """The all-reduce, and the store of its result wherever the block's first iteration would have run."""
+    origin, threads = block.origin, tuple(loop.var for loop in reducing if loop.thread in ITEM_TAGS)
+    totals = tuple(Var(f"{each.buffer.name}_total", dtype=each.dtype, origin=origin) for each in reduction.targets)
+    axes = {axis.var: place.resolve(axis.value) for axis in block.axes}
+    targets = [substitute(target, place.values | axes) for target in reduction.targets]
+    if contains(block, Init):
+        stores: Suite = tuple(map(_assign, targets, totals))
+    else:
+        stores = _fold(reduction.reducer, targets, totals)
+    first = {loop.var: place.resolve(loop.start) for loop in reducing}
+    conditions = [substitute(guard, first) for guard in guards]
+    if any(target.buffer.scope != "local" for target in targets):
+        conditions += [build.equal(thread, 0) for thread in threads]
+    needed = build.conjunction(each for each in conditions if not Facts().decide(each))
+    return (
+        AllReduce(totals, tuple(partials), threads, reduction.reducer, origin=origin),
+        *build.guarded(needed, stores),
+    )
+
+
+def _fold(reducer: Reducer, targets: list[Load], operands: tuple[Expr, ...]) -> Suite:
+    """With several targets, every new value is computed from the old ones before any is stored."""
+    values = substitute_all(
+        reducer.results, dict(zip(reducer.left + reducer.right, (*targets, *operands), strict=True))
+    )
+    if len(targets) == 1:
+        return (_assign(targets[0], values[0]),)
+    lets = [Let(Var("folded", dtype=value.dtype, origin=value.origin), value, origin=value.origin) for value in values]
+    return (*lets, *(_assign(target, let.var) for target, let in zip(targets, lets, strict=True)))
+
+
+def _assign(target: Load, value: Expr) -> Stmt:
+    return build.store(target.buffer, target.indices, value, target.origin)

@@ -1,0 +1,132 @@
+from __future__ import annotations
+
+from compiler.analysis.accesses import collect_places
+from compiler.analysis.dependence import carried_dependences
+from compiler.analysis.facts import Facts
+from compiler.codegen.opencl.language import VECTOR_WIDTHS
+from compiler.ir import build
+from compiler.ir import expr as e
+from compiler.ir.expr import Expr, Var
+from compiler.ir.module import LoopFunction, Module
+from compiler.ir.stmt import For, If, Let, Stmt, Store, Suite
+from compiler.ir.visit import (
+    contains,
+    find,
+    map_children,
+    map_each,
+    map_suites,
+    own_expressions,
+    substitute,
+    substitute_all,
+    used_vars,
+    walk,
+)
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS
+from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
+
+
+class _StaysSerial(Exception):
+    pass
+
+
+@compiler_pass("VectorizeLoop", requires=[NO_BLOCKS, FLAT_BUFFERS])
+def vectorize_loop(module: Module, context: Context) -> Module:
+    """Run the iterations of each `T.vectorized` loop as the lanes of vectors.
+
+    `A[i * 4 + v]` for four values of `v` becomes the single load `A[i * 4:i * 4 + 4]`, and the arithmetic on it becomes
+    vector arithmetic. A guard applies lane by lane, so a guarded loop gets two versions: vectors where every lane
+    passes, and the plain loop for the ragged end.
+    """
+    return module.map_bodies(lambda function: _vectorize_function(function, context))
+
+
+def _vectorize_function(function: LoopFunction, context: Context) -> Suite:
+    if not any(loop.kind == "vectorized" for loop in find(function.body, For)):
+        return function.body
+    accesses, places = collect_places(function)
+
+    def visit(stmt: Stmt) -> Stmt | Suite:
+        if isinstance(stmt, For) and stmt.kind == "vectorized":
+            try:
+                if dependence := next(carried_dependences(stmt, accesses), None):
+                    raise _StaysSerial(dependence.describe())
+                return _vectorize(stmt, places[stmt].facts.distrusting().with_loop(stmt))
+            except _StaysSerial as why:
+                context.remark(f"`{stmt.var.name}` stays a plain loop: {why}.")
+                stmt = stmt.replace(kind="serial")
+        return map_suites(stmt, lambda inner: map_each(inner, visit))
+
+    return map_each(function.body, visit)
+
+
+def _vectorize(loop: For, facts: Facts) -> Suite:
+    lanes = build.int_value(build.extent(loop))
+    if lanes not in VECTOR_WIDTHS or lanes is None:
+        raise _StaysSerial("vectors have 2, 3, 4, 8 or 16 lanes")
+    if any(isinstance(node, Expr) and node.dtype.lanes > 1 for node in walk(loop)):
+        raise _StaysSerial("it has vectors in it already")
+    vectors = _Vectors(loop, lanes, facts)
+    match loop.body:
+        case [If(condition, body, ()) as guard] if loop.var in used_vars(condition):
+            every_lane = build.conjunction(_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition))
+            ragged = substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
+            return (guard.replace(condition=every_lane, body=vectors.suite(body), orelse=ragged),)
+    return vectors.suite(loop.body)
+
+
+def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:
+    """A condition that rises or falls with the lane holds in every lane if it holds in the first and the last."""
+    margins = facts.as_guards(condition)
+    if loop.var not in used_vars(condition):
+        return condition
+    if len(margins) == 1 and not contains(condition, e.Load):
+        slope, rest = margins[0].divide(facts.value(loop.var))
+        if slope.constant and loop.var not in rest.vars():
+            return substitute(condition, {loop.var: loop.start if slope.constant > 0 else build.sub(loop.stop, 1)})
+    raise _StaysSerial("its guard could differ from lane to lane in any way")
+
+
+class _Vectors:
+    def __init__(self, loop: For, lanes: int, facts: Facts) -> None:
+        self.loop, self.lanes, self.facts = loop, lanes, facts
+        self.widened: dict[Var, Expr] = {loop.var: build.ramp(loop.start, 1, lanes)}
+
+    def varies(self, *exprs: Expr) -> bool:
+        return not used_vars(exprs).isdisjoint(self.widened)
+
+    def suite(self, suite: Suite) -> Suite:
+        done: list[Stmt] = []
+        while suite:
+            stmt, suite = suite[0], suite[1:]
+            if isinstance(stmt, Let) and stmt.var.dtype.is_integer and not contains(stmt.value, e.Load):
+                suite = substitute_all(suite, {stmt.var: stmt.value})  # so that subscripts are seen to be contiguous
+            else:
+                done.append(self.statement(stmt))
+        return tuple(done)
+
+    def statement(self, stmt: Stmt) -> Stmt:
+        match stmt:
+            case Store(_, (index,), value) if self.varies(index):
+                return stmt.replace(indices=(self.expr(index),), value=self.expr(value))
+            case Let(var, value) if self.varies(value):
+                self.widened[var] = wide = var.replace(dtype=var.dtype.with_lanes(self.lanes))
+                return stmt.replace(var=wide, value=self.expr(value))
+            case Let():
+                return stmt
+            case For() | If() if used_vars(own_expressions(stmt)).isdisjoint(self.widened):
+                is_marked = isinstance(stmt, For) and stmt.kind == "vectorized"
+                return map_suites(stmt.replace(kind="serial") if is_marked else stmt, self.suite)
+        raise _StaysSerial("its lanes could take different paths")
+
+    def expr(self, expr: Expr) -> Expr:
+        if not self.varies(expr):
+            return build.broadcast(expr, self.lanes)
+        if isinstance(expr, Var):
+            return self.widened[expr]
+        if expr.dtype.is_integer:
+            stride, base = self.facts.polynomial(expr).divide(self.facts.value(self.loop.var))
+            if (stride.vars() | base.vars()).isdisjoint(self.widened):
+                first = (base + stride * self.facts.value(self.loop.start)).to_expr(expr.dtype, expr.origin)
+                return build.ramp(first, stride.to_expr(expr.dtype, expr.origin), self.lanes)
+        return map_children(expr, self.expr).replace(dtype=expr.dtype.with_lanes(self.lanes))

@@ -1,0 +1,1 @@
+"""From one function to a host program and the kernels that it launches."""

@@ -1,0 +1,109 @@
+from __future__ import annotations
+
+from compiler.analysis.threads import kernels
+from compiler.ir.expr import Pointer
+from compiler.ir.module import CallingConvention, LoopFunction, Module
+from compiler.ir.origin import NOWHERE, fault, unsupported
+from compiler.ir.stmt import Assert, CallFunction, LaunchKernel
+from compiler.ir.visit import contains, statements
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.bind_target import TARGETS_BOUND
+
+_WHY_NO_DEVICE_HOST = (
+    "The host is the ordinary program on the CPU that checks the arguments, allocates device memory and launches the "
+    "kernels. OpenCL C can only express kernels: it has no `main`, and a kernel cannot launch itself."
+)
+
+
+@compiler_pass("VerifyTargets", requires=[TARGETS_BOUND], verifies=True)
+def verify_targets(module: Module, context: Context) -> Module:
+    """Check that each function's target, calling convention and callers fit together.
+
+    There are three calling conventions. An ordinary function (0) is called as in C. A packed function (1) is a host
+    function that takes self-describing arguments. A kernel (2) is never called, only launched over a grid. Host code
+    sent to a device's code generator, or a kernel called like a function, is caught here, where we still know why.
+    """
+    if context.target.host == "opencl":
+        raise fault(
+            NOWHERE,
+            "host-target-is-device",
+            f"The host target is `{context.options.host}`, but a host cannot be OpenCL. {_WHY_NO_DEVICE_HOST}",
+            f"Use `--host llvm`, and keep `--target {context.target.kind}`. "
+            'In TVM, write `tvm.target.Target("opencl", host="llvm")`.',
+            fix_options={"host": "llvm"},
+        )
+    for function in module.loop_functions():
+        _check_own_attributes(function, context)
+        _check_kernels(function)
+        for stmt in statements(function.body):
+            if isinstance(stmt, CallFunction | LaunchKernel):
+                _check_call(function, stmt, module.loop_function(stmt.function))
+    return module
+
+
+def _check_own_attributes(function: LoopFunction, context: Context) -> None:
+    name, target, origin = function.name, function.target, function.origin
+    assert target is not None
+    if target.host == "opencl":
+        message = f"The target of `{name}` names OpenCL as its host. {_WHY_NO_DEVICE_HOST}"
+        raise fault(origin, "host-target-is-device", message, 'Write `T.target("opencl", host="llvm")`.')
+    if function.is_host and target.kind == "opencl":
+        raise fault(
+            origin,
+            "host-function-on-device",
+            f"`{name}` is marked `is_host_func`, but its target is the device. The host needs what it computes, "
+            "and a kernel has no way to hand a value back except through device memory.",
+            'Remove its "target" attribute, or make it `T.target("llvm")`.',
+        )
+    if function.convention is CallingConvention.PACKED and target.kind == "opencl" and target.host is None:
+        raise fault(
+            origin,
+            "calling-convention",
+            f"`{name}` has `calling_conv` 1, which makes it a packed host function, but its target is OpenCL with no "
+            "host. The OpenCL generator takes only kernels, which have `calling_conv` 2.",
+            'Give the target a host, `T.target("opencl", host="llvm")`, so that the kernel is split off from it.',
+        )
+    if function.convention is CallingConvention.KERNEL and target.kind == "llvm":
+        raise fault(
+            origin,
+            "calling-convention",
+            f"`{name}` has `calling_conv` 2, which makes it a kernel, but its target is the CPU, which launches none.",
+            'Give it `T.target("opencl")`, or remove "calling_conv".',
+        )
+    if context.target.kind == "llvm" and target.kind == "opencl":
+        message = f"`{name}` has already been lowered for OpenCL, but the target asked for is `llvm`."
+        fix = "Use `--target opencl`, or start from the program as it was before BindTarget."
+        raise fault(origin, "device-conflict", message, fix, fix_options={"target": "opencl"})
+
+
+def _check_kernels(function: LoopFunction) -> None:
+    for stmt in statements(tuple(kernels(function.body))):
+        if isinstance(stmt, Assert) and function.memory == "opencl":
+            fix = "Move it above the loops, where the host checks it, or remove it."
+            raise unsupported(stmt.origin, "`assert` inside a kernel, which has no way to stop with a message", fix)
+        if isinstance(stmt, CallFunction | LaunchKernel):
+            raise unsupported(stmt.origin, "calling a function from inside a kernel", "Write its body out in place.")
+
+
+def _check_call(caller: LoopFunction, call: CallFunction | LaunchKernel, callee: LoopFunction) -> None:
+    related = [(callee.origin, f"`{callee.name}` is defined here.")]
+    wanted = CallingConvention.KERNEL if isinstance(call, LaunchKernel) else CallingConvention.DEFAULT
+    if callee.convention is not wanted:
+        verb = "launched, which needs" if isinstance(call, LaunchKernel) else "called like a C function, which needs"
+        raise fault(
+            call.origin,
+            "calling-convention",
+            f"`{callee.name}` is {verb} `calling_conv` {wanted.value}, but it has {callee.convention.value}.",
+            "Launch kernels (2) with `T.launch_kernel`, and call ordinary functions (0) by name.",
+            related,
+        )
+    if caller.memory != callee.memory and contains(call, Pointer):
+        places = {"opencl": "device memory", "llvm": "the host's memory"}
+        raise fault(
+            call.origin,
+            "device-conflict",
+            f"The buffers of `{caller.name}` are in {places[caller.memory]}, but `{callee.name}` works on "
+            f"{places[callee.memory]}. Neither side can follow the other's pointers.",
+            'Give both functions the same target, by removing "target" and "is_host_func" from their attributes.',
+            related,
+        )

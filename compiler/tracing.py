@@ -1,0 +1,113 @@
+"""Turns what the passes did into a trace. A function that a pass leaves alone is printed only once."""
+
+from __future__ import annotations
+
+import difflib
+
+from compiler.ir.module import Function, Module
+from compiler.ir.origin import join_origins
+from compiler.ir.printer.module import print_function, print_header, print_mark
+from compiler.job.report import PassSummary
+from compiler.job.trace import Listing, RuleFired, ScheduleStep, Stage, Trace
+from compiler.passes.base import as_paragraphs
+from compiler.passes.runner import Outcome
+
+_PARSE_LESSON = (
+    "Read the text, without running any of it.\n\n"
+    "This is the program as lowerlab understood it, in one spelling whichever TVM printed it. Hints that cannot change "
+    "the result, such as `T.reads`, are gone. Every node remembers the line that it came from."
+)
+
+
+class Tracer:
+    def __init__(self) -> None:
+        self.passes: list[PassSummary] = []
+        self._stages: list[Stage] = []
+        self._listings: list[Listing] = []
+        self._printed: dict[Function | str, int] = {}
+
+    def trace(self) -> Trace:
+        return Trace.model_construct(listings=self._listings, stages=self._stages)
+
+    def parsed(self, module: Module, ms: float) -> None:
+        mark = print_mark(module, module.stage or "Parse")
+        self._stages.append(
+            Stage(name="Parse", phase="Source", lesson=_PARSE_LESSON, mark=mark, parts=self._parts(module))
+        )
+        self.passes.append(PassSummary(name="Parse", phase="Source", changed=True, ms=ms))
+
+    def observe(self, outcome: Outcome) -> None:
+        name, context = outcome.compiler_pass.name, outcome.context
+        before, after = self._stages[-1].parts, self._parts(outcome.module)
+        rules = [
+            RuleFired(
+                name=rule.apply.__name__,
+                law=as_paragraphs(rule.apply),
+                count=len(origins),
+                lines=join_origins(origins).lines,
+            )
+            for rule, origins in context.fired.items()
+        ]
+        steps = [
+            ScheduleStep(
+                function=step.after.name,
+                call=step.call,
+                line=step.line,
+                before=self._function(step.before),
+                after=self._function(step.after),
+            )
+            for step in context.steps
+        ]
+        self._stages.append(
+            Stage(
+                name=name,
+                phase=outcome.phase,
+                lesson=outcome.compiler_pass.lesson,
+                mark=print_mark(outcome.module, name),
+                parts=after,
+                rules=rules,
+                steps=steps,
+                remarks=context.remarks,
+            )
+        )
+        added, removed = self._count_changes(before, after)
+        self.passes.append(
+            PassSummary(
+                name=name,
+                phase=outcome.phase,
+                changed=bool(added or removed),
+                disabled=outcome.disabled,
+                ms=outcome.ms,
+                added=added,
+                removed=removed,
+            )
+        )
+
+    def _parts(self, module: Module) -> list[int]:
+        header = print_header(module)
+        if header.text not in self._printed:
+            self._printed[header.text] = self._store(header)
+        return [self._printed[header.text], *map(self._function, module.functions.values())]
+
+    def _function(self, function: Function) -> int:
+        if function not in self._printed:
+            self._printed[function] = self._store(print_function(function))
+        return self._printed[function]
+
+    def _store(self, listing: Listing) -> int:
+        self._listings.append(listing)
+        return len(self._listings) - 1
+
+    def _count_changes(self, before: list[int], after: list[int]) -> tuple[int, int]:
+        old, new = (
+            {self._listings[part].function: self._listings[part].text for part in parts} for parts in (before, after)
+        )
+        added = removed = 0
+        for name in old.keys() | new.keys():
+            if old.get(name) != new.get(name):
+                a, b = old.get(name, "").splitlines(), new.get(name, "").splitlines()
+                kept = sum(
+                    block.size for block in difflib.SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
+                )
+                added, removed = added + len(b) - kept, removed + len(a) - kept
+        return added, removed
