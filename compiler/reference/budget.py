@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 
 from compiler.ir.origin import NOWHERE, Origin
 
@@ -25,20 +24,26 @@ class Skipped(Exception):
         self.fix = fix
 
 
-@dataclass(frozen=True)
 class Budget:
-    seconds: float = TOTAL_SECONDS
-    while_seconds: float = WHILE_SECONDS
-    started: float = field(default_factory=time.monotonic)
+    def __init__(
+        self,
+        seconds: float = TOTAL_SECONDS,
+        while_seconds: float = WHILE_SECONDS,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.seconds = seconds
+        self.while_seconds = while_seconds
+        self.clock = clock
+        self.started = clock()
 
     def spent(self) -> float:
-        return time.monotonic() - self.started
+        return self.clock() - self.started
 
     def paced(self, steps: range) -> Iterator[int]:
         """The steps, until time runs out or their pace shows that it is sure to."""
-        began = time.monotonic()
+        began = self.clock()
         for done, step in enumerate(steps):
-            now = time.monotonic()
+            now = self.clock()
             hopeless = (
                 now - began > _SECONDS_TO_JUDGE_PACE
                 and done > 1
@@ -50,8 +55,8 @@ class Budget:
 
     def spinning(self, loop: Origin) -> Iterator[None]:
         """Trips of a `while` loop, which has less time since it may never end."""
-        began = time.monotonic()
-        while (now := time.monotonic()) - began <= self.while_seconds:
+        began = self.clock()
+        while (now := self.clock()) - began <= self.while_seconds:
             if now - self.started > self.seconds:
                 raise self.exhausted()
             yield

@@ -83,7 +83,7 @@ def reducing_threads(interpreter: Interpreter, grid: Grid, block: Block) -> list
 
 
 def start_every_thread(interpreter: Interpreter, count: int, block: Block, init: Init, mask: Mask) -> None:
-    """Follows an Init. Each of `count` work-items starts from its value, so in a sum or a product it counts for each."""
+    """Follows an Init. All `count` work-items start from its value, so a sum or a product has it once for each."""
     lets = {stmt.var: stmt.value for stmt in block.body if isinstance(stmt, Let)}
     updates = (as_update(substitute(stmt, lets)) for stmt in block.body if isinstance(stmt, Store))
     combiners = {update.total.buffer: update.combine for update in updates if update}

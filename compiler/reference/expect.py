@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -56,10 +57,10 @@ def expect(source: Module, synced: Module, final: Module, inputs: bytes | None, 
 
 
 def _evaluate_source(source: Module, values: dict[str, Array], options: Options) -> Expectation:
-    run = Run(source, Budget())
+    run, began = Run(source, Budget()), time.thread_time()
     try:
         expected = carry_out(run, values)
-        seconds = run.budget.spent()
+        seconds = time.thread_time() - began
         dependence = find_dependence(run, values, expected, run.uninitialized)
     except Skipped as skipped:
         reason = f"The reference was skipped: {skipped}."

@@ -8,6 +8,7 @@ arrive at.
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 
 import numpy as np
@@ -24,7 +25,7 @@ from compiler.reference.evaluate import carry_out
 from compiler.reference.run import Run
 
 NUDGES = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
-SECONDS = 1.5  # for all further evaluations together
+SECONDS = 1.5  # for all further evaluations, in processor time, so that a busy machine gives the same verdicts
 MARGIN = 2  # times the furthest that any of them moved a float
 
 _NUDGED_PER_SECOND = 10**7
@@ -34,7 +35,7 @@ _LARGEST_PROBED = 1 << 22  # elements of all outputs
 def find_slack(
     module: Module, values: Mapping[str, Array], expected: Mapping[str, Array], seconds_each: float
 ) -> dict[str, Array]:
-    """`Bundle.slack`. `seconds_each` is how long one evaluation took."""
+    """`Bundle.slack`. `seconds_each` is the processor time that one evaluation took."""
     precision = _coarsest_float(module)
     if precision is None:
         return {}
@@ -67,7 +68,7 @@ def nudged(array: Array, pattern: int, direction: int) -> Array:
 
 
 def _other_results(module: Module, values: Mapping[str, Array], seconds_each: float) -> Iterator[dict[str, Array]]:
-    budget = Budget(SECONDS)
+    budget = Budget(SECONDS, clock=time.thread_time)
     seconds_to_nudge = sum(value.size for value in values.values()) / _NUDGED_PER_SECOND
     nudges = [(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
     for nudge in [None, *nudges] if any(module.loop_functions()) else nudges:
