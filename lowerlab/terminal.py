@@ -21,11 +21,7 @@ from tasks.steps import Observer
 from tasks.survey import Survey
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
-_VERDICTS = {
-    "matches": ("The outputs match the reference.", "bold green"),
-    "differs": ("The outputs differ from the reference.", "bold red"),
-    "skipped": ("The outputs were not checked.", "bold yellow"),
-}
+_VERDICT_STYLES = {"matches": "bold green", "differs": "bold red", "skipped": "bold yellow"}
 _KINDS = {"cpu": "CPU", "gpu": "GPU"}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a pasted program must not drive the terminal
 _EXCERPT_CHARACTERS = 160
@@ -76,7 +72,7 @@ def show_run(report: Report) -> None:
         if table.row_count:
             console.print()
             console.print(table)
-    verdict = Text.assemble(_VERDICTS[report.check.verdict], " ", _prose(report.check.reason))
+    verdict = Text.assemble("Reference: ", _verdict(report.check.verdict), ". ", _prose(report.check.reason))
     console.print(Text.assemble("\n", _timing_line(report), "\n", verdict), soft_wrap=True)
 
 
@@ -85,12 +81,12 @@ def show_compilation(report: Report, with_source: bool) -> None:
     console.print(_heading(report), soft_wrap=True)
     table = _table("Pass", "Phase", numbers=("Lines", "Time"))
     for number, summary in enumerate(report.passes):
-        if summary.changed or summary.disabled:
+        if summary.added or summary.removed or summary.disabled:
             lines = Text.assemble((f"+{summary.added}", "green"), " ", (f"-{summary.removed}", "red"))
             name = f"{number:02} {summary.name}"
             table.add_row(name, summary.phase, "turned off" if summary.disabled else lines, _time(summary.ms))
     if table.row_count:
-        unchanged = len(report.passes) - table.row_count
+        unchanged = sum(not (summary.changed or summary.disabled) for summary in report.passes)
         console.print("", table, f"{unchanged} other passes changed nothing.", sep="\n")
     if report.status == "ok":
         console.print(f"Compiled in {_time(report.timings.compile_ms)}.")
@@ -157,9 +153,15 @@ def _excerpt(file: SourceFile, number: int, column: int | None, end_column: int 
 
 def _heading(report: Report) -> Text:
     device = report.device
-    name = f"{device.name} ({_KINDS.get(device.kind, device.kind)})" if device else "none"
-    facts = [f", {label} {value}" for label, value in (("target", report.target), ("profile", report.profile)) if value]
-    return Text.assemble("Device: ", _plain(name, "bold"), _plain("".join(facts)), " (cached)" if report.cached else "")
+    name = "the host's processor" if report.target == "llvm" else "none"
+    if device:
+        name = f"{device.name} ({_KINDS.get(device.kind, device.kind)})"
+    facts = [
+        device.driver if device else "",
+        f"profile {report.profile}" if report.profile and not name.startswith(report.profile) else "",
+        "from the cache" if report.cached else "",
+    ]
+    return Text.assemble("Device: ", _plain(name, "bold"), *(_plain(f", {fact}") for fact in facts if fact))
 
 
 def _outputs_table(report: Report) -> Table:
@@ -167,7 +169,7 @@ def _outputs_table(report: Report) -> Table:
     for output in report.outputs:
         error = "" if output.max_abs_error is None else f"{output.max_abs_error:.2g}"
         cells = (output.name, f"{output.dtype}{output.shape}", output.minimum, output.maximum, error)
-        table.add_row(*map(_plain, cells), Text(output.verdict, _VERDICTS[output.verdict][1]))
+        table.add_row(*map(_plain, cells), _verdict(output.verdict))
     return table
 
 
@@ -190,6 +192,10 @@ def _table(*labels: str, numbers: Iterable[str]) -> Table:
     columns = [Column(label, overflow="fold") for label in labels]
     columns += [Column(label, justify="right", overflow="fold") for label in numbers]
     return Table(*columns, box=None, pad_edge=False)
+
+
+def _verdict(verdict: str) -> Text:
+    return Text(verdict, _VERDICT_STYLES[verdict])
 
 
 def _time(ms: float) -> str:

@@ -20,7 +20,7 @@ _FAULT_SIGNALS = {
 
 def compilation_stopped(stop: ChildStopped, pass_name: str | None, settings: Settings) -> Diagnostic:
     """`pass_name` is None once the passes are over and the reference is at work."""
-    activity = f"in the pass {pass_name}" if pass_name else "while the reference computed the expected outputs"
+    activity = f"in {pass_name}" if pass_name else "while the reference computed the expected outputs"
     if isinstance(stop, OutOfTime):
         diagnostic = over_limit(
             f"Compilation was stopped {activity}: it reached the compile time limit of {settings.compile_seconds} s.",

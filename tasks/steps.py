@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
-from compiler.job.report import Report
+from compiler.job.report import DeviceSummary, Report
 from compiler.job.submission import Submission
 from tasks import faults
 from tasks.sandbox.channel import Message
@@ -52,13 +52,13 @@ def compile_in(
             pass_name = progress.parts["name"].decode()
             observer.step(f"Running {pass_name}")
         else:
-            so_far, pass_name = _compiled(progress.parts), None
+            so_far, pass_name = _compiled(progress.parts, machine), None
             observer.traced(progress.parts["trace"], so_far.report)
             observer.step("Computing the expected outputs")
 
     request = _compile_request(submission, machine, prepare=to_run and runnable)
     try:
-        outcome = _compiled(child.ask(request, child.settings.compile_seconds, follow, observer.abandoned))
+        outcome = _compiled(child.ask(request, child.settings.compile_seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
         fault = faults.compilation_stopped(stop, pass_name, child.settings)
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace)
@@ -103,5 +103,8 @@ def _compile_request(submission: Submission, machine: Machine, prepare: bool) ->
     return Message("compile", parts)
 
 
-def _compiled(parts: dict[str, bytes]) -> Outcome:
-    return Outcome(Report.model_validate_json(parts["report"]), parts["trace"], parts.get("bundle"))
+def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
+    report = Report.model_validate_json(parts["report"])
+    if device := machine.device:  # named now, since a kernel that crashes leaves no report of its own
+        report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
+    return Outcome(report, parts["trace"], parts.get("bundle"))

@@ -12,8 +12,8 @@ _PREFERENCE = ("gpu", "accelerator", "cpu", "simulator")
 
 
 def needs_device(options: Options) -> bool:
-    """False for `--target llvm`, which runs where there is no OpenCL at all."""
-    return options.target.lower().split()[:1] != ["llvm"]
+    """False for `--target llvm` and TVM's `c`, which run where there is no OpenCL at all."""
+    return options.target.split()[:1] not in (["llvm"], ["c"])
 
 
 def choose_device(devices: Sequence[Device], wanted: str | None) -> Device:

@@ -12,14 +12,14 @@ from tasks.settings import Settings
 
 @click.command()
 def devices() -> None:
-    """List this machine's OpenCL devices, and try a real kernel on each."""
+    """List the OpenCL devices, and try a kernel on each."""
     if not _show_devices(install=False):
         raise MissingService("no OpenCL device works here. `lowerlab setup` installs a CPU driver.")
 
 
 @click.command()
 def setup() -> None:
-    """Install Redis and a CPU OpenCL driver, where the system has none that works."""
+    """Install Redis and a CPU OpenCL driver if they are missing."""
     from lowerlab.toolchain import redis_server
 
     has_device = _show_devices(install=True)

@@ -34,7 +34,9 @@ def test_a_refusal_says_what_there_is(devices, wanted, hint):
     assert hint in error.value.diagnostic.fix
 
 
-@pytest.mark.parametrize(("target", "needed"), [("opencl", True), ("", True), ("llvm", False), ("llvm -mcpu=a", False)])
+@pytest.mark.parametrize(
+    ("target", "needed"), [("opencl", True), ("", True), ("llvm", False), ("c", False), ("llvm -mcpu=a", False)]
+)
 def test_only_llvm_needs_no_device(target, needed):
     assert needs_device(Options(target=target)) == needed
 

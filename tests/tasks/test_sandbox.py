@@ -67,6 +67,14 @@ def test_files_outside_the_scratch_folder_are_out_of_reach(child, tmp_path, acti
     assert (secret.read_text(), secret.stat().st_mode & 0o777) == ("kept", 0o600)
 
 
+def test_without_landlock_a_child_says_so_and_keeps_its_other_limits(tmp_path):
+    with Launcher("tests.tasks.old_kernel_role", Settings()) as launcher, launcher.start_child() as child:
+        assert is_allowed(child, "write", tmp_path / "file")
+        assert "Landlock" in child.missing_protections[0]
+        with pytest.raises(OutOfTime):
+            child.ask(Message("spin"), seconds=0.1)
+
+
 def test_the_scratch_folder_is_usable(child):
     assert all(is_allowed(child, action, "file") for action in ("write", "read", "remove"))
 
