@@ -1,10 +1,14 @@
-"""ApplySchedule."""
-
 from __future__ import annotations
+
+import re
 
 from compiler.frontends.schedule.interpreter import follow_schedule
 from compiler.ir.module import Module
+from compiler.ir.origin import Origin, Span, fault
+from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
+from compiler.schedule.state import Refusal, Step
+from compiler.schedule.verify import verify
 from compiler.schedule.workbench import Workbench
 
 
@@ -19,8 +23,40 @@ def apply_schedule(module: Module, context: Context) -> Module:
     if not context.options.schedule.strip():
         return module
     bench = Workbench(module)
-    try:
-        follow_schedule(context.options.schedule, bench)
-    finally:
-        context.steps.extend(bench.steps)
+    error = _attempt(context.options.schedule, bench)
+    # A shared tile is sized for the work-items bound so far. If more were bound later, try again knowing of them.
+    foreseen = frozenset(name for sch in bench.schedules.values() if sch.refilled for name in sch.group_wide)
+    if error and foreseen and error.diagnostic.code == "illegal-schedule":
+        wiser = Workbench(module, foreseen)
+        if _attempt(context.options.schedule, wiser) is None:
+            bench, error = wiser, None
+            context.remark("Each shared tile was sized for all the work-items, also those bound after `compute_at`.")
+    context.steps.extend(bench.steps)
+    if error:
+        raise error
     return bench.result()
+
+
+def _attempt(text: str, bench: Workbench) -> DiagnosticError | None:
+    try:
+        follow_schedule(text, bench)
+    except DiagnosticError as error:
+        return error
+    for sch in bench.schedules.values():
+        count, sch.line = len(sch.steps), None
+        try:
+            verify(sch)
+        except Refusal as refusal:
+            line = _line_to_blame(refusal, sch.steps)
+            message = f"This schedule would change what `{sch.function.name}` computes: {refusal.reason}."
+            place = Origin((Span(line, 1, line, len(text.split("\n")[line - 1]) + 1),))
+            return fault(place, refusal.code, message, refusal.fix, refusal.related, pane="schedule")
+        bench.steps += sch.steps[count:]
+    return None
+
+
+def _line_to_blame(refusal: Refusal, steps: list[Step]) -> int:
+    """The last step that names a loop, a buffer or a tag that the reason names."""
+    named = {*re.findall(r"`(\w+)`", refusal.reason), *re.findall(r"\w+Idx\.\w", refusal.reason)}
+    involved = [step for step in steps if not named.isdisjoint(re.findall(r"\w+(?:\.[xyz]\b)?", step.call))]
+    return (involved or steps)[-1].line or 1

@@ -19,7 +19,8 @@ from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
 def decompose_reduction(sch: Schedule, block: BlockName, loop: Var) -> BlockName:
     """Sets the starting values just before the loop, so that no step of the reduction asks whether it is the first.
 
-    The handle goes on to stand for the update. `T.init` does not run for an empty reduction, and nor does the new block.
+    The handle goes on to stand for the update. `T.init` does not run for an empty reduction, and nor does the new
+    block.
     """
     old, target = sch.block(block), sch.loop(loop)
     passed = _loops_passed(sch, old, target)
@@ -42,8 +43,6 @@ def decompose_reduction(sch: Schedule, block: BlockName, loop: Var) -> BlockName
     update = old.replace(name=sch.fresh_name(f"{old.name}_update"), body=old.body[1:])
     if old.name in sch.irregular:
         sch.irregular.update((alone.name, update.name))
-    elif unsure:
-        sch.irregular.add(alone.name)
     sch.renamed[old.name] = update.name
     sch.replace(target, (*_in_copies_of(copied, alone), target))
     sch.replace(old, update)
@@ -60,9 +59,8 @@ def _loops_passed(sch: Schedule, block: Block, target: For) -> list[For]:
         raise Refusal(f"`{target.var.name}` is not a loop around `{block.name}`", "Name one of its loops.", related)
     between = path[path.index(target) : -1]
     passed = [stmt for stmt in between if isinstance(stmt, For)]
-    inner = {
-        name for loop in passed for stmt in loop.body if not isinstance(stmt, For | Block) for name in declared(stmt)
-    }
+    beside = [stmt for loop in passed for stmt in loop.body if not isinstance(stmt, For | Block)]
+    inner = {name for stmt in beside for name in declared(stmt)}
     if len(passed) < len(between) or not inner.isdisjoint(mentioned(block)):
         reason = f"a condition or a definition stands between `{target.var.name}` and `{block.name}`"
         raise Refusal(reason, "Choose a loop further in.", related)

@@ -73,7 +73,7 @@ def _is_worth_inlining(sch: Schedule, block: Block) -> bool:
 
 
 def attach_epilogues(sch: Schedule) -> None:
-    """Moves an elementwise block in after the reduction that it reads, so that each total is used while it is at hand."""
+    """Moves an elementwise block in after the reduction that it reads, to use each total while it is at hand."""
     for handle in _unbound_blocks(sch):
         block = sch.block(handle)
         if loop := _epilogue_loop(sch, block):
@@ -104,10 +104,11 @@ def _iterations(loops: list[For]) -> Polynomial:
 
 
 def hoist_inits(sch: Schedule, handles: list[BlockName]) -> None:
-    """Takes each `T.init` out of its reduce loops, so that no step has to ask whether it is the first."""
+    """Takes each `T.init` out of its reduce loops, once they are the innermost, so that no step has to test for it."""
     for handle in handles:
         block = sch.block(handle)
-        if contains(block, Init) and (reducing := axis_loops(sch, block, reducing=True)):
+        reducing = axis_loops(sch, block, reducing=True) if contains(block, Init) else []
+        if reducing and reducing == sch.place(block).loops[-len(reducing) :]:
             with suppress(Refusal):
                 decompose_reduction(sch, handle, reducing[0].var)
 
@@ -121,6 +122,7 @@ def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
     """Makes a kernel of everything that touches memory and is not in one yet."""
     hand_bound, unbound = has_threads(sch.function.body), _unbound_blocks(sch)
     attach_epilogues(sch)
+    hoist_inits(sch, unbound)
     while run := _next_run(sch.function.body, hand_bound=hand_bound):
         outermost = run[0].var if len(run) == 1 and isinstance(run[0], For) else add_unit_loop(sch, run)
         independent = _independent_loops(sch, sch.loop(outermost), remark)
@@ -134,7 +136,7 @@ def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
             unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)
             _choose_scopes(sch, unit, is_parallel=False)
             bind(sch, unit, "threadIdx.x")
-    hoist_inits(sch, unbound)
+    hoist_inits(sch, unbound)  # spreading has moved more reduce loops inward
 
 
 def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:

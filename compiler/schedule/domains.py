@@ -9,21 +9,21 @@ from compiler.ir.expr import FloorDiv, Load, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.signature import size_vars
 from compiler.ir.stmt import Axis, Block, For
-from compiler.ir.visit import contains, declared, statements, used_vars
+from compiler.ir.visit import Tree, contains, declared, statements, used_vars
 
 
 def runs_once_at_each_point(block: Block, place: Place, function: LoopFunction) -> bool:
-    """Recognises axes that are loops or split loops, with no predicate but the guards of those splits."""
+    """Recognises axes that are loops or split loops, with no predicate but those splits' guards and tests of sizes."""
     loops = {loop.var: loop for loop in place.loops}
     outside = {*function.params, *size_vars(function)}
-    bounds = tuple(end for each in (*place.loops, *block.axes) for end in (each.start, each.stop))
+    ranges: list[For | Axis] = [*place.loops, *block.axes]
     inner = {name for stmt in statements(block) for name in declared(stmt)}
-    if len(loops) < len(place.path) - 1 or contains(bounds, Load) or not used_vars(bounds) <= outside:
+    if len(loops) < len(place.path) - 1 or not all(is_fixed((each.start, each.stop), function) for each in ranges):
         return False
     if not used_vars(block.body) <= inner | outside:
         return False
     facts = place.facts
-    guards = [facts.as_guards(part) for part in build.conjuncts(block.predicate)]
+    guards = [facts.as_guards(part) for part in build.conjuncts(block.predicate) if not is_fixed(part, function)]
     for axis in block.axes:
         count = _count_points(axis, loops)
         extent = index_polynomial(axis.stop) - index_polynomial(axis.start)
@@ -32,6 +32,11 @@ def runs_once_at_each_point(block: Block, place: Place, function: LoopFunction) 
             return False
         guards = [each for each in guards if each != guard]
     return not guards and all(build.int_value(build.extent(loop)) == 1 for loop in loops.values())
+
+
+def is_fixed(tree: Tree, function: LoopFunction) -> bool:
+    """Whether it has one value throughout a call."""
+    return not contains(tree, Load) and used_vars(tree) <= {*function.params, *size_vars(function)}
 
 
 def _count_points(axis: Axis, unused: dict[Var, For]) -> Polynomial | None:

@@ -1,18 +1,23 @@
-"""compute_inline: a temporary's definition takes the place of each read of it."""
+"""compute_inline and reverse_compute_inline: a temporary's definition takes the place of each read of it."""
 
 from __future__ import annotations
 
+from collections import Counter
 from dataclasses import dataclass
+from itertools import pairwise
 
 from compiler.analysis.accesses import Access
+from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.ir import build
+from compiler.ir.equal import key
 from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.node import Node
 from compiler.ir.signature import size_vars
 from compiler.ir.stmt import Allocate, Block, Let, Store, View, Window
 from compiler.ir.visit import find, map_nodes, statements, substitute, used_vars
-from compiler.schedule.legality import temporaries
-from compiler.schedule.placing import without
+from compiler.schedule.legality import innermost_block, own_accesses, temporaries
+from compiler.schedule.moving import followed_axes, reverse_compute_at
+from compiler.schedule.placing import size_guards, without
 from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
 
 
@@ -36,7 +41,9 @@ def match_definition(sch: Schedule, block: Block) -> Definition:
     related = [(block.origin, "The block.")]
     if not isinstance(store, Store) or not all(isinstance(let, Let) for let in lets):
         raise Refusal(
-            f"`{block.name}` is a reduction, or has more than one store", "Use `compute_at` instead.", related
+            f"`{block.name}` is a reduction, or has more than one store",
+            "Use `compute_at` or `reverse_compute_at`.",
+            related,
         )
     value = store.value
     for let in reversed(lets):
@@ -77,6 +84,70 @@ def compute_inline(sch: Schedule, block: BlockName) -> None:
         lambda stmt: stmt is definition.block or (isinstance(stmt, Allocate) and stmt.buffer is buffer),
     )
     sch.function = sch.function.replace(body=map_nodes(body, inline))
+
+
+@primitive
+def reverse_compute_inline(sch: Schedule, block: BlockName) -> None:
+    """Removes an elementwise block and the temporary that it reads: the producer stores the final value itself."""
+    consumer = match_definition(sch, sch.block(block))
+    write, read = _only_producer(sch, consumer.block)
+    producer = match_definition(sch, innermost_block(write) or consumer.block)
+    loop = write.place.loops[-1]
+    followed = followed_axes(sch, consumer.block, read, write, loop)
+    related = [(write.node.origin, "The write."), (read.node.origin, "The read.")]
+    values: dict[Expr, Expr] = {}
+    for axis in consumer.block.axes:
+        if axis.var in followed:
+            position, shift = followed[axis.var]
+            made = build.cast(producer.store.indices[position], axis.var.dtype)
+            values[axis.var] = build.sub(made, shift.offset)
+        elif build.int_value(build.sub(axis.stop, axis.start)) == 1:
+            values[axis.var] = axis.start
+        else:
+            reason = f"`{consumer.block.name}` uses each element of `{write.buffer.name}` many times"
+            raise Refusal(reason, "Use `compute_inline` on the producer, or `reverse_compute_at`.", related)
+
+    reverse_compute_at(sch, block, loop.var, index=-2)  # it checks all that the consumer passes on its way
+    moved, body = sch.block(block), sch.loop(loop.var).body
+    if (producer.block, moved) not in pairwise(body):
+        reason = f"`{moved.name}` needs something that is computed after `{producer.block.name}`"
+        raise Refusal(reason, "Use `reverse_compute_at` instead.", related)
+
+    def inline(node: Node) -> Node:
+        return producer.value if isinstance(node, Load) and node.buffer is write.buffer else node
+
+    (store,) = map_nodes((substitute(consumer.store.replace(value=consumer.value), values),), inline)
+    guards = [*build.conjuncts(producer.block.predicate), *size_guards(sch, moved)]
+    if _ranges(moved) != _ranges(producer.block):
+        guards += build.conjuncts(moved.predicate)
+        sch.irregular.add(producer.block.name)
+    sch.replace_run(
+        (producer.block, moved), (producer.block.replace(predicate=build.conjunction(guards), body=(store,)),)
+    )
+    body = without(sch.function.body, lambda stmt: isinstance(stmt, Allocate) and stmt.buffer is write.buffer)
+    sch.function = sch.function.replace(body=body)
+
+
+def _ranges(block: Block) -> Counter[Polynomial]:
+    """One block that lies within another and has the same lengths has the same points."""
+    lengths = (index_polynomial(axis.stop) - index_polynomial(axis.start) for axis in block.axes)
+    return Counter(length for length in lengths if length != 1)
+
+
+def _only_producer(sch: Schedule, consumer: Block) -> tuple[Access, Access]:
+    """The one store to the one temporary that the block reads, and its read of that."""
+    allocated, related = temporaries(sch), [(consumer.origin, "The block.")]
+    reads = [each for each in own_accesses(sch, consumer) if not each.writes and each.buffer in allocated]
+    if not reads or not all(key(read.node) == key(reads[0].node) for read in reads):
+        reason = f"`{consumer.name}` does not read exactly one element of one temporary"
+        raise Refusal(reason, "Use `compute_inline` on its producers instead.", related)
+    others = [each for each in sch.accesses if each.buffer is reads[0].buffer and each not in reads]
+    if others and others[0].writes and (producer := innermost_block(others[0])):
+        match_definition(sch, producer)
+        if len(others) == 1 and others[0].place.loops:
+            return others[0], reads[0]
+    reason = f"`{reads[0].buffer.name}` is not written by one block in a loop and read by `{consumer.name}` alone"
+    raise Refusal(reason, "Use `compute_inline` on its producer instead.", related)
 
 
 def _require_unchanged_operands(sch: Schedule, definition: Definition, uses: list[Access]) -> None:

@@ -33,11 +33,16 @@ def true_dependences(sch: Schedule, loop: For, within: For | None = None) -> Ite
         if buffer not in private:
             around = dependence.write.place.loops
             crossed = around[around.index(within or loop) : around.index(loop) + 1]
-            private[buffer] = buffer in allocated and all(
-                is_private_to_iteration(buffer, each, sch.accesses) for each in crossed
-            )
+            private[buffer] = buffer in allocated and all(is_private(sch, buffer, each) for each in crossed)
         if not private[buffer]:
             yield dependence
+
+
+def is_private(sch: Schedule, buffer: Buffer, loop: For) -> bool:
+    """Whether no iteration reads a value of this temporary that it has not stored itself."""
+    if buffer.name in sch.refilled:
+        return all(access.is_inside(loop) for access in sch.accesses if access.buffer is buffer)
+    return is_private_to_iteration(buffer, loop, sch.accesses)
 
 
 def innermost_block(access: Access) -> Block | None:

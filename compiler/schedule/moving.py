@@ -52,16 +52,24 @@ def compute_at(sch: Schedule, block: BlockName, loop: Var, preserve_unit_loops: 
             raise Refusal(f"`{access.buffer.name}` is {what}", fix, [(access.node.origin, "Here.")])
     if not readers:
         raise Refusal(f"nothing inside `{loop.name}` reads what `{producer.name}` writes", "Name a consumer's loop.")
-    is_shared = all(buffer.scope == "shared" or buffer.name in sch.foreseen for buffer in buffers)
+    placed = for_readers(sch, producer, stores[0], readers, target, keep_units=preserve_unit_loops)
+    move(sch, producer, target, placed.nest(), index, recomputed=buffers)
+    sch.refilled.update(buffer.name for buffer in buffers)
+
+
+def for_readers(
+    sch: Schedule, block: Block, store: Store, readers: list[Access], target: For, *, keep_units: bool
+) -> Placed:
+    """The block, over the elements that the readers need in one iteration of the loop."""
+    is_shared = all(each.buffer.scope == "shared" or each.buffer.name in sch.foreseen for each in readers)
     together = [each for each in sch.place(target).loops if is_shared and _is_within_group(sch, each)]
     relaxation = relaxation_at(sch, target, together)
     stretches = {
         subscript: relaxation.of_accesses(readers, position)
-        for position, subscript in enumerate(stores[0].indices)
+        for position, subscript in enumerate(store.indices)
         if isinstance(subscript, Var)
     }
-    placed = over_stretches(sch, producer, target, stretches, relaxation.facts, keep_units=preserve_unit_loops)
-    move(sch, producer, target, placed.nest(), index, recomputed=buffers)
+    return over_stretches(sch, block, target, stretches, relaxation.facts, keep_units=keep_units)
 
 
 def _is_within_group(sch: Schedule, loop: For) -> bool:
@@ -119,7 +127,7 @@ def reverse_compute_at(
         raise Refusal(f"nothing inside `{loop.name}` writes what `{consumer.name}` reads", fix)
     write = max(candidates, key=lambda each: len(used_vars(reads[each.buffer].node)))
     require_plain_buffers(sch, [write.buffer])
-    followed = _followed_axes(sch, consumer, reads[write.buffer], write, target)
+    followed = followed_axes(sch, consumer, reads[write.buffer], write, target)
     relaxation = relaxation_at(sch, target)
     stretches: dict[Var, Stretch | None] = {}
     for var, (position, shift) in followed.items():
@@ -129,7 +137,7 @@ def reverse_compute_at(
     move(sch, consumer, target, _with_guards_of(write, placed, followed, relaxation).nest(), index)
 
 
-def _followed_axes(
+def followed_axes(
     sch: Schedule, consumer: Block, read: Access, write: Access, target: For
 ) -> dict[Var, tuple[int, Polynomial]]:
     """The consumer's axes that are subscripts of the read, each with its position and with what is added to it.

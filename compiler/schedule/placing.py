@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from itertools import product
 
@@ -16,6 +16,7 @@ from compiler.ir.signature import size_vars, storage_roots
 from compiler.ir.stmt import Allocate, Axis, Barrier, Block, For, Stmt, Suite
 from compiler.ir.visit import contains, declared, find, map_statements, mentioned, statements
 from compiler.ir.writer import Names
+from compiler.schedule.domains import is_fixed
 from compiler.schedule.legality import forbidden_by, is_reduction_step, own_accesses
 from compiler.schedule.loops import nest
 from compiler.schedule.regions import Relaxation, Stretch
@@ -27,9 +28,21 @@ def require_regular(sch: Schedule, block: Block) -> None:
     if block.name in sch.irregular:
         raise Refusal(
             f"the axes of `{block.name}` do not say where it runs: it does not run once at each point of their ranges",
-            "Give each loop an axis of the same range, use only the axes in the body, and leave out `if` and `T.where`.",
+            "Give each loop an axis of the same range, use only the axes in the body, and use no `if` or `T.where`.",
             [(block.origin, "The block.")],
         )
+
+
+def size_guards(sch: Schedule, block: Block) -> list[Expr]:
+    """The parts of a block's predicate that ask only about sizes. They hold for all of it or for none."""
+    return [part for part in build.conjuncts(block.predicate) if is_fixed(part, sch.function)]
+
+
+def when_it_runs(sch: Schedule, block: Block) -> list[Expr]:
+    """The conditions on sizes under which a regular block stores anything: an empty reduction does not."""
+    facts = Facts.of(sch.function, trusting=True)
+    steps = [build.less(axis.start, axis.stop) for axis in block.axes if axis.kind == "reduce"]
+    return [*size_guards(sch, block), *(each for each in steps if not facts.decide(each))]
 
 
 def require_plain_buffers(sch: Schedule, buffers: Collection[Buffer]) -> None:
@@ -76,15 +89,16 @@ def over_stretches(
     sch: Schedule, block: Block, target: For, stretches: Mapping[Var, Stretch | None], facts: Facts, *, keep_units: bool
 ) -> Placed:
     """The block, running over these stretches of its axes and the whole of the others, and never outside them."""
-    loops, extents, axes, guards = [], [], [], []
+    loops: list[Var] = []
+    extents, axes, guards = [], [], size_guards(sch, block)
     outer = {loop.var for loop in sch.place(target).loops}
+    names = Names(var.name for var in outer)
     for axis in block.axes:
         dtype, origin = axis.var.dtype, axis.origin
         low, width = _trimmed(stretches.get(axis.var), axis, facts, outer)
         value = low.to_expr(dtype, origin)
         if width != 0 or keep_units:
-            name = _loop_name(sch, target, len(loops), loops)
-            loops.append(Var(name, dtype=dtype, origin=origin))
+            loops.append(Var(names.fresh(f"ax{len(loops)}"), dtype=dtype, origin=origin))
             extents.append((width + 1).to_expr(dtype, origin))
             value = build.add(value, loops[-1])
         axes.append(axis.replace(value=value))
@@ -93,11 +107,6 @@ def over_stretches(
         if not facts.is_nonnegative(facts.value(axis.stop) - low - width - 1):
             guards.append(build.less(value, axis.stop))
     return Placed(loops, extents, block.replace(axes=tuple(axes), predicate=build.conjunction(guards)))
-
-
-def _loop_name(sch: Schedule, target: For, number: int, siblings: Sequence[Var]) -> str:
-    taken = {each.name for each in (*siblings, *(loop.var for loop in sch.place(target).loops))}
-    return Names(taken).fresh(f"ax{number}")
 
 
 def _trimmed(stretch: Stretch | None, axis: Axis, facts: Facts, outer: set[Var]) -> Stretch:

@@ -27,9 +27,17 @@ Result = TypeVar("Result")
 class Refusal(Exception):
     """A primitive would change what the function computes, or does not fit it."""
 
+    code = "illegal-schedule"
+
     def __init__(self, reason: str, fix: str, related: Sequence[tuple[Origin, str]] = ()) -> None:
         super().__init__(reason)
         self.reason, self.fix, self.related = reason, fix, related
+
+
+class NotSupported(Refusal):
+    """TVM would do it."""
+
+    code = "unsupported"
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,7 @@ class BlockName:
 
 @dataclass(frozen=True)
 class Step:
+    primitive: str
     call: str
     line: int | None  # in the user's schedule
     before: LoopFunction
@@ -55,6 +64,7 @@ class Schedule:
         self.renamed: dict[str, str] = {}  # a handle follows its block when a primitive gives it another name
         self.group_wide: set[str] = set()  # the loops given to work-items so far, and the buffers made shared
         self.foreseen = foreseen  # the same, for steps still to come
+        self.refilled: set[str] = set()  # buffers of which each iteration around all their uses fills what it reads
         self.fused_from: dict[str, list[str]] = {}
         self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
 
@@ -146,7 +156,9 @@ def primitive(change: Callable[Concatenate[Schedule, Args], Result]) -> Callable
         names = [re.sub(r"\W", "_", each.name) for each in results]
         targets = f"{', '.join(names)} = " if results else ""
         sch.steps[count:] = [
-            Step(f"{targets}sch.{change.__name__}({', '.join(listed)})", sch.line, before, sch.function)
+            Step(
+                change.__name__, f"{targets}sch.{change.__name__}({', '.join(listed)})", sch.line, before, sch.function
+            )
         ]
         return result
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from compiler.analysis.reduction import match_reduction
 from compiler.ir import build
 from compiler.ir.expr import Var
-from compiler.ir.stmt import HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, For, LoopKind
+from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, For, LoopKind
 from compiler.ir.visit import substitute_all
 from compiler.schedule.legality import (
     forbidden_by,
@@ -27,23 +27,25 @@ def bind(sch: Schedule, loop: Var, thread_axis: str) -> None:
     old = sch.loop(loop)
     require_unbound(old)
     require_fixed_bounds(old, [])
-    _require_independent(sch, old, may_reduce=thread_axis in ITEM_TAGS)
+    require_independent(sch, old, may_reduce=thread_axis in ITEM_TAGS)
     body = old.body if build.int_value(old.start) == 0 else substitute_all(old.body, {loop: build.add(loop, old.start)})
     zero = build.const(0, loop.dtype, old.origin)
     sch.replace(old, For(loop, zero, build.extent(old), body, "thread_binding", thread_axis, origin=old.origin))
+    if thread_axis not in GROUP_TAGS:
+        sch.group_wide.update((loop.name, *sch.fused_from.get(loop.name, ())))
 
 
 @primitive
 def parallel(sch: Schedule, loop: Var) -> None:
     """Marks a loop's iterations as independent."""
-    _require_independent(sch, sch.loop(loop))
+    require_independent(sch, sch.loop(loop))
     _set_kind(sch, loop, "parallel")
 
 
 @primitive
 def vectorize(sch: Schedule, loop: Var) -> None:
     """Asks for the iterations to run as the lanes of vectors."""
-    _require_independent(sch, sch.loop(loop))
+    require_independent(sch, sch.loop(loop))
     _set_kind(sch, loop, "vectorized")
 
 
@@ -61,10 +63,16 @@ def _set_kind(sch: Schedule, loop: Var, kind: LoopKind) -> None:
     sch.replace(old, old.replace(kind=kind))
 
 
-def _require_independent(sch: Schedule, loop: For, *, may_reduce: bool = False) -> None:
+def require_independent(sch: Schedule, loop: For, *, may_reduce: bool = False) -> None:
     for dependence in true_dependences(sch, loop):
         block = innermost_block(dependence.write)
         reduction = match_reduction(block) if block and is_reduction_step(sch, dependence) else None
+        if reduction is None and block and match_reduction(block) and block is innermost_block(dependence.other):
+            fix = (
+                "To be shared out, a reduction needs loops of its own that count from its start, and an update that "
+                "works in any order: an argmax has to break ties by index."
+            )
+            raise forbidden_by(dependence, "they cannot run at the same time", fix)
         if reduction is None:
             raise forbidden_by(dependence, "they cannot run at the same time", "Leave this loop serial.")
         if not may_reduce:

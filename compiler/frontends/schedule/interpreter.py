@@ -7,7 +7,6 @@ import operator
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import islice
 from typing import Any
 
 from compiler.frontends.schedule.methods import Methods
@@ -85,7 +84,7 @@ class _Interpreter:
         except Refusal as refusal:
             name = getattr(getattr(node, "func", None), "attr", "This step")
             message = f"`{name}` is refused: {refusal.reason}."
-            raise fault(self.source.origin(node), "illegal-schedule", message, refusal.fix, refusal.related) from None
+            raise fault(self.source.origin(node), refusal.code, message, refusal.fix, refusal.related) from None
         finally:
             self.depth -= 1
 
@@ -193,9 +192,10 @@ class _Interpreter:
             case ast.BinOp(left, op, right) | ast.Compare(left, [op], [right]):
                 return operate(op, self.value(left, names), self.value(right, names))
             case ast.BoolOp(op, parts):
-                values = (self.value(part, names) for part in parts[:-1])
-                decided = [*islice((each for each in values if bool(each) == isinstance(op, ast.Or)), 1)]
-                return decided[0] if decided else self.value(parts[-1], names)
+                for part in parts:
+                    if bool(value := self.value(part, names)) == isinstance(op, ast.Or):
+                        break
+                return value
             case ast.IfExp(test, body, orelse):
                 return self.value(body if self.truth(test, names) else orelse, names)
             case ast.Lambda():

@@ -19,8 +19,20 @@ from compiler.ir import build
 from compiler.ir.expr import Var
 from compiler.ir.stmt import Suite
 from compiler.ir.visit import suites, walk
-from compiler.schedule import decompose, inline, loops, moving, queries, threads
-from compiler.schedule.index_maps import IndexMap
+from compiler.schedule import (
+    caching,
+    decompose,
+    inline,
+    layout,
+    loops,
+    moving,
+    padding,
+    queries,
+    rfactor,
+    storage,
+    threads,
+)
+from compiler.schedule.layout import IndexMap
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.workbench import Workbench
 
@@ -37,10 +49,17 @@ _PRIMITIVES: list[Callable[..., Any]] = [
     threads.parallel,
     threads.vectorize,
     threads.unroll,
+    caching.cache_read,
+    caching.cache_write,
+    storage.set_scope,
     moving.compute_at,
     moving.reverse_compute_at,
     inline.compute_inline,
+    inline.reverse_compute_inline,
     decompose.decompose_reduction,
+    rfactor.rfactor,
+    layout.transform_layout,
+    padding.pad_einsum,
     queries.get_loops,
     queries.get_child_blocks,
     queries.get_producers,
@@ -248,7 +267,7 @@ def _sample_perfect_tile(loop: Any, n: Any, max_innermost_factor: Any = 16, deci
     if not isinstance(loop, Handle) or not isinstance(loop.target, Var) or not _list_of(_is_factor)(factors):
         raise Refusal("it needs a loop, and integers as its decision", "Copy the line as `sch.trace` prints it.")
     extent = build.int_value(build.extent(loop.sch.loop(loop.target)))
-    fits = None in factors or math.prod(factors) == extent
+    fits = None in factors or math.prod(decision) == extent
     return factors if fits else [None, *factors[1:]]  # as in TVM, a trace can be replayed on other sizes
 
 

@@ -1,0 +1,139 @@
+"""transform_layout: a temporary's elements are stored in another arrangement."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+from compiler.analysis.accesses import Access, collect_accesses
+from compiler.analysis.algebra import simplify
+from compiler.analysis.dependence import may_differ
+from compiler.analysis.facts import Facts
+from compiler.analysis.polynomial import index_polynomial
+from compiler.ir import build
+from compiler.ir.dtype import INT32, INT64
+from compiler.ir.expr import Binary, Buffer, Expr, FloorDiv, FloorMod, IntConst, Load, Var
+from compiler.ir.node import Node
+from compiler.ir.stmt import Allocate, Store
+from compiler.ir.visit import find, map_nodes, substitute
+from compiler.schedule.caching import cache_read, cache_write, pointwise
+from compiler.schedule.legality import temporaries
+from compiler.schedule.loops import nest
+from compiler.schedule.placing import require_plain_buffers
+from compiler.schedule.queries import buffer_of, buffers_of
+from compiler.schedule.state import BlockName, NotSupported, Refusal, Schedule, primitive
+
+BufferChoice: TypeAlias = str | tuple[Any, ...]  # a name, or ("read", number) or ("write", number)
+
+_MOST_GROWTH = 64  # times the old size: a sparser layout is a slip, and would only exhaust memory
+
+
+@dataclass(frozen=True)
+class IndexMap:
+    """From a buffer's subscripts to new ones, such as `lambda i, j: (i // 4, j, i % 4)`."""
+
+    text: str
+    apply: Callable[[Sequence[Var]], Any]
+
+    def __str__(self) -> str:
+        return self.text
+
+
+@primitive
+def transform_layout(
+    sch: Schedule, block: BlockName, buffer: BufferChoice, index_map: IndexMap, pad_value: float | None = None
+) -> None:
+    """A parameter keeps the layout that its caller gave it: the block gets a global cache in the new one."""
+    old = _chosen_temporary(sch, block, buffer)
+    require_plain_buffers(sch, [old])
+    if any(
+        isinstance(each.node, Load | Store) and each.node.indices and each.node.indices[-1].dtype.lanes > 1
+        for each in sch.accesses
+        if each.buffer is old
+    ):
+        raise Refusal(f"`{old.name}` is used as vectors, whose lanes must stay side by side", "Use scalar subscripts.")
+    is_small = all(isinstance(size, IntConst) and size.dtype is INT32 for size in old.shape)
+    axes = [Var(f"i{n}", dtype=INT32 if is_small else INT64, origin=old.origin) for n in range(len(old.shape))]
+    subscripts = _subscripts(index_map, axes, old)
+    new = old.replace(shape=_new_shape(sch, old, axes, subscripts))
+
+    def rearrange(node: Node) -> Node:
+        if isinstance(node, Allocate) and node.buffer is old:
+            return node.replace(buffer=new)
+        if not isinstance(node, Load | Store) or node.buffer is not old:
+            return node
+        values = {axis: build.cast(index, axis.dtype) for axis, index in zip(axes, node.indices, strict=True)}
+        uncast = dict(zip(axes, node.indices, strict=True))
+        indices = [uncast[each] if isinstance(each, Var) else substitute(each, values) for each in subscripts]
+        return node.replace(buffer=new, indices=tuple(indices))
+
+    sch.function = sch.function.replace(body=map_nodes(sch.function.body, rearrange))
+    sizes = [index_polynomial(build.product(each.shape, old.origin)) for each in (old, new)]
+    if pad_value is not None and sizes[0] != sizes[1]:
+        _fill(sch, new, pad_value)
+
+
+def _chosen_temporary(sch: Schedule, block: BlockName, choice: BufferChoice) -> Buffer:
+    match choice:
+        case str(which):
+            writing = which in [each.name for each in buffers_of(sch, sch.block(block), writing=True)]
+        case ("read" | "write" as side, int(which)):
+            writing = side == "write"
+        case _:
+            raise Refusal("the buffer is not named in a known way", 'Write `("read", 0)`, `("write", 0)` or its name.')
+    buffer = buffer_of(sch, sch.block(block), which, writing=writing)
+    if buffer in temporaries(sch):
+        return buffer
+    cache = (cache_write if writing else cache_read)(sch, block, buffer.name, "global")
+    return next(each for each in temporaries(sch) if each.name == cache.name)
+
+
+def _subscripts(index_map: IndexMap, axes: list[Var], old: Buffer) -> tuple[Expr, ...]:
+    result = index_map.apply(axes)
+    parts = result if isinstance(result, list | tuple) else [result]
+    if not all(isinstance(part, Expr | int) for part in parts):
+        raise NotSupported("an index map may give only integer subscripts", "Use `+`, `-`, `*`, `//` and `%`.")
+    subscripts = tuple(part if isinstance(part, Expr) else build.index(part, old.origin) for part in parts)
+    for node in find(subscripts, Binary):
+        if isinstance(node, FloorDiv | FloorMod) and (build.int_value(node.right) or 0) <= 0:
+            raise Refusal("the index map divides by something other than a positive number", "Divide by a tile's size.")
+    return subscripts
+
+
+def _new_shape(sch: Schedule, old: Buffer, axes: list[Var], subscripts: tuple[Expr, ...]) -> tuple[Expr, ...]:
+    """The smallest that holds every element, if no two of them meet."""
+    probe = _probe(sch, old, axes, subscripts)
+    if may_differ(probe, probe, axes, axes, ()):
+        fix = "Keep every digit: with `i // 4`, also use `i % 4`."
+        raise Refusal(f"the index map may send two elements of `{old.name}` to one place", fix)
+    facts, outside, shape = probe.place.facts, Facts.of(sch.function, trusting=True), []
+    for subscript, value in zip(subscripts, probe.subscripts, strict=True):
+        last = facts.bound(value, lambda atom: not atom.vars.isdisjoint(axes), upper=True)
+        if last is None or not facts.is_nonnegative(value) or not facts.range_of(value).fits(subscript.dtype):
+            raise Refusal("the index map may give a negative or a huge subscript", "Make each count up from 0.")
+        size = simplify((last + 1).to_expr(subscript.dtype, old.origin), outside)
+        shape.append(size if outside.is_nonnegative(outside.value(size)) else build.maximum(size, 0))
+    before, after = (build.int_value(build.product(each, old.origin)) for each in (old.shape, shape))
+    if before is not None and after is not None and after > max(before, 1024) * _MOST_GROWTH:
+        raise Refusal(f"`{old.name}` would grow from {before} elements to {after}", "Use smaller strides.")
+    return tuple(shape)
+
+
+def _probe(sch: Schedule, old: Buffer, axes: list[Var], subscripts: tuple[Expr, ...]) -> Access:
+    """A store through the map, in loops over the whole buffer."""
+    store = Store(old, subscripts, build.const(0, old.dtype, old.origin), origin=old.origin)
+    return collect_accesses(sch.function.replace(body=nest(axes, old.shape, (store,), old.origin)))[-1]
+
+
+def _fill(sch: Schedule, buffer: Buffer, value: float) -> None:
+    """The whole buffer gets the value first, and the padding keeps it."""
+    allocation = next(stmt for stmt in find(sch.function.body, Allocate) if stmt.buffer is buffer)
+    if buffer.scope != "global" or allocation not in sch.function.body:
+        raise NotSupported("only a global buffer at the top can be padded with a value", "Leave `pad_value` out.")
+    origin, constant = buffer.origin, build.const(value, buffer.dtype, buffer.origin)
+    whole = [(build.const(0, size.dtype, origin), size) for size in buffer.shape]
+    name = sch.fresh_name(f"buffer_{buffer.name}_padding")
+    first = next((access.place.path[0] for access in sch.accesses if access.buffer is buffer), sch.function.body[-1])
+    sch.replace(first, (*pointwise(name, whole, lambda at: build.store(buffer, at, constant, origin), origin), first))
+    sch.refilled.discard(buffer.name)
