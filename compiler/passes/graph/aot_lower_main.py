@@ -11,7 +11,7 @@ from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fuse_tir import GROUPS_MERGED
 from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.legalize_ops import LEGALIZED
-from compiler.passes.graph.rewrite import callees, only_calls
+from compiler.passes.graph.rewrite import only_calls
 from compiler.passes.graph.storage import Storage
 
 ONLY_LOOP_FUNCTIONS = Invariant(
@@ -34,17 +34,16 @@ def lower_main(module: Module, context: Context) -> Module:
     arguments' shapes becomes a parameter of its own.
     """
     entry = module.functions[module.entry]
-    if not isinstance(entry, g.GraphFunction):
-        return module.with_functions(module.loop_functions())
-    called = {name: _with_size_parameters(module.loop_function(name)) for name in set(callees(entry))}
-    lowered = called | {entry.name: _host_program(only_calls(entry), module, called, context.target)}
+    lowered = {each.name: _with_size_parameters(each) for each in module.loop_functions() if each is not entry}
+    if isinstance(entry, g.GraphFunction):
+        lowered[entry.name] = _host_program(only_calls(entry), module, lowered, context.target)
     functions = (lowered.get(name, function) for name, function in module.functions.items())
     return module.with_functions(function for function in functions if isinstance(function, LoopFunction))
 
 
 def _with_size_parameters(function: LoopFunction) -> LoopFunction:
     implicit = tuple(size for size in size_vars(function) if size not in function.params)
-    return function.replace(params=function.params + implicit) if implicit else function
+    return function.replace(params=function.params + implicit) if implicit and function.params else function
 
 
 def _host_program(

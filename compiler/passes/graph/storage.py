@@ -51,15 +51,15 @@ class Storage:
         self._values: dict[Hashable, Buffer | Var] = {}
         self._memory: dict[Hashable, Buffer] = {}  # the parameter or allocation that each tensor is in
         self._sizes: dict[Var, Var] = {}
-        names = [self._names.fresh(param.name) for param in function.params]
-        for param, name in zip(function.params, names, strict=True):
+        for param in function.params:
+            self._names.fresh(param.name)  # inputs are found by name, so they keep theirs
             if isinstance(param.type, g.ScalarType):
-                self._values[param] = scalar = Var(name, dtype=param.type.dtype, origin=param.origin)
+                self._values[param] = scalar = Var(param.name, dtype=param.type.dtype, origin=param.origin)
                 if isinstance(param.type.value, Var):
                     self._sizes[param.type.value] = scalar
-        for param, name in zip(function.params, names, strict=True):
+        for param in function.params:
             if isinstance(param.type, g.TensorType):
-                self._memory[param] = self._new_buffer(param, name)
+                self._memory[param] = self._new_buffer(param, param.name)
         self.inputs = [self._values[param] for param in function.params]
 
         used = {each.name: each for each in operands_in(function) if isinstance(each, g.Constant)}

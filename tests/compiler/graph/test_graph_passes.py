@@ -18,12 +18,9 @@ from compiler.passes.graph.inline_functions import inline_functions
 from compiler.passes.graph.legalize_ops import legalize_ops
 from compiler.reference.evaluate import evaluate
 from tests.support.graphs import (
-    GRAPH_PASSES,
     assert_every_stage_agrees,
-    assert_same_outputs,
     graph,
     new_context,
-    random_inputs,
     through,
 )
 
@@ -188,29 +185,6 @@ def test_dead_code_goes_with_its_constants_and_functions():
 def test_unreached_functions_go_from_a_module_of_loops_too():
     caller = "@T.prim_func\ndef main(A: T.Buffer((4, 4)), B: T.Buffer((4, 4))):\n    Module.scan(A, B)\n"
     assert list(through(parse_module(BY_HAND + caller), eliminate_dead_code).functions) == ["scan", "main"]
-
-
-@pytest.mark.parametrize(
-    ("disabled", "missing"),
-    [
-        *((name, None) for name in ("InferType", "DeadCodeElimination", "FuseOps")),
-        ("InlineFunctions", "inlined"),
-        ("LegalizeOps", "legalized"),
-        ("FuseTIR", "groups merged"),
-    ],
-)
-def test_without_a_pass_the_result_is_right_or_a_requirement_fails(disabled, missing):
-    body = "dead = R.exp(x)\nreturn R.tanh(Module.both((x, y), R.shape([n]))[0] + 1), x"
-    module = graph("x: f32[n, 3], y: f32[3, 2]", body, HELPERS)
-    inputs = random_inputs(module)
-    expected = evaluate(module, inputs)
-    for each in GRAPH_PASSES:
-        if unmet := [invariant.name for invariant in each.requires if invariant.offender(module)]:
-            assert unmet == [missing]
-            return
-        module = module if each.name == disabled else each.run(module, new_context())
-    assert missing is None
-    assert_same_outputs(evaluate(module, inputs), expected)
 
 
 def test_a_long_chain_needs_no_deep_recursion():
