@@ -40,7 +40,7 @@ def execution_stopped(stop: ChildStopped, step: str, settings: Settings) -> Diag
                 f"The program was stopped {activity}: it reached the run time limit of {settings.run_seconds} s.",
                 "Use fewer kernels, unroll less"
                 if step == "build"
-                else "Look for a loop that never ends, use smaller shapes or a lower `--repeat`",
+                else "Look for a loop that never ends, use smaller shapes",
                 "run_seconds",
             )
         case Died(status=status) if status in _FAULT_SIGNALS:

@@ -80,11 +80,18 @@ def test_a_fault_is_shown_under_its_line(folder):
 
 
 def test_the_compile_time_limit_keeps_the_passes():
-    done = lowerlab("run", "-", "--json", input=ENDLESS, environment={"LOWERLAB_COMPILE_SECONDS": "3"})
+    done = lowerlab("run", "-", "--json", input=ENDLESS, environment={"LOWERLAB_COMPILE_SECONDS": "2"})
     report = Report.model_validate_json(done.stdout)
     assert (done.returncode, error_of(report).code) == (1, "limit-exceeded")
-    assert "compile time limit of 3 s" in error_of(report).message
+    assert "compile time limit of 2 s" in error_of(report).message
     assert report.passes and report.sources.opencl
+
+
+def test_a_program_that_never_ends_is_stopped():
+    done = lowerlab("run", "-", "--json", "--target", "llvm", input=ENDLESS, environment={"LOWERLAB_RUN_SECONDS": "1"})
+    report = Report.model_validate_json(done.stdout)
+    assert (done.returncode, report.status, error_of(report).code) == (1, "failed", "limit-exceeded")
+    assert "run time limit of 1 s" in error_of(report).message
 
 
 def test_the_memory_limit():

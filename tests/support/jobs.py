@@ -17,7 +17,7 @@ def double(A: T.Buffer((64,), "float32"), B: T.Buffer((64,), "float32")):
 
 MISSPELT = DOUBLE.replace("A[i]", "Alpha[i]")
 
-# Nothing but its input keeps this loop going, so no analysis refuses it. The reference spins on it first.
+# Nothing but its input keeps this loop going, so no analysis refuses it. The reference spends seconds on it.
 ENDLESS = """\
 @T.prim_func
 def endless(A: T.Buffer((1,), "int32"), B: T.Buffer((1,), "int32")):

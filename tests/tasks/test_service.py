@@ -157,12 +157,12 @@ def test_spares_that_died_while_idle_cost_no_job(strict):
 def test_a_job_whose_worker_is_killed_is_lost_and_the_worker_comes_back(strict):
     worker, url = strict
     jobs = Jobs(url)
-    job = jobs.submit(submission(ENDLESS))
-    wait_for_step(jobs, job, "Computing the expected outputs")
     (compile_worker,) = [
         process for process in psutil.Process(worker.process.pid).children() if '"machines":[]' in process.cmdline()[-1]
     ]
     family = compile_worker.children(recursive=True)
+    job = jobs.submit(submission(ENDLESS))
+    wait_for_step(jobs, job, "Computing the expected outputs")
     compile_worker.kill()
     report = finished(jobs, job)
     assert (report.status, error_of(report).code) == ("failed", "lost")
