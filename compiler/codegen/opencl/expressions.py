@@ -197,9 +197,9 @@ class ExprWriter:
         if dtype.kind == "bool":
             return Code(f"{code.within(_SUM)} != 0", _COMPARE)
         if dtype is FLOAT16:
-            return Code(
-                self.helpers.call("round_half", "double" if value.dtype.name == "float64" else "float", code.text)
-            )
+            if value.dtype.name == "float64":  # going through a float would round twice
+                return Code(self.helpers.call("narrow_to_half", "double", code.text))
+            return self._rounded(code, dtype)
         if value.dtype.is_float and dtype.is_integer:
             return Code(f"convert_{c_type}_sat({code.text})")
         if dtype.lanes > 1:
@@ -259,4 +259,6 @@ def _is_vector_operation(expr: Expr) -> bool:
             return is_mask and not contains((when_true, when_false), e.Load) and expr.dtype.is_float
         case e.Add() | e.Sub() | e.Mul() | e.Negate():
             return expr.dtype.bits >= 32
+        case e.Call("sin" | "cos" | "tan"):  # in PoCL 3.1, one huge lane makes the tiny ones beside it wrong
+            return False
     return expr.dtype.is_float and isinstance(expr, e.Binary | e.Call)

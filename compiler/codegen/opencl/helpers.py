@@ -39,6 +39,13 @@ _HELPERS = {
             return a > b || a != a ? a : b;
         }""",
     "round_half": """
+        // The nearest float16. Beside 8192 times its power of two, a float keeps just the bits that a half has.
+        float $name($type value) {
+            const float size = fabs(value);
+            const float large = 8192.0f * fmax(as_float(as_int(size) & 0x7f800000), 0x1p-14f);
+            return copysign(size >= 65520.0f ? INFINITY : (size + large) - large, value);
+        }""",
+    "narrow_to_half": """
         // The nearest float16. Storing and loading halves needs no extension; computing with them would.
         float $name($type value) {
             ushort bits;
