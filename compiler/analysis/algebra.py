@@ -73,13 +73,15 @@ def collect_terms(node: Expr, facts: Facts) -> Expr | None:
         return None
     collected = facts.polynomial(node).to_expr(node.dtype, node.origin)
     shorter_by = size(node) - size(collected)
-    multiplies_out = shorter_by == 0 and _products_of_sums(collected) < _products_of_sums(node)
+    multiplies_out = shorter_by == 0 and _brackets(collected) < _brackets(node)
     return collected if shorter_by > 0 or (multiplies_out and not contains(node, e.Load)) else None
 
 
-def _products_of_sums(expr: Expr) -> int:
-    products = (node for node in walk(expr) if isinstance(node, e.Mul))
-    return sum(isinstance(side, e.Add | e.Sub) for node in products for side in (node.left, node.right))
+def _brackets(expr: Expr) -> int:
+    """How many sums stand inside a product, or on the right of another sum."""
+    nodes = [node for node in walk(expr) if isinstance(node, e.Add | e.Sub | e.Mul)]
+    operands = [node.right for node in nodes] + [node.left for node in nodes if isinstance(node, e.Mul)]
+    return sum(isinstance(operand, e.Add | e.Sub) for operand in operands)
 
 
 @rule(*_SUMS)

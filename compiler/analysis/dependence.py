@@ -7,7 +7,7 @@ is never relied on. Whatever cannot be proved independent counts as dependent.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -18,6 +18,9 @@ from compiler.ir.expr import Buffer, Load, Pointer, Var
 from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
 from compiler.ir.visit import declared, find, statements
+
+_MOST_REMEMBERED = 500
+_remembered: dict[Hashable, _Collision] = {}
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,9 @@ def spelled(access: Access) -> str:
     )
 
 
-def carried_dependences(loop: For, accesses: Sequence[Access], within: For | None = None) -> Iterator[Dependence]:
+def carried_dependences(
+    loop: For, accesses: Sequence[Access], within: For | None = None, ignored: Collection[Buffer] = ()
+) -> Iterator[Dependence]:
     """The dependences between different iterations of the loop, for fixed values of the loops around it.
 
     With `within`, an enclosing loop, the loops from there inward may differ too: no dependence then means that
@@ -55,7 +60,7 @@ def carried_dependences(loop: For, accesses: Sequence[Access], within: For | Non
     """
     inside = [access for access in accesses if access.is_inside(loop)]
     varying = {name for stmt in statements(within or loop) for name in declared(stmt) if isinstance(name, Var)}
-    fresh = {stmt.buffer for stmt in find(loop, Allocate)}
+    fresh = {*ignored, *(stmt.buffer for stmt in find(loop, Allocate))}
     written = {access.buffer for access in inside if access.writes}
     for write in inside:
         if write.writes and write.buffer not in fresh:
@@ -71,7 +76,20 @@ def may_differ(
 
     Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
     """
-    return _Collision(a, b, varying, written).may_differ(asked)
+    # The deduction is dear, and the same for every loop asked about and every access with these subscripts here.
+    question = (
+        a.place.facts,
+        b.place.facts,
+        tuple(a.subscripts),
+        tuple(b.subscripts),
+        frozenset(varying),
+        frozenset(written),
+    )
+    if question not in _remembered:
+        if len(_remembered) >= _MOST_REMEMBERED:
+            _remembered.clear()
+        _remembered[question] = _Collision(a, b, varying, written)
+    return _remembered[question].may_differ(asked)
 
 
 class _Collision:
@@ -80,6 +98,7 @@ class _Collision:
     def __init__(self, a: Access, b: Access, varying: Collection[Var], written: Collection[Buffer]) -> None:
         self.facts = a.place.facts, b.place.facts
         self.written = written
+        self.progress = True
         self.unequal = {*varying, *(loop.var for access in (a, b) for loop in access.place.loops if not loop.body)}
         self.equal_atoms: set[Atom] = set()
         self.digits: list[Digit] = []
@@ -89,18 +108,19 @@ class _Collision:
                 self.unequal.discard(loop.var)
 
     def may_differ(self, asked: Collection[Var]) -> bool:
-        progress = True
-        while progress and not self.unequal.isdisjoint(asked):
-            progress = False
+        """Deduces no more than the answer needs. The next question takes up where this one stopped."""
+        while self.progress and not self.unequal.isdisjoint(asked):
+            self.progress = False
             for left, right in self.equations:
                 (left, left_equal), (right, right_equal) = left.split(self.varies), right.split(self.varies)
                 gap = left_equal - right_equal
                 if self.never_equal(left, right, gap):
+                    self.unequal.clear()
                     return False
                 for atom in left.atoms():
                     if self.varies(atom) and self.is_pinned(atom, left, right, gap):
                         self.learn(atom)
-                        progress = True
+                        self.progress = True
                         break
         return not self.unequal.isdisjoint(asked)
 
@@ -112,6 +132,8 @@ class _Collision:
 
     def never_equal(self, left: Polynomial, right: Polynomial, gap: Polynomial) -> bool:
         """Whether `left + gap == right` has no solution."""
+        if left == right and gap == 0 and self.facts[0] is self.facts[1]:
+            return False
         step = math.gcd(*left.terms.values(), *right.terms.values(), *(gap - gap.offset).terms.values())
         if step and gap.offset % step:
             return True
@@ -136,6 +158,8 @@ class _Collision:
     def is_below(self, first: Polynomial, second: Polynomial, margin: Polynomial, side: int) -> bool:
         """Whether `first - second < margin` always. `first` belongs to the access numbered `side`."""
         own, other = self.facts[side], self.facts[1 - side]
+        if first.constant is not None and second.constant is not None:
+            return own.is_nonnegative(margin - first + second - 1)
         mosts = [Polynomial.of(own.range_of(first).high), own.bound(first, self.varies, upper=True)]
         leasts = [Polynomial.of(other.range_of(second).low), other.bound(second, self.varies, upper=False)]
         return any(

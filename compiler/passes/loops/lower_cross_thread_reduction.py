@@ -69,7 +69,7 @@ def _lower(body: Suite, block: Block, places: dict[Stmt, Place], context: Contex
         raise unsupported(origin, "a cross-thread reduction around a loop of varying length", "Move that loop outward.")
     slot = [build.sub(loop.var, loop.start) for loop in between] or [build.index(0, origin)]
     partials = [
-        build.load(Buffer(f"{target.buffer.name}_partial", shape, target.dtype, "local", origin=origin), slot, origin)
+        build.load(Buffer("partial", shape, target.dtype, "local", origin=origin), slot, origin)
         for target in reduction.targets
     ]
 
@@ -128,7 +128,7 @@ def _combine(
 ) -> Suite:
     """The all-reduce, and the store of its result wherever the block's first iteration would have run."""
     origin, threads = block.origin, tuple(loop.var for loop in reducing if loop.thread in ITEM_TAGS)
-    totals = tuple(Var(f"{each.buffer.name}_total", dtype=each.dtype, origin=origin) for each in reduction.targets)
+    totals = tuple(Var("total", dtype=each.dtype, origin=origin) for each in reduction.targets)
     axes = {axis.var: place.resolve(axis.value) for axis in block.axes}
     targets = [substitute(target, place.values | axes) for target in reduction.targets]
     if contains(block, Init):

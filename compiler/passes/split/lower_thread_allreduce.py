@@ -5,7 +5,7 @@ import math
 from compiler.analysis.threads import item_loops, launch_nest, map_kernels
 from compiler.ir import build
 from compiler.ir.dtype import INT32
-from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.expr import Buffer, Expr, ShiftRight, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import unsupported
 from compiler.ir.stmt import Allocate, AllReduce, Barrier, For, If, Let, Stmt, Suite
@@ -56,7 +56,7 @@ def _tree(stmt: AllReduce, items: list[For]) -> Suite:
     first = build.mul(row, count)
     own = build.add(first, rank)
     shape = (build.index(rows * count, origin),)
-    arrays = [Buffer(f"{var.name}_scratch", shape, var.dtype, "shared", origin=origin) for var in stmt.results]
+    arrays = [Buffer("scratch", shape, var.dtype, "shared", origin=origin) for var in stmt.results]
 
     def stores(values: tuple[Expr, ...]) -> Suite:
         return tuple(build.store(array, [own], value, origin) for array, value in zip(arrays, values, strict=True))
@@ -66,12 +66,20 @@ def _tree(stmt: AllReduce, items: list[For]) -> Suite:
         *stores(stmt.values),
         Barrier(origin=origin),
     ]
-    for half in (1 << power for power in reversed(range(max(count - 1, 0).bit_length()))):
+    if rounds := max(count - 1, 0).bit_length():
+        turn, half = (Var(name, dtype=INT32, origin=origin) for name in ("round", "stride"))
         pair = [build.load(array, [index], origin) for index in (own, build.add(own, half)) for array in arrays]
         values = substitute_all(reducer.results, dict(zip(reducer.left + reducer.right, pair, strict=True)))
         lets = [Let(Var("folded", dtype=value.dtype, origin=origin), value, origin=origin) for value in values]
         fold = stores(values) if len(values) == 1 else (*lets, *stores(tuple(let.var for let in lets)))
-        done += (If(build.less(rank, min(half, count - half)), fold, origin=origin), Barrier(origin=origin))
+        is_ragged = count != 1 << rounds
+        has_pair = [build.less(rank, half), build.less(build.add(rank, half), count) if is_ragged else None]
+        body = (
+            Let(half, build.binary(ShiftRight, 1 << rounds - 1, turn), origin=origin),
+            *build.guarded(build.conjunction(has_pair), fold),
+            Barrier(origin=origin),
+        )
+        done.append(For(turn, build.index(0, origin), build.index(rounds, origin), body, origin=origin))
     totals = zip(stmt.results, arrays, strict=True)
     return (*done, *(Let(var, build.load(array, [first], origin), origin=origin) for var, array in totals))
 

@@ -1,0 +1,32 @@
+"""PoCL runs work-items one after another, which hides races that a GPU shows. Oclgrind looks for them."""
+
+import subprocess
+import sys
+
+import pytest
+
+from tests.support.corpus import CORPUS, VALID, named
+from tests.support.programs import stage_text
+
+RUNNABLE = [str(case.folder.relative_to(CORPUS)) for case in VALID if not case.facts.get("needs")]
+
+
+def alarms(oclgrind_path, tmp_path, names):
+    log = tmp_path / "oclgrind.log"
+    command = [oclgrind_path, "--data-races", "--log", log, sys.executable, "-m", "tests.support.under_oclgrind"]
+    done = subprocess.run([*command, *names], cwd=CORPUS.parent.parent, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.stderr.count("running") == len(names)
+    return log.read_text()
+
+
+@pytest.mark.parametrize("share", range(2))
+def test_valid_cases_raise_no_alarm(oclgrind_path, tmp_path, share):
+    assert alarms(oclgrind_path, tmp_path, RUNNABLE[share::2]) == ""
+
+
+def test_a_deleted_barrier_raises_one(oclgrind_path, tmp_path):
+    (case,) = named("scheduled/shared_halo")
+    program = tmp_path / "racy.py"
+    program.write_text(stage_text(case.compiled(), "ThreadSync").replace('T.tvm_storage_sync("shared")', "pass"))
+    assert "data race at local memory" in alarms(oclgrind_path, tmp_path, [str(program)])
