@@ -3,11 +3,8 @@
 from __future__ import annotations
 
 import re
-import subprocess
-import sys
-from functools import cache
 
-from compiler.codegen.llvm import machine
+from compiler.codegen.llvm.trial import complaint_about
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Host
 
@@ -34,7 +31,7 @@ def resolve_host(target_string: str, machine_host: Host) -> Host:
     elif triple.startswith("riscv") and not (cpu or features):
         features = _RISCV_BASELINE
     host = Host(triple=triple, cpu=cpu, features=features)
-    if host != machine_host and (complaint := _complaint(triple, cpu, features)):
+    if host != machine_host and (complaint := complaint_about(triple, cpu, features)):
         raise _refusal("unknown-target", f"LLVM cannot generate code for `{target_string}`: {complaint}.")
     return host
 
@@ -55,17 +52,6 @@ def _read_options(target_string: str) -> dict[str, str]:
             raise _refusal("unknown-target", f"`{word}` does not give `-{name}` a value that LLVM knows.")
         options[name] = value
     return options
-
-
-@cache
-def _complaint(triple: str, cpu: str, features: str) -> str:
-    """Compiles a sample in another process, since LLVM answers a bad name with a mere warning or by aborting."""
-    command = [sys.executable, "-P", machine.__file__, triple, cpu, features]
-    trial = subprocess.run(command, capture_output=True, text=True, stdin=subprocess.DEVNULL, check=False)
-    found = re.search(r"'.*' is not a recognized \w+|(?<=RuntimeError: ).*|(?<=LLVM ERROR: ).*", trial.stderr)
-    if found:
-        return found[0].rstrip(".!")
-    return "its back end stops with an error" if trial.returncode else ""
 
 
 def _refusal(code: str, message: str) -> DiagnosticError:

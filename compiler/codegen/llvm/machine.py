@@ -1,11 +1,7 @@
-"""LLVM's optimiser and back ends. The assembly on the screen and the code that runs both come through here.
-
-This file imports nothing of ours, because `hosts.py` also runs it as a script to try out a processor's name.
-"""
+"""LLVM's optimiser and back ends. The assembly on the screen and the code that runs both come through here."""
 
 from __future__ import annotations
 
-import sys
 from functools import cache
 from typing import Any
 
@@ -35,19 +31,3 @@ def optimize(text: str, machine: Any) -> Any:
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     return module
-
-
-_SAMPLE = """
-define double @sample(ptr %function, ptr %halves, i64 %count) {
-  %half = load half, ptr %halves
-  %single = fpext half %half to float
-  %result = call double %function(float %single, i64 %count, ptr %halves, i64 1, i64 2, i64 3, i64 4, i64 5, i64 6)
-  %doubled = fadd double %result, %result
-  ret double %doubled
-}
-"""
-
-if __name__ == "__main__":
-    sample_machine = target_machine(*sys.argv[1:])
-    sample = f'target datalayout = "{sample_machine.target_data}"{_SAMPLE}'
-    sample_machine.emit_assembly(optimize(sample, sample_machine))
