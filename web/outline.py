@@ -13,30 +13,23 @@ class Entry:
     number: int
     summary: PassSummary
     key: str  # names this pass in the next run too, where its number may differ
+    stopped: bool  # the compilation ended with an error in this pass
 
     @property
     def folded(self) -> bool:
-        return self.number > 0 and not self.summary.changed and not self.summary.disabled
+        return not (self.number == 0 or self.summary.changed or self.summary.disabled or self.stopped)
 
 
-@dataclass(frozen=True)
-class Phase:
-    name: str
-    entries: list[Entry]
-
-
-@dataclass(frozen=True)
-class Outline:
-    phases: list[Phase]
-    stopped_in: str | None  # the pass that refused the program, if it left no stage
-
-
-def outline(report: Report) -> Outline:
+def entries(report: Report) -> list[Entry]:
     names = [summary.name for summary in report.passes]
-    entries = []
+    blamed = {diagnostic.pass_name for diagnostic in report.diagnostics if diagnostic.severity == "error"}
+    found = []
     for number, summary in enumerate(report.passes):
         repeats = names[:number].count(summary.name)
-        entries.append(Entry(number, summary, f"{summary.name}.{repeats}" if repeats else summary.name))
-    phases = [Phase(name, list(group)) for name, group in groupby(entries, lambda entry: entry.summary.phase)]
-    blamed = (diagnostic.pass_name for diagnostic in report.diagnostics if diagnostic.severity == "error")
-    return Outline(phases, next((name for name in blamed if name and name not in names), None))
+        key = f"{summary.name}.{repeats}" if repeats else summary.name
+        found.append(Entry(number, summary, key, stopped=number == len(names) - 1 and summary.name in blamed))
+    return found
+
+
+def phases(report: Report) -> list[tuple[str, list[Entry]]]:
+    return [(name, list(group)) for name, group in groupby(entries(report), lambda entry: entry.summary.phase)]

@@ -10,16 +10,15 @@ from flask.typing import ResponseReturnValue
 from compiler.job.options import Options
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
-from web import highlight
+from web import highlight, outline
 from web.diff.module import compare_stages, compare_step
 from web.errors import EXPIRED
-from web.outline import outline
 from web.polling import Poller
 from web.service import jobs, trace_with_stage
 from web.submissions import read_submission
 
 blueprint = Blueprint("pages", __name__)
-blueprint.add_app_template_global(outline)
+blueprint.add_app_template_global(outline.phases)
 blueprint.add_app_template_global(highlight.render_lines, "highlighted")
 
 
@@ -68,14 +67,15 @@ def cancel_job(job_id: str) -> ResponseReturnValue:
 @blueprint.get("/jobs/<job_id>/passes/<int:number>")
 def show_pass(job_id: str, number: int) -> str:
     trace = trace_with_stage(job_id, number)
+    report = jobs.view(job_id).report or abort(409, "The passes are not ready yet.")
     step = request.args.get("step", 0, type=int)  # counted from 1; 0 is the whole pass
     if not 0 <= step <= len(trace.stages[number].steps):
         step = 0
     return render_template(
         "passes/_stage.html",
-        job=jobs.view(job_id),
+        job_id=job_id,
         trace=trace,
-        number=number,
+        entry=outline.entries(report)[number],
         step=step,
         layout=request.args.get("layout", "unified"),
         functions=compare_step(trace, number, step - 1) if step else compare_stages(trace, number),

@@ -23,4 +23,5 @@ def main(
     for i, j in T.grid(64, 100):
         with T.block("Y"):
             r, c = T.axis.remap("SS", [i, j])
-            Y[r, c] = T.exp(X[r, c] - top[r]) / total[r]
+            weight = T.exp(X[r, c] - top[r])
+            Y[r, c] = weight / total[r]

@@ -6,7 +6,7 @@ from compiler.job.diagnostic import Diagnostic
 from compiler.job.report import PassSummary, Report
 from web import highlight
 from web.formatting import duration, option_changes, prose
-from web.outline import outline
+from web.outline import phases
 
 
 @pytest.mark.parametrize(
@@ -37,9 +37,12 @@ def test_a_mark_may_cut_across_tokens():
     assert html == '<span class="syntax-keyword">fo</span><mark><span class="syntax-keyword">r</span> </mark>i'
 
 
-def test_a_pass_that_runs_twice_has_two_keys_and_the_one_at_fault_is_named():
-    passes = [PassSummary(name=name, phase="Loops", changed=True, ms=0) for name in ("Simplify", "Unroll", "Simplify")]
-    report = Report(passes=passes).stopped("rejected", Diagnostic(code="x", message="", pass_name="VerifyGPUCode"))
-    [phase] = outline(report).phases
-    assert [entry.key for entry in phase.entries] == ["Simplify", "Unroll", "Simplify.1"]
-    assert outline(report).stopped_in == "VerifyGPUCode"
+def test_a_pass_that_runs_twice_has_two_keys_and_the_one_at_fault_is_not_folded():
+    passes = [PassSummary(name=name, phase="Loops", changed=False, ms=0) for name in ("Simplify", "Unroll", "Simplify")]
+    report = Report(passes=passes).stopped("rejected", Diagnostic(code="x", message="", pass_name="Simplify"))
+    [(_, entries)] = phases(report)
+    assert [(entry.key, entry.stopped, entry.folded) for entry in entries] == [
+        ("Simplify", False, False),
+        ("Unroll", False, True),
+        ("Simplify.1", True, False),
+    ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import textwrap
 from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
@@ -29,7 +30,8 @@ class FunctionDiff:
         return "changed" if self.after else "removed"
 
     def runs(self) -> list[Run]:
-        return diff_lines(self.before, self.after)
+        """Without the indentation that the module's class adds to every line: width is scarce on a projector."""
+        return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after))
 
 
 def compare_stages(trace: Trace, number: int) -> list[FunctionDiff]:

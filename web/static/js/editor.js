@@ -23,6 +23,13 @@ const highlighter = cm.tagHighlighter([
 
 const SEVERITIES = { error: "error", warning: "warning", note: "info" };
 
+/** Typing over coloured text makes Chromium write inline styles, which our policy forbids. So we replace it ourselves. */
+function typeOverSelection(event, view) {
+  if (event.inputType !== "insertText" || !event.data || view.state.selection.main.empty) return false;
+  view.dispatch(view.state.replaceSelection(event.data), { userEvent: "input.type", scrollIntoView: true });
+  return true;
+}
+
 export class Editor {
   constructor(parent, { label, placeholder, onEdit, onFix }) {
     this.onFix = onFix;
@@ -40,6 +47,7 @@ export class Editor {
       cm.placeholder(placeholder),
       // Ctrl+Enter runs the program. Tab indents; Escape and then Tab leaves the editor.
       cm.keymap.of([...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...cm.historyKeymap, cm.indentWithTab]),
+      cm.EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
       cm.EditorView.cspNonce.of(pageData.styleNonce),
       cm.EditorView.contentAttributes.of({ "aria-label": label }),
       cm.EditorView.updateListener.of((update) => update.docChanged && onEdit()),

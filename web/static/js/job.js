@@ -35,9 +35,11 @@ runButton.addEventListener("htmx:configRequest", (event) => {
   sent = texts();
 });
 
-// An answer to an element that has left the page belongs to a superseded job.
+// News of a superseded job is dropped: its poller has left the page, or will when the request in flight returns.
 document.addEventListener("htmx:beforeSwap", ({ detail }) => {
-  if (!detail.requestConfig.elt.isConnected) detail.shouldSwap = false;
+  const asker = detail.requestConfig.elt;
+  const isSubmitting = runButton.classList.contains("htmx-request");
+  if (!asker.isConnected || (isSubmitting && asker.closest("#job"))) detail.shouldSwap = false;
 });
 
 find("#status").addEventListener("htmx:afterSettle", ({ detail }) => {

@@ -50,6 +50,7 @@ export function showChips() {
 
 function chip(text, action, dataset) {
   const button = make("button", { type: "button", className: "chip", textContent: text, title: action });
+  button.ariaLabel = `${text}. ${action}`;
   Object.assign(button.dataset, dataset);
   const item = make("li");
   item.append(button);

@@ -23,7 +23,7 @@ function choose(key, step = 0) {
 
 function show() {
   const passes = findAll(".pass");
-  // A job that stopped early may lack the chosen pass. Its last change is the nearest thing to the fault.
+  // A job that stopped early may lack the chosen pass. The last that it shows is the nearest to the fault.
   const chosen = passes.find((pass) => pass.dataset.key === choice?.key);
   const current = chosen ?? findAll(".pass:not(.folded)").at(-1);
   for (const pass of passes) {

@@ -25,7 +25,6 @@ on("change", "#options", () => changeOptions({}));
 on("submit", "#options", (_, event) => event.preventDefault());
 on("click", "[data-set-options]", (button) => changeOptions(JSON.parse(button.dataset.setOptions)));
 on("change", "#pass-switch", (control) => changeOptions(switchPass(control.dataset.pass, control.checked)));
-on("click", "[data-turn-off]", (button) => changeOptions(switchPass(button.dataset.turnOff, false)));
 on("click", "[data-forget-inputs]", () => {
   forgetInputs();
   changeOptions({});
