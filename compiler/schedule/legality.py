@@ -28,7 +28,8 @@ def true_dependences(sch: Schedule, loop: For, within: For | None = None) -> Ite
     """Leaves out those on a temporary of which each iteration could have its own copy."""
     private: dict[Buffer, bool] = {}
     allocated = temporaries(sch)
-    for dependence in carried_dependences(loop, sch.accesses, within):
+    refilled = {each for each in allocated if each.name in sch.refilled and is_private(sch, each, loop)}
+    for dependence in carried_dependences(loop, sch.accesses, within, ignored=refilled):
         buffer = dependence.write.buffer
         if buffer not in private:
             around = dependence.write.place.loops

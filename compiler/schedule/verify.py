@@ -13,7 +13,7 @@ from compiler.analysis.accesses import Access
 from compiler.analysis.dependence import Dependence, carried_dependences, spelled
 from compiler.analysis.lifetimes import is_private_to_iteration
 from compiler.analysis.polynomial import index_polynomial
-from compiler.analysis.threads import Variance, kernels
+from compiler.analysis.threads import Variance, has_threads, kernels
 from compiler.ir.expr import Buffer, Load
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, Allocate, Block, For, Stmt
@@ -42,9 +42,11 @@ class _SharedByAccident(Refusal):
 
 
 def verify(sch: Schedule) -> None:
-    """Refuses a function whose threads would compute something else. It may make a temporary local, as a last step."""
+    """Refuses a function whose threads would compute something else. Its last steps may move a temporary."""
     if all(step.primitive in _KEEP_EVERY_THREAD for step in sch.steps):
         return
+    for buffer in _left_to_the_host(sch):
+        set_buffer_scope(sch, buffer, "global")
     try:
         _verify_once(sch)
     except _SharedByAccident as conflict:
@@ -56,6 +58,13 @@ def verify(sch: Schedule) -> None:
                 verify(sch)
             except Refusal as second:
                 raise conflict if f"`{conflict.buffer.name}`" in second.reason else second from None
+
+
+def _left_to_the_host(sch: Schedule) -> list[Buffer]:
+    """Shared and local buffers that no kernel uses, in a loop of the host that launches kernels."""
+    launched = {each.buffer for kernel in kernels(sch.function.body) for each in own_accesses(sch, kernel)}
+    near = dict.fromkeys(each.buffer for each in sch.accesses if has_threads(each.place.path[0]))
+    return [each for each in near if each.scope != "global" and each not in launched and each in temporaries(sch)]
 
 
 def _verify_once(sch: Schedule) -> None:
@@ -94,11 +103,13 @@ def _shared_by_accident(write: Access, other: Access, reason: str, fix: str) -> 
 
 def _require_own_scratch(sch: Schedule, loop: For) -> None:
     """Iterations that run together may reuse an element of a temporary only if they agree on its value."""
-    for dependence in carried_dependences(loop, sch.accesses):
+    checked_elsewhere = ("local", "global") if loop.thread in ITEM_TAGS else ("local",) if loop.thread else ()
+    ignored = {access.buffer for access in sch.accesses if access.buffer.scope in checked_elsewhere}
+    for dependence in carried_dependences(loop, sch.accesses, ignored=ignored):
         write, buffer = dependence.write, dependence.write.buffer
-        if is_reduction_step(sch, dependence) or (buffer.scope == "global" and loop.thread in ITEM_TAGS):
+        if is_reduction_step(sch, dependence):
             continue
-        if buffer.scope == "local" and (loop.thread or is_private_to_iteration(buffer, loop, sch.accesses)):
+        if buffer.scope == "local" and is_private_to_iteration(buffer, loop, sch.accesses):
             continue
         if _holds_one_value(sch, buffer, write.place.path[0]) or _is_same_in_every_iteration(sch, dependence):
             continue
