@@ -76,6 +76,9 @@ def may_differ(
 
     Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
     """
+    for left, right in zip(a.subscripts, b.subscripts, strict=False):
+        if left.constant is not None and right.constant not in (None, left.constant):
+            return False
     # The deduction is dear, and the same for every loop asked about and every access with these subscripts here.
     question = (
         a.place.facts,

@@ -145,7 +145,7 @@ class Facts:
 
     def is_nonnegative(self, value: Polynomial) -> bool:
         known = self.range_of(value)
-        if known.low >= 0 or known.high < 0 or not value.vars():
+        if known.low >= 0 or known.high < 0 or all(map(self._has_constant_limits, value.atoms())):
             return known.low >= 0
         for candidate in (
             value,
@@ -201,6 +201,11 @@ class Facts:
                 return None
             value = factor * self._limit(atom, is_free, upper=upper == (signs.low >= 0)) + rest
         return value
+
+    def _has_constant_limits(self, atom: Atom) -> bool:
+        """If so, its interval says all that is known of it."""
+        limits = [self._limits.get(var) for var in atom.vars]
+        return all(pair is not None and None not in (pair[0].constant, pair[1].constant) for pair in limits)
 
     def _limit(self, atom: Atom, is_free: Callable[[Atom], bool], *, upper: bool) -> Polynomial:
         limit: Polynomial | None = None

@@ -58,7 +58,13 @@ class Polynomial:
         return Polynomial({monomial: coefficient for monomial, coefficient in sums.items() if coefficient})
 
     def __add__(self, other: Polynomial | int) -> Polynomial:
-        return Polynomial.total([*self.terms.items(), *Polynomial.of(other).terms.items()])
+        terms = self.terms.copy()
+        for monomial, coefficient in Polynomial.of(other).terms.items():
+            if total := terms.get(monomial, 0) + coefficient:
+                terms[monomial] = total
+            else:
+                del terms[monomial]
+        return Polynomial(terms)
 
     def __neg__(self) -> Polynomial:
         return Polynomial({monomial: -coefficient for monomial, coefficient in self.terms.items()})

@@ -44,9 +44,9 @@ def summarize(times_ms: Sequence[float], warmup_ms: float) -> Samples:
 
 
 def kernel_timings(sites: Sequence[LaunchSite], first: Call, timed: Sequence[Call]) -> list[KernelTiming]:
-    """One row for each site that launched something, in the order of the host program's text."""
+    """One row for each site that launched something, in the order of their first launches."""
     rows = []
-    for index, use in sorted(first.sites.items()):
+    for index, use in first.sites.items():
         times_ms = [call.sites[index].ms for call in timed if index in call.sites] or [use.ms]
         grid = use.grid.trimmed()
         rows.append(

@@ -16,7 +16,7 @@ def alarms(oclgrind_path, tmp_path, names):
     command = [oclgrind_path, "--data-races", "--log", log, sys.executable, "-m", "tests.support.under_oclgrind"]
     done = subprocess.run([*command, *names], cwd=CORPUS.parent.parent, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr[-3000:]
-    assert done.stderr.count("running") == len(names)
+    assert done.stderr.count("case: ") == len(names)
     return log.read_text()
 
 

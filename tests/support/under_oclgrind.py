@@ -9,7 +9,7 @@ from tests.support.programs import run
 OPTIONS = {"profile": "generic-gpu", "device": "oclgrind"}
 
 for name in sys.argv[1:]:
-    print("running", name, file=sys.stderr, flush=True)
+    print("case:", name, file=sys.stderr, flush=True)
     if name.endswith(".py"):
         assert run(Path(name).read_text(), **OPTIONS).report.timings.kernels
     else:

@@ -16,8 +16,6 @@ from compiler.ir.dtype import BOOL, FLOAT32, INT32, promote
 from compiler.ir.expr import Buffer, Expr, FloatConst, IntConst
 from compiler.ir.writer import Names
 
-_RESERVED = (*keyword.kwlist, "T", "R", "I", "Module", "range")
-
 _OR, _AND, _NOT, _COMPARE, _SUM, _PRODUCT, _UNARY, _ATOM = range(8)
 _INFIX: dict[type[Expr], tuple[str, int]] = {
     e.Or: ("or", _OR),
@@ -48,13 +46,17 @@ _CALLED: dict[type[Expr], str] = {
 }
 
 
-def python_names() -> Names:
-    return Names(_RESERVED, lambda name: name if name.isidentifier() else re.sub(r"\W|^(?=\d)|^$", "_", name))
+def python_names(namespaces: Iterable[str] = ("T", "R", "Module", "range")) -> Names:
+    """`namespaces` are the names that the printed function needs for itself."""
+    return Names(
+        (*keyword.kwlist, *namespaces),
+        lambda name: name if name.isidentifier() else re.sub(r"\W|^(?=\d)|^$", "_", name),
+    )
 
 
 def show(expr: Expr) -> str:
     """An expression for a message."""
-    return ExprPrinter(python_names()).untyped(expr)
+    return ExprPrinter(Names()).untyped(expr)
 
 
 def quoted(text: str) -> str:

@@ -23,7 +23,7 @@ def print_loop_function(function: LoopFunction, out: Writer) -> None:
 class _LoopPrinter:
     def __init__(self, out: Writer) -> None:
         self.out = out
-        self.names = python_names()
+        self.names = python_names(("T", "Module", "range"))
         self.expr = ExprPrinter(self.names)
         self.loops: dict[Expr, s.For] = {}
 

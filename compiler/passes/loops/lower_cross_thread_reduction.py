@@ -8,6 +8,7 @@ from compiler.ir import build
 from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, fault, unsupported
+from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import GROUP_TAGS, ITEM_TAGS, Allocate, AllReduce, Block, For, Init, Let, Reducer, Stmt, Suite
 from compiler.ir.visit import contains, find, replace_statement, substitute, substitute_all, used_vars
 from compiler.passes.base import Context, Invariant, compiler_pass
@@ -110,8 +111,10 @@ def _checked_reduction(block: Block, reducing: list[For], context: Context) -> R
         fix = "Write it as `C[i] = C[i] + x` (or `*`, `T.min`, `T.max`, or an argmax) with constants in `T.init`."
         raise unsupported(block.origin, "a cross-thread reduction whose updates cannot be combined in any order", fix)
     if not reduction.starts_from_identity:
+        sharing = build.product([loop.stop for loop in reducing if loop.thread in ITEM_TAGS], block.origin)
         message = (
-            f"Every work-item starts from the value in the `T.init` of `{block.name}`, so it counts once for each."
+            f"Each of the {show(sharing)} work-items that share `{block.name}` starts from the value in its `T.init`, "
+            f"so that value is counted {show(sharing)} times instead of once."
         )
         fix = "Start from 0 (or 1 for a product), and add the other value afterwards."
         context.note(diagnostic_at(block.origin, "reduction-init", message, fix, severity="warning"))

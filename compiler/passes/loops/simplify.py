@@ -24,7 +24,7 @@ def simplify(module: Module, context: Context) -> Module:
     that division, yet `j` stays below 4, so the answer is always `i`. A guard goes only when it is proved always true.
     Floats are never touched: `x * 0.0` is not zero when `x` is infinite.
     """
-    module = context.rewrite(module, [join_digits])  # first, while the digits of a fused loop are still whole
+    module = context.rewrite(module, [join_digits, drop_trivial_loop])  # while a fused loop's digits are whole
     return context.rewrite(module, [*EXPRESSION_RULES, take_known_branch, drop_trivial_loop, merge_guards, hoist_guard])
 
 

@@ -121,7 +121,7 @@ def _rethread(stmt: Stmt, old: Var, new: Var) -> Stmt:
 
 
 def _allocated_around_work_items(kernel: For) -> list[Buffer]:
-    """Global buffers that a group allocates for all of its work-items. Once the loops are gone, only a scope says so."""
+    """Global buffers that a group allocates for all its work-items. With the loops gone, only a scope can say so."""
     return [
         stmt.buffer
         for outer in statements(kernel)

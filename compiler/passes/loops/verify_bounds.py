@@ -60,11 +60,12 @@ def _check_axis(access: Access, axis: int) -> None:
 
 def _report(access: Access, axis: int, index: Polynomial) -> None:
     buffer, origin = access.buffer, access.node.origin
+    dtype = next((var.dtype for var in index.vars()), INT64)
     raise fault(
         origin,
         "out-of-bounds",
         f"`{spelled(access)}` {'writes' if access.writes else 'reads'} outside `{buffer.name}`: on axis {axis} "
-        f"its index reaches {show(index.to_expr(INT64, origin))}, but that axis has size {show(buffer.shape[axis])}.",
+        f"its index reaches {show(index.to_expr(dtype, origin))}, but that axis has size {show(buffer.shape[axis])}.",
         "Shorten the loop, or guard the access with `T.where(...)` in a block, `if`, or `T.if_then_else`. "
         "A block axis's extent is not a guard.",
     )

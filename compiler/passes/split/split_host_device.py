@@ -40,7 +40,7 @@ def split_host_device(module: Module, context: Context) -> Module:
     outside, buffers and sizes alike, becomes a parameter of the new function, and a call takes the region's place. From
     here on each function has exactly one target.
     """
-    splitter = _Splitter(module)
+    splitter = _Splitter(module, context)
     functions: list[Function] = []
     for function in module.functions.values():
         functions += (
@@ -50,7 +50,8 @@ def split_host_device(module: Module, context: Context) -> Module:
 
 
 class _Splitter:
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: Module, context: Context) -> None:
+        self.context = context
         self.names = Names(module.functions, lambda name: re.sub(r"[^A-Za-z0-9_]", "u", name).lstrip("_"))
         self.known: dict[Hashable, str] = {}  # kernels that differ in names alone are made once
 
@@ -65,6 +66,8 @@ class _Splitter:
             if (identity := function_key(kernel)) not in self.known:
                 self.known[identity] = self.names.fresh(f"{function.name}_kernel")
                 made.append(kernel.replace(name=self.known[identity]))
+            else:
+                self.context.remark(f"`{function.name}` reuses `{self.known[identity]}`, which has the same code.")
             args = (
                 build.pointer(roots.get(each, each), region.origin) if isinstance(each, Buffer) else each
                 for each in outer

@@ -55,8 +55,9 @@ def _explain(function: LoopFunction, access: Load | Store, loop: For | None, con
             "host-reads-device-memory",
             f"This line is outside every thread-bound loop, so the host runs it. It would {verb} `{name}`, which is in "
             "device memory, where the host cannot reach.",
-            "Move it inside a kernel, where every work-item can make the test or one can do the store, "
-            "or pass the value as a scalar parameter.",
+            "Move it inside a thread-bound loop. A loop of one iteration will do."
+            if isinstance(access, Store)
+            else "Move it inside a thread-bound loop, or pass the value as a scalar parameter.",
         )
     still_off = [each for each in context.options.disable_pass if each != "ApplyDefaultSchedule"]
     if len(still_off) < len(context.options.disable_pass):

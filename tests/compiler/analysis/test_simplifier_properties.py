@@ -68,7 +68,8 @@ class Writer:
             f"            Y[{row}, i, j, k] = {self.index(self.random.randint(1, 4))}\n"
             for row in range(ROWS)
         )
-        body = f"for i, j in T.grid(T.{kind}(5), 4):\n    for k in range({self.random.choice(['8', 'n', 'j, 8'])}):\n{rows}"
+        bounds = self.random.choice(["8", "n", "j, 8"])
+        body = f"for i, j in T.grid(T.{kind}(5), 4):\n    for k in range({bounds}):\n{rows}"
         return function(
             f'n: T.{kind}, free: T.int32, S: T.Buffer((n,), "int8"), Y: T.Buffer(({ROWS}, 5, 4, 8), "int64")', body
         )
