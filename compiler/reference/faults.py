@@ -38,8 +38,9 @@ def division_by_zero(origin: Origin, divisor: Expr, where: str) -> Fault:
     return Fault(diagnostic_at(origin, "division-by-zero", message, fix), divisor)
 
 
-def assertion_failed(stmt: Assert, where: str) -> Fault:
-    message = f"An assertion fails{where}: {stmt.message}"
+def assertion_failed(stmt: Assert, scalars: dict[str, int], where: str) -> Fault:
+    listed = ", ".join(f"`{name}` = {scalars[name]}" for name in sorted(scalars))
+    message = f"An assertion fails{f' with {listed}' if listed else ''}{where}: {stmt.message}"
     fix = "Give inputs and sizes that meet the condition, with `--inputs` or `--dim`."
     return Fault(diagnostic_at(stmt.origin, "assertion-failed", message, fix), stmt.condition)
 

@@ -35,11 +35,11 @@ from compiler.ir.stmt import (
     While,
     Window,
 )
-from compiler.ir.visit import suites
+from compiler.ir.visit import suites, used_vars
 from compiler.reference import cooperation, faults, kernels, loops
 from compiler.reference.expressions import Evaluator
 from compiler.reference.folds import CannotFold, Fold, Update, find_updates
-from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, lane_count, split, within
+from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, in_lane, lane_count, split, within
 from compiler.reference.memory import Memory, Region
 from compiler.reference.outline import Outline
 from compiler.reference.run import Run
@@ -184,7 +184,10 @@ class Interpreter(Evaluator):
     def _assert(self, stmt: Assert, mask: Mask) -> None:
         failing = within(mask, ~self.value(stmt.condition, mask))
         if failing.any():
-            raise faults.assertion_failed(stmt, self.where(first_lane(failing)))
+            lane = first_lane(failing) | self.turn
+            named = (used_vars(stmt.condition) & self.values.keys()) - {loop.var for loop in self.loops}
+            scalars = {var.name: in_lane(self.values[var], lane) for var in named if var.dtype.is_integer}
+            raise faults.assertion_failed(stmt, scalars, self.where(lane))
 
     def _block(self, stmt: Block, mask: Mask) -> None:
         if stmt.predicate is not None:

@@ -217,6 +217,8 @@ def _data_race(
             f'Put `T.tvm_storage_sync("{scope}")` between the two accesses, where every work-item reaches it, '
             "or give each work-item an element of its own."
         )
+        if isinstance(access, Store) and other_origin == access.origin:  # no barrier fits between a store and itself
+            fix = "Give each work-item an element of its own, or let only one of them store, under an `if`."
     line = f", on line {other_origin.spans[0].line}" if other_origin.spans else ""
     verb = "reads" if isinstance(access, Load) else "writes"
     message = f"Data race on {element}: {this} {verb} it here, and {other}{line}. {why}, so the result can vary."
