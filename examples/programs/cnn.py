@@ -16,7 +16,9 @@ class Module:
             biased = R.add(conv, bias)
             active = R.nn.relu(biased)
             pooled = R.nn.max_pool2d(
-                active, pool_size=[2, 2], strides=[2, 2]
+                active,
+                pool_size=[2, 2],
+                strides=[2, 2],
             )
             flat = R.reshape(pooled, (1, 1152))
             scores = R.matmul(flat, weights)

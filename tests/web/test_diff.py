@@ -47,6 +47,11 @@ def test_a_line_is_paired_with_its_own_new_version():
     assert pair_lines(old, ["C[i] = A[i] + B[i]"]) == [(2, 0)]
 
 
+def test_a_store_is_paired_with_the_store_and_not_with_the_binding_put_into_it():
+    old = ["vi = T.axis.spatial(4096, group * 256 + item)", "C[vi] = A[vi] + B[vi]"]
+    assert pair_lines(old, ["C[group * 256 + item] = A[group * 256 + item] + B[group * 256 + item]"]) == [(1, 0)]
+
+
 def test_unrelated_lines_are_not_paired():
     assert pair_lines(["for index in range(8):"], ["barrier = shared"]) == []
 

@@ -174,6 +174,14 @@ def test_a_fault_in_the_schedule_is_underlined_in_its_own_pane(lab):
     expect(lab.program.locator(".cm-lintRange")).to_have_count(0)
 
 
+def test_an_unchanged_function_is_fetched_when_it_is_unfolded(lab):
+    lab.open_pass("MakePackedAPI")
+    kernel = lab.stage.get_by_role("group").filter(has_text="main_kernel unchanged")
+    expect(kernel).not_to_contain_text("def main_kernel")
+    kernel.locator("summary").click()
+    expect(kernel).to_contain_text("def main_kernel")
+
+
 def test_a_copied_stage_compiles_on(lab):
     lab.open_pass("LowerOpaqueBlock")
     lab.stage.get_by_role("button", name="Copy this stage").click()

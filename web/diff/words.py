@@ -11,7 +11,9 @@ from itertools import accumulate, product
 from web.highlight import Span
 
 WORD = re.compile(r"\w+|\s+|[^\w\s]")
-ALIKE = 0.33  # lines that share less of their text than this are not versions of one another
+HEAD = re.compile(r"[\w.]*")  # what a statement begins with: `for`, `T.func_attr`, or the buffer that it writes
+SAME_HEAD = 0.25  # counts as much as sharing this part of the text
+ALIKE = 0.4  # lines less alike than this are not versions of one another
 MAX_COMPARISONS = 10_000  # pairing is quadratic; past this, lines go unpaired and so unmarked
 MAX_WORDS = 2_000  # and so is matching the words of one line
 
@@ -54,8 +56,9 @@ def _pair_alike(old: Sequence[str], new: Sequence[str]) -> list[Pair]:
     if len(old) * len(new) > MAX_COMPARISONS:
         return []
     old_words, new_words = [_weighted_words(line) for line in old], [_weighted_words(line) for line in new]
+    old_heads, new_heads = ([HEAD.findall(line.lstrip())[0] for line in lines] for lines in (old, new))
     likeness = {
-        (left, right): _likeness(old_words[left], new_words[right])
+        (left, right): _shared(old_words[left], new_words[right]) + SAME_HEAD * (old_heads[left] == new_heads[right])
         for left, right in product(range(len(old)), range(len(new)))
     }
     pairs: list[Pair] = []
@@ -75,7 +78,7 @@ def _weighted_words(line: str) -> Counter[str]:
     return weights
 
 
-def _likeness(old: Counter[str], new: Counter[str]) -> float:
+def _shared(old: Counter[str], new: Counter[str]) -> float:
     return 2 * (old & new).total() / max(old.total() + new.total(), 1)
 
 

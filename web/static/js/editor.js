@@ -1,7 +1,7 @@
 // A CodeMirror pane for TVMScript or a schedule, with the compiler's diagnostics underlined.
 
 import * as cm from "../vendor/codemirror.js";
-import { make, pageData } from "./page.js";
+import { pageData, prose } from "./page.js";
 
 // The same classes as web/highlight.py gives the diffs.
 const highlighter = cm.tagHighlighter([
@@ -23,7 +23,7 @@ const highlighter = cm.tagHighlighter([
 
 const SEVERITIES = { error: "error", warning: "warning", note: "info" };
 
-/** Typing over coloured text makes Chromium write inline styles, which our policy forbids. So we replace it ourselves. */
+/** Left to replace coloured text itself, Chromium writes inline styles, which the page's policy forbids. */
 function typeOverSelection(event, view) {
   if (event.inputType !== "insertText" || !event.data || view.state.selection.main.empty) return false;
   view.dispatch(view.state.replaceSelection(event.data), { userEvent: "input.type", scrollIntoView: true });
@@ -46,7 +46,11 @@ export class Editor {
       cm.syntaxHighlighting(highlighter),
       cm.placeholder(placeholder),
       // Ctrl+Enter runs the program. Tab indents; Escape and then Tab leaves the editor.
-      cm.keymap.of([...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"), ...cm.historyKeymap, cm.indentWithTab]),
+      cm.keymap.of([
+        ...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"),
+        ...cm.historyKeymap,
+        cm.indentWithTab,
+      ]),
       cm.EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
       cm.EditorView.cspNonce.of(pageData.styleNonce),
       cm.EditorView.contentAttributes.of({ "aria-label": label }),
@@ -90,7 +94,7 @@ export class Editor {
       to: Math.max(from, to),
       severity: SEVERITIES[severity],
       message,
-      renderMessage: () => make("span", { textContent: fix ? `${message}\n\nFix: ${fix}` : message }),
+      renderMessage: () => prose(fix ? `${message}\n\nFix: ${fix}` : message),
       actions: Object.keys(fix_options).length ? [applyFix] : [],
     };
   }

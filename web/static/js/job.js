@@ -1,15 +1,15 @@
 // Submits the program, and keeps the page true to the newest job.
 
-import { uploadedInputs } from "./options.js";
+import { readOptions, uploadedInputs } from "./options.js";
 import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
 import { currentProgram, editors } from "./program.js";
 
 const runButton = find("#run");
 let afresh = false;
-let sent; // the texts of the request in flight
-let shown; // and of the job whose results are on show
+let sent; // what the request in flight submitted
+let shown; // and the job whose results are on show
 
-const texts = () => ({ source: editors.source.text, schedule: editors.schedule.text });
+const snapshot = () => ({ source: editors.source.text, schedule: editors.schedule.text, options: readOptions() });
 
 export function run({ fresh = false } = {}) {
   afresh = fresh;
@@ -32,7 +32,7 @@ runButton.addEventListener("htmx:configRequest", (event) => {
   const query = new URLSearchParams({ supersedes: thisTab.get("unfinished-job", "") });
   if (afresh) query.set("fresh", "1");
   event.detail.path += `?${query}`;
-  sent = texts();
+  sent = snapshot();
 });
 
 // News of a superseded job is dropped: its poller has left the page, or will when the request in flight returns.
@@ -69,7 +69,7 @@ on("click", "#run", () => run());
 on("click", "[data-run-afresh]", () => run({ fresh: true }));
 
 function markEdits() {
-  const isEdited = shown !== undefined && Object.entries(texts()).some(([pane, text]) => text !== shown[pane]);
+  const isEdited = shown !== undefined && JSON.stringify(snapshot()) !== JSON.stringify(shown);
   find("#results").classList.toggle("edited", isEdited);
 }
 

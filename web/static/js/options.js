@@ -60,7 +60,9 @@ function chip(text, action, dataset) {
 function asText(name, value) {
   if (name === "profile" && value === "device") return "";
   if (value === null || typeof value !== "object") return String(value ?? "");
-  return Object.entries(value).map(([dimension, size]) => `${dimension}=${size}`).join(", ");
+  return Object.entries(value)
+    .map(([dimension, size]) => `${dimension}=${size}`)
+    .join(", ");
 }
 
 function setText(control, text) {

@@ -13,14 +13,19 @@ export function on(type, selector, handle) {
   });
 }
 
-export function showNotice(text) {
-  // Odd pieces were between backticks.
-  const pieces = text.split("`").map((piece, index) => (index % 2 ? make("code", { textContent: piece }) : piece));
-  find("#notice").replaceChildren(...pieces);
-  find("#notice").hidden = !text;
+export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+
+/** Text in which `backticks` mark code, as an element. */
+export function prose(text) {
+  const element = make("span");
+  element.append(...text.split("`").map((piece, index) => (index % 2 ? make("code", { textContent: piece }) : piece)));
+  return element;
 }
 
-export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
+export function showNotice(text) {
+  find("#notice").replaceChildren(prose(text));
+  find("#notice").hidden = !text;
+}
 
 /** JSON values in one of the browser's stores, which may be full or forbidden. */
 function store(name) {

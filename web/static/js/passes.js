@@ -6,6 +6,7 @@ const list = find("#pass-list");
 const stage = find("#stage");
 const unfoldedPhases = new Set();
 let choice = thisTab.get("pass"); // { key, step }
+let wantedUrl = null; // an answer from any other has been overtaken by a newer choice or job
 let layout = thisBrowser.get("layout", "unified");
 
 export const hasChosenPass = () => choice !== null;
@@ -31,14 +32,15 @@ function show() {
     pass.tabIndex = pass === current ? 0 : -1;
   }
   if (!current) {
-    htmx.trigger(stage, "htmx:abort");
+    wantedUrl = null;
     stage.replaceChildren();
     return;
   }
   keepInView(current);
   const query = new URLSearchParams({ layout, step: chosen ? choice.step : 0 });
-  htmx.ajax("GET", `${current.dataset.url}?${query}`, { source: stage, target: stage }).catch(() => {
-    // A newer choice aborted this request, or it failed and job.js has said so.
+  wantedUrl = `${current.dataset.url}?${query}`;
+  htmx.ajax("GET", wantedUrl, { source: stage, target: stage }).catch(() => {
+    // job.js tells the user of every request that fails.
   });
 }
 
@@ -68,6 +70,10 @@ document.addEventListener("htmx:oobAfterSwap", ({ detail }) => {
   if (detail.target !== list) return;
   showFolds();
   show();
+});
+
+stage.addEventListener("htmx:beforeSwap", ({ detail }) => {
+  if (detail.target === stage && detail.requestConfig.path !== wantedUrl) detail.shouldSwap = false;
 });
 
 let passOnShow;

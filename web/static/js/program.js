@@ -73,7 +73,8 @@ function edited() {
 
 function remember() {
   const stored = findDraft(identity.name) ?? remembered;
-  const editedInAnotherTab = stored.source !== remembered.source || stored.options.schedule !== remembered.options.schedule;
+  const editedInAnotherTab =
+    stored.source !== remembered.source || stored.options.schedule !== remembered.options.schedule;
   if (editedInAnotherTab) identity = startDraft(identity);
 
   remembered = currentProgram();
