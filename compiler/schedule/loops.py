@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
 
+from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.facts import Facts
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64, DType
@@ -160,12 +161,12 @@ def _require_perfect_nest(loops: list[For]) -> None:
 
 def _require_same_order_of_dependences(sch: Schedule, old: list[For], new: list[For]) -> None:
     """Two accesses to one element keep their order if the loops in which they can differ keep theirs."""
-    carried = {loop: list(true_dependences(sch, loop, within=old[0])) for loop in old}
-    for position, outer in enumerate(old):
-        for inner in old[position + 1 :]:
-            if new.index(inner) < new.index(outer):
-                pairs = {(each.write, each.other): each for each in carried[inner]}
-                for first in carried[outer]:
+    for position, inner in enumerate(old):
+        passed = [outer for outer in old[:position] if new.index(inner) < new.index(outer)]
+        if passed and (pairs := {(each.write, each.other): each for each in true_dependences(sch, inner, old[0])}):
+            for outer in passed:
+                # A temporary that is private to `outer` counts too: its iterations would now take turns with it.
+                for first in carried_dependences(outer, sch.accesses, within=old[0]):
                     second = pairs.get((first.write, first.other))
                     if second and not (is_reduction_step(sch, first) and is_reduction_step(sch, second)):
                         consequence = f"moving `{inner.var.name}` outside it could reverse the two"

@@ -53,8 +53,17 @@ def compute_at(sch: Schedule, block: BlockName, loop: Var, preserve_unit_loops: 
     if not readers:
         raise Refusal(f"nothing inside `{loop.name}` reads what `{producer.name}` writes", "Name a consumer's loop.")
     placed = for_readers(sch, producer, stores[0], readers, target, keep_units=preserve_unit_loops)
-    move(sch, producer, target, placed.nest(), index, recomputed=buffers)
+    is_placed = all(buffer.name in sch.refilled for buffer in buffers)
+    at_hand = _tiles_at_hand(sch, producer, target) if is_placed else set()
+    move(sch, producer, target, placed.nest(), index, recomputed=buffers | at_hand)
     sch.refilled.update(buffer.name for buffer in buffers)
+
+
+def _tiles_at_hand(sch: Schedule, block: Block, target: For) -> set[Buffer]:
+    """The refilled buffers that a block reads, and that it stays under the same fill of if it moves to this loop."""
+    tiles = {each.buffer for each in own_accesses(sch, block) if each.buffer.name in sch.refilled}
+    left = set(sch.place(block).loops).symmetric_difference(sch.place(target).loops)
+    return tiles - {each.buffer for each in sch.accesses if each.writes and any(map(each.is_inside, left))}
 
 
 def for_readers(

@@ -14,6 +14,8 @@ from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.expr import Expr, Var
 
+_WIDEST_GUESS = 2**16  # a range beyond this is most likely just that of a type
+
 
 class Stretch(NamedTuple):
     """From `low` to `low + width`, both included. It may be wider than what is touched, but never narrower."""
@@ -91,7 +93,8 @@ class _OneAccess:
                 if (widest := self.relaxation.larger(a.width, b.width)) is not None:
                     return Stretch(self.facts.value(build.binary(type(expr), lows[0], lows[1])), widest)
         known = self.facts.interval(expr)
-        return Stretch(Polynomial.of(known.low), Polynomial.of(known.high - known.low)) if known.high < 2**30 else None
+        width = known.high - known.low
+        return Stretch(Polynomial.of(known.low), Polynomial.of(width)) if width < _WIDEST_GUESS else None
 
     def _ends(self, var: Var) -> tuple[Expr, Expr]:
         return self.loops[var].start, self.loops[var].stop

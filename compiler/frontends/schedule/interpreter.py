@@ -19,7 +19,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.schedule.state import Refusal
 from compiler.schedule.workbench import Workbench
 
-MOST_EVALUATIONS = 50_000
+MOST_EVALUATIONS = 20_000
 DEEPEST_NESTING = 100
 
 _KNOWN_OUTSIDE = ("tvm", "tir", "s_tir", "Schedule", "T", "print", *FUNCTIONS)
@@ -229,6 +229,8 @@ class _Interpreter:
         function = self.value(node.func, names)
         if isinstance(function, Outside):  # the arguments of these are not looked at: they name the user's module
             if function.path.rpartition(".")[2] == "Schedule":
+                if self.bench.steps and not any(getattr(part, "attr", "") == "mod" for part in ast.walk(node)):
+                    raise Mistake("unsupported", "This starts a second schedule from scratch.", "Keep one of the two.")
                 return TheSchedule()
             if function.path == "print" or function.path.startswith(("sch.", "IPython.")):
                 return Outside("sch.output")

@@ -9,16 +9,14 @@ import ast
 import inspect
 import math
 from collections.abc import Callable
-from itertools import islice
 from typing import Any
 
+from compiler.frontends.schedule.limits import Limits
 from compiler.frontends.schedule.python import bounded, items_of
 from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Outside, TheSchedule, kind_of
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import build
 from compiler.ir.expr import Var
-from compiler.ir.stmt import Suite
-from compiler.ir.visit import suites, walk
 from compiler.schedule import (
     caching,
     decompose,
@@ -35,10 +33,6 @@ from compiler.schedule import (
 from compiler.schedule.layout import IndexMap
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.workbench import Workbench
-
-MOST_STEPS = 300
-MOST_NODES_ADDED = 20_000
-DEEPEST_NEST = 48
 
 _PRIMITIVES: list[Callable[..., Any]] = [
     loops.split,
@@ -115,6 +109,7 @@ _ACCEPTED["BlockName | Var | Suite"] = _ACCEPTED["BlockName | Var"]
 class Methods:
     def __init__(self, bench: Workbench, call: Callable[[Any, list[Any], dict[str, Any]], Any]) -> None:
         self.bench, self.call_closure = bench, call
+        self.limits = Limits()
         self._own: dict[str, Callable[..., Any]] = {
             "get_block": self.get_block,
             "get_sblock": self.get_block,
@@ -176,7 +171,7 @@ class Methods:
         result = function(sch, *bound.args[: len(args)], **named)
         self.bench.steps += sch.steps[count:]
         if len(sch.steps) > count:
-            self.require_small(sch)
+            self.limits.check(sch, len(self.bench.steps))
         return [Handle(sch, each) for each in result] if isinstance(result, list) else result and Handle(sch, result)
 
     def argument(self, parameter: inspect.Parameter, given: Any, owners: set[Schedule]) -> Any:
@@ -196,14 +191,6 @@ class Methods:
             fix = "Unpack the list with `*`." if is_packed else f"Give {wanted}."
             raise Refusal(f"`{parameter.name}` must be {wanted}, but is {kind_of(given)}", fix)
         return value
-
-    def require_small(self, sch: Schedule) -> None:
-        allowed = MOST_NODES_ADDED + sum(1 for _ in walk(sch.original.body))
-        if len(self.bench.steps) > MOST_STEPS:
-            raise Mistake("limit-exceeded", f"A schedule may have at most {MOST_STEPS} primitives.", "Use fewer.")
-        if any(islice(walk(sch.function.body), allowed, None)) or _depth(sch.function.body) > DEEPEST_NEST:
-            message = f"A schedule may add {MOST_NODES_ADDED:,} nodes to a function, in nests {DEEPEST_NEST} deep."
-            raise Mistake("limit-exceeded", message, "Split, fuse and inline less.")
 
     def get_block(self, name: Any, func_name: Any = None) -> Handle:
         if not isinstance(name, str) or not isinstance(func_name, str | None):
@@ -236,10 +223,6 @@ def _in_our_words(method: str, keywords: dict[str, Any]) -> dict[str, Any]:
     elif method == "split" and "nparts" in keywords:
         keywords["factors"] = [keywords.pop("nparts"), None]
     return {name: value for name, value in keywords.items() if value is not None or name == "factors"}
-
-
-def _depth(suite: Suite) -> int:
-    return max((1 + _depth(inner) for stmt in suite for inner in suites(stmt)), default=0)
 
 
 def _get(rand_var_or_sref: Any) -> Any:

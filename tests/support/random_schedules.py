@@ -1,0 +1,206 @@
+"""Seeded random programs, and random schedules of which every step and the whole were accepted."""
+
+import copy
+
+from compiler.frontends.schedule.interpreter import follow_schedule
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.stmt import Block
+from compiler.ir.visit import find
+from compiler.job.diagnostic import DiagnosticError
+from compiler.schedule.legality import axis_loops
+from compiler.schedule.queries import buffers_of
+from compiler.schedule.state import Refusal
+from compiler.schedule.verify import verify
+from compiler.schedule.workbench import Workbench
+from tests.support.schedules import program, stage
+
+TAGS = ["blockIdx.x", "blockIdx.y", "threadIdx.x", "threadIdx.x", "threadIdx.y", "vthread.x"]
+INDEX_MAPS = ["lambda i, j: (j, i)", "lambda i, j: (i // 2, j, i % 2)", "lambda i, j: (i, j // 4, j % 4)"]
+
+
+def random_program(random):
+    """A chain of stages over integers, so that every result is exact. Returns the text and its symbolic sizes."""
+    rows, columns = random.choice([4, 6, 7, 8, "m"]), random.choice([3, 4, 8, 9, 12])
+    depth = random.choice([2, 5, 8, "n"])
+    grid, shapes, stages = f"i:{rows} j:{columns}", {}, []
+    names = [*"PQR"[: random.randrange(3)], "Y"]
+    for position, name in enumerate(names):
+        x, older = ["X", *names][position], random.choice(["X", *names[:position]])
+        here, at = f"{name}[vi, vj]", f"{x}[vi, vj]"
+        total = f"{name}_row[vi]"
+        forms = {
+            "map": [stage(name, grid, f"{here} = {at} * 3 + {older}[vi, vj] + vi - vj")],
+            "flip": [stage(name, f"j:{columns} i:{rows}", f"{here} = {x}[vi, {columns - 1} - vj] + vj")],
+            "halo": [stage(name, grid, f"{here} = {at} + T.if_then_else(vj > 0, {x}[vi, vj - 1], 1) * 2")],
+            "clamp": [stage(name, grid, f"{here} = {at} - {x}[T.min(vi + 1, {rows} - 1), vj]")],
+            "window": [
+                stage(name, f"{grid} k:R3", f"{here} = T.max({here}, {x}[vi, (vj + vk) % {columns}])", f"{here} = -9")
+            ],
+            "product": [stage(name, f"{grid} k:R{columns}", f"{here} += {x}[vi, vk] * V[vk, vj]", f"{here} = 0")],
+            "offset product": [stage(name, f"{grid} k:R{depth}", f"{here} += {at} * W[vk, vj]", f"{here} = 5")],
+            "deep product": [stage(name, f"{grid} k:R{depth}", f"{here} += {at} * W[vk, vj]", f"{here} = 0")],
+            "row": [
+                stage(f"{name}_row", f"i:{rows} k:R{columns}", f"{total} += {x}[vi, vk]", f"{total} = 0"),
+                stage(name, grid, f"{here} = {at} - {total}"),
+            ],
+            "in place": [stage(name, grid, f"{here} = {at} + 1"), stage(f"{name}_again", grid, f"{here} *= {at}")],
+            "scan": [stage(name, grid, f"{here} = {at} + T.if_then_else(vi > 0, {name}[vi - 1, vj], 0)")],
+        }
+        form = random.choice([*forms, "map", "product", "row"])
+        stages += forms[form]
+        shapes[name] = f"{rows},{columns}"
+        shapes |= {f"{name}_row": rows} if form == "row" else {}
+    params = f"X:{rows},{columns} V:{columns},{columns} W:{depth},{columns} Y:{shapes.pop('Y')}"
+    temporaries = " ".join(f"{name}:{shape}" for name, shape in shapes.items())
+    sizes = {size: random.choice([1, 5, 8, 11]) for size in (rows, depth) if isinstance(size, str)}
+    return program(params, temporaries, *stages, dtype="int32"), sizes
+
+
+class _Proposer:
+    """Writes steps for the function as it stands. Many are illegal, which is the point."""
+
+    def __init__(self, random, sch):
+        self.random, self.sch = random, sch
+        self.blocks = list(find(sch.function.body, Block))
+        self.block = random.choice(self.blocks)
+        self.name, self.loops = f'"{self.block.name}"', sch.place(self.block).loops
+
+    def loop(self, position=None, block=None):
+        block = block or self.block
+        count = max(len(self.sch.place(block).loops), 1)
+        return f'sch.get_loops("{block.name}")[{self.random.randrange(count) if position is None else position}]'
+
+    def neighbour(self, *, reading):
+        """A block that reads what this one writes, or the other way round."""
+        own = set(buffers_of(self.sch, self.block, writing=reading))
+        others = [each for each in self.blocks if own.intersection(buffers_of(self.sch, each, writing=not reading))]
+        return self.random.choice(others or self.blocks)
+
+    def tile(self):
+        """The usual start: the outer part of a split goes to groups, and the inner to work-items."""
+        axis, size = self.random.choice("xxy"), self.random.choice([2, 3, 4])
+        split = f"a, b = sch.split({self.loop(self.random.choice([0, None]))}, [None, {size}])"
+        return [split + f'; sch.bind(a, "blockIdx.{axis}"); sch.bind(b, "threadIdx.{axis}")']
+
+    def cooperate(self):
+        """The block's innermost loop is shared out among the work-items around it."""
+        bound = [loop for loop in self.loops if (loop.thread or "").startswith("threadIdx")]
+        if not bound:
+            return self.tile()
+        outer = self.random.choice(bound)
+        size = getattr(outer.stop, "value", 2)
+        return [f'a, b = sch.split({self.loop(-1)}, [None, {size}]); sch.bind(b, "{outer.thread}")']
+
+    def steps(self):
+        random, name, choice = self.random, self.name, self.random.choice
+        scope, keep = choice(["shared", "shared", "local", "local", "global"]), choice([True, False])
+        start = random.randrange(max(len(self.loops) - 1, 1))
+        order = random.sample(range(len(self.loops)), min(len(self.loops), choice([2, 2, 3, 4])))
+        reducing = [self.loops.index(loop) for loop in axis_loops(self.sch, self.block, reducing=True)] or [0]
+        read = f'c = sch.cache_read({name}, {choice([0, 0, 1])}, "{scope}")'
+        write = f'c = sch.cache_write({name}, 0, "{scope}")'
+        factors = choice([[None, 2], [None, 3], [None, 4], [2, None], [None, 2, 2], [3, None, 2]])
+        buffer = choice(['("write", 0)', '("read", 0)'])
+        return choice(
+            [
+                *[f"sch.split({self.loop()}, {factors})"] * 3,
+                *[f"sch.fuse({self.loop(start)}, {self.loop(start + 1)})"] * 2,
+                *[f"sch.reorder({', '.join(map(self.loop, order))})"] * 3,
+                *[f'sch.bind({self.loop()}, "{choice(TAGS)}")'] * 3,
+                *self.tile() * 3,
+                *self.cooperate() * 3,
+                f'sch.bind({self.loop(choice(reducing))}, "threadIdx.x")',
+                f"sch.{choice(['vectorize', 'vectorize', 'unroll', 'parallel'])}({self.loop(choice([-1, None]))})",
+                f"sch.add_unit_loop({self.loop()})",
+                choice([read, write]),
+                *[f"{read}; sch.compute_at(c, {self.loop()}, {keep})"] * 3,
+                *[f"{write}; sch.reverse_compute_at(c, {self.loop()}, {keep})"] * 2,
+                f'sch.set_scope({name}, 0, "{scope}")',
+                *[f"sch.compute_at({name}, {self.loop(block=self.neighbour(reading=True))}, {keep})"] * 4,
+                *[f"sch.reverse_compute_at({name}, {self.loop(block=self.neighbour(reading=False))}, {keep})"] * 4,
+                f"sch.{choice(['compute_inline', 'reverse_compute_inline'])}({name})",
+                *[f"sch.decompose_reduction({name}, {self.loop(choice([reducing[0], None]))})"] * 2,
+                f"sch.rfactor({self.loop(choice(reducing))}, {choice([0, 1, -1])})",
+                f"sch.transform_layout({name}, {buffer}, {choice(INDEX_MAPS)}, pad_value={choice([None, 0])})",
+                f"sch.pad_einsum({name}, {[choice([1, 2, 4]) for _ in self.block.axes]})",
+            ]
+        ).split("; ")
+
+
+def random_schedule(random, source, attempts=24):
+    """The text up to the last step at which the whole was legal."""
+    bench, lines, legal, doubtful = Workbench(parse_module(source)), [], 0, 0
+    sch = bench.schedule("main")
+    checkpoint = _saved(sch)
+    for _ in range(attempts):
+        proposal, before = _Proposer(random, sch).steps(), _saved(sch)
+        try:
+            follow_schedule("\n".join(proposal), bench)
+        except DiagnosticError:
+            vars(sch).update(before)
+            continue
+        lines += proposal
+        after = _saved(sch)
+        try:
+            verify(sch)
+        except Refusal:
+            doubtful += 1  # a later step may yet mend it
+            if doubtful > 2:
+                after, lines, doubtful = checkpoint, lines[:legal], 0
+        else:
+            checkpoint, legal, doubtful = after, len(lines), 0
+        vars(sch).update({name: copy.copy(value) if name != "function" else value for name, value in after.items()})
+    return "\n".join(lines[:legal])
+
+
+def random_tiling(random):
+    """A product and its epilogue, under the usual recipe with random sizes and options: program, schedule and sizes."""
+    choice = random.choice
+    rows, columns, depth = choice([5, 16, 19, "m"]), choice([7, 8, 13]), choice([3, 8, 10, "n"])
+    source = program(
+        f"A:{rows},{depth} B:{depth},{columns} D:{rows},{columns}",
+        f"C:{rows},{columns}",
+        stage("C", f"i:{rows} j:{columns} k:R{depth}", "C[vi, vj] += A[vi, vk] * B[vk, vj]", "C[vi, vj] = 0"),
+        stage("D", f"i:{rows} j:{columns}", "D[vi, vj] = T.max(C[vi, vj], vi - vj)"),
+        dtype="int32",
+    )
+    tall, wide, is_padded = choice([1, 2, 4]), choice([2, 3, 4]), random.random() < 0.25 and rows != 16
+    lines = ['sch.pad_einsum("C", [4, 1, 4])'] if is_padded else []
+    lines += [
+        'sch.set_scope("C", 0, "local")',
+        'i, j, k = sch.get_loops("C")',
+        f"i0, iv, i1, i2 = sch.split(i, [None, {choice([1, 2])}, {tall}, {choice([1, 2, 3])}])",
+        f"j0, jv, j1, j2 = sch.split(j, [None, {choice([1, 2])}, {wide}, {choice([1, 2])}])",
+        f"k0, k1 = sch.split(k, [None, {choice([2, 3, 4])}])",
+        f"sch.reorder(i0, j0, iv, jv, i1, j1, k0, {choice(['k1, i2, j2', 'i2, k1, j2', 'i2, j2, k1'])})",
+        *(['sch.compute_inline("C_pad")'] if is_padded else []),
+        'sch.reverse_compute_at("D", j1)',
+    ]
+    is_flat = choice([True, False])
+    binds = [
+        choice(['sch.bind(sch.fuse(i0, j0), "blockIdx.x")', 'sch.bind(i0, "blockIdx.y"); sch.bind(j0, "blockIdx.x")']),
+        choice(['sch.bind(sch.fuse(iv, jv), "vthread.x")', 'sch.bind(iv, "vthread.y"); sch.bind(jv, "vthread.x")', ""]),
+        'sch.bind(sch.fuse(i1, j1), "threadIdx.x")'
+        if is_flat
+        else 'sch.bind(i1, "threadIdx.y"); sch.bind(j1, "threadIdx.x")',
+    ]
+    fetches = []
+    for index in random.sample([0, 1], choice([1, 2, 2])):
+        items = [tall * wide] if is_flat else [tall, wide]
+        fetches += [
+            f'tile = sch.cache_read("C", {index}, "shared"); sch.compute_at(tile, k0, True)',
+            f"_, *items, lanes = sch.split(sch.fuse(*sch.get_loops(tile)[-2:]), {[None, *items, choice([1, 2, 4])]})",
+            'for loop, tag in zip(reversed(items), ["threadIdx.x", "threadIdx.y"]): sch.bind(loop, tag)',
+            choice(["sch.vectorize(lanes)", ""]),
+            choice([f'sch.compute_at(sch.cache_read("C", {index}, "local"), k1)', ""]),
+            choice(['sch.transform_layout(tile, ("write", 0), lambda a, b: (b, a))', "", ""]),
+        ]
+    lines += choice([binds + fetches, fetches + binds])
+    lines += [choice(['sch.decompose_reduction("C", k0)', ""]), choice(["sch.unroll(k1)", ""])]
+    sizes = {size: choice([1, 9, 17]) for size in (rows, depth) if isinstance(size, str)}
+    return source, "\n".join(filter(None, lines)), sizes
+
+
+def _saved(sch):
+    kept = ("steps", "renamed", "refilled", "irregular")
+    return {"function": sch.function} | {name: copy.copy(getattr(sch, name)) for name in kept}
