@@ -89,7 +89,8 @@ def _allowance(wanted: Array, results: list[Array], precision: str) -> Array | N
     allowed = tolerance(wanted, magnitude, precision) if is_coarser else np.zeros(wanted.shape)
     for result in results:
         moved = distance(result, wanted)
-        allowed = np.maximum(allowed, np.where(np.isfinite(moved), MARGIN * moved, 0))
+        with np.errstate(over="ignore"):
+            allowed = np.maximum(allowed, np.where(np.isfinite(moved), MARGIN * moved, 0))
     return np.asarray(allowed) if (allowed > tolerance(wanted, magnitude, wanted.dtype.name)).any() else None
 
 
