@@ -13,7 +13,7 @@ from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
-from compiler.ir.expr import Var
+from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import Module, Target
 from compiler.ir.origin import NOWHERE, fault
 from compiler.ir.signature import output_keys, parameters
@@ -22,7 +22,7 @@ from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
-from compiler.job.report import Report, Sources, Timings
+from compiler.job.report import MemoryUse, Report, Sources, Timings
 from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
 from compiler.passes.base import Context
@@ -75,6 +75,7 @@ class _Job:
         self.step = "Parse"
         self.tracer = Tracer()
         self.notes: list[Diagnostic] = []
+        self.memory: list[MemoryUse] = []
         self.stages: dict[str, Module] = {}
         self.listings: dict[str, Listing] = {}
         self.timings = Timings()
@@ -84,7 +85,7 @@ class _Job:
         start = time.perf_counter()
         source = self.stages["Parse"] = parse_module(decode_text(self.submission.program), self.options.entry)
         self.tracer.parsed(source, _ms_since(start))
-        context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes)
+        context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
         self.final = Runner(context, self._observe, self._begin).run(source)
         self.target = self.final.loop_function(self.final.entry).memory
         self._begin("OpenCL generation")
@@ -113,7 +114,12 @@ class _Job:
             memory=entry.memory,
             device=self.machine.device.id if self.machine.device else None,
             arguments=[
-                Argument(name=each.name, scalar=isinstance(each, Var), output=keys.get(each.name))
+                Argument(
+                    name=each.name,
+                    scalar=isinstance(each, Var),
+                    output=keys.get(each.name),
+                    on_host=isinstance(each, Buffer) and each.on_host,
+                )
                 for each in parameters(entry)
             ],
             launch_sites=self.host_code.launch_sites,
@@ -132,6 +138,7 @@ class _Job:
             sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
             target=self.target,
             profile=self.profile.name if self.target != "llvm" else "",
+            memory=self.memory,
             timings=self.timings,
         )
 

@@ -1,6 +1,6 @@
 """The laws of integer and logical arithmetic that the simplifier uses.
 
-Floats are left exactly as written: `x * 0` and `x - x` are not 0 when x is infinite or NaN.
+Floats that are not constants are left exactly as written: `x * 0` and `x - x` are not 0 when x is infinite or NaN.
 """
 
 from __future__ import annotations
@@ -10,16 +10,18 @@ import operator
 from collections.abc import Callable
 from itertools import permutations
 
+import numpy as np
+
 from compiler.analysis.digits import as_digit
 from compiler.analysis.facts import Facts
 from compiler.analysis.polynomial import widens
 from compiler.analysis.rewrite import Rewriter, rule
 from compiler.ir import build
 from compiler.ir import expr as e
-from compiler.ir.dtype import BOOL
+from compiler.ir.dtype import BOOL, FLOAT64
 from compiler.ir.equal import same
 from compiler.ir.expr import Expr, FloatConst, FloorDiv, FloorMod, IntConst
-from compiler.ir.visit import contains, walk
+from compiler.ir.visit import children, contains, find, walk
 
 _SUMS = (e.Add, e.Sub, e.Mul, e.Negate)
 _COMPARISONS = (e.Equal, e.NotEqual, e.Less, e.LessEqual, e.Greater, e.GreaterEqual)
@@ -33,6 +35,10 @@ _FOLDS: dict[type[Expr], Callable[[int, int], int]] = {
     e.BitXor: operator.xor,
     e.ShiftLeft: operator.lshift,
     e.ShiftRight: operator.rshift,
+}
+_ON_DOUBLES: dict[type[Expr], np.ufunc] = {e.Add: np.add, e.Sub: np.subtract, e.Mul: np.multiply, e.Div: np.divide}
+_FUNCTIONS_OF_DOUBLES: dict[str, np.ufunc] = {
+    name: getattr(np, name) for name in ("ceil", "floor", "sqrt", "exp", "log", "log2", "sin", "cos")
 }
 
 
@@ -55,6 +61,18 @@ def fold_constants(node: Expr, facts: Facts) -> Expr | None:
         case e.Binary(IntConst(a), IntConst(b)) if b != 0:
             return build.const(_FOLDS[type(node)](a, b), node.dtype, node.origin)
     return None
+
+
+@rule(e.Call, *_ON_DOUBLES)
+def fold_double_constants(node: Expr, facts: Facts) -> Expr | None:
+    """A function of float64 constants is a constant, so a device needs no doubles for `T.ceil(T.log2(40.0))`."""
+    if node.dtype is not FLOAT64:
+        return None
+    meaning = _FUNCTIONS_OF_DOUBLES.get(node.name) if isinstance(node, e.Call) else _ON_DOUBLES[type(node)]
+    if meaning is None or not all(isinstance(each, FloatConst) for each in children(node)):
+        return None
+    with np.errstate(all="ignore"):
+        return build.const(float(meaning(*(each.value for each in find(node, FloatConst)))), FLOAT64, node.origin)
 
 
 @rule(e.Cast)
@@ -197,6 +215,7 @@ def follow_known_condition(node: Expr, facts: Facts) -> Expr | None:
 
 EXPRESSION_RULES = [
     fold_constants,
+    fold_double_constants,
     skip_widening_cast,
     join_digits,
     collect_terms,

@@ -29,6 +29,10 @@ class DType:
         return self.kind == "float"
 
     @property
+    def is_bool(self) -> bool:
+        return self.kind == "bool"
+
+    @property
     def scalar(self) -> DType:
         return self.with_lanes(1)
 

@@ -25,6 +25,7 @@ class Buffer(Node):
     shape: tuple[Expr, ...]
     dtype: DType
     scope: Scope = "global"
+    on_host: bool = False  # a global buffer in the host's memory, though its function's others are on a device
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -1,7 +1,7 @@
 """Graph functions: whole tensors flowing through operators, like TVM's Relax.
 
-A function is a flat list of bindings. Calls, which compute, stand only at the right of a binding. Their arguments are
-operands, which merely name values that exist already. Nothing here is ever modified in place, tensors included.
+A function is a list of bindings, and so is a branch. Calls, which compute, stand only at the right of a binding.
+Their arguments are operands, which merely name values that exist already. Nothing is ever modified in place.
 
 A static size is a `build.index` constant. A symbolic size is an int64 `Var` that belongs to one function, whose
 parameters' types bind it afresh at each call.
@@ -9,13 +9,13 @@ parameters' types bind it afresh at each call.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
-from compiler.ir.module import Function, Module
+from compiler.ir.module import Function, Module, TargetKind
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
 from compiler.ir.visit import find
@@ -25,6 +25,7 @@ from compiler.ir.visit import find
 class TensorType:
     shape: tuple[Expr, ...]
     dtype: DType
+    device: TargetKind | None = None  # before PlanDevices, None leaves it open; afterwards it means the target
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -133,7 +134,76 @@ class CallGraph(Node):
     args: tuple[Operand, ...]
 
 
-GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph
+@dataclass(frozen=True, slots=True, eq=False)
+class CallHost(Node):
+    """Calls a loop function that runs on the host and returns a scalar."""
+
+    function: str
+    args: tuple[Operand, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Place(Node):
+    """Its one argument's value, with something said about devices.
+
+    `to_vdevice` copies it there. `hint_on_device` says that it is there, and so is whatever reads the result.
+    Relay's `on_device` says only that it is computed there: a reader elsewhere gets a copy.
+    """
+
+    how: Literal["to_vdevice", "hint_on_device", "on_device"]
+    args: tuple[Operand, ...]
+    device: TargetKind
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class MatchCast(Node):
+    """Its one argument, a tensor, under other names for its sizes. That they are equal is checked when it runs."""
+
+    args: tuple[Operand, ...]
+    shape: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Check(Node):
+    """`R.assert_op`: stops the program unless its one argument, a condition, holds. It gives an empty tuple."""
+
+    args: tuple[Operand, ...]
+    message: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Branch(Node):
+    """It may read the variables around it. Its own are not visible outside."""
+
+    bindings: tuple[Binding, ...]
+    result: Operand
+    return_origin: Origin
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class If(Node):
+    """A condition is a bool scalar or a bool tensor of rank 0. The branches give tensors of the same types."""
+
+    condition: Operand
+    then: Branch
+    otherwise: Branch
+
+    @property
+    def branches(self) -> tuple[Branch, Branch]:
+        return self.then, self.otherwise
+
+    @property
+    def args(self) -> tuple[Operand, ...]:
+        """The condition, and the variables that the branches read from outside."""
+        outer: dict[GraphVar, None] = {}
+        for branch in self.branches:
+            own = {binding.var for binding in branch.bindings}
+            for value in (*(binding.value for binding in branch.bindings), branch.result):
+                outer |= {var: None for var in variables_read(value) if var not in own}
+        return (self.condition, *outer)
+
+
+GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph | CallHost | Place | MatchCast | Check | If
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -151,7 +221,33 @@ class GraphFunction(Function):
     result: Operand
     return_origin: Origin
     is_primitive: bool = False  # a group of calls that is to become one loop function
+    composite: str | None = None  # the pattern that its calls were found to match, such as "clblast.dense"
+    codegen: str | None = None  # the external library that it is meant for
     unannotated: frozenset[GraphVar] = frozenset()  # variables whose type the text does not show yet
+
+    @property
+    def is_group(self) -> bool:
+        """Whether its calls are meant to stay together, on one device."""
+        return self.is_primitive or bool(self.composite or self.codegen)
+
+
+Body: TypeAlias = GraphFunction | Branch
+
+
+def bodies(body: Body) -> Iterator[Body]:
+    """The body, and every branch inside it."""
+    yield body
+    for binding in body.bindings:
+        for branch in binding.value.branches if isinstance(binding.value, If) else ():
+            yield from bodies(branch)
+
+
+def all_bindings(body: Body) -> Iterator[Binding]:
+    """In the order that they finish: a branch's come before that of their `if`."""
+    for binding in body.bindings:
+        for branch in binding.value.branches if isinstance(binding.value, If) else ():
+            yield from all_bindings(branch)
+        yield binding
 
 
 def graph_functions(module: Module) -> Iterator[GraphFunction]:
@@ -171,6 +267,19 @@ def leaf_types(whole: GraphType) -> list[TensorType | ScalarType]:
     return [whole]
 
 
+def placed(whole: GraphType, devices: Iterator[TargetKind | None]) -> GraphType:
+    """The type with its tensors on these devices, one for each of its leaves."""
+    if isinstance(whole, TupleType):
+        return TupleType(tuple(placed(field, devices) for field in whole.fields))
+    device = next(devices)
+    return TensorType(whole.shape, whole.dtype, device) if isinstance(whole, TensorType) else whole
+
+
+def devices_of(whole: GraphType) -> list[TargetKind | None]:
+    """One for each leaf. A scalar has none: the host holds it, and hands it to any kernel."""
+    return [leaf.device if isinstance(leaf, TensorType) else None for leaf in leaf_types(whole)]
+
+
 def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
     """The variables that a binding's value reads, once for each time that it names them."""
     match value:
@@ -178,8 +287,10 @@ def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
             yield value
         case Item(source):
             yield from variables_read(source)
-        case Tuple(operands) | CallOperator(args=operands) | CallLoops(args=operands) | CallGraph(args=operands):
-            for operand in operands:
+        case Constant() | Number() | Scalar():
+            pass
+        case _:
+            for operand in value.fields if isinstance(value, Tuple) else value.args:
                 yield from variables_read(operand)
 
 
@@ -199,6 +310,18 @@ def leaves(operand: Operand) -> list[Operand]:
     if isinstance(operand.type, TupleType):
         return [leaf for field in items(operand) for leaf in leaves(field)]
     return [operand]
+
+
+def map_leaves(operand: Operand, change: Callable[[Operand], Operand]) -> Operand:
+    if not isinstance(operand.type, TupleType):
+        return change(operand)
+    return Tuple(tuple(map_leaves(field, change) for field in items(operand)), origin=operand.origin)
+
+
+def name_of(operand: Operand) -> str:
+    if isinstance(operand, Item):
+        return f"{name_of(operand.source)}_{operand.index}"
+    return operand.name if isinstance(operand, GraphVar | Constant) else "const"
 
 
 def sizes_in(*types: GraphType) -> tuple[Expr, ...]:

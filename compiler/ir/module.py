@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, Self
 
+from compiler.ir.dtype import DType
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.node import Node
 from compiler.ir.stmt import Suite
@@ -52,11 +53,16 @@ class LoopFunction(Function):
     is_host: bool = False  # must run on the host, whatever the target
     is_scheduled: bool = False
     results: tuple[str, ...] | None = None  # of a lowered graph function: the parameters that are outputs 0, 1, ...
+    returns: DType | None = None  # the type of the scalar that its Return statements give
 
     @property
     def memory(self) -> TargetKind:
         """Whose memory its global buffers are in."""
         return self.device or (self.target.kind if self.target else "llvm")
+
+    def memory_of(self, buffer: Buffer) -> TargetKind:
+        """Where the host would find one of its buffers. A local one outside any kernel is the host's own."""
+        return "llvm" if buffer.on_host or buffer.scope != "global" else self.memory
 
 
 @dataclass(frozen=True, slots=True, eq=False)

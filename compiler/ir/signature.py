@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction, Module
-from compiler.ir.stmt import CallFunction, LaunchKernel, Store, UnpackBuffer, UnpackScalar, View, Window
+from compiler.ir.stmt import CallFunction, Copy, LaunchKernel, Store, UnpackBuffer, UnpackScalar, View, Window
 from compiler.ir.visit import Tree, find, statements
 
 
@@ -39,6 +39,8 @@ def written_parameters(module: Module, function: LoopFunction) -> list[Buffer]:
     for stmt in statements(function.body):
         if isinstance(stmt, Store):
             written.add(stmt.buffer)
+        elif isinstance(stmt, Copy) and isinstance(stmt.destination, Pointer):
+            written.add(stmt.destination.buffer)
         elif isinstance(stmt, CallFunction | LaunchKernel):
             callee = module.loop_function(stmt.function)
             changed = written_parameters(module, callee)

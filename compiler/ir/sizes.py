@@ -6,34 +6,53 @@ import operator
 from collections.abc import Callable, Collection, Mapping, Sequence
 
 from compiler.ir import build
+from compiler.ir import expr as e
 from compiler.ir.expr import Add, Binary, Cast, Div, Expr, FloorDiv, FloorMod, IntConst, Max, Min, Mul, Sub, Var
 from compiler.ir.visit import used_vars
+
+
+def _toward_zero(a: int, b: int) -> int:
+    return a // b if (a < 0) == (b < 0) else -(-a // b)
+
 
 _MEANINGS: dict[type[Binary], Callable[[int, int], int]] = {
     Add: operator.add,
     Sub: operator.sub,
     Mul: operator.mul,
-    Div: operator.floordiv,  # sizes are not negative, so the two divisions agree
+    Div: _toward_zero,
     FloorDiv: operator.floordiv,
     FloorMod: operator.mod,
     Min: min,
     Max: max,
+    e.Mod: lambda a, b: a - b * _toward_zero(a, b),
+    e.And: operator.and_,
+    e.Or: operator.or_,
+    e.Equal: operator.eq,
+    e.NotEqual: operator.ne,
+    e.Less: operator.lt,
+    e.LessEqual: operator.le,
+    e.Greater: operator.gt,
+    e.GreaterEqual: operator.ge,
 }
 
 
 def evaluate_size(size: Expr, values: Mapping[Var, int]) -> int | None:
-    """The size as a number, or None if it needs something that `values` lacks."""
+    """A size, or a condition on sizes, as a number, or None if it needs something that `values` lacks."""
     match size:
         case IntConst(value):
             return value
         case Var():
             return values.get(size)
-        case Cast(inner):
+        case Cast(inner) if not size.dtype.is_bool:
             return evaluate_size(inner, values)
+        case Cast(inner) | e.Not(inner) if (number := evaluate_size(inner, values)) is not None:
+            return int(bool(number) == isinstance(size, Cast))
+        case e.Select(condition, yes, no) if (holds := evaluate_size(condition, values)) is not None:
+            return evaluate_size(yes if holds else no, values)
         case Binary(left, right) if type(size) in _MEANINGS:
             a, b = evaluate_size(left, values), evaluate_size(right, values)
-            if a is not None and b is not None and (b or not isinstance(size, Div | FloorDiv | FloorMod)):
-                return _MEANINGS[type(size)](a, b)
+            if a is not None and b is not None and (b or not isinstance(size, Div | e.Mod | FloorDiv | FloorMod)):
+                return int(_MEANINGS[type(size)](a, b))
     return None
 
 

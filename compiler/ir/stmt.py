@@ -165,6 +165,23 @@ class CallFunction(Stmt):
 
     function: str
     args: tuple[Expr, ...]
+    var: Var | None = None  # declared as the scalar that the function returns
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Return(Stmt):
+    """Gives the function's result. It is the last thing that the function does, on every path."""
+
+    value: Expr
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Copy(Stmt):
+    """Copies the first `count` elements from one `Pointer` to another. Either may be on the host or on the device."""
+
+    destination: Expr
+    source: Expr
+    count: Expr
 
 
 @dataclass(frozen=True, slots=True, eq=False)

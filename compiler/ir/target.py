@@ -21,3 +21,11 @@ def target_kind(target: str, origin: Origin) -> TargetKind:
     if name not in HOST_KINDS + DEVICE_KINDS:
         raise unsupported(origin, f"the target `{name}`", 'Use "opencl" or "llvm", or leave the target out.')
     return "llvm" if name in HOST_KINDS else "opencl"
+
+
+def device_of_type(number: int, origin: Origin) -> TargetKind:
+    """The device that one of DLPack's numbers stands for: 1 is the CPU and 4 is OpenCL."""
+    names = {1: "llvm", 2: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm", 15: "webgpu"}
+    if number not in names:
+        raise unsupported(origin, f"the device type {number}", "Use 1, the CPU, or 4, OpenCL.")
+    return target_kind(names[number], origin)

@@ -11,6 +11,7 @@ from compiler.ir.stmt import (
     Allocate,
     AllReduce,
     Block,
+    CallFunction,
     For,
     If,
     Let,
@@ -110,6 +111,8 @@ def mentioned(tree: Tree) -> set[Var | Buffer]:
 def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     """The names that a statement brings in, for its body or for the rest of its suite."""
     if isinstance(stmt, Let | For | UnpackScalar):
+        return (stmt.var,)
+    if isinstance(stmt, CallFunction) and stmt.var:
         return (stmt.var,)
     if isinstance(stmt, BUFFER_DECLARATIONS):
         return (stmt.buffer,)

@@ -18,6 +18,7 @@ class Argument(Record):
 
     name: str
     scalar: bool = False
+    on_host: bool = False  # a tensor in the host's memory, though the program's others are on the device
     output: str | None = None  # its key among the outputs, if the program writes it
 
 

@@ -77,6 +77,16 @@ class CopyTiming(Record):
     direction: Literal["to-device", "to-host"]
     bytes: int
     ms: float
+    lines: list[int] = []  # of a copy that the host program makes; empty for an input's or an output's
+    in_run: bool = False  # whether the host program makes it, so that it is part of `run_ms`
+
+
+class MemoryUse(Record):
+    """What a graph's temporaries take in one memory, at most. A figure that depends on symbolic sizes is a formula."""
+
+    device: Literal["opencl", "llvm"]
+    peak_bytes: int | str
+    peak_bytes_without_reuse: int | str
 
 
 class Timings(Record):
@@ -102,6 +112,7 @@ class Report(Record):
     device: DeviceSummary | None = None
     check: Check = Check()
     outputs: list[OutputSummary] = []
+    memory: list[MemoryUse] = []
     timings: Timings = Timings()
     cached: bool = False
 

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
+from compiler.ir import build
+from compiler.ir import graph as g
 from compiler.ir.expr import Buffer, Cast, Expr, Var
 from compiler.ir.graph import (
     CallGraph,
@@ -28,8 +31,10 @@ from compiler.ir.printer.expressions import show
 from compiler.ir.printer.graph import type_text
 from compiler.ir.signature import written_parameters
 from compiler.ir.sizes import solve_sizes
+from compiler.ir.stmt import Return
 from compiler.ir.visit import used_vars
-from compiler.ops.sizes import same_size, substitute_size, tidy
+from compiler.ops.control import cast_type, check_condition, choice_type
+from compiler.ops.sizes import is_arithmetic, same_size, substitute_size, tidy
 from compiler.ops.table import expand, label
 
 
@@ -46,13 +51,46 @@ def type_of(value: GraphCall | Operand, module: Module) -> GraphType:
         case CallGraph(name):
             function = graph_function(module, name)
             return substitute_type(function.result.type, graph_call_sizes(value, function))
+        case g.CallHost(name):
+            return _host_call_type(value, module.loop_function(name), module)
+        case g.Place(how, args, device):
+            return g.placed(args[0].type, repeat(None if how == "on_device" else device))
+        case g.MatchCast():
+            return cast_type(value)
+        case g.Check(args):
+            check_condition(args[0], value.origin)
+            return TupleType(())
+        case g.If():
+            return choice_type(value)
     return value.type
+
+
+def _host_call_type(call: g.CallHost, callee: LoopFunction, module: Module) -> ScalarType:
+    """Where the function is one formula of sizes, the type says what it comes to, so that shapes can use it."""
+    assert callee.returns is not None
+    loop_call_sizes(as_loop_call(call), callee)
+    _check_inputs_are_kept(as_loop_call(call), callee, module)
+    pairs = zip(callee.params, (arg.type for arg in call.args), strict=True)
+    known = {var: its.value for var, its in pairs if isinstance(var, Var) and isinstance(its, ScalarType) and its.value}
+    match callee.body:
+        case [Return(value)] if (
+            used_vars(value) <= known.keys() and is_arithmetic(value) and value.dtype.bits in (1, 64)
+        ):
+            return ScalarType(callee.returns, build.cast(substitute_size(value, known), callee.returns))
+    return ScalarType(callee.returns)
+
+
+def as_loop_call(call: g.CallHost | CallLoops) -> CallLoops:
+    """As far as its parameters go, a host call is a `call_tir` with no results."""
+    return (
+        call if isinstance(call, CallLoops) else CallLoops(call.function, call.args, TupleType(()), origin=call.origin)
+    )
 
 
 def substitute_type(old: GraphType, sizes: Mapping[Var, Expr]) -> GraphType:
     match old:
-        case TensorType(shape, dtype) if sizes:
-            return TensorType(tuple(substitute_size(size, sizes) for size in shape), dtype)
+        case TensorType(shape, dtype, device) if sizes:
+            return TensorType(tuple(substitute_size(size, sizes) for size in shape), dtype, device)
         case ScalarType(dtype, Expr() as value) if sizes:
             return ScalarType(dtype, substitute_size(value, sizes))
         case TupleType(fields):

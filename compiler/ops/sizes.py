@@ -8,11 +8,11 @@ from collections.abc import Mapping, Sequence
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.ir import build
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Binary, Expr, FloorDiv, IntConst, Max, Min, Var
+from compiler.ir.expr import Binary, Compare, Expr, FloorDiv, IntConst, Max, Min, Select, Var
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import as_tuple, show
 from compiler.ir.sizes import evaluate_size
-from compiler.ir.visit import find, map_nodes, substitute
+from compiler.ir.visit import find, map_nodes, substitute, walk
 
 
 def as_size(value: Polynomial, origin: Origin) -> Expr:
@@ -68,7 +68,7 @@ def larger(left: Polynomial, right: Polynomial, origin: Origin) -> Polynomial:
 
 def substitute_size(size: Expr, values: Mapping[Var, Expr]) -> Expr:
     """A size or a scalar with its variables replaced, and whatever that makes constant worked out."""
-    if size.dtype.kind == "int":
+    if size.dtype.kind == "int" or size.dtype.is_bool:
         return tidy(substitute(size, values))
     return substitute(size, {var: build.cast(value, var.dtype) for var, value in values.items()})
 
@@ -80,15 +80,28 @@ def tidy(size: Expr) -> Expr:
 
 def _tidy(node: object) -> Expr:
     assert isinstance(node, Expr)
+    if isinstance(node, Compare):  # tidying an operand may have changed its type
+        return build.binary(type(node), node.left, node.right)
+    if isinstance(node, Select):
+        return build.select(node.condition, node.when_true, node.when_false)
     if isinstance(node, Var) or node.dtype.kind != "int":
         return node
     if isinstance(node, FloorDiv) and (divisor := build.int_value(node.right)):
         return as_size(quotient(polynomial(node.left), divisor, node.origin), node.origin)
     if (value := evaluate_size(node, {})) is not None:
         return as_size(Polynomial.of(value), node.origin)
-    if isinstance(node, Binary):  # tidying an operand may have changed its type
+    if isinstance(node, Binary):
         node = build.binary(type(node), node.left, node.right)
     return as_size(polynomial(node), node.origin)
+
+
+def is_arithmetic(value: Expr) -> bool:
+    """Whether it is a formula of integers that `evaluate_size` can work out."""
+    if isinstance(value, IntConst | Var):
+        return True
+    trial = {var: 10_007 + 101 * place for place, var in enumerate(dict.fromkeys(find(value, Var)))}
+    exact = all(isinstance(node, Expr) and (node.dtype.kind == "int" or node.dtype.is_bool) for node in walk(value))
+    return exact and evaluate_size(value, trial) is not None
 
 
 def same_size(left: Expr, right: Expr) -> bool:

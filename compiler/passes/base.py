@@ -15,6 +15,7 @@ from compiler.ir.visit import find
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.machine import Profile
 from compiler.job.options import Options
+from compiler.job.report import MemoryUse
 from compiler.schedule.state import Step
 
 
@@ -50,6 +51,7 @@ class Context:
     target: Target
     remarks: list[str] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
+    memory: list[MemoryUse] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     fired: dict[Rule, list[Origin]] = field(default_factory=dict)
 

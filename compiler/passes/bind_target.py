@@ -1,7 +1,14 @@
 from __future__ import annotations
 
+from typing import Any
+
+from compiler.ir import graph as g
 from compiler.ir.module import CallingConvention, LoopFunction, Module, Target
+from compiler.ir.stmt import CallFunction
+from compiler.ir.visit import map_statements
 from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.graph.rewrite import NewFunctions, map_bodies, map_graph_functions, reachable
+from compiler.passes.placement.reading import runs_on
 
 TARGETS_BOUND = Invariant(
     "every function has a target",
@@ -17,18 +24,53 @@ def bind_target(module: Module, context: Context) -> Module:
 
     A target for a device is always a pair. Kernels run on the device, but a device cannot start itself: a program on
     the CPU, the host, has to allocate its memory and launch each kernel. Until SplitHostDevice, one function holds both
-    halves, so it carries both targets.
+    halves, so it carries both targets. A function that a graph calls on tensors in the host's memory is bound to the
+    host alone, and one that is called on both sides is made twice.
     """
-    return module.map_loop_functions(lambda function: _bind(function, function.name == module.entry, context))
+    module, on_host = _split_by_device(module) if context.target.kind == "opencl" else (module, set())
+
+    def bind(function: LoopFunction) -> LoopFunction:
+        if function.name in on_host and function.target is None:
+            return function.replace(target=Target("llvm"))
+        return _bind(function, function.name == module.entry, context)
+
+    return module.map_loop_functions(bind)
+
+
+def _split_by_device(module: Module) -> tuple[Module, set[str]]:
+    """The module with no function called on both sides, and the functions that PlanDevices has put on the host."""
+
+    def callee(binding: g.Binding) -> str | None:
+        return binding.value.function if isinstance(binding.value, g.CallLoops) else None
+
+    bindings = [each for function in g.graph_functions(module) for each in g.all_bindings(function) if callee(each)]
+    hosted = {each for each in bindings if runs_on(each) == "llvm"}
+    on_device = reachable(module, {str(callee(each)) for each in bindings if each not in hosted})
+    on_host = reachable(module, {str(callee(each)) for each in hosted})
+    new = NewFunctions(module)
+    twins = {name: new.name(f"{name}_host") for name in module.functions if name in on_host and name in on_device}
+
+    def to_twin(call: Any) -> Any:
+        is_shared = isinstance(call, CallFunction | g.CallLoops) and call.function in twins
+        return call.replace(function=twins[call.function]) if is_shared else call
+
+    def redirected(body: g.Body) -> list[g.Binding]:
+        return [each.replace(value=to_twin(each.value)) if each in hosted else each for each in body.bindings]
+
+    new.functions += [module.functions[name].replace(name=twin) for name, twin in twins.items()]
+    on_host = {twins.get(name, name) for name in on_host}
+    module = map_graph_functions(new.added_to(module), lambda function: map_bodies(function, redirected))
+    module = module.map_bodies(lambda each: map_statements(each.body, to_twin) if each.name in on_host else each.body)
+    return module, on_host
 
 
 def _bind(function: LoopFunction, is_entry: bool, context: Context) -> LoopFunction:
     own, convention = function.target, function.convention
     if is_mistargeted(function) or function.device or (convention is CallingConvention.KERNEL and not is_entry):
         return function if own else function.replace(target=Target("llvm" if function.device else "opencl"))
-    on_host = function.is_host or (own is not None and own.kind == "llvm")
+    on_host = function.is_host or function.returns is not None or (own is not None and own.kind == "llvm")
     if on_host and context.target.kind == "opencl":
-        context.remark(f"`{function.name}` asks for the CPU in its own attributes, so it runs there.")
+        context.remark(f"`{function.name}` is a host function, so it runs on the CPU.")
     if convention is CallingConvention.KERNEL:
         context.remark(f"`{function.name}` is a lone kernel. It is given a host function that launches it.")
     if function.params or convention is CallingConvention.KERNEL:
@@ -49,4 +91,4 @@ def is_mistargeted(function: LoopFunction) -> bool:
     if target.kind == "llvm":
         return target.host == "opencl" or function.convention is CallingConvention.KERNEL
     needs_host = function.convention is CallingConvention.PACKED and target.host is None
-    return target.host == "opencl" or function.is_host or needs_host
+    return target.host == "opencl" or function.is_host or function.returns is not None or needs_host

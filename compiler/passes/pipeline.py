@@ -25,10 +25,14 @@ from compiler.passes.loops.lower_opaque_block import lower_opaque_block
 from compiler.passes.loops.narrow_data_type import narrow_data_type
 from compiler.passes.loops.plan_allocation_location import plan_allocation_location
 from compiler.passes.loops.simplify import simplify
+from compiler.passes.loops.storage_rewrite import storage_rewrite
 from compiler.passes.loops.unify_thread_binding import unify_thread_binding
 from compiler.passes.loops.unroll_loop import unroll_loop
 from compiler.passes.loops.vectorize_loop import vectorize_loop
 from compiler.passes.loops.verify_bounds import verify_bounds
+from compiler.passes.placement.compute_prim_value import compute_prim_value
+from compiler.passes.placement.plan_devices import plan_devices
+from compiler.passes.plan_memory import plan_memory
 from compiler.passes.split.annotate_device_regions import annotate_device_regions
 from compiler.passes.split.lift_workspaces import lift_workspaces
 from compiler.passes.split.lower_device_kernel_launch import lower_device_kernel_launch
@@ -44,9 +48,10 @@ from compiler.passes.verify_targets import verify_targets
 
 PHASES: dict[str, list[Pass]] = {
     "Graph": [infer_type, inline_functions, eliminate_dead_code],
+    "Placement": [plan_devices, compute_prim_value],
     "Graph to loops": [legalize_ops, fuse_ops, fuse_tir, bind_target, verify_targets, verify_bounds],
     "Schedule": [apply_schedule, apply_default_schedule],
-    "Host program": [lower_main],
+    "Host program": [lower_main, plan_memory],
     "Loops": [
         lower_match_buffer,
         unify_thread_binding,
@@ -61,6 +66,7 @@ PHASES: dict[str, list[Pass]] = {
         unroll_loop,
         simplify,
         vectorize_loop,
+        storage_rewrite,
     ],
     "Threads": [verify_barriers, lower_thread_allreduce, thread_sync, lift_workspaces, serialize_threads],
     "Host/device split": [

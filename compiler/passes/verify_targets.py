@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from compiler.analysis.threads import kernels
-from compiler.ir.expr import Pointer
+from compiler.ir.expr import Buffer, Pointer
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import NOWHERE, fault, unsupported
-from compiler.ir.stmt import Assert, CallFunction, LaunchKernel
-from compiler.ir.visit import contains, statements
+from compiler.ir.stmt import Assert, CallFunction, Copy, LaunchKernel
+from compiler.ir.visit import statements
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 
@@ -47,14 +47,16 @@ def _check_own_attributes(function: LoopFunction, context: Context) -> None:
     if target.host == "opencl":
         message = f"The target of `{name}` names OpenCL as its host. {_WHY_NO_DEVICE_HOST}"
         raise fault(origin, "host-target-is-device", message, 'Write `T.target("opencl", host="llvm")`.')
-    if function.is_host and target.kind == "opencl":
-        raise fault(
-            origin,
-            "host-function-on-device",
-            f"`{name}` is marked `is_host_func`, but its target is the device. The host needs what it computes, "
-            "and a kernel has no way to hand a value back except through device memory.",
-            'Remove its "target" attribute, or make it `T.target("llvm")`.',
-        )
+    why_host = "is marked `is_host_func`" if function.is_host else "returns a scalar"
+    no_way_back = "The host needs what it computes, and a kernel can hand nothing back except through device memory."
+    if (function.is_host or function.returns) and target.kind == "opencl":
+        message = f"`{name}` {why_host}, but its target is the device. {no_way_back}"
+        fix = 'Remove its "target" attribute, or make it `T.target("llvm")`.'
+        raise fault(origin, "host-function-on-device", message, fix)
+    if function.returns and (kernel := next(iter(kernels(function.body)), None)):
+        message = f"`{name}` {why_host}, but this loop is bound to the device's threads. {no_way_back}"
+        fix = "Remove the thread binding: a host function is never scheduled for a device."
+        raise fault(kernel.origin, "host-function-on-device", message, fix, [(origin, f"`{name}` is defined here.")])
     if function.convention is CallingConvention.PACKED and target.kind == "opencl" and target.host is None:
         raise fault(
             origin,
@@ -81,7 +83,7 @@ def _check_kernels(function: LoopFunction) -> None:
         if isinstance(stmt, Assert) and function.memory == "opencl":
             fix = "Move it above the loops, where the host checks it, or remove it."
             raise unsupported(stmt.origin, "`assert` inside a kernel, which has no way to stop with a message", fix)
-        if isinstance(stmt, CallFunction | LaunchKernel):
+        if isinstance(stmt, CallFunction | LaunchKernel | Copy):
             raise unsupported(stmt.origin, "calling a function from inside a kernel", "Write its body out in place.")
 
 
@@ -97,13 +99,17 @@ def _check_call(caller: LoopFunction, call: CallFunction | LaunchKernel, callee:
             "Launch kernels (2) with `T.launch_kernel`, and call ordinary functions (0) by name.",
             related,
         )
-    if caller.memory != callee.memory and contains(call, Pointer):
-        places = {"opencl": "device memory", "llvm": "the host's memory"}
-        raise fault(
-            call.origin,
-            "device-conflict",
-            f"The buffers of `{caller.name}` are in {places[caller.memory]}, but `{callee.name}` works on "
-            f"{places[callee.memory]}. Neither side can follow the other's pointers.",
-            'Give both functions the same target, by removing "target" and "is_host_func" from their attributes.',
-            related,
-        )
+    places = {"opencl": "device memory", "llvm": "the host's memory"}
+    for param, arg in zip(callee.params, call.args, strict=True):
+        if isinstance(param, Buffer) and isinstance(arg, Pointer) and arg.buffer.scope == "global":
+            there, wanted_in = caller.memory_of(arg.buffer), callee.memory_of(param)
+            if there != wanted_in:
+                raise fault(
+                    call.origin,
+                    "device-conflict",
+                    f"`{arg.buffer.name}` is in {places[there]}, but `{callee.name}` works on {places[wanted_in]}. "
+                    "Neither side can follow the other's pointers.",
+                    'Give both functions the same target, by removing "target" and "is_host_func" from their '
+                    "attributes, or move the data with `T.copy`.",
+                    related,
+                )

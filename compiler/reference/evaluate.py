@@ -49,12 +49,12 @@ def _call_entry(run: Run, values: dict[str, Array]) -> dict[str, Array]:
     keys = output_keys(module, entry)
     for name in {*keys, *(buffer.name for buffer in written_parameters(module, entry))}:
         values[name] = values[name].copy()
-    _call(run, entry, list(values.values()))
-    return {key: values[name] for name, key in keys.items()}
+    returned = _call(run, entry, list(values.values()))
+    return {key: values[name] for name, key in keys.items()} if returned is None else {"0": returned}
 
 
-def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> None:
-    """Runs a loop function in place."""
+def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> Array | None:
+    """Runs a loop function in place, and gives the scalar that it returns."""
     written = written_parameters(run.module, function)
     arguments: list[Region | Value] = []
     results = []
@@ -68,7 +68,9 @@ def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> None:
                     results.append((array, working))
             else:
                 arguments.append(working[()])
-        Interpreter(run).call(function, arguments)
+        interpreter = Interpreter(run)
+        interpreter.call(function, arguments)
         for array, working in results:
             array[...] = working
     run.memories.clear()
+    return np.asarray(interpreter.returned, function.returns.name) if function.returns else None

@@ -9,7 +9,7 @@ from compiler.ir import build
 from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import parameters, storage_roots
-from compiler.ir.stmt import AllReduce, Axis, Block, CallFunction, For, LaunchKernel, Let, Store
+from compiler.ir.stmt import AllReduce, Axis, Block, CallFunction, Copy, For, LaunchKernel, Let, Store
 from compiler.ir.visit import statements, walk
 
 Name = Var | Buffer
@@ -37,6 +37,8 @@ class Flow:
                     case AllReduce(results, values):
                         for result in results:
                             self.values[result].extend(values)
+                    case Copy(Pointer(buffer), source):
+                        self.values[self.root(buffer)].append(source)
                     case CallFunction(name, args) | LaunchKernel(name, args):
                         self._connect(parameters(module.loop_function(name)), args)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler.ir import build
+from compiler.ir import graph as g
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Cast, Expr, FloatConst, Var
 from compiler.ir.graph import (
@@ -42,14 +43,14 @@ from compiler.ops.attributes import map_expressions
 from compiler.ops.table import OPERATORS
 
 Value = Any  # an array (of rank 0 for a scalar), or a tuple of values
-LoopCaller = Callable[[str, list[Array]], None]
+LoopCaller = Callable[[str, list[Array]], Array | None]
 
 
 def evaluate_graph(module: Module, values: Mapping[str, Array], call_loops: LoopCaller) -> dict[str, Array]:
     """The entry's outputs, keyed "0", "1", ... `call_loops` runs a loop function on arrays, in place."""
     entry = graph_function(module, module.entry)
     with np.errstate(all="ignore"):
-        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops).run()
+        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops).run(entry)
     return {str(position): np.array(leaf) for position, leaf in enumerate(_leaves(result))}
 
 
@@ -61,7 +62,7 @@ class _Call:
     """One call of a graph function."""
 
     def __init__(self, module: Module, function: GraphFunction, args: Sequence[Value], call_loops: LoopCaller) -> None:
-        self.module, self.function, self.call_loops = module, function, call_loops
+        self.module, self.call_loops = module, call_loops
         self.values = dict(zip(function.params, args, strict=True))
         self.sizes: dict[Var, int] = {}
         pairs: list[tuple[Expr, int]] = []
@@ -74,8 +75,9 @@ class _Call:
         for var, solution in solve_sizes([(size, build.index(got, size.origin)) for size, got in pairs]).items():
             self.sizes[var] = int(self.number(solution))
 
-    def run(self) -> Value:
-        bindings, result = self.function.bindings, self.function.result
+    def run(self, body: g.Body) -> Value:
+        bindings, result = body.bindings, body.result
+        own = {binding.var for binding in bindings}
         readers = Counter(
             var for value in (*(each.value for each in bindings), result) for var in variables_read(value)
         )
@@ -83,7 +85,7 @@ class _Call:
             self.values[binding.var] = self.bound_value(binding)
             for var in variables_read(binding.value):
                 readers[var] -= 1
-                if not readers[var]:
+                if not readers[var] and var in own:
                     del self.values[var]  # so that a deep model does not hold all its layers at once
         return self.operand(result)
 
@@ -96,14 +98,34 @@ class _Call:
                 self.check_room(result, call.origin)
                 outputs = [np.zeros(self.shape(leaf), leaf.dtype.name) for leaf in leaf_types(result)]
                 given = [*map(self.operand, args), *outputs, *map(self.number, sizes)]
-                pairs = zip(given, self.module.loop_function(name).params, strict=True)
-                self.call_loops(name, [np.asarray(value, param.dtype.name, order="C") for value, param in pairs])
+                self.call_function(name, given)
                 return tuple(outputs) if isinstance(result, TupleType) else outputs[0]
             case CallGraph(name, args):
                 callee = graph_function(self.module, name)
-                return _Call(self.module, callee, [self.operand(arg) for arg in args], self.call_loops).run()
+                return _Call(self.module, callee, [self.operand(arg) for arg in args], self.call_loops).run(callee)
+            case g.CallHost(name, args):
+                return self.call_function(name, list(map(self.operand, args)))
+            case g.Place(args=args):
+                return self.operand(args[0])
+            case g.MatchCast(args, shape) as cast:
+                array, wanted = self.operand(args[0]), tuple(int(self.number(size)) for size in shape)
+                if array.shape != wanted:
+                    raise self.bad_sizes(cast.origin, f"A tensor of shape {array.shape} is cast to shape {wanted}")
+                return array
+            case g.Check(args, message) as check:
+                if not self.operand(args[0]).item():
+                    said = f"The program stopped at a failed check: {message.rstrip('.')}."
+                    fix = "Give inputs for which the check holds, or change the check."
+                    raise fault(check.origin, "assertion-failed", said, fix)
+                return ()
+            case g.If(condition, then, otherwise):
+                return self.run(then if self.operand(condition).item() else otherwise)
             case operand:
                 return self.operand(operand)
+
+    def call_function(self, name: str, given: Sequence[Value]) -> Array | None:
+        pairs = zip(given, self.module.loop_function(name).params, strict=True)
+        return self.call_loops(name, [np.asarray(value, param.dtype.name, order="C") for value, param in pairs])
 
     def operand(self, operand: Operand) -> Value:
         match operand:

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from compiler.ir import graph as g
 from compiler.ir.expr import Var
 from compiler.ir.graph import (
     CallGraph,
@@ -38,7 +39,7 @@ _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
 def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int], result: Need) -> list[Need]:
     """One for each parameter, given what is needed of the function's result."""
     needs: dict[GraphVar, Need] = defaultdict(Need, dict.fromkeys(variables_read(function.result), result))
-    for binding in reversed(function.bindings):
+    for binding in reversed(list(g.all_bindings(function))):
         value, wanted = binding.value, needs[binding.var]
         match value:
             case CallOperator(args=args):
@@ -50,6 +51,14 @@ def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int
             case CallGraph(name, args):
                 callee = graph_function(module, name)
                 of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted)
+            case g.If(_, then, otherwise):
+                args, of_each = (then.result, otherwise.result), [wanted, wanted]
+            case g.Place(args=args) | g.MatchCast(args=args):
+                of_each = [wanted]
+            case g.Check(args=args):
+                of_each = [Need(1, 1)]
+            case g.CallHost():
+                continue
             case _:
                 args, of_each = (value,), [wanted]
         for arg, need in zip(args, of_each, strict=False):

@@ -10,7 +10,7 @@ import numpy as np
 
 from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction
-from compiler.ir.origin import unsupported
+from compiler.ir.origin import fault, unsupported
 from compiler.ir.stmt import (
     GROUP_TAGS,
     ITEM_TAGS,
@@ -20,12 +20,14 @@ from compiler.ir.stmt import (
     Barrier,
     Block,
     CallFunction,
+    Copy,
     DeviceRegion,
     For,
     If,
     Init,
     LaunchKernel,
     Let,
+    Return,
     Stmt,
     Store,
     Suite,
@@ -54,6 +56,7 @@ class Interpreter(Evaluator):
         self.launch: dict[str, int] | None = None  # the extents that the running kernel was launched with, by tag
         self.fold: Fold | None = None  # while it is set, stores go to it
         self.serial: set[For] = set()  # loops whose iterations have been seen to depend on one another
+        self.returned: Value | None = None  # by the function that finished last
         self._outlines: dict[Stmt, Outline] = {}
         self._heights: dict[Stmt, int] = {}
         self._updates: dict[Stmt, dict[Store, Update] | None] = {}
@@ -226,6 +229,22 @@ class Interpreter(Evaluator):
             self.regions[arg.buffer] if isinstance(arg, Pointer) else self.value(arg, mask) for arg in stmt.args
         ]
         self.call(self.run.module.loop_function(stmt.function), arguments, mask)
+        if isinstance(stmt, CallFunction) and stmt.var:
+            self.values[stmt.var] = self.returned
+
+    def _return(self, stmt: Return, mask: Mask) -> None:
+        self.returned = self.value(stmt.value, mask)
+
+    def _copy(self, stmt: Copy, mask: Mask) -> None:
+        assert isinstance(stmt.destination, Pointer) and isinstance(stmt.source, Pointer)
+        to, source = (self.run.memories[self.regions[side.buffer].root] for side in (stmt.destination, stmt.source))
+        count = max(int(self.value(stmt.count, mask)), 0)
+        if count > (shorter := min(to, source, key=lambda memory: memory.size)).size:
+            message = f"This copies {count} elements, but `{shorter.buffer.name}` has only {shorter.size}."
+            raise fault(stmt.origin, "out-of-bounds", message, f"Copy at most {shorter.size}.")
+        to.data[:count] = source.data[:count]
+        if to.written is not None:
+            to.written[:count] = True if source.written is None else source.written[:count]
 
     def _launch_kernel(self, stmt: LaunchKernel, mask: Mask) -> None:
         extents = [*zip(GROUP_TAGS, stmt.groups, strict=False), *zip(ITEM_TAGS, stmt.group_size, strict=False)]
@@ -251,6 +270,8 @@ _METHODS: dict[type, Callable[[Interpreter, Any, Mask], None]] = {
     AllReduce: cooperation.all_reduce,
     DeviceRegion: Interpreter._device_region,
     CallFunction: Interpreter._call_function,
+    Return: Interpreter._return,
+    Copy: Interpreter._copy,
     LaunchKernel: Interpreter._launch_kernel,
     UnpackBuffer: Interpreter._unpack_buffer,
     UnpackScalar: Interpreter._unpack_scalar,

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from compiler.ir.expr import Binary, Call, Cast
-from compiler.ir.graph import CallOperator, graph_functions, leaf_types
+from compiler.ir.graph import CallOperator, all_bindings, graph_functions, leaf_types
 from compiler.ir.module import Module
 from compiler.ir.visit import walk
 from compiler.job.arrays import Array
@@ -104,7 +104,7 @@ def _coarsest_float(module: Module) -> str | None:
     nodes = (node for function in module.loop_functions() for node in walk(function.body))
     dtypes = {node.dtype.scalar for node in nodes if isinstance(node, Binary | Call | Cast)}
     for function in graph_functions(module):
-        for binding in function.bindings:
+        for binding in all_bindings(function):
             if isinstance(binding.value, CallOperator):
                 dtypes.update(leaf.dtype for leaf in leaf_types(binding.var.type))
     return next((name for name in TOLERANCES if any(dtype.name == name for dtype in dtypes)), None)

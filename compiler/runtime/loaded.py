@@ -25,11 +25,14 @@ class LoadedProgram:
     def __init__(self, bundle: Bundle, entry: Entry, device: DeviceQueue | None) -> None:
         self._entry = entry
         self._device = device
-        self._memory: Memory = device.memory if device else HostMemory()
+        host = HostMemory()
         self._runtime = Runtime(bundle.program.launch_sites, device)
         arguments = bundle.program.arguments
         self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
         self._output_keys = {argument.name: argument.output for argument in arguments if argument.output is not None}
+        self._memories: dict[str, Memory] = {
+            argument.name: device.memory if device and not argument.on_host else host for argument in arguments
+        }
         self._handles: dict[str, int] = {}
         self.copies: list[CopyTiming] = []
         self._packed = pack([self._place(argument.name, scalar=argument.scalar) for argument in arguments])
@@ -43,30 +46,31 @@ class LoadedProgram:
     def call_afresh(self) -> Call:
         """Undoes what the last call wrote, so that this one does the same work."""
         for name in self._output_keys:
-            self._memory.write(self._handles[name], self._values[name])
+            self._memories[name].write(self._handles[name], self._values[name])
         return self.call()
 
     def read_outputs(self) -> dict[str, Array]:
         outputs = {}
+        self.copies += self._runtime.copies
         for name, key in self._output_keys.items():
             outputs[key] = np.empty_like(self._values[name])
-            self._record_copy(name, "to-host", self._memory.read(self._handles[name], outputs[key]))
+            self._record_copy(name, "to-host", self._memories[name].read(self._handles[name], outputs[key]))
         return outputs
 
     def close(self) -> None:
         self._runtime.close()
 
     def _place(self, name: str, *, scalar: bool) -> PackedArgument:
-        """Scalars stay on the host. Tensors go to the memory that the entry function works in."""
+        """Scalars stay on the host. Tensors go to the memory where the entry function expects them."""
         value = self._values[name]
         if scalar:
             return PackedArgument.describe(value, value.ctypes.data, scalar=True)
-        handle = self._handles[name] = self._memory.allocate(value.nbytes)
-        self._record_copy(name, "to-device", self._memory.write(handle, value))
+        handle = self._handles[name] = self._memories[name].allocate(value.nbytes)
+        self._record_copy(name, "to-device", self._memories[name].write(handle, value))
         return PackedArgument.describe(value, handle, scalar=False)
 
     def _record_copy(self, name: str, direction: Literal["to-device", "to-host"], ms: float) -> None:
-        if self._device:
+        if not isinstance(self._memories[name], HostMemory):
             self.copies.append(CopyTiming(name=name, direction=direction, bytes=self._values[name].nbytes, ms=ms))
 
 

@@ -6,6 +6,7 @@ import itertools
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import pyopencl as cl
 
@@ -48,9 +49,12 @@ class DeviceMemory:
     def read(self, handle: int, destination: Array) -> float:
         return self._copy(destination, self.buffers[handle]) if destination.size else 0.0
 
-    def _copy(self, destination: cl.Buffer | Array, source: cl.Buffer | Array) -> float:
+    def duplicate(self, destination: int, source: int, size: int) -> None:
+        self._copy(self.buffers[destination], self.buffers[source], byte_count=size)
+
+    def _copy(self, destination: cl.Buffer | Array, source: cl.Buffer | Array, **extent: Any) -> float:
         try:
-            event = cl.enqueue_copy(self._queue, destination, source)
+            event = cl.enqueue_copy(self._queue, destination, source, **extent)
         except cl.Error as error:
             raise _driver_failure(self._name, "copy a tensor", error.code) from error
         return _duration_ms(event, self._name, "copy a tensor")

@@ -6,11 +6,14 @@ import ctypes
 import struct
 from collections.abc import Callable, Sequence
 from ctypes import CFUNCTYPE, c_char_p, c_int32, c_int64, c_void_p
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
 
 from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS, MemoryKind
 from compiler.job.bundle import LaunchSite
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.report import CopyTiming
 from compiler.runtime.jit import Entry, PackedArgument
 from compiler.runtime.launch import Grid, at_line, check_grid
 from compiler.runtime.memory import HostMemory, Pool
@@ -18,10 +21,13 @@ from compiler.runtime.memory import HostMemory, Pool
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
 
+MAX_TIMED_COPIES = 1000  # a host loop may copy without end
+
 _ALLOCATE = CFUNCTYPE(c_void_p, c_void_p, c_int32, c_int64, c_int32)
 _FREE = CFUNCTYPE(None, c_void_p, c_int32, c_void_p)
 _LAUNCH = CFUNCTYPE(c_int32, c_void_p, c_int32, c_char_p, c_char_p, c_void_p, *[c_int64] * 6)
 _FAIL = CFUNCTYPE(None, c_void_p, c_char_p, c_int32)
+_COPY = CFUNCTYPE(c_int32, c_void_p, c_int32, c_void_p, c_int32, c_void_p, c_int64, c_char_p, c_int32)
 
 _HANDLE = struct.Struct("P")
 
@@ -29,7 +35,7 @@ _HANDLE = struct.Struct("P")
 class Table(ctypes.Structure):
     """`lowerlab_runtime` in `docs/host-abi.md`."""
 
-    _fields_ = (("allocate", _ALLOCATE), ("free", _FREE), ("launch", _LAUNCH), ("fail", _FAIL))
+    _fields_ = (("allocate", _ALLOCATE), ("free", _FREE), ("launch", _LAUNCH), ("fail", _FAIL), ("copy", _COPY))
 
 
 class Runtime:
@@ -40,15 +46,18 @@ class Runtime:
         if device:
             self._pools[MemoryKind.DEVICE] = Pool(device.memory)
         self._errors: list[BaseException] = []
+        self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
         self._table = Table(
             _ALLOCATE(self._guarded(self._allocate, on_error=None)),
             _FREE(self._guarded(self._free, on_error=None)),
             _LAUNCH(self._guarded(self._launch, on_error=FAILURE)),
             _FAIL(self._guarded(self._fail, on_error=None)),
+            _COPY(self._guarded(self._copy, on_error=FAILURE)),
         )
 
     def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument]) -> None:
         """Runs the host program and waits for its kernels. Raises whatever made it stop."""
+        self.copies = []
         status = entry(self._table, arguments)
         if self._device:
             self._device.finish()
@@ -91,6 +100,27 @@ class Runtime:
             self._device.launch(site, name, _read_slots(layout.decode(), slots), grid)
         except DiagnosticError as error:
             raise at_line(error.diagnostic, self._sites[site].lines) from error
+        return SUCCESS
+
+    def _copy(self, to_memory: int, to: int, from_memory: int, source: int, size: int, name: bytes, line: int) -> int:
+        if size <= 0:
+            return SUCCESS
+        if to_memory == from_memory == MemoryKind.HOST:
+            ctypes.memmove(to, source, size)
+            return SUCCESS
+        assert self._device, "a program for the host alone used device memory"
+        memory, inward = self._device.memory, to_memory == MemoryKind.DEVICE
+        if to_memory == from_memory:
+            memory.duplicate(to, source, size)
+            return SUCCESS
+        at_host = np.ctypeslib.as_array((ctypes.c_uint8 * size).from_address(source if inward else to))
+        ms = memory.write(to, at_host) if inward else memory.read(source, at_host)
+        if len(self.copies) < MAX_TIMED_COPIES:
+            way: Literal["to-device", "to-host"] = "to-device" if inward else "to-host"
+            lines = [line] if line else []
+            self.copies.append(
+                CopyTiming(name=name.decode(), direction=way, bytes=size, ms=ms, lines=lines, in_run=True)
+            )
         return SUCCESS
 
     def _fail(self, message: bytes, line: int) -> None:

@@ -21,6 +21,7 @@ from compiler.ir.stmt import (
     Barrier,
     Block,
     CallFunction,
+    Copy,
     For,
     Init,
     LaunchKernel,
@@ -153,7 +154,7 @@ def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:
             and not contains(own_expressions(stmt), Load)
             and contains(stmt, For)
         )
-        if has_threads(stmt) or contains(stmt, CallFunction) or contains(stmt, LaunchKernel) or is_wrapper:
+        if has_threads(stmt) or any(contains(stmt, kind) for kind in (CallFunction, LaunchKernel, Copy)) or is_wrapper:
             if run := next(filter(None, (_next_run(inner, hand_bound=hand_bound) for inner in suites(stmt))), ()):
                 return run
         elif isinstance(stmt, For | Block):

@@ -14,7 +14,7 @@ from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.analysis.reduction import match_reduction
 from compiler.ir import build
 from compiler.ir.equal import same
-from compiler.ir.expr import Expr, Load, Var
+from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.stmt import ITEM_TAGS, VIRTUAL_TAGS, Allocate, Axis, Block, For, Init, Store
 from compiler.ir.visit import contains, find, used_vars
 from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries

@@ -40,7 +40,7 @@ class HostProgram:
 
 
 def memory_of(buffer: ir.Buffer, function: LoopFunction) -> MemoryKind:
-    return MemoryKind.DEVICE if function.device == "opencl" and buffer.scope == "global" else MemoryKind.HOST
+    return MemoryKind.DEVICE if function.memory_of(buffer) == "opencl" else MemoryKind.HOST
 
 
 class FunctionWriter:
@@ -89,6 +89,9 @@ class FunctionWriter:
             else:
                 parameters.append(self.out.local(parameter.name, parameter.dtype))
                 self.expressions.variables[parameter] = parameters[-1]
+        if self.function.returns:
+            parameters.append(self.out.local("result", HANDLE))
+            self._result = parameters[-1]
         return parameters
 
     def _declare(self, buffer: ir.Buffer, pointer: Value) -> None:
@@ -132,6 +135,10 @@ class FunctionWriter:
                 expressions.buffers[buffer] = expressions.buffers[base]
             case stmt.CallFunction():
                 self._call(statement)
+            case stmt.Return(value):
+                out.emit(f"store {expressions.value(value)}, {self._result}")
+            case stmt.Copy():
+                self._copy(statement)
             case stmt.LaunchKernel():
                 self._launch(statement)
             case stmt.UnpackBuffer(buffer, position):
@@ -232,8 +239,23 @@ class FunctionWriter:
         for parameter, argument in zip(callee.params, call.args, strict=True):
             if isinstance(parameter, ir.Buffer) and isinstance(argument, ir.Pointer):
                 self._require_memory(argument.buffer, memory_of(parameter, callee), callee.name)
-        arguments = ", ".join(map(str, (RUNTIME, *map(self.expressions.value, call.args))))
+        slots = [self.out.stack_slot(f"{call.var.name}.at", llvm_type(call.var.dtype))] if call.var else []
+        arguments = ", ".join(map(str, (RUNTIME, *map(self.expressions.value, call.args), *slots)))
         self._test_status(f"call i32 @{self.program.symbols[callee.name]}({arguments})", f"{callee.name}.returned")
+        if var := call.var:
+            self.expressions.variables[var] = self.out.define(
+                var.name, var.dtype, f"load {llvm_type(var.dtype)}, {slots[0]}"
+            )
+
+    def _copy(self, copy: stmt.Copy) -> None:
+        assert isinstance(copy.destination, ir.Pointer) and isinstance(copy.source, ir.Pointer)
+        buffer, sides = copy.source.buffer, []
+        for side in (copy.destination, copy.source):
+            pointer, memory = self.expressions.buffers[side.buffer]
+            sides += [constant(memory, INT32), pointer]
+        name = self.out.globals.string(buffer.name, f"name.{c_identifier(buffer.name)}")
+        size = self._bytes(buffer.replace(shape=(copy.count,)))
+        self._test_status(self._service("copy", *sides, size, name, self._source_line()), f"{buffer.name}.copied")
 
     def _launch(self, launch: stmt.LaunchKernel) -> None:
         out, sites = self.out, self.program.launch_sites

@@ -29,6 +29,11 @@ SERVICES = {
         "Queues a kernel. `layout` has a letter for each slot: b for a buffer, or a scalar's size.",
     ),
     "fail": Service("void", "ptr %message, i32 %line", "Says why the program is about to stop."),
+    "copy": Service(
+        "i32",
+        "i32 %to.memory, ptr %to, i32 %from.memory, ptr %from, i64 %bytes, ptr %name, i32 %line",
+        "Copies between memories, after the kernels that are queued. The host's side is done with when it returns.",
+    ),
 }
 
 

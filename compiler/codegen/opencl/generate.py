@@ -101,6 +101,8 @@ class _KernelWriter:
                 case s.For():
                     self._for(stmt)
                 case s.While(condition, body):
+                    # Without this, PoCL 3.1 runs some loops that end on a flag for too many iterations.
+                    self.out.line("#pragma clang loop vectorize(disable)", stmt.origin)
                     self.out.line(f"while ({self.expr(condition)}) {{", stmt.origin)
                     with self._inside(self.expr.facts), self.names.scope():
                         self._statements(body)

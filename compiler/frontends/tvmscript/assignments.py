@@ -6,52 +6,69 @@ import ast
 from collections.abc import Sequence
 
 from compiler.frontends.tvmscript.buffers import read_declaration
-from compiler.frontends.tvmscript.expressions import not_a_buffer, read_indices, read_value
+from compiler.frontends.tvmscript.calls import names_a_function, read_call
+from compiler.frontends.tvmscript.expressions import all_lanes, not_a_buffer, read_element, read_value
+from compiler.frontends.tvmscript.layouts import Layout
 from compiler.frontends.tvmscript.loops import EnvThread, thread_tag
-from compiler.frontends.tvmscript.operands import as_expr, is_number, natural_dtype
+from compiler.frontends.tvmscript.operands import as_dtype, as_expr, is_number, natural_dtype
 from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir import build
 from compiler.ir.dtype import HANDLE, DType
 from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import Allocate, Let, Stmt, Suite, UnpackScalar
-from compiler.ir.visit import declared
 
 
 class AssignmentReader:
     """Each method's `rest` is the statements that follow in the same suite."""
 
     def __init__(self, definition: ast.FunctionDef) -> None:
+        self._definition = definition
         self._assigned = _assigned_names(definition)
 
     def define(
         self, name: str, node: ast.expr, dtype: DType | None, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]
     ) -> Suite:
-        declaration = read_declaration(name, node, scope, origin)
+        if (declarations := read_declaration(name, node, scope, origin)) is not None:
+            return declarations
         match scope.path(node), node:
             case "T.env_thread", ast.Call(args=[tag, *_]):
                 scope.define(name, EnvThread(thread_tag(read_value(tag, scope), origin)))
                 return ()
             case "T.arg_scalar", ast.Call(args=[ast.Constant(int(position))]) if dtype:
-                declaration = UnpackScalar(Var(name, dtype=dtype, origin=origin), position, origin=origin)
-        if declaration is not None:
-            scope.define(name, declared(declaration)[0])
-            return (declaration,)
+                scope.define(name, var := Var(name, dtype=dtype, origin=origin))
+                return (UnpackScalar(var, position, origin=origin),)
+            case "T.local_scalar" | "T.alloc_scalar", ast.Call(args=[element], keywords=[]):
+                return (self.declare_scalar(name, as_dtype(read_value(element, scope), origin), scope, origin),)
+            case "T.bind" | "T.Bind", ast.Call(args=[bound], keywords=[]):
+                node = bound
+            case None, ast.Call(callee) as call if names_a_function(callee, scope):
+                called = read_call(call, scope, name)
+                scope.define(name, called.var)
+                return (called,)
         value = read_value(node, scope)
         return self._bind(name, as_expr(value, origin, dtype) if dtype else value, scope, origin, rest)
+
+    @staticmethod
+    def declare_scalar(name: str, dtype: DType, scope: Scope, origin: Origin) -> Allocate:
+        """A variable that changes lives in a local buffer, with an element for each lane."""
+        buffer = Buffer(name, (build.index(dtype.lanes, origin),), dtype.scalar, "local", origin=origin)
+        cell = Allocate(buffer, origin=origin)
+        scope.define(name, cell)
+        return cell
 
     def assign(self, target: ast.expr, value: Value, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]) -> Suite:
         match target:
             case ast.Subscript():
                 buffer = read_value(target.value, scope)
-                if not isinstance(buffer, Buffer):
+                if not isinstance(buffer, Buffer | Layout):
                     raise not_a_buffer(target, scope)
-                return (_store(buffer, read_indices(buffer, target, scope), value, origin),)
+                return (_store(*read_element(buffer, target, scope), value, origin),)
             case ast.Name(name) if isinstance(cell := scope.get(name), Allocate):
                 if natural_dtype(value, origin).is_float and not cell.buffer.dtype.is_float:
                     message = f"`{name}` began as {cell.buffer.dtype}, so this float would lose its fraction."
                     raise fault(origin, "dtype-mismatch", message, f"Start it as a float: `{name} = T.float32(0)`.")
-                return (_store(cell.buffer, [build.index(0, origin)], value, origin),)
+                return (_store(cell.buffer, all_lanes(cell, origin), value, origin),)
             case ast.Name(name):
                 return self._bind(name, value, scope, origin, rest)
             case ast.Tuple(targets) if isinstance(value, tuple) and len(value) == len(targets):
@@ -75,11 +92,8 @@ class AssignmentReader:
     def _bind(self, name: str, value: Value, scope: Scope, origin: Origin, rest: Sequence[ast.stmt]) -> Suite:
         if (is_number(value) or isinstance(value, Expr)) and self._changes_later(name, rest):
             first = as_expr(value, origin)
-            if first.dtype.lanes > 1:
-                raise unsupported(origin, "assigning again to a vector variable", "Keep it in a local buffer.")
-            cell = Allocate(Buffer(name, (build.index(1, origin),), first.dtype, "local", origin=origin), origin=origin)
-            scope.define(name, cell)
-            return (cell, _store(cell.buffer, [build.index(0, origin)], first, origin))
+            cell = self.declare_scalar(name, first.dtype, scope, origin)
+            return (cell, _store(cell.buffer, all_lanes(cell, origin), first, origin))
         if not isinstance(value, Expr) or value.dtype is HANDLE:
             scope.define(name, value)
             return ()
@@ -90,6 +104,12 @@ class AssignmentReader:
     def settle(self, name: str, value: Value, scope: Scope, origin: Origin, body: Sequence[ast.stmt]) -> Suite:
         """Moves a parameter or a loop's variable into memory if its body assigns to it."""
         return self._bind(name, value, scope, origin, body) if self._changes_later(name, body) else ()
+
+    def require_read_only(self, parameters: Scope) -> None:
+        """A macro's parameter stands for a value, and not for the caller's variable."""
+        if changed := sorted(self._assigned & parameters.names.keys()):
+            construct = f"a macro that assigns to its parameter `{changed[0]}`"
+            raise unsupported(parameters.origin(self._definition), construct, "Pass a buffer, and store to that.")
 
     def _changes_later(self, name: str, rest: Sequence[ast.stmt]) -> bool:
         """Whether a nested suite assigns to the name again. Such a scalar changes, as it would in Python."""

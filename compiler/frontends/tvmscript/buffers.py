@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import ast
+from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from compiler.analysis.polynomial import index_polynomial
@@ -16,14 +18,16 @@ from compiler.frontends.tvmscript.expressions import (
     read_slice,
     read_value,
 )
+from compiler.frontends.tvmscript.layouts import Layout, capacity, row_major_strides
 from compiler.frontends.tvmscript.operands import as_dtype, as_integer, plain
 from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.dtype import FLOAT32
-from compiler.ir.expr import Buffer, Expr, Pointer, Var
+from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.ir.stmt import Allocate, Stmt, UnpackBuffer, View, Window
+from compiler.ir.stmt import Allocate, Stmt, Suite, UnpackBuffer, View, Window
+from compiler.ir.visit import contains
 
 _SCOPES: dict[Any, e.Scope] = {
     None: "global",
@@ -32,6 +36,7 @@ _SCOPES: dict[Any, e.Scope] = {
     "shared": "shared",
     "shared.dyn": "shared",
     "local": "local",
+    "host": "global",
 }
 _HINTS = ("align", "offset_factor", "buffer_type", "annotations")  # no result depends on them
 _ALLOCATORS = {
@@ -45,8 +50,8 @@ _ALLOCATORS = {
 }
 
 
-def read_declaration(name: str, node: ast.expr, scope: Scope, origin: Origin) -> Stmt | None:
-    """The statement that `name = node` stands for, or None if it declares no buffer."""
+def read_declaration(name: str, node: ast.expr, scope: Scope, origin: Origin) -> Suite | None:
+    """Defines the buffer of `name = node` and gives its statement, or gives None if it declares no buffer."""
     if not isinstance(node, ast.Call):
         return None
     path = scope.path(node)
@@ -55,17 +60,21 @@ def read_declaration(name: str, node: ast.expr, scope: Scope, origin: Origin) ->
         buffer, base = reader.read(node, default_scope=_ALLOCATORS[path])
         if base is None and path in ("T.Buffer", "T.buffer_decl"):
             raise fault(origin, "syntax", f"`{name}` has no memory.", "Give it `data=...`, or use `T.alloc_buffer`.")
-        return Allocate(buffer, origin=origin) if base is None else _view(buffer, base, origin)
+        return (reader.declare(buffer, base),)
     if path == "T.allocate":
-        return Allocate(call_with(reader.allocation, node, scope, *read_arguments(node, scope, _HINTS)), origin=origin)
+        return (reader.declare(call_with(reader.allocation, node, scope, *read_arguments(node, scope, _HINTS)), None),)
     if path == "T.arg_buffer" and node.args and type(position := read_value(node.args[0], scope)) is int:
-        return UnpackBuffer(reader.read(node, skip=1)[0], position, origin=origin)
+        return (UnpackBuffer(reader.parameter(reader.read(node, skip=1)[0]), position, origin=origin),)
     if path == "T.match_buffer" and node.args:
-        return reader.window(node)
+        window = reader.window(node)
+        scope.define(name, window.buffer)
+        return (window,)
     if path is None and isinstance(node.func, ast.Attribute) and node.func.attr == "view":
         base, (sizes, keywords) = read_value(node.func.value, scope), read_arguments(node, scope)
         if isinstance(base, Buffer) and sizes and not keywords:
-            return _view(reader.describe(sizes[0] if len(sizes) == 1 else tuple(sizes), base.dtype)[0], base, origin)
+            return (
+                reader.declare(reader.describe(sizes[0] if len(sizes) == 1 else tuple(sizes), base.dtype)[0], base),
+            )
     return None
 
 
@@ -76,13 +85,45 @@ class BufferReader:
         self.offset: Value = None
 
     def read(self, node: ast.Call, skip: int = 0, default_scope: str = "global") -> tuple[Buffer, Buffer | None]:
-        """A contiguous buffer, and the one whose memory it asks for."""
+        """The buffer as it is declared, and the one whose memory it asks for."""
         args, keywords = read_arguments(ast.Call(node.func, node.args[skip:], node.keywords), self.names, _HINTS)
         if len(args) < 6:
             keywords.setdefault("scope", default_scope)
         buffer, base = call_with(self.describe, node, self.names, args, keywords)
-        self._require_contiguous(buffer)
         return buffer, base
+
+    def parameter(self, seen: Buffer) -> Buffer:
+        """Defines the name. A parameter is contiguous, and a vector's lanes are its last axis."""
+        self._require_contiguous(seen)
+        buffer = seen
+        if seen.dtype.lanes > 1:
+            shape = (*seen.shape, build.index(seen.dtype.lanes, self.origin))
+            buffer = seen.replace(shape=shape, dtype=seen.dtype.scalar)
+        self.names.define(self.name, seen if buffer is seen else self._layout(seen, buffer))
+        return buffer
+
+    def declare(self, seen: Buffer, base: Buffer | None) -> Stmt:
+        """Defines the name, over new memory or over that of `base`."""
+        layout, buffer = self._layout(seen, seen), seen
+        is_plain = seen.dtype.lanes == 1 and build.int_value(layout.offset) == 0
+        is_plain &= all(map(_are_equal, layout.strides, row_major_strides(seen.shape, self.origin)))
+        if base and base.dtype is not seen.dtype.scalar:  # a view of a pool reaches beyond the shape that it declares
+            is_plain = False
+        if not is_plain:
+            size = capacity(base, seen.dtype.scalar, self.origin) if base else _span(layout)
+            buffer = seen.replace(shape=(size,), dtype=seen.dtype.scalar)
+        stmt = _view(buffer, base, self.origin) if base else Allocate(buffer, origin=self.origin)
+        self.names.define(self.name, stmt.buffer if is_plain else replace(layout, storage=stmt.buffer))
+        return stmt
+
+    def _layout(self, seen: Buffer, storage: Buffer) -> Layout:
+        given = self.strides or row_major_strides(seen.shape, self.origin)
+        if not isinstance(given, tuple) or len(given) != len(seen.shape):
+            raise fault(self.origin, "shape-mismatch", "A buffer has one stride for each axis.", "Give that many.")
+        *strides, offset = (plain(as_integer(each, self.origin, "A stride")) for each in (*given, self.offset or 0))
+        if contains((*strides, offset), Load):
+            raise unsupported(self.origin, "a stride or an offset read from memory", "Give the value a name first.")
+        return Layout(seen, storage, tuple(strides), offset)
 
     def describe(
         self,
@@ -97,20 +138,18 @@ class BufferReader:
     ) -> tuple[Buffer, Buffer | None]:
         self.strides, self.offset = strides, elem_offset
         element = as_dtype(dtype, self.origin)
-        if element.lanes > 1:
-            fix = f"Declare {element.scalar} elements, and index them with `T.Ramp` or a slice."
-            raise unsupported(self.origin, f"buffers of vectors (`{element}`)", fix)
         if axis_separators or layout not in (None, "default"):
             raise unsupported(self.origin, "buffers with a `layout` or `axis_separators`", "Use a row-major buffer.")
         if not isinstance(scope, str | None) or scope not in _SCOPES:
             raise unsupported(self.origin, f"the memory scope `{scope}`", 'Use "global", "shared" or "local".')
         base = data.buffer if isinstance(data, Pointer) else data
+        base = base.storage if isinstance(base, Layout) else base
         if not isinstance(base, Buffer | None):
             fix = "Pass another buffer's `.data`, or the result of `T.allocate`."
             raise unsupported(self.origin, "a buffer over a raw pointer", fix)
         sizes = shape if isinstance(shape, tuple) else (shape,)
         shape = tuple(read_size(size, self.names, self.origin) for size in sizes)
-        return Buffer(self.name, shape, element, _SCOPES[scope], origin=self.origin), base
+        return Buffer(self.name, shape, element, _SCOPES[scope], scope == "host", origin=self.origin), base
 
     def allocation(self, extents: Value, dtype: Value, scope: Value = None, condition: Value = True) -> Buffer:
         return self.describe(extents, dtype, scope=scope)[0]
@@ -118,6 +157,8 @@ class BufferReader:
     def window(self, node: ast.Call) -> Window:
         region = node.args[0]
         base = read_value(region.value if isinstance(region, ast.Subscript) else region, self.names)
+        if isinstance(base, Layout):
+            raise unsupported(self.origin, "a window on a buffer of vectors, or on one with strides or an offset")
         if not isinstance(base, Buffer):
             if isinstance(region, ast.Subscript):
                 raise not_a_buffer(region, self.names)
@@ -138,6 +179,9 @@ class BufferReader:
         ):
             message = f"The shape of `{self.name}` is not that of the region `{quote(region)}`."
             raise fault(self.origin, "shape-mismatch", message, "Make them equal; only leading 1s may be left out.")
+        if buffer.dtype is not base.dtype:
+            message = f"`{self.name}` holds {buffer.dtype}, but its region is of {base.dtype}."
+            raise fault(self.origin, "dtype-mismatch", message, f'Declare `{self.name}` as "{base.dtype}".')
         return Window(_over(buffer, base), base, tuple(starts), origin=self.origin)
 
     def _region(self, base: Buffer, region: ast.expr) -> tuple[list[Expr], list[Expr]]:
@@ -161,24 +205,33 @@ class BufferReader:
     def _require_contiguous(self, buffer: Buffer) -> None:
         """A stride or offset left symbolic takes the value that a contiguous buffer gives it."""
         strides = self.strides if isinstance(self.strides, tuple) else ()
-        natural = [build.product(buffer.shape[axis + 1 :], self.origin) for axis in range(len(strides))]
-        for given, wanted in [*zip(strides, natural, strict=True), (self.offset or 0, build.index(0, self.origin))]:
+        natural = row_major_strides(buffer.shape, self.origin)
+        for given, wanted in [*zip(strides, natural, strict=False), (self.offset or 0, build.index(0, self.origin))]:
             if isinstance(given, str) or (isinstance(given, Var) and given not in buffer.shape):
                 self.names.define(given if isinstance(given, str) else given.name, wanted)
-            elif index_polynomial(as_integer(given, self.origin, "A stride")) != index_polynomial(wanted):
+            elif not _are_equal(as_integer(given, self.origin, "A stride"), wanted):
                 fix = "Declare a contiguous buffer, and put the stride or the offset in its subscripts."
-                raise unsupported(self.origin, "buffers with their own `strides` or `elem_offset`", fix)
+                raise unsupported(self.origin, "parameters with their own `strides` or `elem_offset`", fix)
+        self.strides = self.offset = None
+
+
+def _are_equal(left: Expr, right: Expr) -> bool:
+    return index_polynomial(left) == index_polynomial(right)
+
+
+def _span(layout: Layout) -> Expr:
+    """The scalars from the start of the memory to the end of the last element."""
+    reaches = (build.mul(build.sub(n, 1), stride) for n, stride in zip(layout.seen.shape, layout.strides, strict=True))
+    last = reduce(build.add, reaches, layout.offset)
+    return plain(build.mul(build.add(last, 1), layout.seen.dtype.lanes))
 
 
 def _over(buffer: Buffer, base: Buffer) -> Buffer:
-    if buffer.dtype is not base.dtype:
-        construct = f"seeing the {base.dtype} memory of `{base.name}` as {buffer.dtype}"
-        raise unsupported(buffer.origin, construct, f'Declare `{buffer.name}` as "{base.dtype}".')
-    return buffer.replace(scope=base.scope)
+    return buffer.replace(scope=base.scope, on_host=base.on_host)
 
 
 def _view(buffer: Buffer, base: Buffer, origin: Origin) -> View:
-    wanted, there = (build.int_value(build.product(each.shape, origin)) for each in (buffer, base))
+    wanted, there = map(build.int_value, (build.product(buffer.shape, origin), capacity(base, buffer.dtype, origin)))
     if wanted is not None and there is not None and wanted > there:
         message = f"`{buffer.name}` has {wanted} elements, but the memory of `{base.name}` holds only {there}."
         raise fault(origin, "shape-mismatch", message, f"Give `{buffer.name}` at most {there} elements.")

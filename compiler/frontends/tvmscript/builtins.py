@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 import numpy as np
 
+from compiler.frontends.tvmscript.composed import COMPOSED, regroup_bits
 from compiler.frontends.tvmscript.operands import (
     apply_binary,
     apply_intrinsic,
@@ -39,11 +40,11 @@ BINARY_NAMES: dict[type[e.Binary], str] = {
     e.FloorMod: "FloorMod floormod indexmod",
     e.Min: "Min min",
     e.Max: "Max max",
-    e.BitAnd: "bitwise_and",
-    e.BitOr: "bitwise_or",
-    e.BitXor: "bitwise_xor",
-    e.ShiftLeft: "shift_left",
-    e.ShiftRight: "shift_right",
+    e.BitAnd: "BitwiseAnd bitwise_and",
+    e.BitOr: "BitwiseOr bitwise_or",
+    e.BitXor: "BitwiseXor bitwise_xor",
+    e.ShiftLeft: "LShift shift_left",
+    e.ShiftRight: "RShift shift_right",
     e.And: "And all",
     e.Or: "Or any",
     e.Equal: "EQ",
@@ -125,8 +126,10 @@ def _reinterpret(origin: Origin, dtype: Value, value: Value) -> Expr:
     if not isinstance(dtype, str):  # old prints put the value first
         dtype, value = value, dtype
     target, expr = as_dtype(dtype, origin), as_expr(value, origin)
-    if (target.bits, target.lanes) != (expr.dtype.bits, expr.dtype.lanes):
+    if target.bits * target.lanes != expr.dtype.bits * expr.dtype.lanes or (target.bits == 1) != (expr.dtype.bits == 1):
         raise unsupported(origin, f"reinterpreting {expr.dtype} as {target}", "Use two types of the same width.")
+    if target.lanes != expr.dtype.lanes:
+        return regroup_bits(expr, target, origin)
     return expr if target is expr.dtype else e.Reinterpret(expr, dtype=target, origin=origin)
 
 
@@ -161,13 +164,6 @@ def _broadcast(origin: Origin, value: Value, lanes: Value) -> Expr:
     return as_expr(expr, origin, expr.dtype.with_lanes(lane_count(lanes, origin)))
 
 
-def _shuffle(origin: Origin, vectors: Value, indices: Value) -> Expr:
-    match vectors, indices:
-        case (Expr() as vector,), (int(lane),) if 0 <= lane < vector.dtype.lanes > 1:
-            return e.Lane(vector, lane, dtype=vector.dtype.scalar, origin=origin)
-    raise unsupported(origin, "`T.Shuffle`, except to take one lane of one vector", "Write `T.Shuffle([v], [2])`.")
-
-
 def _position(value: Value, origin: Origin) -> int:
     if type(value) is not int or value < 0:
         raise fault(origin, "syntax", "A position is needed here.", "Write a whole number, counting from 0.")
@@ -190,6 +186,19 @@ def _python_float(origin: Origin, value: Value) -> Value:
         raise fault(origin, "syntax", "`float(...)` takes a constant.", 'Write `T.Cast("float32", ...)`.') from None
 
 
+def _python_int(origin: Origin, value: Value) -> int:
+    number = value.value if isinstance(value, e.IntConst) else value
+    if not is_number(number) or not math.isfinite(number):
+        raise fault(origin, "syntax", "`int(...)` takes a constant.", 'Write `T.Cast("int32", ...)`.')
+    return int(number)
+
+
+def _python_length(origin: Origin, items: Value) -> int:
+    if not isinstance(items, tuple):
+        raise fault(origin, "syntax", "`len(...)` takes a tuple or a list.", "For a buffer, write `A.shape[0]`.")
+    return len(items)
+
+
 def _python_extreme(operator: type[e.Binary], origin: Origin, a: Value, b: Value, *more: Value) -> Value:
     if all(map(is_number, (a, b, *more))):
         return (min if operator is e.Min else max)(a, b, *more)
@@ -208,8 +217,8 @@ BUILTINS: dict[str, Builtin] = {
     ),
     "T.if_then_else": lambda origin, cond, t, f: apply_select(cond, t, f, origin, guards=True),
     "T.Not": logical_not,
-    "T.bitwise_not": invert,
-    "T.likely": lambda origin, cond: cond,
+    **dict.fromkeys(["T.BitwiseNot", "T.bitwise_not"], invert),
+    **dict.fromkeys(["T.likely", "T.tvm_thread_invariant", "T.ignore_loop_partition"], lambda origin, cond: cond),
     "T.meta_var": lambda origin, value: value,
     "T.ceildiv": _ceildiv,
     "T.min_value": partial(_limit, -1),
@@ -221,7 +230,7 @@ BUILTINS: dict[str, Builtin] = {
     "T.const": lambda origin, value, dtype=None: as_expr(value, origin, dtype and as_dtype(dtype, origin)),
     **dict.fromkeys(["T.Ramp", "T.ramp"], _ramp),
     **dict.fromkeys(["T.Broadcast", "T.broadcast"], _broadcast),
-    "T.Shuffle": _shuffle,
+    **COMPOSED,
     **dict.fromkeys(["T.call_extern", "T.call_pure_extern"], _extern),
     "T.arg_count": lambda origin: e.ArgumentCount(dtype=INT32, origin=origin),
     "T.arg_is": _argument_is,
@@ -230,4 +239,6 @@ BUILTINS: dict[str, Builtin] = {
     "max": partial(_python_extreme, e.Max),
     "abs": lambda origin, value: abs(value) if is_number(value) else _intrinsic("abs", origin, value),
     "float": _python_float,
+    "int": _python_int,
+    "len": _python_length,
 }

@@ -7,14 +7,16 @@ import ast
 from compiler.analysis.polynomial import index_polynomial
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_expr, as_integer, plain
+from compiler.frontends.tvmscript.pointers import pointer_lengths
 from compiler.frontends.tvmscript.scope import Scope, ThisModule
 from compiler.ir import build
 from compiler.ir.expr import Buffer, Expr, Pointer, Var
-from compiler.ir.module import LoopFunction
+from compiler.ir.module import CallingConvention, LoopFunction
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.signature import size_vars
-from compiler.ir.stmt import CallFunction, LaunchKernel
-from compiler.ir.visit import substitute
+from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, CallFunction, Copy, For, LaunchKernel
+from compiler.ir.visit import find, substitute
+from compiler.job.diagnostic import DiagnosticError
 
 
 def names_a_function(node: ast.expr, scope: Scope) -> bool:
@@ -24,11 +26,23 @@ def names_a_function(node: ast.expr, scope: Scope) -> bool:
     return False
 
 
-def read_call(node: ast.Call, scope: Scope) -> CallFunction:
-    callee = _callee(node.func, scope)
-    return CallFunction(
-        callee.name, _read_arguments(callee, node.args, scope, scope.origin(node)), origin=scope.origin(node)
-    )
+def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> CallFunction:
+    """`result` is the name that the call's value is assigned to."""
+    callee, origin = _callee(node.func, scope), scope.origin(node)
+    if result and not callee.returns:
+        raise fault(origin, "syntax", f"`{callee.name}` returns nothing.", f"Call it without `{result} =`.")
+    var = Var(result or "unused", dtype=callee.returns, origin=origin) if callee.returns else None
+    return CallFunction(callee.name, _read_arguments(callee, node.args, scope, origin), var, origin=origin)
+
+
+def read_copy(node: ast.Call, scope: Scope) -> Copy:
+    origin = scope.origin(node)
+    match [read_value(arg, scope) for arg in node.args]:
+        case [Buffer() as destination, Buffer() as source, count] if destination.dtype is source.dtype:
+            elements = plain(as_integer(count, origin, "A count"))
+            return Copy(build.pointer(destination, origin), build.pointer(source, origin), elements, origin=origin)
+    message = "A copy needs two buffers of one element type, and a number of elements."
+    raise fault(origin, "syntax", message, "Write `T.copy(destination, source, count)`.")
 
 
 def read_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
@@ -45,6 +59,30 @@ def read_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
     raise fault(origin, "syntax", "A launch needs a kernel and a grid.", fix)
 
 
+def read_tvm_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
+    """TVM's spelling: the kernel's name, its arguments, and then a size for each of its threads."""
+    origin, name, module = scope.origin(node), read_value(node.args[0], scope), scope.get("Module")
+    try:
+        kernel = module.function(name, origin) if isinstance(module, ThisModule) else None
+    except DiagnosticError as error:
+        if error.diagnostic.line != origin.spans[0].line or scope.path(node) == "T.call_ffi_kernel":
+            raise
+        kernel = None  # a packed call may just as well be meant for a library
+    if not isinstance(kernel, LoopFunction) or kernel.convention is not CallingConvention.KERNEL:
+        raise unsupported(origin, f"calling `{name}`, which is no kernel of this module, as a packed function")
+    tags = next((read_value(each.value, scope) for each in node.keywords if each.arg == "launch_params"), None)
+    if not isinstance(tags, tuple):
+        tags = tuple(dict.fromkeys(loop.thread for loop in find(kernel.body, For) if loop.thread in HARDWARE_TAGS))
+    count = max(len(node.args) - len(tags), 1)
+    extents = dict(zip(map(str, tags), (read_value(arg, scope) for arg in node.args[count:]), strict=False))
+    rank = max(("xyz".index(tag[-1]) for tag in extents if tag in HARDWARE_TAGS), default=0) + 1
+    grid = (
+        tuple(plain(as_integer(extents.get(tag, 1), origin, "A size")) for tag in level[:rank])
+        for level in (GROUP_TAGS, ITEM_TAGS)
+    )
+    return LaunchKernel(kernel.name, _read_arguments(kernel, node.args[1:count], scope, origin), *grid, origin=origin)
+
+
 def _callee(node: ast.expr, scope: Scope) -> LoopFunction:
     owner = read_value(node.value, scope) if isinstance(node, ast.Attribute) else None
     if not isinstance(node, ast.Attribute) or not isinstance(owner, ThisModule):
@@ -56,14 +94,18 @@ def _callee(node: ast.expr, scope: Scope) -> LoopFunction:
 
 
 def _read_arguments(callee: LoopFunction, nodes: list[ast.expr], scope: Scope, origin: Origin) -> tuple[Expr, ...]:
-    if len(nodes) != len(callee.params):
-        message = f"`{callee.name}` takes {len(callee.params)} argument(s), but gets {len(nodes)}."
-        raise fault(origin, "syntax", message, f"Pass {', '.join(f'`{param.name}`' for param in callee.params)}.")
+    lengths = pointer_lengths(callee)
+    written = [param for param in callee.params if param not in lengths]
+    if len(nodes) == len(callee.params):
+        written, lengths = list(callee.params), {}
+    if len(nodes) != len(written):
+        message = f"`{callee.name}` takes {len(written)} argument(s), but gets {len(nodes)}."
+        raise fault(origin, "syntax", message, f"Pass {', '.join(f'`{param.name}`' for param in written)}.")
     if implicit := [size.name for size in size_vars(callee) if size not in callee.params]:
         fix = f"Make `{implicit[0]}` a parameter of `{callee.name}`, and pass it."
         raise unsupported(origin, "a call between PrimFuncs that leaves a symbolic size to the buffers' shapes", fix)
     args: dict[Buffer | Var, Expr] = {}
-    for param, node in zip(callee.params, nodes, strict=True):
+    for param, node in zip(written, nodes, strict=True):
         value = read_value(node, scope)
         if isinstance(param, Var):
             args[param] = as_expr(value, scope.origin(node), param.dtype)
@@ -73,6 +115,9 @@ def _read_arguments(callee: LoopFunction, nodes: list[ast.expr], scope: Scope, o
             message = f"`{callee.name}` needs a {param.dtype} buffer for `{param.name}`."
             raise scope.fault(node, "dtype-mismatch", message, "Pass a buffer of that type.")
         args[param] = build.pointer(buffer, scope.origin(node))
+    for length, param in lengths.items():
+        if isinstance(pointer := args[param], Pointer):
+            args[length] = build.cast(build.product(pointer.buffer.shape, origin), length.dtype)
     for param, arg in args.items():
         if isinstance(param, Buffer) and isinstance(arg, Pointer):
             wanted = substitute(
@@ -82,4 +127,4 @@ def _read_arguments(callee: LoopFunction, nodes: list[ast.expr], scope: Scope, o
             if lacking is not None and lacking > 0:
                 message = f"`{arg.buffer.name}` has {lacking} fewer elements than `{param.name}` of `{callee.name}`."
                 raise fault(arg.origin, "shape-mismatch", message, "Make the two shapes agree.")
-    return tuple(args.values())
+    return tuple(args[param] for param in callee.params)

@@ -11,8 +11,8 @@ from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir import build
 from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.ir.stmt import ITEM_TAGS, AllReduce, Barrier, For, Reducer, Suite
-from compiler.ir.visit import contains, used_vars
+from compiler.ir.stmt import ITEM_TAGS, AllReduce, Barrier, Block, For, Init, Reducer, Stmt, Store, Suite
+from compiler.ir.visit import contains, find, map_statements, used_vars
 
 
 def read_barrier(node: ast.Call, scope: Scope) -> Barrier:
@@ -82,6 +82,26 @@ def read_tvm_allreduce(node: ast.Call, scope: Scope, reducer: Reducer | None, lo
     reduction = _allreduce(["reduced"] * count, reducer, values, threads, loops, origin)
     pairs = zip(targets, reduction.results, strict=True)
     return (reduction, *(build.store(target.buffer, target.indices, result, origin) for target, result in pairs))
+
+
+def settle_lowered_reductions(body: Suite) -> Suite:
+    """Makes the reduce axes opaque in the blocks that TVM's LowerCrossThreadReduction has been through.
+
+    It leaves them on the block that holds an all-reduce, and on the one that gathers each work-item's share for it.
+    Taken at their word, they would have the shares combined twice.
+    """
+    shares = {load.buffer for stmt in find(body, AllReduce) for load in find(stmt.values, Load)}
+
+    def settle(stmt: Stmt) -> Stmt:
+        if not isinstance(stmt, Block) or contains(stmt, Init):
+            return stmt
+        stored = {store.buffer for store in find(stmt, Store)}
+        if not contains(stmt, AllReduce) and not all(each in shares and each.scope == "local" for each in stored):
+            return stmt
+        axes = (axis.replace(kind="opaque") if axis.kind == "reduce" else axis for axis in stmt.axes)
+        return stmt.replace(axes=tuple(axes))
+
+    return map_statements(body, settle) if contains(body, AllReduce) else body
 
 
 def _allreduce(

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 
 from compiler.frontends.tvmscript.operands import apply_binary, as_expr, as_integer, meet
 from compiler.frontends.tvmscript.scope import Value
 from compiler.ir import build
 from compiler.ir import expr as e
-from compiler.ir.dtype import INT32, INT64, MAX_LANES
+from compiler.ir.dtype import INT32, INT64, MAX_LANES, DType, find_dtype
 from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault, unsupported
 
@@ -57,6 +57,28 @@ def _half(upper: bool, origin: Origin, dtype: Value, vec: Value) -> Expr:
 
 def _combine(origin: Origin, dtype: Value, vec1: Value, vec2: Value) -> Expr:
     return _vector_of(_lanes_of([vec1, vec2], origin), origin)
+
+
+def regroup_bits(value: Expr, dtype: DType, origin: Origin) -> Expr:
+    """The same bits in lanes of another width. The first lane is the lowest, as on every device that we run on."""
+    source, target = (find_dtype(f"uint{each.bits}") for each in (value.dtype, dtype))
+    assert source and target
+    lanes = [_as_type(lane, source) for lane in _lanes_of([value], origin)]
+    if source.bits > target.bits:
+        shifts = range(0, source.bits, target.bits)
+        parts = [build.cast(build.binary(e.ShiftRight, lane, shift), target) for lane in lanes for shift in shifts]
+    else:
+        shifted = [
+            build.binary(e.ShiftLeft, build.cast(lane, target), number * source.bits % target.bits)
+            for number, lane in enumerate(lanes)
+        ]
+        each = target.bits // source.bits
+        parts = [reduce(partial(build.binary, e.BitOr), shifted[n : n + each]) for n in range(0, len(lanes), each)]
+    return _vector_of([_as_type(part, dtype.scalar) for part in parts], origin)
+
+
+def _as_type(value: Expr, dtype: DType) -> Expr:
+    return value if value.dtype is dtype else e.Reinterpret(value, dtype=dtype, origin=value.origin)
 
 
 def _multiply_add(origin: Origin, x: Value, y: Value, z: Value) -> Expr:

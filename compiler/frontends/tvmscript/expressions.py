@@ -13,6 +13,7 @@ from typing import Any
 
 from compiler.analysis.polynomial import polynomial
 from compiler.frontends.tvmscript.builtins import BUILTINS, Builtin, invert, lane_count, logical_not
+from compiler.frontends.tvmscript.layouts import Layout, row_major_strides
 from compiler.frontends.tvmscript.operands import (
     apply_binary,
     apply_intrinsic,
@@ -65,8 +66,8 @@ def read_value(node: ast.expr, scope: Scope) -> Value:
             return constant
         case ast.Name():
             value = scope.lookup(node)
-            # A scalar that is assigned again lives in a one-element buffer, and its name stands for the allocation.
-            return build.load(value.buffer, [build.index(0, origin)], origin) if isinstance(value, Allocate) else value
+            # A variable that is assigned again lives in a buffer, and its name stands for the allocation.
+            return build.load(value.buffer, all_lanes(value, origin), origin) if isinstance(value, Allocate) else value
         case ast.Tuple(items) | ast.List(items):
             return tuple(read_value(item, scope) for item in items)
         case ast.Dict(keys, values):
@@ -98,6 +99,10 @@ def read_value(node: ast.expr, scope: Scope) -> Value:
     raise unsupported(origin, f"the Python expression `{quote(node)}`")
 
 
+def all_lanes(cell: Allocate, origin: Origin) -> list[Expr]:
+    return [build.ramp(build.index(0, origin), 1, build.int_value(cell.buffer.shape[0]) or 1)]
+
+
 def read_expr(node: ast.expr, scope: Scope) -> Expr:
     return as_expr(read_value(node, scope), scope.origin(node))
 
@@ -120,7 +125,14 @@ def read_size(value: Value, scope: Scope, origin: Origin) -> Expr:
     return size
 
 
-def read_indices(buffer: Buffer, node: ast.Subscript, scope: Scope) -> list[Expr]:
+def read_element(base: Buffer | Layout, node: ast.Subscript, scope: Scope) -> tuple[Buffer, list[Expr]]:
+    """Where in memory a subscript leads."""
+    if isinstance(base, Layout):
+        return base.storage, base.locate(_read_indices(base.seen, node, scope), scope.origin(node))
+    return base, _read_indices(base, node, scope)
+
+
+def _read_indices(buffer: Buffer, node: ast.Subscript, scope: Scope) -> list[Expr]:
     parts = node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]
     check_index_count(buffer, len(parts), scope.origin(node))
     indices = []
@@ -207,8 +219,8 @@ def _apply_unary(op: ast.unaryop, value: Value, origin: Origin) -> Value:
 
 def _read_subscript(node: ast.Subscript, scope: Scope) -> Value:
     base = read_value(node.value, scope)
-    if isinstance(base, Buffer):
-        return build.load(base, read_indices(base, node, scope), scope.origin(node))
+    if isinstance(base, Buffer | Layout):
+        return build.load(*read_element(base, node, scope), scope.origin(node))
     if isinstance(base, tuple):
         position = read_value(node.slice, scope)
         if isinstance(position, int) and -len(base) <= position < len(base):
@@ -231,12 +243,24 @@ def _read_attribute(node: ast.Attribute, scope: Scope) -> Value:
         case Namespace(), name:
             member = base.member(name)
             return _CONSTANTS.get(member.path) or find_dtype(member.path.removeprefix("T.")) or member
+        case Layout(), "data":
+            return build.pointer(base.storage, origin)
+        case Layout(), "strides":
+            return base.strides
+        case Layout(), "elem_offset":
+            return base.offset
+        case Layout(), "shape":
+            return base.seen.shape
+        case Layout(), "dtype":
+            return base.seen.dtype.name
+        case Buffer(), "elem_offset":
+            return 0
         case Buffer(), "data":
             return build.pointer(base, origin)
         case Buffer(), "shape":
             return base.shape
         case Buffer(), "strides":
-            return tuple(build.product(base.shape[axis + 1 :], origin) for axis in range(len(base.shape)))
+            return row_major_strides(base.shape, origin)
         case Buffer() | Expr(), "dtype":
             return base.dtype.name
     raise unsupported(origin, f"`{quote(node)}`")
@@ -245,6 +269,8 @@ def _read_attribute(node: ast.Attribute, scope: Scope) -> Value:
 def _read_call(node: ast.Call, scope: Scope) -> Value:
     path, origin = scope.path(node) or "", scope.origin(node)
     leading: list[Value] = []
+    if path == "T.Let":
+        return _read_let(node, scope)
     if path.startswith("T.") and find_dtype(path[2:]):
         path, leading = "T.IntImm", [path[2:]]
     elif not path and isinstance(node.func, ast.Attribute) and node.func.attr == "astype":
@@ -256,6 +282,17 @@ def _read_call(node: ast.Call, scope: Scope) -> Value:
     if keywords and "dtype" not in inspect.signature(function).parameters:
         keywords.pop("dtype", None)  # TVM 0.11 and older repeat the result's type
     return call_with(function, node, scope, [origin, *leading, *args], keywords)
+
+
+def _read_let(node: ast.Call, scope: Scope) -> Value:
+    """`T.Let(x * x, where={x: A[i]})`. An expression has no effects, so the value can stand wherever its name does."""
+    match [*node.args, *(each.value for each in node.keywords)]:
+        case [body, ast.Dict([ast.Name(name)], [value])] | [ast.Name(name), value, body]:
+            inner, placeholder = scope.child(), scope.get(name)
+            dtype = placeholder.dtype if isinstance(placeholder, Expr) else None
+            inner.define(name, as_expr(read_value(value, scope), scope.origin(value), dtype))
+            return read_value(body, inner)
+    raise scope.fault(node, "syntax", "`T.Let` binds one name.", "Write `T.Let(x * x, where={x: A[i]})`.")
 
 
 def read_arguments(node: ast.Call, scope: Scope, ignored: Sequence[str] = ()) -> tuple[list[Value], dict[str, Value]]:

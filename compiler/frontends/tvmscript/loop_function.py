@@ -6,12 +6,18 @@ import ast
 from typing import Any
 
 from compiler.frontends.tvmscript.buffers import BufferReader
+from compiler.frontends.tvmscript.collectives import settle_lowered_reductions
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
+from compiler.frontends.tvmscript.jumps import remove_jumps
+from compiler.frontends.tvmscript.layouts import settle_element_types
 from compiler.frontends.tvmscript.operands import as_dtype
+from compiler.frontends.tvmscript.pointers import read_pointers
+from compiler.frontends.tvmscript.returns import returned_type, returning_last
 from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.frontends.tvmscript.statements import BodyReader
+from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir import build
-from compiler.ir.dtype import INT32, DType, find_dtype
+from compiler.ir.dtype import DType
 from compiler.ir.expr import Buffer, IntConst, Var
 from compiler.ir.module import CallingConvention, LoopFunction, Target
 from compiler.ir.origin import Origin, fault, unsupported
@@ -22,33 +28,9 @@ from compiler.ir.visit import declared, statements, used_vars
 _PYTHON_TYPES = {"int": "int32", "float": "float32", "bool": "bool"}
 
 
-def declared_sizes(node: ast.stmt, scope: Scope) -> dict[str, DType]:
-    """The variables that a line such as `n, m = T.int64(), T.int64()` declares. Empty for any other line."""
-    if not isinstance(node, ast.Assign):
-        return {}
-    targets, values = (getattr(side, "elts", [side]) for side in (node.targets[0], node.value))
-    found = {
-        target.id: dtype
-        for target, value in zip(targets, values, strict=False)
-        if isinstance(target, ast.Name) and (dtype := _new_variable(value, scope))
-    }
-    return found if len(found) == len(targets) == len(values) else {}
-
-
-def _new_variable(node: ast.expr, scope: Scope) -> DType | None:
-    path = scope.path(node) or ""
-    if not isinstance(node, ast.Call):
-        return None
-    if path in ("TypeVar", "typing.TypeVar"):
-        return find_dtype("int64")
-    if path in ("T.var", "T.Var", "T.SizeVar", "tvm.te.var", "tvm.te.size_var"):
-        given = [read_value(arg, scope) for arg in (*node.args, *(each.value for each in node.keywords))]
-        return next((dtype for value in given if (dtype := find_dtype(str(value)))), INT32)
-    return find_dtype(path[2:]) if path.startswith("T.") and not node.args and path != "T.handle" else None
-
-
 def read_loop_function(definition: ast.FunctionDef, outer: Scope) -> LoopFunction:
     scope, origin = outer.function_scope(definition), outer.origin(definition)
+    remove_jumps(definition, scope)
     arguments = [*definition.args.posonlyargs, *definition.args.args, *definition.args.kwonlyargs]
     handles = {arg.arg for arg in arguments if arg.annotation and scope.path(arg.annotation) == "T.handle"}
     fields: dict[str, Any] = {}
@@ -75,23 +57,32 @@ def read_loop_function(definition: ast.FunctionDef, outer: Scope) -> LoopFunctio
     params: dict[str, Buffer | Var] = {}
     for arg in sorted(arguments, key=lambda arg: _is_buffer(arg, scope)):  # scalars first: they may be sizes
         if arg.arg not in handles:
-            params[arg.arg] = scope.names[arg.arg] = _read_parameter(arg, scope)
+            params[arg.arg] = _read_parameter(arg, scope)
     for handle, node in matches.items():
         assert isinstance(node.targets[0], ast.Name) and isinstance(node.value, ast.Call)
-        name = node.targets[0].id
-        params[handle] = scope.names[name] = BufferReader(name, scope, scope.origin(node)).read(node.value, skip=1)[0]
+        matched = BufferReader(node.targets[0].id, scope, scope.origin(node))
+        params[handle] = matched.parameter(matched.read(node.value, skip=1)[0])
+    pointers, sizes_added = read_pointers([arg for arg in arguments if arg.arg not in params], body, params, scope)
+    params |= pointers
     for arg in arguments:
         if arg.arg not in params:
             fix = f"Add `A = T.match_buffer({arg.arg}, shape, dtype)`. TVM's own packed functions cannot be read back."
             raise unsupported(scope.origin(arg), f"a handle (`{arg.arg}`) that no `T.match_buffer` gives a shape", fix)
 
-    reader = BodyReader(definition)
+    fields["returns"] = returned_type(definition, scope)
+    reader = BodyReader(definition, fields["returns"])
     scalars = [param for param in params.values() if isinstance(param, Var)]
     moved = [stmt for var in scalars for stmt in reader.assignments.settle(var.name, var, scope, var.origin, body)]
-    ordered = tuple(params[arg.arg] for arg in arguments)
-    function = LoopFunction(definition.name, ordered, (*moved, *reader.suite(body, scope)), origin=origin, **fields)
+    ordered = (*(params[arg.arg] for arg in arguments), *sizes_added)
+    function = LoopFunction(
+        definition.name,
+        ordered,
+        settle_lowered_reductions(settle_element_types((*moved, *reader.suite(body, scope)))),
+        origin=origin,
+        **fields,
+    )
     _check_names(function)
-    return function
+    return function.replace(body=returning_last(function.body, origin)) if function.returns else function
 
 
 def _is_buffer(arg: ast.arg, scope: Scope) -> bool:
@@ -103,13 +94,13 @@ def _read_parameter(arg: ast.arg, scope: Scope) -> Buffer | Var:
     origin, annotation = scope.origin(arg), arg.annotation
     reader = BufferReader(arg.arg, scope, origin)
     if _is_buffer(arg, scope) and isinstance(annotation, ast.Call):
-        return reader.read(annotation)[0]
+        return reader.parameter(reader.read(annotation)[0])
     if _is_buffer(arg, scope) and isinstance(annotation, ast.Subscript):
         parts = read_value(annotation.slice, scope)
         typed = isinstance(parts, tuple) and len(parts) == 2 and isinstance(parts[1], str | DType)
         call = ast.copy_location(ast.Call(annotation.value, [], []), annotation)
         buffer: Buffer = call_with(reader.describe, call, scope, list(parts) if typed else [parts], {})[0]
-        return buffer
+        return reader.parameter(buffer)
     path = (scope.path(annotation) if annotation else None) or ""
     name = _PYTHON_TYPES.get(path) or (path[2:] if path.startswith("T.") and path[2:].islower() else None)
     if name is None:
@@ -119,7 +110,8 @@ def _read_parameter(arg: ast.arg, scope: Scope) -> Buffer | Var:
     dtype = as_dtype(name, origin)
     if dtype.lanes > 1:
         raise unsupported(origin, "vector parameters", "Pass a buffer.")
-    return Var(arg.arg, dtype=dtype, origin=origin)
+    scope.define(arg.arg, var := Var(arg.arg, dtype=dtype, origin=origin))
+    return var
 
 
 def _read_attributes(node: ast.Dict, scope: Scope) -> dict[str, Any]:

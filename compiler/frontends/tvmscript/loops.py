@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, replace
 from functools import partial
 
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_arguments
@@ -11,9 +12,10 @@ from compiler.frontends.tvmscript.operands import as_integer, meet
 from compiler.frontends.tvmscript.scope import Scope, Value, suggestion
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
-from compiler.ir.expr import Expr, Mul, Var
+from compiler.ir.expr import Expr, Load, Mul, Var
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import HARDWARE_TAGS, VIRTUAL_TAGS, For, Let, LoopKind, Suite
+from compiler.ir.visit import contains
 
 _KINDS: dict[str | None, LoopKind] = {
     "range": "serial",
@@ -35,9 +37,20 @@ class EnvThread:
 class Range:
     start: Expr
     stop: Expr
-    step: int = 1
+    step: int | Expr = 1
     kind: LoopKind = "serial"
     thread: str | None = None
+
+    def read_once(self) -> tuple[Suite, Range]:
+        """`open` uses the start and the step in every iteration, by when the memory that they came from may differ."""
+        lets = {
+            name: Let(Var(name, dtype=part.dtype, origin=part.origin), part, origin=part.origin)
+            for name, part in (("start", self.start), ("step", self.step))
+            if isinstance(part, Expr) and contains(part, Load) and (self.step != 1 or self.thread)
+        }
+        start, step = (lets.get(name) for name in ("start", "step"))
+        pinned = replace(self, start=start.var if start else self.start, step=step.var if step else self.step)
+        return tuple(lets.values()), pinned
 
     def open(self, name: str, scope: Scope, origin: Origin) -> For:
         """Declares the variable, and returns the loop with only its own opening statements in it."""
@@ -47,10 +60,17 @@ class Range:
             return For(var, self.start, self.stop, (), self.kind, self.thread, origin=origin)
         # A loop in the IR counts up by one, and a thread counts from zero.
         counter = var.replace(name=f"{name}_step")
-        distance = build.sub(self.stop, self.start) if self.step > 0 else build.sub(self.start, self.stop)
-        offset = counter if abs(self.step) == 1 else build.binary(Mul, counter, abs(self.step))
-        value = build.add(self.start, offset) if self.step > 0 else build.sub(self.start, offset)
-        zero, trips = build.const(0, var.dtype, origin), build.ceildiv(distance, abs(self.step))
+        zero = build.const(0, var.dtype, origin)
+        upward, downward = build.sub(self.stop, self.start), build.sub(self.start, self.stop)
+        if isinstance(self.step, Expr):
+            pace = build.maximum(build.call("abs", self.step), 1)
+            distance = build.select(build.less(self.step, 0), downward, zero)
+            trips = build.ceildiv(build.select(build.less(0, self.step), upward, distance), pace)
+            value = build.add(self.start, build.mul(counter, self.step))
+        else:
+            offset = counter if abs(self.step) == 1 else build.binary(Mul, counter, abs(self.step))
+            value = build.add(self.start, offset) if self.step > 0 else build.sub(self.start, offset)
+            trips = build.ceildiv(upward if self.step > 0 else downward, abs(self.step))
         return For(counter, zero, trips, (Let(var, value, origin=origin),), self.kind, self.thread, origin=origin)
 
 
@@ -80,12 +100,12 @@ def make_range(kind: LoopKind, origin: Origin, start: Value, stop: Value = None,
         origin,
     )
     dtype = INT32 if bounds[0].dtype is INT32 else INT64
-    stride = 1 if step is None else build.int_value(as_integer(step, origin, "A loop's step"))
-    if not stride:
-        raise unsupported(
-            origin, "a loop whose step is zero or no constant", "Count from 0 and multiply, or use `while`."
-        )
-    return Range(build.cast(bounds[0], dtype), build.cast(bounds[1], dtype), stride, kind)
+    stride = as_integer(1 if step is None else step, origin, "A loop's step")
+    if (known := build.int_value(stride)) == 0:
+        raise fault(origin, "syntax", "A loop's step cannot be 0.", "Use a positive or a negative step.")
+    if known is None and stride.dtype is not INT32:
+        dtype = INT64
+    return Range(build.cast(bounds[0], dtype), build.cast(bounds[1], dtype), known or build.cast(stride, dtype), kind)
 
 
 def _thread_range(origin: Origin, start: Value, stop: Value = None, thread: Value = None) -> Range:
@@ -97,6 +117,8 @@ def _thread_range(origin: Origin, start: Value, stop: Value = None, thread: Valu
 
 def launch_range(origin: Origin, thread: Value, extent: Value) -> Range:
     bounds = make_range("serial", origin, extent)
+    if isinstance(thread, Var):  # TVM prints no tag for a thread that a pragma has mentioned, but names it after one
+        thread = re.sub(r"_\d+$", "", thread.name).replace("_", ".")
     tag = thread_tag(thread.tag if isinstance(thread, EnvThread) else thread, origin)
     return Range(bounds.start, bounds.stop, 1, "launch_thread", tag)
 

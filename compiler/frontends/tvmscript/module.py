@@ -7,11 +7,14 @@ import re
 from collections.abc import Sequence
 
 from compiler.frontends.tvmscript.expressions import read_value
-from compiler.frontends.tvmscript.loop_function import declared_sizes, read_loop_function
+from compiler.frontends.tvmscript.loop_function import read_loop_function
+from compiler.frontends.tvmscript.macros import define_macro, is_macro
 from compiler.frontends.tvmscript.relax_constants import Constants
-from compiler.frontends.tvmscript.relax_function import check_graph_entry, read_graph_function
+from compiler.frontends.tvmscript.relax_devices import declare_devices
+from compiler.frontends.tvmscript.relax_function import NestedFunctions, check_graph_entry, read_graph_function
 from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisModule, suggestion
 from compiler.frontends.tvmscript.source import Source
+from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import Origin, Span, fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
@@ -27,9 +30,11 @@ def parse_module(text: str, entry: str | None = None) -> Module:
         raise unsupported(Origin((Span(line, 1, line, 2),)), "Relay text", "Write the graph as an `@R.function`.")
     reader = ModuleReader(Source(text))
     functions = {name: reader.function(name, _TOP) for name in reader.definitions}
+    written = dict(functions)
+    functions = {each.name: each for each in reader.nested.lifted} | written
     stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)
     wanted = entry or (marked_entry if marked_entry in functions else None)
-    module = Module(functions, _choose_entry(functions, wanted), reader.constants.arrays, stage)
+    module = Module(functions, _choose_entry(written, wanted), reader.constants.arrays, stage)
     check_graph_entry(functions[module.entry])
     return module
 
@@ -46,6 +51,7 @@ class ModuleReader:
         for name in ("Module", "cls"):
             self.scope.define(name, ThisModule(self.function))
         self._read_top_level(source.tree.body)
+        self.nested = NestedFunctions(self.definitions)
 
     def function(self, name: str, asker: Origin) -> Function:
         if name not in self.definitions:
@@ -61,7 +67,7 @@ class ModuleReader:
 
     def _read_function(self, definition: ast.FunctionDef) -> Function:
         if "R.function" in self._decorators(definition):
-            return read_graph_function(definition, self.scope, self.constants)
+            return read_graph_function(definition, self.scope, self.constants, self.nested)
         return read_loop_function(definition, self.scope)
 
     def _read_top_level(self, nodes: Sequence[ast.stmt]) -> None:
@@ -82,11 +88,15 @@ class ModuleReader:
                     if node.name in self.definitions:
                         raise scope.fault(node, "syntax", f"`{node.name}` is defined twice.", "Rename or delete one.")
                     self.definitions[node.name] = node
+                case ast.FunctionDef() if is_macro(node, scope):
+                    define_macro(node, scope)
                 case ast.FunctionDef():
-                    construct = f"calling `{node.name}`, which is a macro or plain Python"
+                    construct = f"calling `{node.name}`, which is plain Python"
                     scope.define(node.name, unsupported(scope.origin(node), construct, "Write its body out in place."))
                 case ast.Expr(ast.Call() as call) if scope.path(call) == "I.constant":
                     self.constants.declare(call, scope)
+                case ast.Expr(ast.Call() as call) if scope.path(call) == "I.module_global_infos":
+                    declare_devices(call, scope)
                 case _ if sizes := declared_sizes(node, scope):
                     scope.names.update({name: FreeSize(dtype) for name, dtype in sizes.items()})
                 case ast.Assign(targets, value):

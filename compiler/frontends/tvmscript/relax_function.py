@@ -3,52 +3,82 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from typing import Any
 
+from compiler.frontends.closures import close_over
 from compiler.frontends.tvmscript.expressions import quote, read_value
-from compiler.frontends.tvmscript.loop_function import declared_sizes
+from compiler.frontends.tvmscript.relax_casts import parameter_annotation
 from compiler.frontends.tvmscript.relax_constants import Constants
 from compiler.frontends.tvmscript.relax_operands import Operands
-from compiler.frontends.tvmscript.relax_types import check_annotation, full_type, read_annotation
-from compiler.frontends.tvmscript.relax_values import ValueReader
+from compiler.frontends.tvmscript.relax_types import annotated_devices, check_annotation, full_type, read_annotation
+from compiler.frontends.tvmscript.relax_values import Closure, ValueReader
 from compiler.frontends.tvmscript.scope import Scope, Value
+from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Var
+from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Function
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.sizes import solve_sizes
+from compiler.ir.writer import Names
 
 
-def read_graph_function(definition: ast.FunctionDef, outer: Scope, constants: Constants) -> g.GraphFunction:
-    scope = outer.function_scope(definition)
-    body = _declare_sizes(definition.body, scope)
+def read_graph_function(
+    definition: ast.FunctionDef, outer: Scope, constants: Constants, nested: NestedFunctions
+) -> g.GraphFunction:
+    return _read(definition, outer.function_scope(definition), constants, nested, ())
+
+
+def _read(
+    definition: ast.FunctionDef, scope: Scope, constants: Constants, nested: NestedFunctions, around: Collection[Var]
+) -> g.GraphFunction:
+    """`around` are the sizes that the enclosing function has bound."""
+    body = _declare_sizes(definition.body, scope, around)
     params = _read_parameters(definition, scope)
     sizes = g.sizes_in(*(param.type for param in params))
-    operands = Operands(solve_sizes([(size, build.index(0, size.origin)) for size in sizes]).keys())
+    operands = Operands({*around, *solve_sizes([(size, build.index(0, size.origin)) for size in sizes], around)})
     for param in params:
         operands.check_bound(g.sizes_in(param.type), param.origin)
-    declared_result = read_annotation(definition.returns, scope) if definition.returns else None
     for param in params:
         is_its_size = isinstance(param.type, g.ScalarType) and scope.get(param.name) is (param.type.value or param)
         if not is_its_size:
             scope.define(param.name, param)
 
-    reader = _BodyReader(ValueReader(operands, constants))
+    reader = _BodyReader(ValueReader(operands, constants, nested.known), nested)
     result = reader.body(body, scope, definition)
     if definition.returns:
+        declared_result = read_annotation(definition.returns, _without_tensors(scope))
         check_annotation(definition.returns, declared_result, result.type, f"The result of `{definition.name}`", scope)
+        devices = annotated_devices(declared_result, result.type)
+        result = reader.values.hinted(result, devices, scope.origin(definition))
     return g.GraphFunction(
         definition.name,
         params,
         tuple(reader.values.bindings),
         result,
         return_origin=scope.origin(body[-1]),
-        is_primitive=reader.is_primitive,
         unannotated=frozenset(reader.values.unannotated),
         origin=scope.origin(definition),
+        **reader.attributes,
     )
+
+
+class NestedFunctions:
+    """Functions that were defined inside others. They join the module, under names of their own."""
+
+    def __init__(self, taken: Collection[str]) -> None:
+        self.lifted: list[g.GraphFunction] = []
+        self.known: dict[str, Function] = {}  # every function that some graph has called so far
+        self._names = Names(taken)
+
+    def lift(self, function: g.GraphFunction) -> Closure:
+        closed, captured = close_over(function)
+        closed = closed.replace(name=self._names.fresh(function.name))
+        self.known[closed.name] = closed
+        self.lifted.append(closed)
+        return Closure(closed.name, captured)
 
 
 def check_graph_entry(entry: Function) -> None:
@@ -63,13 +93,13 @@ def check_graph_entry(entry: Function) -> None:
         raise unsupported(entry.origin, "an entry function that returns anything but tensors", "Return tensors only.")
 
 
-def _declare_sizes(body: Sequence[ast.stmt], scope: Scope) -> list[ast.stmt]:
+def _declare_sizes(body: Sequence[ast.stmt], scope: Scope, bound: Collection[Var]) -> list[ast.stmt]:
     """Lines such as `n = T.int64()` declare sizes that the signature above them uses. Returns the other lines."""
     others = []
     for node in body:
         sizes = declared_sizes(node, scope)
         for name in sizes:
-            if not isinstance(scope.names.get(name), Var):
+            if not isinstance(scope.names.get(name), Expr) and scope.get(name) not in bound:
                 scope.define(name, Var(name, dtype=INT64, origin=scope.origin(node)))
         if not sizes:
             others.append(node)
@@ -91,7 +121,7 @@ def _read_parameters(definition: ast.FunctionDef, scope: Scope) -> tuple[g.Graph
             raise fault(origin, "syntax", f"The parameter `{arg.arg}` has no type.", fix)
         if arg.arg in params:
             raise fault(origin, "syntax", f"Two parameters are called `{arg.arg}`.", "Rename one of them.")
-        declared = full_type(read_annotation(arg.annotation, scope), origin, arg.arg)
+        declared = full_type(parameter_annotation(arg, definition, scope), origin, arg.arg)
         if scope.path(arg.annotation) == "T.int64":  # such a parameter can be a size itself
             if not isinstance(scope.get(arg.arg), Var):
                 scope.define(arg.arg, Var(arg.arg, dtype=INT64, origin=origin))
@@ -101,9 +131,9 @@ def _read_parameters(definition: ast.FunctionDef, scope: Scope) -> tuple[g.Graph
 
 
 class _BodyReader:
-    def __init__(self, values: ValueReader) -> None:
-        self.values = values
-        self.is_primitive = False
+    def __init__(self, values: ValueReader, nested: NestedFunctions) -> None:
+        self.values, self.nested = values, nested
+        self.attributes: dict[str, Any] = {}
 
     def body(self, nodes: Sequence[ast.stmt], scope: Scope, definition: ast.FunctionDef) -> g.Operand:
         last = nodes[-1] if nodes else None
@@ -126,10 +156,7 @@ class _BodyReader:
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
                 read = self.values.value_or_call(value, scope, name)
                 read = read if isinstance(read, g.GraphCall) else self.values.operands.operand(read, origin)
-                var = self.values.bind(name, read, origin)
-                check_annotation(annotation, read_annotation(annotation, scope), var.type, f"`{name}`", scope)
-                self.values.unannotated.discard(var)
-                scope.define(name, var)
+                scope.define(name, self._annotated(self.values.bind(name, read, origin), [annotation], scope))
             case ast.Assign([ast.Tuple() | ast.List() as target], value):
                 self._unpack(target, self.values.value(value, scope), scope, origin)
             case ast.AugAssign(ast.Name(name) as target, op, value):
@@ -148,12 +175,49 @@ class _BodyReader:
                 message = "A Relax function returns one value, on its last line."
                 raise fault(origin, "syntax", message, "Move `return` to the end, outside any `with` block.")
             case ast.If():
-                raise unsupported(origin, "`if` in a Relax function", "Compute both sides, and choose with `R.where`.")
-            case ast.FunctionDef(name):
-                fix = f"Move it up into the class, and call it as `Module.{name}(...)`."
-                raise unsupported(origin, f"a nested function (`{name}`)", fix)
+                self._if(node, scope)
+            case ast.FunctionDef(name) if "R.function" in map(scope.path, node.decorator_list):
+                bound = self.values.operands.bound
+                scope.define(
+                    name, self.nested.lift(_read(node, scope.child(), self.values.constants, self.nested, bound))
+                )
             case _:
                 raise unsupported(origin, f"`{quote(node)}` in a Relax function")
+
+    def _annotated(self, var: g.GraphVar, nodes: Sequence[ast.expr], scope: Scope) -> g.GraphVar:
+        for node in nodes:
+            annotation = read_annotation(node, scope)
+            check_annotation(node, annotation, var.type, f"`{var.name}`", scope)
+            self.values.unannotated.discard(var)
+            var = self.values.pin(var, annotated_devices(annotation, var.type))
+        return var
+
+    def _if(self, node: ast.If, scope: Scope) -> None:
+        origin, suites = scope.origin(node), (node.body, node.orelse)
+        names = {_bound_last(suite) for suite in suites}
+        if len(names) > 1 or (name := names.pop()) is None:
+            message = "In Relax an `if` gives a value: it needs an `else`, and both must end by assigning one name."
+            raise fault(origin, "syntax", message, "End each branch with `y = ...`, and return `y` after the `if`.")
+        condition = self.values.operands.operand(self.values.value(node.test, scope), origin)
+        choice = g.If(
+            condition, self._branch(node.body, name, scope), self._branch(node.orelse, name, scope), origin=origin
+        )
+        annotations = [suite[-1].annotation for suite in suites if isinstance(suite[-1], ast.AnnAssign)]
+        scope.define(name, self._annotated(self.values.bind(name, choice, origin), annotations, scope))
+
+    def _branch(self, body: Sequence[ast.stmt], name: str, outer: Scope) -> g.Branch:
+        scope, values, origin = outer.child(), self.values, outer.origin(body[-1])
+        around, values.bindings = values.bindings, []
+        *others, last = _declare_sizes(body, scope, values.operands.bound)
+        for node in others:
+            self._statement(node, scope)
+        if isinstance(last, ast.Assign | ast.AnnAssign) and last.value:
+            result = values.value(last.value, scope, name)
+        else:
+            self._statement(last, scope)
+            result = scope.get(name)
+        inside, values.bindings = values.bindings, around
+        return g.Branch(tuple(inside), values.operands.operand(result, origin), origin, origin=origin)
 
     def _assign(self, name: str, value: Value, scope: Scope, origin: Origin) -> None:
         """A name for a plain value, such as `cls = Module` or `shape = (2, 3)`, needs no binding."""
@@ -180,7 +244,7 @@ class _BodyReader:
 
     def _dataflow(self, body: Sequence[ast.stmt], outer: Scope) -> None:
         scope = outer.child()
-        for node in _declare_sizes(body, outer):
+        for node in _declare_sizes(body, outer, self.values.operands.bound):
             match node:
                 case ast.Expr(ast.Call(args=outputs) as call) if scope.path(call) == "R.output":
                     for output in outputs:
@@ -199,11 +263,25 @@ class _BodyReader:
         """Most attributes, such as `num_input`, are hints that do not bear on the result."""
         for key, value in zip(node.keys, node.values, strict=True):
             name = key and read_value(key, scope)
-            if name == "Codegen":
-                fix = "Remove the attribute, and the function is compiled like any other."
-                raise unsupported(scope.origin(node), "handing a function to an external compiler (`Codegen`)", fix)
-            if name == "Primitive":
-                self.is_primitive = bool(self.values.operands.plain(read_value(value, scope), scope.origin(value)))
+            if name in ("Codegen", "Composite", "Primitive"):
+                given = self.values.operands.plain(read_value(value, scope), scope.origin(value))
+                self.attributes |= {"is_primitive": bool(given)} if name == "Primitive" else {name.lower(): str(given)}
+
+
+def _without_tensors(scope: Scope) -> Scope:
+    """For the result's annotation. It is read last, since a cast may bind its sizes, yet it stands above the body."""
+    above = scope.parent.child() if scope.parent else scope.child()
+    above.names = {name: value for name, value in scope.names.items() if not isinstance(value, g.Operand)}
+    return above
+
+
+def _bound_last(suite: Sequence[ast.stmt]) -> str | None:
+    match suite:
+        case [*_, ast.Assign([ast.Name(name)]) | ast.AnnAssign(ast.Name(name))]:
+            return name
+        case [*_, ast.If(body=body)]:
+            return _bound_last(body)
+    return None
 
 
 def _holds_operand(value: Value) -> bool:

@@ -12,15 +12,13 @@ from compiler.ir.dtype import FLOAT64, INT64, DType
 from compiler.ir.expr import Cast, Expr, FloatConst, IntConst, Var
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.expressions import show
-from compiler.ir.sizes import evaluate_size
-from compiler.ir.visit import walk
-from compiler.ops.sizes import tidy
+from compiler.ops.sizes import is_arithmetic, tidy
 from compiler.ops.table import label
 
 
 class Operands:
     def __init__(self, bound: Collection[Var]) -> None:
-        self.bound = bound  # the symbolic sizes that the function's parameters give values to
+        self.bound = set(bound)  # the symbolic sizes that the function's parameters give values to
 
     def operand(self, value: Value, origin: Origin) -> g.Operand:
         if isinstance(value, g.Operand):
@@ -60,7 +58,9 @@ class Operands:
                 raise unsupported(origin, construct, "Write a number, or an expression of symbolic sizes.")
             case Expr():
                 tidied = tidy(self._scalar(value, origin))
-                return tidied.value if isinstance(tidied, IntConst | FloatConst) else tidied
+                if isinstance(tidied, IntConst | FloatConst):
+                    return bool(tidied.value) if tidied.dtype.is_bool else tidied.value
+                return tidied
             case DType():
                 return value.name
         return value
@@ -96,8 +96,8 @@ class Operands:
                 fix = f'Use it as a size of a parameter, or add the parameter `{var.name}: R.Prim(value="{var.name}")`.'
                 raise fault(origin, "undefined-name", message, fix)
         for size in sizes:
-            if not isinstance(size, FloatConst) and not _is_arithmetic(size.value if isinstance(size, Cast) else size):
-                fix = "Use integers, sizes, `+`, `-`, `*`, `//`, `%`, `T.min` and `T.max`, and divide by no zero."
+            if not isinstance(size, FloatConst) and not is_arithmetic(size.value if isinstance(size, Cast) else size):
+                fix = "Use integers, sizes, `+ - * // %`, `T.min`, `T.max` and comparisons, and divide by no zero."
                 raise unsupported(origin, f"the expression `{show(size)}` in a graph", fix)
 
     def _scalar(self, value: Value, origin: Origin) -> Expr:
@@ -107,11 +107,3 @@ class Operands:
         tidied = build.cast(tidy(value), value.dtype)
         self.check_bound([tidied], origin)
         return tidied
-
-
-def _is_arithmetic(size: Expr) -> bool:
-    if isinstance(size, IntConst | Var):
-        return True
-    trial = {var: 10_007 + 101 * place for place, var in enumerate(g.variables_in([size]))}
-    all_integers = all(isinstance(node, Expr) and node.dtype.kind == "int" for node in walk(size))
-    return all_integers and evaluate_size(size, trial) is not None

@@ -8,10 +8,12 @@ from dataclasses import dataclass
 from compiler.frontends.tvmscript.builtins import Builtin
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_size, read_value
 from compiler.frontends.tvmscript.operands import as_dtype
+from compiler.frontends.tvmscript.relax_devices import named_device
 from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir.dtype import FLOAT32, INT64, DType
 from compiler.ir.expr import Expr, Var
-from compiler.ir.graph import GraphType, ScalarType, TensorType, TupleType
+from compiler.ir.graph import GraphType, ScalarType, TensorType, TupleType, leaf_types
+from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.graph import type_text
 from compiler.ops.sizes import seen_to_differ, tidy
@@ -23,6 +25,7 @@ MAX_RANK = 32
 class TensorPattern:
     shape: tuple[Expr | None, ...] | None
     dtype: DType | None
+    device: TargetKind | None = None
 
 
 # None stands for `R.Object`, which says nothing.
@@ -69,12 +72,11 @@ class _PatternReader:
         self.scope, self.origin = scope, origin
 
     def tensor(self, shape: Value = None, dtype: Value = None, vdevice: Value = None, ndim: Value = -1) -> Annotation:
-        if vdevice is not None:
-            raise unsupported(self.origin, "placing a tensor on a `vdevice`", "Remove it: `--target` picks the device.")
         if isinstance(shape, str) and dtype is None:
             shape, dtype = None, shape
         known = None if dtype in (None, "", "void") else element_type(dtype, self.origin)
-        return TensorPattern(self._sizes(shape, ndim), known)
+        device = None if vdevice is None else named_device(vdevice, self.scope, self.origin)
+        return TensorPattern(self._sizes(shape, ndim), known, device)
 
     def scalar(self, dtype: Value = None, value: Value = None) -> Annotation:
         if value is not None:
@@ -108,11 +110,18 @@ def full_type(annotation: Annotation, origin: Origin, parameter: str | None = No
             return TupleType(tuple(full_type(field, origin, parameter) for field in annotation))
         case ScalarType():
             return annotation
-        case TensorPattern(tuple(shape), dtype) if parameter or None not in shape:
+        case TensorPattern(tuple(shape), dtype, device) if parameter or None not in shape:
             named = (size or Var(f"{parameter}_{axis}", dtype=INT64, origin=origin) for axis, size in enumerate(shape))
-            return TensorType(tuple(named), dtype or FLOAT32)
+            return TensorType(tuple(named), dtype or FLOAT32, device)
     fix = 'Give the shape, with names for the sizes that vary: `R.Tensor(("n", 3), "float32")`.'
     raise unsupported(origin, f"a tensor whose {'rank' if parameter else 'shape'} is not given", fix)
+
+
+def annotated_devices(annotation: Annotation, actual: GraphType) -> list[TargetKind | None]:
+    """The device that an annotation names for each leaf of a type that it fits."""
+    if isinstance(annotation, tuple) and isinstance(actual, TupleType):
+        return [each for pair in zip(annotation, actual.fields, strict=True) for each in annotated_devices(*pair)]
+    return [annotation.device if isinstance(annotation, TensorPattern) else None] * len(leaf_types(actual))
 
 
 def check_annotation(node: ast.expr, annotation: Annotation, actual: GraphType, subject: str, scope: Scope) -> None:

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Sequence
+from functools import reduce
+from typing import Any, NamedTuple
 
 from compiler.frontends.tvmscript.calls import names_a_function
 from compiler.frontends.tvmscript.expressions import apply_operator, call_with, quote, read_value
+from compiler.frontends.tvmscript.relax_casts import read_match_cast
 from compiler.frontends.tvmscript.relax_constants import Constants
+from compiler.frontends.tvmscript.relax_devices import read_device
 from compiler.frontends.tvmscript.relax_operands import Operands
 from compiler.frontends.tvmscript.relax_types import full_type, read_annotation
 from compiler.frontends.tvmscript.scope import Scope, Value, suggestion
 from compiler.ir import graph as g
-from compiler.ir.module import Function, Module
+from compiler.ir.module import Function, LoopFunction, Module, TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import CallFunction, LaunchKernel
 from compiler.ir.visit import statements
@@ -40,23 +44,25 @@ _INFIX: dict[type[ast.AST], str] = {
     ast.Eq: "equal",
     ast.NotEq: "not_equal",
 }
-_FIXES = {
-    "R.match_cast": 'Name the sizes in the parameter\'s type instead: `R.Tensor(("n", "m"), "float32")`.',
-    "R.to_vdevice": "Remove it: `--target` picks one device for the whole graph.",
-    "R.hint_on_device": "Remove it: `--target` picks one device for the whole graph.",
-}
+
+
+class Closure(NamedTuple):
+    """A nested function, now one of the module's. What it read from around it has become its last parameters."""
+
+    function: str
+    captured: tuple[g.Operand, ...]
 
 
 class ValueReader:
     """A value is an operand, a size expression, a plain Python constant, or a Python tuple of values."""
 
-    def __init__(self, operands: Operands, constants: Constants) -> None:
+    def __init__(self, operands: Operands, constants: Constants, known: dict[str, Function]) -> None:
         self.operands = operands
         self.constants = constants
         self.bindings: list[g.Binding] = []
         self.unannotated: set[g.GraphVar] = set()
         self.hidden: set[str] = set()  # names that a finished dataflow block kept to itself
-        self._callees: dict[str, Function] = {}
+        self._callees = known
 
     def bind(self, name: str, value: g.GraphCall | g.Operand, origin: Origin) -> g.GraphVar:
         var = g.GraphVar(name, type_of(value, Module(self._callees, "")), origin=origin)
@@ -67,6 +73,30 @@ class ValueReader:
         if not isinstance(value, g.CallLoops):
             self.unannotated.add(var)
         return var
+
+    def pin(self, var: g.GraphVar, devices: Sequence[TargetKind | None]) -> g.GraphVar:
+        """Gives the variable that was bound last the devices that its annotation names."""
+        binding, own = self.bindings[-1], g.devices_of(var.type)
+        if all(device in (None, its) for device, its in zip(devices, own, strict=True)):
+            return var
+        if any(own) or not isinstance(binding.value, g.GraphCall):
+            hinted = self.hinted(var, devices, var.origin)
+            return hinted if isinstance(hinted, g.GraphVar) else self.bind(var.name, hinted, var.origin)
+        pinned = var.replace(type=g.placed(var.type, iter(devices)))
+        value = binding.value.replace(result=pinned.type) if isinstance(binding.value, g.CallLoops) else binding.value
+        self.bindings[-1] = binding.replace(var=pinned, value=value)
+        return pinned
+
+    def hinted(self, operand: g.Operand, devices: Sequence[TargetKind | None], origin: Origin) -> g.Operand:
+        """The operand, with a hint on each tensor that is not yet known to be on its device."""
+        remaining = iter(devices)
+
+        def hint(leaf: g.Operand) -> g.Operand:
+            if (device := next(remaining)) is None or [device] == g.devices_of(leaf.type):
+                return leaf
+            return self.bind(g.name_of(leaf), g.Place("hint_on_device", (leaf,), device, origin=origin), origin)
+
+        return g.map_leaves(operand, hint) if list(devices) != g.devices_of(operand.type) and any(devices) else operand
 
     def value(self, node: ast.expr, scope: Scope, hint: str = "lv") -> Value:
         value = self.value_or_call(node, scope)
@@ -88,6 +118,13 @@ class ValueReader:
                 if type(op) not in _INFIX:
                     raise unsupported(origin, f"the Python operator `{type(op).__name__}` on tensors")
                 return self._operator(_INFIX[type(op)], sides, {}, origin)
+            case ast.BoolOp(op, parts):
+                plain = [self.operands.plain(self.value(part, scope), origin) for part in parts]
+                return reduce(lambda first, second: apply_operator(op, first, second, origin), plain)
+            case ast.UnaryOp(ast.Not(), operand):
+                if _is_tensor(value := self.value(operand, scope)):
+                    return self._operator("logical_not", [value], {}, origin)
+                return apply_operator(ast.Eq(), self.operands.plain(value, origin), False, origin)
             case ast.UnaryOp(ast.USub(), operand) if _is_tensor(value := self.value(operand, scope)):
                 return self._operator("negative", [value], {}, origin)
             case ast.Subscript():
@@ -122,13 +159,24 @@ class ValueReader:
         path, origin = scope.path(node) or "", scope.origin(node)
         if path == "R.call_tir":
             return self._call_loops(node, scope)
-        if names_a_function(node.func, scope):
-            callee = self._callee(node.func, scope)
-            if not isinstance(callee, g.GraphFunction) or node.keywords:
-                construct = "keyword arguments here" if node.keywords else "calling a PrimFunc directly from a graph"
-                raise unsupported(origin, construct, "Pass arguments in order, and call a PrimFunc with `R.call_tir`.")
+        if path in ("R.to_vdevice", "R.hint_on_device", "R.on_device"):
+            return self._place(node, scope)
+        if path == "R.assert_op":
+            return self._check(node, scope)
+        if path == "R.match_cast":
+            return read_match_cast(node, scope, self.operands, lambda part: self.value(part, scope))
+        local = scope.get(node.func.id) if isinstance(node.func, ast.Name) else None
+        if names_a_function(node.func, scope) or isinstance(local, Closure):
+            if node.keywords:
+                raise unsupported(origin, "keyword arguments here", "Pass the arguments in order.")
             args = tuple(self.operands.operand(self.value(arg, scope), origin) for arg in node.args)
-            return g.CallGraph(callee.name, args, origin=origin)
+            if isinstance(local, Closure):
+                return g.CallGraph(local.function, (*args, *local.captured), origin=origin)
+            callee = self._callee(node.func, scope)
+            if isinstance(callee, LoopFunction) and not callee.returns:
+                fix = f"Call it with `R.call_tir({quote(node.func)}, ...)`, which allocates its result."
+                raise unsupported(origin, "calling a PrimFunc that returns nothing directly from a graph", fix)
+            return (g.CallHost if isinstance(callee, LoopFunction) else g.CallGraph)(callee.name, args, origin=origin)
         if not path and isinstance(node.func, ast.Attribute) and node.func.attr == "astype":
             path, node = "R.astype", ast.Call(node.func, [node.func.value, *node.args], node.keywords)
         if not path.startswith("R."):
@@ -142,6 +190,31 @@ class ValueReader:
         if helper:
             return call_with(helper, node, scope, values, keywords)
         return self._operator(name, values, keywords, origin)
+
+    def _place(self, node: ast.Call, scope: Scope) -> g.Place:
+        how: Any = str(scope.path(node)).removeprefix("R.")
+        origin = scope.origin(node)
+
+        def place(data: ast.expr, dst_vdevice: ast.expr, memory_scope: ast.expr | None = None) -> g.Place:
+            source = self.operands.operand(self.value(data, scope), origin)
+            return g.Place(how, (source,), read_device(dst_vdevice, scope, origin), origin=origin)
+
+        made: g.Place = call_with(place, node, scope, list(node.args), _keywords(node))
+        return made
+
+    def _check(self, node: ast.Call, scope: Scope) -> g.Check:
+        """The message is fixed text, so each `{}` in it shows its argument's name, not its value."""
+        origin, keywords = scope.origin(node), _keywords(node)
+        parts = [*filter(None, [keywords.get("condition")]), *node.args]
+        if not parts:
+            raise fault(origin, "syntax", "A check needs a condition.", 'Write `R.assert_op(ok, format="why")`.')
+        condition, *others = [*parts, *(keywords[key] for key in ("format_args", "format") if key in keywords)]
+        texts = [text for each in others if (text := _text(each, scope)) is not None]
+        shown = [part for each in others if _text(each, scope) is None for part in getattr(each, "elts", [each])]
+        message = texts[-1] if texts and texts[-1] else f"{quote(condition)} is false"
+        for part in shown:
+            message = message.replace("{}", quote(part), 1)
+        return g.Check((self.operands.operand(self.value(condition, scope), origin),), message, origin=origin)
 
     def _operator(self, name: str, values: Sequence[Value], keywords: dict[str, Value], origin: Origin) -> Value:
         declared = OPERATORS[name]
@@ -198,6 +271,15 @@ class ValueReader:
         return self._callees[node.attr]
 
 
+def _keywords(node: ast.Call) -> dict[str, ast.expr]:
+    return {str(each.arg): each.value for each in node.keywords}
+
+
+def _text(node: ast.expr, scope: Scope) -> str | None:
+    inner = node.args[0] if isinstance(node, ast.Call) and scope.path(node) == "R.str" and node.args else node
+    return inner.value if isinstance(inner, ast.Constant) and isinstance(inner.value, str) else None
+
+
 def _is_tensor(value: Value) -> bool:
     return isinstance(value, g.Operand) and not isinstance(value.type, g.ScalarType)
 
@@ -209,4 +291,4 @@ def _unknown_operator(path: str, origin: Origin) -> DiagnosticError:
     if fix := f"Did you mean `{moved}`?" if moved else suggestion(path, known, cutoff=0.9):
         return fault(origin, "undefined-name", f"Relax has no `{path}`.", fix)
     fix = "Write it as a `@T.prim_func` and call that with `R.call_tir`, or build it from other operators."
-    return unsupported(origin, f"`{path}`", _FIXES.get(path, fix))
+    return unsupported(origin, f"`{path}`", fix)

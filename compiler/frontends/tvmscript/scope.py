@@ -19,6 +19,7 @@ from compiler.job.diagnostic import DiagnosticError
 Value = Any
 
 _NAMESPACES = {"T": "T", "tir": "T", "tirx": "T", "Tx": "T", "R": "R", "relax": "R", "I": "I", "ir": "I"}
+_SHORT_TYPES = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)}
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ class Namespace:
             return self
         if self.path == "tvm" and name in _NAMESPACES:
             return Namespace(_NAMESPACES[name])
+        if self.path == "T" and name in _SHORT_TYPES:
+            name = _SHORT_TYPES[name]
         return Namespace(f"{self.path}.{name}")
 
 
@@ -76,6 +79,10 @@ class Scope:
 
     def define(self, name: str, value: Value) -> None:
         self.names[name] = value
+
+    def redefine(self, name: str, value: Value) -> None:
+        """Changes the name in the scope that declared it."""
+        next((scope for scope in self._outward() if name in scope.names), self).names[name] = value
 
     def __contains__(self, name: str) -> bool:
         return any(name in scope.names for scope in self._outward())

@@ -8,7 +8,7 @@ from functools import partial
 
 from compiler.frontends.tvmscript.assignments import AssignmentReader
 from compiler.frontends.tvmscript.blocks import BlockHead
-from compiler.frontends.tvmscript.calls import names_a_function, read_call, read_launch
+from compiler.frontends.tvmscript.calls import names_a_function, read_call, read_copy, read_launch, read_tvm_launch
 from compiler.frontends.tvmscript.collectives import read_allreduce, read_barrier, read_reducer, read_tvm_allreduce
 from compiler.frontends.tvmscript.expressions import (
     apply_operator,
@@ -18,8 +18,10 @@ from compiler.frontends.tvmscript.expressions import (
     read_value,
 )
 from compiler.frontends.tvmscript.loops import close_loops, launch_range, read_ranges
-from compiler.frontends.tvmscript.operands import as_condition, as_dtype, is_number
+from compiler.frontends.tvmscript.macros import Macro, define_macro, is_macro
+from compiler.frontends.tvmscript.operands import as_condition, as_dtype, as_expr, is_number
 from compiler.frontends.tvmscript.scope import Scope
+from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import Origin, fault, unsupported
@@ -31,23 +33,30 @@ from compiler.ir.stmt import (
     If,
     Init,
     Reducer,
+    Return,
     Stmt,
     Suite,
     While,
 )
 
 _HINTS = ("T.reads", "T.writes", "T.block_attr", "T.sblock_attr", "T.preflattened_buffer", "T.assume")
-_HINT_ATTRIBUTES = ("pragma_", "buffer_", "volatile_scope", "compute_scope", "storage_alignment", "double_buffer")
+_HINT_ATTRIBUTES = (
+    *("pragma_", "buffer_", "volatile_scope", "compute_scope", "storage_alignment", "double_buffer"),
+    *("hand_threaded", "extern_scope", "irregular_loop_mark", "software_pipeline_"),
+)
+_DEEPEST_MACRO = 16
 # Written without `with`, these take the rest of their suite as their body.
 _OPENERS = ("T.launch_thread", "T.attr")
 
 
 class BodyReader:
-    def __init__(self, definition: ast.FunctionDef) -> None:
+    def __init__(self, definition: ast.FunctionDef, returns: DType | None) -> None:
+        self.returns = returns
         self.loops: dict[Var, For] = {}
         self.reducer: Reducer | None = None
         self.last_statement = definition.body[-1]
         self.assignments = AssignmentReader(definition)
+        self.macro_depth = 0
 
     def suite(self, nodes: Sequence[ast.stmt], scope: Scope, block: BlockHead | None = None) -> Suite:
         """`block` is given only for the statements that stand directly in a block."""
@@ -59,6 +68,9 @@ class BodyReader:
                     return (*body, *self._open(call, None, nodes[position + 1 :], scope, scope.origin(node)))
                 case ast.Assign([target], ast.Call() as call) if scope.path(call) in _OPENERS:
                     return (*body, *self._open(call, target, nodes[position + 1 :], scope, scope.origin(node)))
+                case _ if placeholders := declared_sizes(node, scope):
+                    for name, dtype in placeholders.items():
+                        scope.define(name, Var(name, dtype=dtype, origin=scope.origin(node)))
                 case ast.Assign() | ast.AnnAssign() | ast.AugAssign():
                     body += self._assignment(node, scope, block, nodes[position + 1 :])
                 case _:
@@ -70,8 +82,17 @@ class BodyReader:
         match node:
             case ast.Pass() | ast.Expr(ast.Constant()):
                 return ()
+            case ast.Expr(ast.Call(args=[ast.Call() as call]) as outer) if (
+                scope.path(outer) == "T.evaluate" and scope.path(call) == "T.ret"
+            ):
+                return self._statement(ast.copy_location(ast.Expr(call), node), scope, block)
             case ast.Expr(ast.Call() as call) if scope.path(call) != "T.ret":
                 return self._call(call, scope, block)
+            case ast.FunctionDef() if is_macro(node, scope):
+                define_macro(node, scope)
+                return ()
+            case ast.Break():
+                raise unsupported(origin, "`break` in a loop whose iterations have no order", "Use a plain `range`.")
             case ast.For(target, iterated, body, []):
                 return self._for(target, iterated, body, scope, origin)
             case ast.While(test, body, []):
@@ -90,12 +111,15 @@ class BodyReader:
                     self._inside(block, "`T.init`", origin)
                     return (Init(self.suite(inner, scope), origin=origin),)
                 return self._open(first.context_expr, first.optional_vars, inner, scope, origin)
+            case ast.Return(ast.expr() as value) | ast.Expr(ast.Call(args=[value])) if self.returns:
+                return (Return(as_expr(read_value(value, scope), origin, self.returns), origin=origin),)
             case ast.Return(None | ast.Constant(None | 0)) | ast.Expr(ast.Call(args=[ast.Constant(0)])):
                 if node is self.last_statement:
                     return ()
                 raise unsupported(origin, "returning early", "Put the rest of the function under an `if`.")
             case ast.Return() | ast.Expr(ast.Call()):
-                raise unsupported(origin, "a PrimFunc that returns a value", "Store the value in a buffer parameter.")
+                message = "This returns a value, but the function's signature gives it no type."
+                raise fault(origin, "syntax", message, "Add one such as `-> T.int64` after the parameters.")
             case ast.Expr():
                 raise fault(
                     origin, "syntax", "This value is computed and never used.", "Assign it with `=`, or remove it."
@@ -107,11 +131,11 @@ class BodyReader:
         if len(names) != len(ranges):
             message = f"This opens {len(ranges)} loop(s), but names {len(names)} variable(s)."
             raise fault(origin, "syntax", message, "Give `T.grid` one extent for each variable.")
-        inner = scope.child()
+        inner, (lets, ranges[0]) = scope.child(), ranges[0].read_once()
         loops = [each.open(name, inner, origin) for name, each in zip(names, ranges, strict=True)]
         self.loops.update({loop.var: loop for loop in loops})
         moved = [stmt for name in names for stmt in self.assignments.settle(name, inner.get(name), inner, origin, body)]
-        return close_loops(loops, (*moved, *self.suite(body, inner)))
+        return lets + close_loops(loops, (*moved, *self.suite(body, inner)))
 
     def _open(
         self, call: ast.Call, target: ast.expr | None, body: Sequence[ast.stmt], scope: Scope, at: Origin
@@ -130,8 +154,13 @@ class BodyReader:
             return close_loops([loop], self.suite(body, inner))
         if path == "T.attr" and len(call.args) == 3:
             return self._attribute(call, body, inner, at)
+        if path == "T.attr" and len(call.args) == 1 and isinstance(call.args[0], ast.Dict):
+            for key in filter(None, call.args[0].keys):
+                _require_hint(str(read_value(key, scope)), at)
+            return self.suite(body, inner)
         if path == "T.Assert":
             return self._call(call, scope, None) + self.suite(body, inner)
+        target = target or next((each.value for each in call.keywords if each.arg == "var"), None)
         if isinstance(target, ast.Name):
             value = call.args[0] if path in ("T.LetStmt", "T.Let") and call.args else call
             return self.assignments.define(target.id, value, None, inner, at, ()) + self.suite(body, inner)
@@ -145,13 +174,14 @@ class BodyReader:
             outer, self.reducer = self.reducer, read_reducer(call.args[0], scope)
             suite, self.reducer = self.suite(body, scope), outer
             return suite
-        if name.startswith(_HINT_ATTRIBUTES):
-            return self.suite(body, scope)
-        raise unsupported(origin, f'the attribute `"{name}"`', "Remove it, if the result does not depend on it.")
+        _require_hint(name, origin)
+        return self.suite(body, scope)
 
     def _call(self, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
         path, origin = scope.path(call), scope.origin(call)
         match path, call.args:
+            case None, _ if isinstance(call.func, ast.Name) and isinstance(macro := scope.lookup(call.func), Macro):
+                return self._expand(macro, call, scope, block)
             case _ if path in _HINTS:
                 return ()
             case "T.evaluate", [ast.Call() as inner]:
@@ -163,8 +193,12 @@ class BodyReader:
                 return (read_barrier(call, scope),)
             case "T.tvm_thread_allreduce", _:
                 return read_tvm_allreduce(call, scope, self.reducer, self.loops)
+            case "T.copy", _:
+                return (read_copy(call, scope),)
             case "T.launch_kernel", _:
                 return (read_launch(call, scope),)
+            case "T.call_ffi_kernel" | "T.call_packed" | "T.tvm_call_packed", [ast.Constant(str()), *_]:
+                return (read_tvm_launch(call, scope),)
             case "T.Assert", [test, ast.Constant(str(message))]:
                 return (Assert(self._condition(test, scope), message, origin=origin),)
             case "T.func_attr", _:
@@ -174,6 +208,15 @@ class BodyReader:
         for value in call.args if path == "T.evaluate" else [call]:
             read_value(value, scope)  # it has no effect, but it may have a mistake
         return ()
+
+    def _expand(self, macro: Macro, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
+        if self.macro_depth >= _DEEPEST_MACRO:
+            message = f"Macros may call each other at most {_DEEPEST_MACRO} deep."
+            raise scope.fault(call, "limit-exceeded", message, "End the recursion with an `if` on a constant.")
+        reader, inner = BodyReader(macro.definition, None), macro.bind(call, scope)
+        reader.loops, reader.reducer, reader.macro_depth = self.loops, self.reducer, self.macro_depth + 1
+        reader.assignments.require_read_only(inner)
+        return reader.suite(macro.definition.body, inner, block)
 
     def _assignment(
         self,
@@ -187,6 +230,8 @@ class BodyReader:
             case ast.AugAssign(target, op, change):
                 value = apply_operator(op, read_value(target, scope), read_value(change, scope), origin)
                 return self.assignments.assign(target, value, scope, origin, rest)
+            case ast.AnnAssign(ast.Name(name), annotation, None) if dtype := _annotated_dtype(annotation, scope):
+                return (self.assignments.declare_scalar(name, dtype, scope, origin),)
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
                 return self.assignments.define(name, value, _annotated_dtype(annotation, scope), scope, origin, rest)
             case ast.Assign([target], ast.Call() as call) if (scope.path(call) or "").startswith("T.axis."):
@@ -213,6 +258,11 @@ class BodyReader:
                 origin, "syntax", f"{what} belongs to a block.", 'Put it directly under `with T.block("name"):`.'
             )
         return block
+
+
+def _require_hint(name: str, origin: Origin) -> None:
+    if not name.startswith(_HINT_ATTRIBUTES):
+        raise unsupported(origin, f'the attribute `"{name}"`', "Remove it, if the result does not depend on it.")
 
 
 def _annotated_dtype(node: ast.expr, scope: Scope) -> DType | None:

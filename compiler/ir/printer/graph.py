@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -42,11 +44,18 @@ def _plain(value: float) -> str:
     return repr(value) if math.isfinite(value) else f'float("{value}")'
 
 
+def _attributes(function: g.GraphFunction) -> list[str]:
+    named = {"Codegen": function.codegen, "Composite": function.composite}
+    listed = [f'"{key}": {quoted(value)}' for key, value in named.items() if value]
+    return listed + ['"Primitive": True'] * function.is_primitive
+
+
 class _GraphPrinter:
     def __init__(self) -> None:
         self.names = python_names()
         self.expr = ExprPrinter(self.names)
         self.namesakes: dict[g.GraphVar, Var] = {}  # `n: R.Prim(value="n")` needs only the one name
+        self.unannotated: frozenset[g.GraphVar] = frozenset()
 
     def function(self, function: g.GraphFunction, out: Writer) -> None:
         sizes = g.size_variables(function)
@@ -59,26 +68,52 @@ class _GraphPrinter:
             if size not in self.names:
                 self.names.declare(size)
         params = ", ".join(f"{self.value(param)}: {self.type(param.type, True)}" for param in function.params)
-        out.line("@R.function(private=True)" if function.is_primitive else "@R.function", function.origin)
+        out.line("@R.function(private=True)" if function.is_group else "@R.function", function.origin)
         out.line(f"def {function.name}({params}) -> {self.type(function.result.type, True)}:", function.origin)
+        self.unannotated = function.unannotated
         with out.indented():
             for size in sizes:
                 out.line(f"{self.names[size]} = T.int64()", size.origin)
-            if function.is_primitive:
-                out.line('R.func_attr({"Primitive": True})', function.origin)
-            if function.bindings:
-                out.line("with R.dataflow():", function.origin)
-                with out.indented():
-                    self._dataflow(function, out)
+            if function.is_group:
+                out.line(f"R.func_attr({{{', '.join(_attributes(function))}}})", function.origin)
+            self._bindings(function, out)
             out.line(f"return {self.value(function.result)}", function.return_origin)
 
-    def _dataflow(self, function: g.GraphFunction, out: Writer) -> None:
-        for binding in function.bindings:
-            is_bare = isinstance(binding.value, g.CallLoops) or binding.var in function.unannotated
-            annotation = "" if is_bare else f": {self.type(binding.var.type)}"
-            out.line(f"{self.names.declare(binding.var)}{annotation} = {self.value(binding.value)}", binding.origin)
-        outputs = dict.fromkeys(var for var in g.variables_read(function.result) if var not in function.params)
-        out.line(f"R.output({', '.join(map(self.value, outputs))})", function.return_origin)
+    def _bindings(self, body: g.Body, out: Writer) -> None:
+        """Each run of pure calls is a dataflow block. A choice or a check cannot stand in one."""
+        last_read = {var: at for at, each in enumerate(body.bindings) for var in g.variables_read(each.value)}
+        last_read |= dict.fromkeys(g.variables_read(body.result), len(body.bindings))
+        done = 0
+        for is_pure, group in groupby(body.bindings, lambda each: not isinstance(each.value, g.If | g.Check)):
+            run = list(group)
+            done += len(run)
+            if is_pure and isinstance(body, g.GraphFunction):
+                outputs = [each.var for each in run if last_read.get(each.var, -1) >= done]
+                self._dataflow(run, outputs, body, out)
+            else:
+                for binding in run:
+                    self._binding(binding, out)
+
+    def _dataflow(self, run: Sequence[g.Binding], outputs: Sequence[g.GraphVar], body: g.Body, out: Writer) -> None:
+        out.line("with R.dataflow():", body.origin)
+        with out.indented():
+            for binding in run:
+                self._binding(binding, out)
+            out.line(f"R.output({', '.join(map(self.value, outputs))})", body.return_origin)
+
+    def _binding(self, binding: g.Binding, out: Writer) -> None:
+        var, value = binding.var, binding.value
+        if isinstance(value, g.Check):
+            return out.line(self.value(value), binding.origin)
+        is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
+        target = self.names.declare(var) + ("" if is_bare else f": {self.type(var.type)}")
+        if not isinstance(value, g.If):
+            return out.line(f"{target} = {self.value(value)}", binding.origin)
+        for head, branch in zip((f"if {self.value(value.condition)}:", "else:"), value.branches, strict=True):
+            out.line(head, binding.origin)
+            with out.indented():
+                self._bindings(branch, out)
+                out.line(f"{target} = {self.value(branch.result)}", branch.return_origin)
 
     def type(self, shown: g.GraphType, in_signature: bool = False) -> str:
         def size(value: Expr) -> str:
@@ -86,8 +121,9 @@ class _GraphPrinter:
             return quoted(text) if in_signature and not isinstance(value, IntConst) else text
 
         match shown:
-            case g.TensorType(shape, dtype):
-                return f'R.Tensor({as_tuple(map(size, shape))}, "{dtype}")'
+            case g.TensorType(shape, dtype, device):
+                where = f', "{device}"' if device else ""
+                return f'R.Tensor({as_tuple(map(size, shape))}, "{dtype}"{where})'
             case g.TupleType(fields):
                 return f"R.Tuple({', '.join(self.type(field, in_signature) for field in fields)})"
             case g.ScalarType(dtype, Expr() as value) if dtype is INT64:
@@ -108,12 +144,20 @@ class _GraphPrinter:
                 return as_tuple(map(self.value, fields))
             case g.Item(source, index):
                 return f"{self.value(source)}[{index}]"
-            case g.CallGraph(function, args):
+            case g.Place(how, (source,), device):
+                return f'R.{how}({self.value(source)}, "{device}")'
+            case g.MatchCast((source,), shape):
+                (old,) = g.leaf_types(source.type)
+                return f"R.match_cast({self.value(source)}, {self.type(g.TensorType(shape, old.dtype))})"
+            case g.Check((condition,), message):
+                return f"R.assert_op({self.value(condition)}, format={quoted(message)})"
+            case g.CallGraph(function, args) | g.CallHost(function, args):
                 return f"Module.{function}({', '.join(map(self.value, args))})"
             case g.CallLoops():
                 return self._call_loops(value)
             case g.CallOperator():
                 return self._call_operator(value)
+        raise AssertionError(f"a {type(value).__name__} is not one line")
 
     def _call_loops(self, call: g.CallLoops) -> str:
         result = self.type(call.result)

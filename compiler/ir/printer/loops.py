@@ -45,8 +45,9 @@ class _LoopPrinter:
 
         packed = any(isinstance(stmt, s.UnpackBuffer | s.UnpackScalar) for stmt in function.body)
         listed = "*args" if packed else ", ".join(map(parameter, function.params))
+        returns = f" -> T.{function.returns}" if function.returns else ""
         self.out.line("@T.prim_func", function.origin)
-        self.out.line(f"def {function.name}({listed}):", function.origin)
+        self.out.line(f"def {function.name}({listed}){returns}:", function.origin)
         with self.out.indented():
             if attributes := _attributes(function):
                 self.out.line(f"T.func_attr({{{', '.join(attributes)}}})", function.origin)
@@ -57,7 +58,8 @@ class _LoopPrinter:
         self._suite(function.body)
 
     def _layout(self, buffer: Buffer) -> str:
-        scope = "" if buffer.scope == "global" else f', scope="{buffer.scope}"'
+        place = "host" if buffer.on_host else buffer.scope
+        scope = "" if place == "global" else f', scope="{place}"'
         return f'{self.expr.shape(buffer.shape)}, "{buffer.dtype}"{scope}'
 
     def _suite(self, suite: s.Suite) -> None:
@@ -113,8 +115,13 @@ class _LoopPrinter:
             case s.AllReduce(results, values, threads, reducer):
                 args = f"{self._reducer(reducer)}, [{', '.join(map(expr, values))}], [{', '.join(map(expr, threads))}]"
                 return f"{', '.join(map(declare, results))} = T.thread_allreduce({args})"
-            case s.CallFunction(function, args):
-                return f"Module.{function}({', '.join(map(expr.untyped, args))})"
+            case s.CallFunction(function, args, result):
+                call = f"Module.{function}({', '.join(map(expr.untyped, args))})"
+                return f"{declare(result)}: T.{result.dtype} = {call}" if result else call
+            case s.Return(value):
+                return f"return {expr.untyped(value)}"
+            case s.Copy(destination, source, count):
+                return f"T.copy({expr(destination)}, {expr(source)}, {expr.untyped(count)})"
             case s.LaunchKernel(function, args, groups, group_size):
                 grid = f"groups={expr.shape(groups)}", f"group_size={expr.shape(group_size)}"
                 return f"T.launch_kernel({', '.join([f'Module.{function}', *map(expr.untyped, args), *grid])})"

@@ -1,11 +1,17 @@
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.expr import Buffer
+from compiler.ir.expr import Buffer, Expr
 from compiler.ir.module import LoopFunction, Module, Target
-from compiler.ir.signature import size_vars
-from compiler.ir.stmt import Assert, CallFunction, Stmt
+from compiler.ir.origin import unsupported
+from compiler.ir.signature import size_vars, written_parameters
+from compiler.ir.stmt import Assert, CallFunction, Copy, If, Return, Suite
+from compiler.ir.visit import map_statements
+from compiler.ir.writer import Names
+from compiler.ops.calls import as_loop_call
 from compiler.ops.sizes import as_size, shape_text, volume
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fuse_tir import GROUPS_MERGED
@@ -28,7 +34,8 @@ def lower_main(module: Module, context: Context) -> Module:
 
     Many frameworks keep the graph, and walk it with an interpreter on every run. Ahead-of-time compilation does that
     walk once, now, and writes down the calls. Values become memory here: each tensor in between gets an allocation, a
-    reshape becomes a view, and the constants and the outputs become parameters, which the caller allocates.
+    reshape becomes a view, and the constants and the outputs become parameters, which the caller allocates. An `if`
+    becomes the host's own, so only the chosen branch's kernels are launched.
 
     A callee will get bare pointers, which carry no shapes. So each symbolic size that it used to read from its
     arguments' shapes becomes a parameter of its own.
@@ -36,7 +43,9 @@ def lower_main(module: Module, context: Context) -> Module:
     entry = module.functions[module.entry]
     lowered = {each.name: _with_size_parameters(each) for each in module.loop_functions() if each is not entry}
     if isinstance(entry, g.GraphFunction):
-        lowered[entry.name] = _host_program(only_calls(entry), module, lowered, context.target)
+        lowered[entry.name] = _HostProgram(only_calls(entry), module, lowered, context.target).function
+    elif isinstance(entry, LoopFunction) and entry.returns:
+        lowered[entry.name] = _with_result_parameter(entry, module)
     functions = (lowered.get(name, function) for name, function in module.functions.items())
     return module.with_functions(function for function in functions if isinstance(function, LoopFunction))
 
@@ -46,33 +55,82 @@ def _with_size_parameters(function: LoopFunction) -> LoopFunction:
     return function.replace(params=function.params + implicit) if implicit and function.params else function
 
 
-def _host_program(
-    entry: g.GraphFunction, module: Module, called: dict[str, LoopFunction], target: Target
-) -> LoopFunction:
-    storage = Storage(entry)
-    body: list[Stmt] = [check for binding in entry.bindings if (check := _reshape_check(binding, storage))]
-    for binding in entry.bindings:
-        body += storage.declare(binding)
-        if isinstance(call := binding.value, g.CallLoops):
-            bound = storage.arguments(binding.var, call, module.loop_function(call.function))
-            values = (bound[param] for param in called[call.function].params)
-            args = tuple(build.pointer(each, call.origin) if isinstance(each, Buffer) else each for each in values)
-            body.append(CallFunction(call.function, args, origin=call.origin))
-    return LoopFunction(
-        entry.name,
-        (*storage.inputs, *storage.constants, *storage.outputs),
-        tuple(body),
-        target=target,
-        is_scheduled=True,
-        results=tuple(output.name for output in storage.outputs),
-        origin=entry.origin,
+def _with_result_parameter(entry: LoopFunction, module: Module) -> LoopFunction:
+    """Only memory leaves the entry, so the scalar that it returns becomes its one output."""
+    assert entry.returns is not None
+    if written_parameters(module, entry):
+        raise unsupported(
+            entry.origin, "an entry that both writes a buffer and returns a value", "Store the value too."
+        )
+    result = Buffer(Names(param.name for param in entry.params).fresh("result"), (), entry.returns, origin=entry.origin)
+    body = map_statements(
+        entry.body, lambda stmt: build.store(result, (), stmt.value, stmt.origin) if isinstance(stmt, Return) else stmt
     )
+    return entry.replace(params=(*entry.params, result), body=body, results=(result.name,), returns=None)
+
+
+class _HostProgram:
+    def __init__(self, entry: g.GraphFunction, module: Module, called: dict[str, LoopFunction], target: Target) -> None:
+        self.module, self.called = module, called
+        storage = self.storage = Storage(entry, spans_devices=target.kind == "opencl")
+        self.function = LoopFunction(
+            entry.name,
+            (*storage.inputs, *storage.constants, *storage.outputs),
+            self._suite(entry),
+            target=target,
+            is_scheduled=True,
+            results=tuple(output.name for output in storage.outputs),
+            origin=entry.origin,
+        )
+
+    def _suite(self, body: g.Body) -> Suite:
+        return tuple(stmt for binding in body.bindings for stmt in self._statements(binding))
+
+    def _statements(self, binding: g.Binding) -> Suite:
+        storage, var, origin = self.storage, binding.var, binding.origin
+        match binding.value:
+            case g.CallHost() as call:
+                return (self._call(as_loop_call(call), ()).replace(var=storage.scalar(var)),)
+            case g.CallLoops() as call:
+                return (*storage.declare(binding), self._call(call, g.leaves(var)))
+            case g.Check((condition,), message):
+                return (Assert(self._condition(condition), message, origin=origin),)
+            case g.Place(args=(source,)):
+                return (*storage.declare(binding), *map(self._copy, g.leaves(var), g.leaves(source)))
+            case g.If() as choice:
+                results = storage.declare(binding)
+                for branch in choice.branches:
+                    storage.deliver(branch, var)
+                return (
+                    *results,
+                    If(self._condition(choice.condition), *map(self._suite, choice.branches), origin=origin),
+                )
+        return (*filter(None, [_reshape_check(binding, storage)]), *storage.declare(binding))
+
+    def _call(self, call: g.CallLoops, results: Sequence[g.Operand]) -> CallFunction:
+        bound = self.storage.arguments(results, call, self.module.loop_function(call.function))
+        values = (bound[param] for param in self.called[call.function].params)
+        args = tuple(build.pointer(each, call.origin) if isinstance(each, Buffer) else each for each in values)
+        return CallFunction(call.function, args, origin=call.origin)
+
+    def _copy(self, result: g.Operand, operand: g.Operand) -> Copy:
+        destination, source, origin = self.storage.value(result), self.storage.value(operand), result.origin
+        assert isinstance(destination, Buffer) and isinstance(source, Buffer)
+        count = build.product(source.shape, origin)
+        return Copy(build.pointer(destination, origin), build.pointer(source, origin), count, origin=origin)
+
+    def _condition(self, condition: g.Operand) -> Expr:
+        value, origin = self.storage.value(condition), condition.origin
+        return (
+            build.load(value, [build.index(0, origin)] * len(value.shape), origin)
+            if isinstance(value, Buffer)
+            else value
+        )
 
 
 def _reshape_check(binding: g.Binding, storage: Storage) -> Assert | None:
-    """Whether (n,) fits (n // 2, 2) is known only when `n` is. It is checked before anything is written."""
-    if not isinstance(binding.value, g.CallOperator):
-        return None
+    """Whether (n,) fits (n // 2, 2) is known only when `n` is."""
+    assert isinstance(binding.value, g.CallOperator), "all that is left is a view"
     old, new = g.sizes_in(binding.value.args[0].type), g.sizes_in(binding.var.type)
     if volume(old) == volume(new):
         return None

@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from compiler.ir.graph import Constant, GraphFunction, graph_functions, variables_read
+from compiler.ir.graph import Binding, Body, Constant, Place, graph_functions, variables_read
 from compiler.ir.module import Module
 from compiler.ir.signature import parameters
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import map_graph_functions, operands_in, reachable
+from compiler.passes.graph.rewrite import has_effect, map_bodies, map_graph_functions, operands_in, reachable
 
 
 @compiler_pass("DeadCodeElimination")
@@ -13,9 +13,10 @@ def eliminate_dead_code(module: Module, context: Context) -> Module:
 
     A graph's operators have no effect other than their results, so one whose result nobody reads can go, and then so
     can the ones that fed only it. One walk from the last line to the first finds them all. Functions that the entry
-    never reaches go too, such as those that were just inlined: each would have been more code to compile.
+    never reaches go too, such as those that were just inlined: each would have been more code to compile. A check
+    stays, and so does a hint about devices.
     """
-    module = map_graph_functions(module, _live_bindings)
+    module = map_graph_functions(module, lambda function: map_bodies(function, lambda body: _live(body, module)))
     used = reachable(module, [module.entry])
     module = module.with_functions(function for function in module.functions.values() if function.name in used)
     named = {
@@ -26,10 +27,11 @@ def eliminate_dead_code(module: Module, context: Context) -> Module:
     return module if len(constants) == len(module.constants) else module.replace(constants=constants)
 
 
-def _live_bindings(function: GraphFunction) -> GraphFunction:
-    live, kept = set(variables_read(function.result)), []
-    for binding in reversed(function.bindings):
-        if binding.var in live:
+def _live(body: Body, module: Module) -> list[Binding]:
+    live, kept = set(variables_read(body.result)), []
+    for binding in reversed(body.bindings):
+        says_where = isinstance(binding.value, Place) and binding.value.how == "hint_on_device"
+        if binding.var in live or has_effect(binding.value, module) or says_where:
             live.update(variables_read(binding.value))
             kept.append(binding)
-    return function if len(kept) == len(function.bindings) else function.replace(bindings=tuple(reversed(kept)))
+    return kept[::-1]

@@ -7,22 +7,31 @@ from functools import cache
 
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Expr, Var
+from compiler.ir.expr import Var
 from compiler.ir.module import Module
 from compiler.ir.origin import join_origins
-from compiler.ops.attributes import map_expressions
 from compiler.ops.calls import substitute_type
 from compiler.ops.operator import Fusion
 from compiler.ops.sizes import same_shape
 from compiler.ops.table import OPERATORS
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.graph.fusion_kind import fusion_kind
-from compiler.passes.graph.rewrite import NewFunctions, Rewriter, identity, map_graph_functions, name_of, only_calls
+from compiler.passes.graph.rewrite import (
+    NewFunctions,
+    Rewriter,
+    identity,
+    map_bodies,
+    map_graph_functions,
+    only_calls,
+    sizes_used,
+)
 from compiler.passes.graph.storage import is_view
 
 MAX_CALLS = 16  # in one group: the expression that they become may grow faster than their number
 MAX_ARGUMENTS = 48  # OpenCL promises a kernel room for 128 pointers, and sizes take some of it
 MAX_REMARKS = 12
+
+_COMPUTATIONS = (g.CallOperator, g.CallLoops, g.CallGraph)
 
 
 @compiler_pass("FuseOps")
@@ -50,14 +59,18 @@ def fuse_ops(module: Module, context: Context) -> Module:
         return Fusion.OPAQUE
 
     def fuse(function: g.GraphFunction) -> g.GraphFunction:
-        if function.is_primitive:
+        if function.is_group:
             return function
-        flat = only_calls(function)
-        groups = _Grouper(flat, kind_of, context).groups
-        if all(len(group.members) == 1 for group in groups):
-            return function
-        sizes = g.size_variables(flat)
-        return flat.replace(bindings=tuple(_as_one_binding(group.members[::-1], sizes, new) for group in groups[::-1]))
+        flat, sizes = only_calls(function), g.size_variables(function)
+
+        def grouped(body: g.Body) -> list[g.Binding]:
+            return [
+                _as_one_binding(group.members[::-1], sizes, new)
+                for group in _Grouper(body, kind_of, context).groups[::-1]
+            ]
+
+        fused = map_bodies(flat, grouped)
+        return function if fused is flat else fused
 
     return new.added_to(map_graph_functions(module, fuse))
 
@@ -73,14 +86,14 @@ class _Group:
 
 
 class _Grouper:
-    def __init__(self, function: g.GraphFunction, kind_of: Callable[[g.Binding], Fusion], context: Context) -> None:
-        self.kinds = {binding: kind_of(binding) for binding in function.bindings}
-        self.outputs = set(g.variables_read(function.result))
+    def __init__(self, body: g.Body, kind_of: Callable[[g.Binding], Fusion], context: Context) -> None:
+        self.kinds = {binding: kind_of(binding) for binding in body.bindings}
+        self.outputs = set(g.variables_read(body.result))
         self.readers: dict[g.GraphVar, list[g.Binding]] = defaultdict(list)
         self.group_of: dict[g.Binding, _Group] = {}
         self.groups: list[_Group] = []  # last first
         declined = []
-        for binding in reversed(function.bindings):
+        for binding in reversed(body.bindings):
             obstacle = self._obstacle(binding)
             if obstacle:
                 declined.append(f"`{binding.var.name}` is written to memory: {obstacle}.")
@@ -88,12 +101,12 @@ class _Grouper:
         for remark in declined[::-1][:MAX_REMARKS]:
             context.remark(remark)
         if len(declined) > MAX_REMARKS:
-            context.remark(f"So are {len(declined) - MAX_REMARKS} more values of `{function.name}`.")
+            context.remark(f"So are {len(declined) - MAX_REMARKS} more values.")
 
     def _obstacle(self, binding: g.Binding) -> str | None:
         """Why the call cannot join its readers' group; empty if that goes without saying; None if it can."""
         readers, kind = self.readers[binding.var], self.kinds[binding]
-        if not readers or is_view(binding.value):
+        if not readers or is_view(binding.value) or not isinstance(binding.value, _COMPUTATIONS):
             return ""
         if binding.var in self.outputs:
             return "it is an output too"
@@ -102,6 +115,8 @@ class _Grouper:
         for reader in readers:
             if is_view(reader.value):
                 return f"`{reader.var.name}` is a view of that memory"
+            if not isinstance(reader.value, _COMPUTATIONS):
+                return "it is copied to another device" if isinstance(reader.value, g.Place) else "the host acts on it"
             if self.kinds[reader] == Fusion.OPAQUE:
                 return f"`{reader.var.name}` reads it, and {_why_opaque(reader)}"
             if self.group_of[reader] is not self.group_of[readers[0]]:
@@ -153,7 +168,7 @@ def _why_opaque(binding: g.Binding) -> str:
 
 def _callee_name(binding: g.Binding) -> str:
     call = binding.value
-    assert isinstance(call, g.GraphCall)
+    assert isinstance(call, _COMPUTATIONS)
     return OPERATORS[call.operator].short_name if isinstance(call, g.CallOperator) else call.function
 
 
@@ -177,7 +192,7 @@ def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunction
         if identity(operand) not in params:
             args.append(operand)
             own_type = substitute_type(operand.type, own_sizes)
-            params[identity(operand)] = g.GraphVar(name_of(operand), own_type, origin=origin)
+            params[identity(operand)] = g.GraphVar(g.name_of(operand), own_type, origin=origin)
         return params[identity(operand)]
 
     for member in members:
@@ -187,7 +202,7 @@ def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunction
         inside.replacements[member.var] = inside.emit(var, call)
 
     shown = g.sizes_in(*(param.type for param in params.values()))
-    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in _sizes_used(binding))])
+    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in sizes_used(binding))])
     for size, own in own_sizes.items():
         if own in needed and own not in shown:
             args.append(g.Scalar(size, origin=origin))
@@ -198,12 +213,3 @@ def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunction
     body = tuple(inside.bindings)
     function = g.GraphFunction(name, tuple(params.values()), body, var, var.origin, is_primitive=True, origin=origin)
     return g.Binding(members[-1].var, g.CallGraph(new.add(function), tuple(args), origin=origin), origin=origin)
-
-
-def _sizes_used(binding: g.Binding) -> list[Expr]:
-    call = binding.value
-    assert isinstance(call, g.GraphCall)
-    found = list(g.sizes_in(binding.var.type, *(arg.type for arg in call.args)))
-    if isinstance(call, g.CallOperator):
-        map_expressions(tuple(call.attributes.values()), found.append)
-    return found + list(call.sizes if isinstance(call, g.CallLoops) else ())

@@ -12,7 +12,7 @@ from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fusion_kind import has_own_schedule
 from compiler.passes.graph.inline_functions import first_graph_call, inline_calls
 from compiler.passes.graph.legalize_ops import LEGALIZED
-from compiler.passes.graph.rewrite import map_graph_functions, only_calls, operands_in, reachable
+from compiler.passes.graph.rewrite import map_bodies, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.graph.storage import Storage
 
 GROUPS_MERGED = Invariant(
@@ -32,7 +32,7 @@ def fuse_tir(module: Module, context: Context) -> Module:
     reads it. But now a schedule can see all the nests at once, and the default one will fold the elementwise nests into
     their neighbours, so that those buffers vanish.
     """
-    groups = [each for each in g.graph_functions(module) if each.is_primitive and each.name != module.entry]
+    groups = [each for each in g.graph_functions(module) if each.is_group and each.name != module.entry]
     if not groups:
         return module
     obstacles = {group.name: _obstacle(only_calls(group), module) for group in groups}
@@ -82,7 +82,7 @@ def _merge(group: g.GraphFunction, module: Module) -> LoopFunction:
     for binding in group.bindings:
         assert isinstance(binding.value, g.CallLoops)
         callee = module.loop_function(binding.value.function)
-        body += substitute_all(callee.body, storage.arguments(binding.var, binding.value, callee), fresh=True)
+        body += substitute_all(callee.body, storage.arguments(g.leaves(binding.var), binding.value, callee), fresh=True)
     block_names = Names()
     named = map_statements(
         tuple(body), lambda stmt: stmt.replace(name=block_names.fresh(stmt.name)) if isinstance(stmt, Block) else stmt
@@ -99,5 +99,4 @@ def _call_merged(function: g.GraphFunction, merged: dict[str, LoopFunction]) -> 
             value=g.CallLoops(merged[call.function].name, call.args, binding.var.type, origin=call.origin)
         )
 
-    bindings = tuple(map(redirect, function.bindings))
-    return function if bindings == function.bindings else function.replace(bindings=bindings)
+    return map_bodies(function, lambda body: map(redirect, body.bindings))

@@ -8,16 +8,16 @@ from compiler.ir.module import Module
 from compiler.ir.origin import fault, join_origins
 from compiler.ops.calls import graph_call_sizes, substitute_type
 from compiler.passes.base import Context, Invariant, compiler_pass
-from compiler.passes.graph.rewrite import Rewriter, map_graph_functions
+from compiler.passes.graph.rewrite import Rewriter, map_bodies, map_graph_functions
 
 MAX_BINDINGS = 50_000  # a few functions that each call the next twice would otherwise grow without bound
 
 
 def first_graph_call(module: Module, *, primitive: bool) -> g.CallGraph | None:
     for function in g.graph_functions(module):
-        for binding in function.bindings:
+        for binding in g.all_bindings(function):
             call = binding.value
-            if isinstance(call, g.CallGraph) and g.graph_function(module, call.function).is_primitive == primitive:
+            if isinstance(call, g.CallGraph) and g.graph_function(module, call.function).is_group == primitive:
                 return call
     return None
 
@@ -36,9 +36,28 @@ def inline_functions(module: Module, context: Context) -> Module:
 
     Later passes look at one function at a time, so a call is a wall that no fusion crosses. Each copy of the body also
     learns the caller's sizes: a helper written for any (a, b) becomes (3, 7) at one call and (7, 5) at the next, and
-    gets loops with constant bounds. A function marked `Primitive` is a group that is meant to stay together, and stays.
+    gets loops with constant bounds. A function marked `Primitive`, `Composite` or `Codegen` is a group that is meant
+    to stay together, and stays.
     """
-    return inline_calls(module, lambda caller, callee: caller.is_primitive or not callee.is_primitive)
+    for function in g.graph_functions(module):
+        if function.is_group and not _is_one_step(function, module):
+            context.remark(f"`{function.name}` cannot stay together: it chooses, checks or moves between devices.")
+
+    def wanted(caller: g.GraphFunction, callee: g.GraphFunction) -> bool:
+        is_pattern_of_region = bool(caller.codegen and callee.composite)
+        return not callee.is_group or not _is_one_step(callee, module) or (caller.is_group and not is_pattern_of_region)
+
+    return inline_calls(module, wanted)
+
+
+def _is_one_step(function: g.GraphFunction, module: Module) -> bool:
+    """Whether it could be a single kernel or library call."""
+    for value in (binding.value for binding in function.bindings):
+        if isinstance(value, g.If | g.Check | g.Place | g.CallHost | g.MatchCast):
+            return False
+        if isinstance(value, g.CallGraph) and not _is_one_step(g.graph_function(module, value.function), module):
+            return False
+    return True
 
 
 def inline_calls(module: Module, wanted: Callable[[g.GraphFunction, g.GraphFunction], bool]) -> Module:
@@ -46,34 +65,64 @@ def inline_calls(module: Module, wanted: Callable[[g.GraphFunction, g.GraphFunct
 
     @cache
     def inlined(function: g.GraphFunction) -> g.GraphFunction:
-        bindings: list[g.Binding] = []
-        pending = list(reversed(function.bindings))
-        while pending:
-            binding = pending.pop()
-            call = binding.value
-            if isinstance(call, g.CallGraph) and wanted(function, callee := g.graph_function(module, call.function)):
-                pending.extend(reversed(_copy_body(inlined(callee), call, binding.var)))
-            else:
-                bindings.append(binding)
-            if len(bindings) + len(pending) > MAX_BINDINGS:
-                message = f"With its calls inlined, `{function.name}` passes the limit of {MAX_BINDINGS:,} operations."
-                raise fault(binding.origin, "limit-exceeded", message, "Use a smaller graph.")
-        return function if tuple(bindings) == function.bindings else function.replace(bindings=tuple(bindings))
+        def expanded(body: g.Body) -> list[g.Binding]:
+            bindings: list[g.Binding] = []
+            pending = list(reversed(body.bindings))
+            while pending:
+                binding = pending.pop()
+                call = binding.value
+                if isinstance(call, g.CallGraph) and wanted(
+                    function, callee := g.graph_function(module, call.function)
+                ):
+                    pending.extend(reversed(_Copier(call, inlined(callee), binding.var).run()))
+                else:
+                    bindings.append(binding)
+                if len(bindings) + len(pending) > MAX_BINDINGS:
+                    message = (
+                        f"With its calls inlined, `{function.name}` passes the limit of {MAX_BINDINGS:,} operations."
+                    )
+                    raise fault(binding.origin, "limit-exceeded", message, "Use a smaller graph.")
+            return bindings
+
+        return map_bodies(function, expanded)
 
     return map_graph_functions(module, inlined)
 
 
-def _copy_body(callee: g.GraphFunction, call: g.CallGraph, result: g.GraphVar) -> list[g.Binding]:
-    """The callee's bindings in the caller's terms. They bind `result` to what it returns."""
-    copy = Rewriter(graph_call_sizes(call, callee))
-    copy.replacements.update(zip(callee.params, call.args, strict=True))
-    for binding in callee.bindings:
-        origin = join_origins([binding.origin, call.origin])
-        var = g.GraphVar(binding.var.name, substitute_type(binding.var.type, copy.sizes), origin=origin)
-        value = copy.value(binding.value)
-        copy.replacements[binding.var] = var = result if binding.var is callee.result else var
+class _Copier(Rewriter):
+    """Writes the callee's bindings in the caller's terms. They bind `var` to what it returns."""
+
+    def __init__(self, call: g.CallGraph, callee: g.GraphFunction, var: g.GraphVar) -> None:
+        super().__init__(graph_call_sizes(call, callee))
+        self.call, self.callee, self.var = call, callee, var
+
+    def run(self) -> list[g.Binding]:
+        for param, arg in zip(self.callee.params, self.call.args, strict=True):
+            self.replacements[param] = self._where(arg, param)
+        for binding in self.callee.bindings:
+            self.visit(binding)
+        if (returned := self.operand(self.callee.result)) is not self.var:
+            self.emit(self.var, self._where(returned, self.var))
+        return self.bindings
+
+    def visit(self, binding: g.Binding) -> None:
+        origin = join_origins([binding.origin, self.call.origin])
+        var = g.GraphVar(binding.var.name, substitute_type(binding.var.type, self.sizes), origin=origin)
+        if binding.var is self.callee.result and g.devices_of(var.type) == g.devices_of(self.var.type):
+            var = self.var
+        value = self.value(binding.value)
+        self.replacements[binding.var] = var
         value = value.replace(origin=origin) if isinstance(value, g.GraphCall) else value
-        copy.bindings.append(g.Binding(var, value, origin=origin))
-    if (returned := copy.operand(callee.result)) is not result:
-        copy.emit(result, returned)
-    return copy.bindings
+        self.bindings.append(g.Binding(var, value, origin=origin))
+
+    def _where(self, operand: g.Operand, declared: g.GraphVar) -> g.Operand:
+        """A device in the signature that is about to vanish lives on as a hint."""
+        devices = iter(g.devices_of(declared.type))
+
+        def hinted(leaf: g.Operand) -> g.Operand:
+            if (device := next(devices)) is None or [device] == g.devices_of(leaf.type):
+                return leaf
+            var = g.GraphVar(declared.name, g.placed(leaf.type, iter([device])), origin=declared.origin)
+            return self.emit(var, g.Place("hint_on_device", (leaf,), device, origin=declared.origin))
+
+        return g.map_leaves(operand, hinted) if any(g.devices_of(declared.type)) else operand

@@ -1,17 +1,20 @@
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count
 
+from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer, Load, Var
-from compiler.ir.module import LoopFunction, Module
+from compiler.ir.module import LoopFunction, Module, TargetKind
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
+from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import Allocate
 from compiler.ir.visit import find, substitute_all, used_vars
 from compiler.ops.loops import Loops, Tensor
+from compiler.ops.sizes import same_size
 from compiler.ops.table import OPERATORS, expand
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.rewrite import (
@@ -19,22 +22,22 @@ from compiler.passes.graph.rewrite import (
     Rewriter,
     identity,
     map_graph_functions,
-    name_of,
     only_calls,
     operands_in,
 )
 from compiler.passes.graph.storage import borrowed_outputs, is_view
+from compiler.passes.placement.plan_devices import DEVICES_PLANNED
 
 
 def _first_without_loops(module: Module) -> Node | None:
     for function in map(only_calls, g.graph_functions(module)):
-        for binding in function.bindings:
-            if isinstance(binding.value, g.CallOperator) and not is_view(binding.value):
+        for binding in g.all_bindings(function):
+            if isinstance(binding.value, g.CallOperator | g.MatchCast) and not is_view(binding.value):
                 return binding
         if number := next((each for each in operands_in(function) if isinstance(each, g.Number)), None):
             return number
-        if borrowed_outputs(function):
-            return function.replace(origin=function.return_origin)
+        if body := next(filter(borrowed_outputs, g.bodies(function)), None):
+            return body.replace(origin=body.return_origin)
     return None
 
 
@@ -46,7 +49,7 @@ LEGALIZED = Invariant(
 )
 
 
-@compiler_pass("LegalizeOps", ensures=[LEGALIZED])
+@compiler_pass("LegalizeOps", requires=[DEVICES_PLANNED], ensures=[LEGALIZED])
 def legalize_ops(module: Module, context: Context) -> Module:
     """Replace each operator by a call of a loop function that computes it.
 
@@ -100,55 +103,79 @@ class _Legalizer(Rewriter):
         super().__init__()
         self.library, self.context = library, context
         self.function = only_calls(function)
+        self.device: TargetKind | None = None  # of the binding in hand
         self.variables = g.size_variables(function)
         self.item_names = {
             (binding.value.source, binding.value.index): binding.var.name
-            for binding in function.bindings
+            for binding in g.all_bindings(function)
             if isinstance(binding.value, g.Item)
         }
         self.read = {identity(leaf) for operand in self._outermost_operands() for leaf in g.leaves(operand)}
 
     def _outermost_operands(self) -> Iterator[g.Operand]:
-        yield self.function.result
-        for binding in self.function.bindings:
+        yield from (body.result for body in g.bodies(self.function))
+        for binding in g.all_bindings(self.function):
             assert isinstance(binding.value, g.GraphCall)
-            yield from binding.value.args
+            yield from [binding.value.condition] if isinstance(binding.value, g.If) else binding.value.args
 
     def run(self) -> g.GraphFunction:
-        for binding in self.function.bindings:
-            call = self.value(binding.value)
-            assert isinstance(call, g.GraphCall)
-            if isinstance(call, g.CallOperator):
-                self.replacements[binding.var] = self._operator(call, binding.var)
-            else:
-                args = tuple(_map_leaves(arg, self._in_memory) for arg in call.args)
-                self.bindings.append(binding.replace(value=call.replace(args=args)))
-        function = self.finish(self.function)
-        borrowed, positions = borrowed_outputs(function), count()
-        if not borrowed:
-            return function
+        return self.body(self.function)
+
+    def visit(self, binding: g.Binding) -> None:
+        call = self.value(binding.value)
+        assert isinstance(call, g.GraphCall)
+        self.device = next(filter(None, g.devices_of(binding.var.type)), None)
+        if isinstance(call, g.MatchCast):
+            call = self._checked_reshape(call)
+        if isinstance(call, g.CallOperator):
+            self.replacements[binding.var] = self._operator(call, binding.var)
+        elif isinstance(call, g.If):
+            self.bindings.append(binding.replace(value=call.replace(condition=_as_scalar(call.condition))))
+        elif isinstance(call, g.Check):
+            self.bindings.append(binding.replace(value=call.replace(args=tuple(map(_as_scalar, call.args)))))
+        else:
+            self.device = "llvm" if isinstance(call, g.CallHost) else self.device
+            args = tuple(g.map_leaves(arg, self._in_memory) for arg in call.args)
+            self.bindings.append(binding.replace(value=call.replace(args=args)))
+
+    def result(self, body: g.Body) -> g.Operand:
+        result = self.operand(body.result)
+        borrowed, positions = borrowed_outputs(body.replace(bindings=tuple(self.bindings), result=result)), count()
 
         def owned(leaf: g.Operand) -> g.Operand:
-            return self._copy(leaf, function.return_origin) if next(positions) in borrowed else leaf
+            (self.device,) = g.devices_of(leaf.type)
+            return self._copy(leaf, body.return_origin) if next(positions) in borrowed else leaf
 
-        result = _map_leaves(function.result, owned)
-        return function.replace(bindings=tuple(self.bindings), result=result)
+        return g.map_leaves(result, owned) if borrowed else result
+
+    def _checked_reshape(self, cast: g.MatchCast) -> g.CallOperator:
+        (source,), origin = cast.args, cast.origin
+        for axis, (old, new) in enumerate(zip(g.sizes_in(source.type), cast.shape, strict=True)):
+            if not same_size(old, new):
+                message = f"{g.name_of(source)}.shape[{axis}] must be {show(new)}"
+                check = g.Check((g.Scalar(build.equal(old, new), origin=origin),), message, origin=origin)
+                self.emit(g.GraphVar("checked", g.TupleType(()), origin=origin), check)
+        return g.CallOperator("reshape", cast.args, {"shape": cast.shape}, origin=origin)
+
+    def _loops(self, var: g.GraphVar, loops: Loops, inputs: Mapping[Tensor, g.Operand], result: Tensor) -> g.GraphVar:
+        call = self.library.call(loops, inputs, result, self.variables)
+        return self.emit(var, call.replace(result=var.type))
 
     def _operator(self, call: g.CallOperator, var: g.GraphVar) -> g.Operand:
-        can_view = OPERATORS[call.operator].is_view and not self.function.is_primitive
+        can_view = OPERATORS[call.operator].is_view and not self.function.is_group
         if can_view and isinstance(var.type, g.TensorType) and not isinstance(call.args[0], g.Number):
             self.context.remark(f"`{var.name}` needs no loops: it is its operand's memory under another shape.")
             return self.emit(var, g.CallOperator("reshape", call.args, {"shape": var.type.shape}, origin=call.origin))
         loops, inputs, result = expand(call)
         if isinstance(result, Tensor):
-            return self.emit(var, self.library.call(loops, inputs, result, self.variables))
+            return self._loops(var, loops, inputs, result)
         # Each item that is read gets a call of its own, which can then fuse with whatever reads it.
         fields: list[g.Operand] = []
         for index, tensor in enumerate(result):
             name = self.item_names.get((var, index), f"{var.name}_{index}")
-            field = g.GraphVar(name, g.TensorType(tensor.shape, tensor.dtype), origin=var.origin)
+            field = g.GraphVar(name, g.TensorType(tensor.shape, tensor.dtype, self.device), origin=var.origin)
             if tensor not in inputs and (var, index) in self.read:
-                self.emit(field, self.library.call(loops, inputs, tensor, self.variables))
+                self._loops(field, loops, inputs, tensor)
             fields.append(inputs.get(tensor, field))
         return g.Tuple(tuple(fields), origin=var.origin)
 
@@ -160,13 +187,9 @@ class _Legalizer(Rewriter):
         literal = operand.value if isinstance(operand, g.Number) else None
         loops = Loops("fill" if literal else "copy", origin)
         source = Tensor(Buffer("x", operand.type.shape, operand.type.dtype, origin=origin), "", literal)
-        call = self.library.call(
-            loops, {source: operand}, loops.compute(source.shape, lambda i: source[i]), self.variables
-        )
-        return self.emit(g.GraphVar(f"{name_of(operand)}_copy", operand.type, origin=origin), call)
+        var = g.GraphVar(f"{g.name_of(operand)}_copy", g.placed(operand.type, iter([self.device])), origin=origin)
+        return self._loops(var, loops, {source: operand}, loops.compute(source.shape, lambda i: source[i]))
 
 
-def _map_leaves(operand: g.Operand, change: Callable[[g.Operand], g.Operand]) -> g.Operand:
-    if not isinstance(operand.type, g.TupleType):
-        return change(operand)
-    return g.Tuple(tuple(_map_leaves(field, change) for field in g.items(operand)), origin=operand.origin)
+def _as_scalar(condition: g.Operand) -> g.Operand:
+    return g.Scalar(condition.value, origin=condition.origin) if isinstance(condition, g.Number) else condition

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import TypeVar, cast
 
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -14,9 +15,14 @@ from compiler.ops.attributes import map_expressions
 from compiler.ops.calls import substitute_type
 from compiler.ops.sizes import substitute_size
 
+AnyBody = TypeVar("AnyBody", bound=g.Body)
+
 
 class Rewriter:
-    """Collects the new bindings, and knows what each old variable and size has become."""
+    """Collects the new bindings, and knows what each old variable and size has become.
+
+    A pass overrides `visit`. `body` calls it for each binding, and `value` goes on into the branches of an `if`.
+    """
 
     def __init__(self, sizes: Mapping[Var, Expr] | None = None) -> None:
         self.sizes = sizes or {}
@@ -41,7 +47,12 @@ class Rewriter:
     def value(self, value: g.GraphCall | g.Operand) -> g.GraphCall | g.Operand:
         if not isinstance(value, g.GraphCall):
             return self.operand(value)
+        if isinstance(value, g.If):
+            then, otherwise = map(self.body, value.branches)
+            return value.replace(condition=self.operand(value.condition), then=then, otherwise=otherwise)
         args = tuple(map(self.operand, value.args))
+        if isinstance(value, g.MatchCast):
+            return value.replace(args=args, shape=tuple(map(self.size, value.shape)))
         if isinstance(value, g.CallOperator):
             attributes = {name: map_expressions(each, self.size) for name, each in value.attributes.items()}
             return value.replace(args=args, attributes=attributes)
@@ -57,21 +68,61 @@ class Rewriter:
     def keep(self, binding: g.Binding) -> None:
         self.bindings.append(binding.replace(value=self.value(binding.value)))
 
-    def finish(self, function: g.GraphFunction) -> g.GraphFunction:
-        return function.replace(bindings=tuple(self.bindings), result=self.operand(function.result))
+    def visit(self, binding: g.Binding) -> None:
+        self.keep(binding)
+
+    def result(self, body: g.Body) -> g.Operand:
+        return self.operand(body.result)
+
+    def body(self, body: AnyBody) -> AnyBody:
+        around, self.bindings = self.bindings, []
+        for binding in body.bindings:
+            self.visit(binding)
+        result = self.result(body)
+        inside, self.bindings = self.bindings, around
+        return cast("AnyBody", body.replace(bindings=tuple(inside), result=result))
+
+
+class _OnlyCalls(Rewriter):
+    def visit(self, binding: g.Binding) -> None:
+        if isinstance(binding.value, g.GraphCall):
+            self.keep(binding)
+        else:
+            self.replacements[binding.var] = self.operand(binding.value)
 
 
 def only_calls(function: g.GraphFunction) -> g.GraphFunction:
     """The function without the bindings that merely rename, pack or unpack. Their values stand where they are used."""
-    if all(isinstance(binding.value, g.GraphCall) for binding in function.bindings):
+    if all(isinstance(binding.value, g.GraphCall) for binding in g.all_bindings(function)):
         return function
-    rewriter = Rewriter()
-    for binding in function.bindings:
-        if isinstance(binding.value, g.GraphCall):
-            rewriter.keep(binding)
-        else:
-            rewriter.replacements[binding.var] = rewriter.operand(binding.value)
-    return rewriter.finish(function)
+    return _OnlyCalls().body(function)
+
+
+def map_bodies(body: AnyBody, change: Callable[[g.Body], Iterable[g.Binding]]) -> AnyBody:
+    """Gives the body and each of its branches new bindings, innermost first. What does not change is kept."""
+
+    def inside(binding: g.Binding) -> g.Binding:
+        if not isinstance(choice := binding.value, g.If):
+            return binding
+        then, otherwise = (map_bodies(branch, change) for branch in choice.branches)
+        if (then, otherwise) == choice.branches:
+            return binding
+        return binding.replace(value=choice.replace(then=then, otherwise=otherwise))
+
+    def having(old: AnyBody, bindings: tuple[g.Binding, ...]) -> AnyBody:
+        return old if bindings == old.bindings else cast("AnyBody", old.replace(bindings=bindings))
+
+    body = having(body, tuple(map(inside, body.bindings)))
+    return having(body, tuple(change(body)))
+
+
+def has_effect(value: g.GraphCall | g.Operand, module: Module) -> bool:
+    """Whether it may stop the program, and so matters even if nothing reads its result."""
+    if isinstance(value, g.CallGraph):
+        return any(has_effect(each.value, module) for each in g.graph_function(module, value.function).bindings)
+    if isinstance(value, g.If):
+        return any(has_effect(each.value, module) for branch in value.branches for each in branch.bindings)
+    return isinstance(value, g.Check)
 
 
 def identity(operand: g.Operand) -> Hashable:
@@ -81,24 +132,29 @@ def identity(operand: g.Operand) -> Hashable:
     return operand.name if isinstance(operand, g.Constant) else operand
 
 
-def name_of(operand: g.Operand) -> str:
-    if isinstance(operand, g.Item):
-        return f"{name_of(operand.source)}_{operand.index}"
-    return operand.name if isinstance(operand, g.GraphVar | g.Constant) else "const"
-
-
 def operands_in(function: g.GraphFunction) -> Iterator[g.Operand]:
-    """Every operand that is written in the function, those inside tuples and items too."""
-    pending: list[g.GraphCall | g.Operand] = [function.result, *(each.value for each in reversed(function.bindings))]
+    """Every operand that is written in the function, those inside tuples, items and branches too."""
+    pending: list[g.GraphCall | g.Operand] = [body.result for body in g.bodies(function)]
+    pending += reversed([binding.value for binding in g.all_bindings(function)])
     while pending:
         value = pending.pop()
         if isinstance(value, g.GraphCall):
-            pending.extend(value.args)
+            pending.extend([value.condition] if isinstance(value, g.If) else value.args)
             continue
         yield value
         pending.extend(
             value.fields if isinstance(value, g.Tuple) else [value.source] if isinstance(value, g.Item) else []
         )
+
+
+def sizes_used(binding: g.Binding) -> list[Expr]:
+    """The sizes that a binding names itself, leaving out those of its branches."""
+    value = binding.value
+    args = value.args if isinstance(value, g.GraphCall) else ()
+    found = list(g.sizes_in(binding.var.type, *(arg.type for arg in args)))
+    if isinstance(value, g.CallOperator):
+        map_expressions(tuple(value.attributes.values()), found.append)
+    return found + list(value.sizes if isinstance(value, g.CallLoops) else ())
 
 
 def map_graph_functions(module: Module, change: Callable[[g.GraphFunction], g.GraphFunction]) -> Module:
@@ -108,8 +164,8 @@ def map_graph_functions(module: Module, change: Callable[[g.GraphFunction], g.Gr
 
 def callees(function: Function) -> list[str]:
     if isinstance(function, g.GraphFunction):
-        values = (binding.value for binding in function.bindings)
-        return [value.function for value in values if isinstance(value, g.CallLoops | g.CallGraph)]
+        values = (binding.value for binding in g.all_bindings(function))
+        return [value.function for value in values if isinstance(value, g.CallLoops | g.CallGraph | g.CallHost)]
     return [stmt.function for stmt in statements(function) if isinstance(stmt, CallFunction | LaunchKernel)]
 
 
@@ -132,12 +188,15 @@ class NewFunctions:
         self._numbers: dict[str, int] = {}
 
     def add(self, function: Function) -> str:
-        name = stem = function.name
+        self.functions.append(function.replace(name=self.name(function.name)))
+        return self.functions[-1].name
+
+    def name(self, stem: str) -> str:
+        name = stem
         while name in self._taken:
             self._numbers[stem] = self._numbers.get(stem, 0) + 1
             name = f"{stem}{'_' if stem[-1].isdigit() else ''}{self._numbers[stem]}"
         self._taken.add(name)
-        self.functions.append(function.replace(name=name))
         return name
 
     def added_to(self, module: Module) -> Module:

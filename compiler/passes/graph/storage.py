@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -13,17 +13,18 @@ from compiler.ir.stmt import Allocate, Suite, View
 from compiler.ir.visit import substitute
 from compiler.ops.calls import loop_call_sizes
 from compiler.ops.table import OPERATORS
-from compiler.passes.graph.rewrite import identity, name_of, operands_in
+from compiler.passes.graph.rewrite import identity, operands_in
+from compiler.passes.placement.reading import tensors_read
 
 
 def is_view(value: g.GraphCall | g.Operand) -> bool:
     return isinstance(value, g.CallOperator) and OPERATORS[value.operator].is_view
 
 
-def memory_owners(function: g.GraphFunction) -> dict[Hashable, Hashable]:
-    """For each tensor that the function's calls give, the one whose memory it is in: for a view, another."""
+def memory_owners(body: g.Body) -> dict[Hashable, Hashable]:
+    """For each tensor that the body's calls give, the one whose memory it is in: for a view, another."""
     owners: dict[Hashable, Hashable] = {}
-    for binding in function.bindings:
+    for binding in body.bindings:
         if isinstance(binding.value, g.CallOperator) and is_view(binding.value):
             if owner := owners.get(identity(binding.value.args[0])):
                 owners[binding.var] = owner
@@ -32,10 +33,10 @@ def memory_owners(function: g.GraphFunction) -> dict[Hashable, Hashable]:
     return owners
 
 
-def borrowed_outputs(function: g.GraphFunction) -> set[int]:
+def borrowed_outputs(body: g.Body) -> set[int]:
     """The positions of the outputs whose memory is an input's, a constant's or an earlier output's."""
-    owners, claimed, borrowed = memory_owners(function), set(), set()
-    for position, leaf in enumerate(g.leaves(function.result)):
+    owners, claimed, borrowed = memory_owners(body), set(), set()
+    for position, leaf in enumerate(g.leaves(body.result)):
         owner = owners.get(identity(leaf))
         if isinstance(leaf.type, g.TensorType) and (owner is None or owner in claimed):
             borrowed.add(position)
@@ -44,9 +45,13 @@ def borrowed_outputs(function: g.GraphFunction) -> set[int]:
 
 
 class Storage:
-    """For a function of calls alone, whose parameters are no tuples and whose outputs are not borrowed."""
+    """For a function of calls alone, whose parameters are no tuples and whose outputs are not borrowed.
 
-    def __init__(self, function: g.GraphFunction) -> None:
+    With `spans_devices`, the function's buffers are on a device, except those of tensors that were placed on the host.
+    """
+
+    def __init__(self, function: g.GraphFunction, *, spans_devices: bool = False) -> None:
+        self._spans_devices = spans_devices
         self._names = python_names()
         self._values: dict[Hashable, Buffer | Var] = {}
         self._memory: dict[Hashable, Buffer] = {}  # the parameter or allocation that each tensor is in
@@ -63,17 +68,33 @@ class Storage:
         self.inputs = [self._values[param] for param in function.params]
 
         used = {each.name: each for each in operands_in(function) if isinstance(each, g.Constant)}
+        for binding in g.all_bindings(function):  # a constant lives where it is read
+            for each, device in tensors_read(binding):
+                if isinstance(each, g.Constant):
+                    used[each.name] = each.replace(type=g.placed(each.type, iter([device])))
         self.constants = [self._new_buffer(each, self._names.fresh(name)) for name, each in used.items()]
         self._memory.update(zip(used, self.constants, strict=True))
 
         for size in g.size_variables(function):
             self._names.fresh(size.name)
         results, owners = g.leaves(function.result), memory_owners(function)
-        self.outputs = [self._new_buffer(leaf, self._names.fresh(name_of(leaf))) for leaf in results]
+        self.outputs = [self._new_buffer(leaf, self._names.fresh(g.name_of(leaf))) for leaf in results]
         self._memory.update({owners[identity(leaf)]: each for leaf, each in zip(results, self.outputs, strict=True)})
 
     def size(self, size: Expr) -> Expr:
         return substitute(size, self._sizes)
+
+    def deliver(self, branch: g.Branch, var: g.GraphVar) -> None:
+        """Has a branch compute its results straight into the memory of its `if`."""
+        owners = memory_owners(branch)
+        for leaf, result in zip(g.leaves(branch.result), g.leaves(var), strict=True):
+            self._values[identity(leaf)] = self._values[identity(result)]
+            self._memory[owners[identity(leaf)]] = self._memory[identity(result)]
+
+    def scalar(self, var: g.GraphVar) -> Var:
+        assert isinstance(var.type, g.ScalarType)
+        scalar = self._values[var] = Var(var.name, dtype=var.type.dtype, origin=var.origin)
+        return scalar
 
     def declare(self, binding: g.Binding) -> Suite:
         """The statements that find memory for a binding's tensors. An output's is the caller's already."""
@@ -84,7 +105,7 @@ class Storage:
                 self._memory[key] = self._memory[identity(binding.value.args[0])]
             if key in self._values:
                 continue
-            buffer = self._new_buffer(leaf, name_of(leaf))
+            buffer = self._new_buffer(leaf, g.name_of(leaf))
             if key in self._memory:
                 declarations.append(View(buffer, self._memory[key], origin=binding.origin))
             else:
@@ -93,20 +114,22 @@ class Storage:
         return tuple(declarations)
 
     def arguments(
-        self, var: g.GraphVar, call: g.CallLoops, callee: LoopFunction
+        self, results: Sequence[g.Operand], call: g.CallLoops, callee: LoopFunction
     ) -> Mapping[Buffer | Var, Buffer | Expr]:
         """What each of the callee's parameters and symbolic sizes stands for at this call."""
-        given = [*map(self._value, (*call.args, *g.leaves(var))), *map(self.size, call.sizes)]
+        given = [*map(self.value, (*call.args, *results)), *map(self.size, call.sizes)]
         bound: dict[Buffer | Var, Buffer | Expr] = dict(zip(callee.params, given, strict=True))
         for size, value in loop_call_sizes(call, callee).items():
             bound[size] = self.size(value)
         return {key: build.cast(value, key.dtype) if isinstance(value, Expr) else value for key, value in bound.items()}
 
-    def _value(self, operand: g.Operand) -> Buffer | Expr:
+    def value(self, operand: g.Operand) -> Buffer | Expr:
         return self.size(operand.value) if isinstance(operand, g.Scalar) else self._values[identity(operand)]
 
     def _new_buffer(self, operand: g.Operand, name: str) -> Buffer:
         assert isinstance(operand.type, g.TensorType)
         shape = tuple(map(self.size, operand.type.shape))
-        buffer = self._values[identity(operand)] = Buffer(name, shape, operand.type.dtype, origin=operand.origin)
+        on_host = self._spans_devices and operand.type.device == "llvm"
+        buffer = Buffer(name, shape, operand.type.dtype, on_host=on_host, origin=operand.origin)
+        self._values[identity(operand)] = buffer
         return buffer

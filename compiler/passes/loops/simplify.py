@@ -22,7 +22,7 @@ def simplify(module: Module, context: Context) -> Module:
 
     Splitting a loop and flattening a buffer leave expressions such as `(i * 4 + j) // 4`. Every work-item would pay for
     that division, yet `j` stays below 4, so the answer is always `i`. A guard goes only when it is proved always true.
-    Floats are never touched: `x * 0.0` is not zero when `x` is infinite.
+    A float variable is never touched: `x * 0.0` is not zero when `x` is infinite.
     """
     module = context.rewrite(module, [join_digits, drop_trivial_loop])  # while a fused loop's digits are whole
     return context.rewrite(module, [*EXPRESSION_RULES, take_known_branch, drop_trivial_loop, merge_guards, hoist_guard])

@@ -2,12 +2,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from compiler.analysis.threads import has_threads, is_kernel, launch_nest
+from compiler.analysis.threads import has_threads, is_kernel, kernels, launch_nest
 from compiler.ir.expr import Load
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
 from compiler.ir.stmt import CallFunction, For, LaunchKernel, Stmt, Store, Suite
-from compiler.ir.visit import contains, find, own_expressions, suites
+from compiler.ir.visit import contains, find, own_expressions, suites, walk
 from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -24,8 +24,12 @@ def verify_memory(module: Module, context: Context) -> Module:
     for function in module.loop_functions():
         if function.memory == "opencl":
             for access, loop in _host_accesses(function.body, None):
-                if access.buffer.scope == "global":
+                if function.memory_of(access.buffer) == "opencl":
                     raise _explain(function, access, loop, context)
+            for node in walk(tuple(kernels(function.body))):
+                if isinstance(node, Load | Store) and node.buffer.on_host:
+                    message = f"`{node.buffer.name}` is in the host's memory, which a kernel cannot reach."
+                    raise fault(node.origin, "device-conflict", message, "Bring it to the device with `T.copy`.")
     return module
 
 
@@ -49,6 +53,14 @@ def _launches(tree: Stmt | Suite) -> bool:
 
 def _explain(function: LoopFunction, access: Load | Store, loop: For | None, context: Context) -> DiagnosticError:
     name, verb = access.buffer.name, "write" if isinstance(access, Store) else "read"
+    if function.results and loop is None and "PlanDevices" in context.options.disable_pass:
+        message = (
+            f"The host has to read `{name}` to decide what comes next, but it is in device memory. PlanDevices would "
+            "have copied it to the host, but is turned off."
+        )
+        rest = {"disable_pass": [each for each in context.options.disable_pass if each != "PlanDevices"]}
+        fields = {"pass_name": "PlanDevices", "fix_options": rest}
+        return fault(access.origin, "host-reads-device-memory", message, "Turn PlanDevices back on.", (), **fields)
     if loop is None and _launches(function.body):
         return fault(
             access.origin,

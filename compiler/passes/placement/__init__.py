@@ -1,0 +1,1 @@
+"""The passes that decide where each part of a graph runs."""

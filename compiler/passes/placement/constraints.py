@@ -1,0 +1,147 @@
+"""Decides each tensor's device, by unification.
+
+The tensors that one operator reads and writes have to be on one device, so each operator joins them into a class.
+What the program says outright is carried forward first, and only that can conflict. The other joins are then made from
+the last operator to the first, and one that would merge two devices is left out: a copy will stand there.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
+
+from compiler.ir import graph as g
+from compiler.ir.module import Module, TargetKind
+from compiler.ir.origin import Origin, fault
+from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.table import label
+from compiler.passes.graph.rewrite import identity
+
+PLACES: dict[TargetKind, str] = {"llvm": "the CPU", "opencl": "OpenCL"}
+
+
+class Reason(NamedTuple):
+    """A line that puts a tensor on a device."""
+
+    device: TargetKind
+    origin: Origin
+    subject: str
+
+
+class DeviceClasses:
+    """For a function of calls alone."""
+
+    def __init__(self, function: g.GraphFunction, module: Module) -> None:
+        self._module = module
+        self._parents: dict[Hashable, Hashable] = {}
+        self._reasons: dict[Hashable, Reason] = {}  # by the root of each class
+        self._open_joins: list[tuple[Hashable, Hashable]] = []
+        self._wanted_by_host: list[Hashable] = []
+        self._loose: set[Hashable] = set()  # results that are copied, without complaint, for a reader elsewhere
+        for param in function.params:
+            self._annotated(param)
+        for binding in g.all_bindings(function):
+            self._constrain(binding)
+        for first, second in reversed(self._open_joins):
+            self._join_if_possible(first, second)
+        joined = {key for pair in self._open_joins for key in pair}
+        for key in self._wanted_by_host:
+            if key in function.params and key not in joined:
+                self._reasons.setdefault(self._root(key), Reason("llvm", function.origin, ""))
+
+    def device(self, tensor: g.Operand) -> TargetKind | None:
+        """None if nothing decides it."""
+        reason = self._reasons.get(self._root(identity(tensor)))
+        return reason.device if reason else None
+
+    def _constrain(self, binding: g.Binding) -> None:
+        call, results = binding.value, _tensors(binding.var)
+        assert isinstance(call, g.GraphCall)
+        self._annotated(binding.var)
+        match call:
+            case g.Place(how, (source,), device):
+                for leaf in _tensors(source) if how != "to_vdevice" else ():
+                    self._fix(leaf, Reason(device, call.origin, label(leaf)))
+                self._loose.update(map(identity, results) if how == "on_device" else ())
+            case g.If(condition, then, otherwise):
+                self._wanted_by_host += map(identity, _tensors(condition))
+                for result, *sides in zip(results, g.leaves(then.result), g.leaves(otherwise.result), strict=True):
+                    self._together([result], [leaf for side in sides for leaf in _tensors(side)], binding)
+            case g.Check(args) | g.CallHost(args=args):
+                self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
+            case g.CallLoops(name, args) if own := _own_device(self._module, name):
+                for leaf in results:
+                    self._fix(leaf, Reason(own, self._module.functions[name].origin, f"`{name}`"))
+                    self._loose.add(identity(leaf))
+                if own == "llvm":
+                    self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
+            case _:
+                for param in (
+                    g.graph_function(self._module, call.function).params if isinstance(call, g.CallGraph) else ()
+                ):
+                    for device in filter(None, g.devices_of(param.type)):
+                        self._fix(results[0], Reason(device, param.origin, label(param)))
+                self._together(results, [leaf for arg in call.args for leaf in _tensors(arg)], binding)
+
+    def _annotated(self, var: g.GraphVar) -> None:
+        for leaf in _tensors(var):
+            for device in filter(None, g.devices_of(leaf.type)):
+                self._fix(leaf, Reason(device, var.origin, label(leaf)))
+
+    def _fix(self, tensor: g.Operand, reason: Reason) -> None:
+        key = identity(tensor)
+        known = self._reasons.setdefault(self._root(key), reason)
+        if known.device != reason.device and key not in self._loose:
+            message = (
+                f"This line wants {label(tensor)} on {PLACES[reason.device]}, but it is on {PLACES[known.device]}. "
+                "An annotation says where a tensor is, and does not move it."
+            )
+            raise _conflict(reason.origin, message, tensor, reason.device, [known])
+
+    def _together(self, results: Sequence[g.Operand], operands: Sequence[g.Operand], binding: g.Binding) -> None:
+        firm = [each for each in operands if identity(each) not in self._loose]
+        fixed = [
+            (each, reason) for each in (*results, *firm) if (reason := self._reasons.get(self._root(identity(each))))
+        ]
+        for tensor, reason in fixed[1:]:
+            first, wanted = fixed[0]
+            if reason.device != wanted.device:
+                message = (
+                    f"{label(first)} is on {PLACES[wanted.device]} and {label(tensor)} is on {PLACES[reason.device]}, "
+                    "but this line needs them in one memory. Neither side can follow the other's pointers."
+                )
+                raise _conflict(binding.origin, message, tensor, wanted.device, [wanted, reason])
+        for result in results:
+            for other in (*results[:1], *(tensor for tensor, _ in fixed)):
+                self._join_if_possible(identity(result), identity(other))
+            self._open_joins += [(identity(result), identity(each)) for each in firm]
+
+    def _join_if_possible(self, first: Hashable, second: Hashable) -> None:
+        first, second = self._root(first), self._root(second)
+        ours, theirs = self._reasons.get(first), self._reasons.get(second)
+        if first != second and not (ours and theirs):
+            self._parents[second if ours else first] = first if ours else second
+
+    def _root(self, key: Hashable) -> Hashable:
+        while key in self._parents:
+            parent = self._parents[key]
+            grandparent = self._parents[key] = self._parents.get(parent, parent)
+            key = grandparent
+        return key
+
+
+def _tensors(operand: g.Operand) -> list[g.Operand]:
+    """Constants are left out: each lives wherever it is read."""
+    leaves = (leaf for leaf in g.leaves(operand) if isinstance(leaf, g.GraphVar | g.Item))
+    return [leaf for leaf in leaves if isinstance(leaf.type, g.TensorType)]
+
+
+def _own_device(module: Module, name: str) -> TargetKind | None:
+    function = module.loop_function(name)
+    return function.memory if function.target or function.is_host else None
+
+
+def _conflict(origin: Origin, message: str, tensor: g.Operand, to: TargetKind, why: list[Reason]) -> DiagnosticError:
+    fix = f'Copy it: `R.to_vdevice({g.name_of(tensor)}, "{to}")` in Relax, or `device_copy` in Relay.'
+    related = [(reason.origin, f"This puts {reason.subject} on {PLACES[reason.device]}.") for reason in why]
+    return fault(origin, "device-conflict", message, fix, related)

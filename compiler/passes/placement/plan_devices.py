@@ -1,0 +1,195 @@
+from __future__ import annotations
+
+from collections.abc import Hashable
+from itertools import repeat
+
+from compiler.ir import graph as g
+from compiler.ir.module import Module, TargetKind
+from compiler.ir.origin import Origin, diagnostic_at
+from compiler.ir.writer import Names
+from compiler.job.arrays import Array
+from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.graph.inline_functions import INLINED
+from compiler.passes.graph.rewrite import AnyBody, Rewriter, identity, map_graph_functions, only_calls
+from compiler.passes.placement.constraints import PLACES, DeviceClasses
+from compiler.passes.placement.reading import runs_on, tensors_read
+
+_SUFFIXES = {"llvm": "host", "opencl": "device"}
+
+
+def _first_unplanned(module: Module) -> g.Binding | None:
+    entry = module.functions[module.entry]
+    for binding in g.all_bindings(only_calls(entry)) if isinstance(entry, g.GraphFunction) else ():
+        if isinstance(binding.value, g.Place) and binding.value.how != "to_vdevice":
+            return binding
+        for tensor, device in tensors_read(binding):
+            (own,) = g.devices_of(tensor.type)
+            if own != device and not isinstance(tensor, g.Constant | g.Number) and (own or _computes(binding)):
+                return binding
+    return None
+
+
+def _computes(binding: g.Binding) -> bool:
+    return not isinstance(binding.value, g.If | g.Check | g.CallHost)
+
+
+DEVICES_PLANNED = Invariant(
+    "every operator's tensors are on its device",
+    _first_unplanned,
+    "Nothing has settled which device this line runs on, or brought its tensors there.",
+    "given every tensor a device, and put a copy wherever one is read on the other.",
+)
+
+
+@compiler_pass("PlanDevices", requires=[INLINED], ensures=[DEVICES_PLANNED])
+def plan_devices(module: Module, context: Context) -> Module:
+    """Give every tensor a device, and copy it where another device reads it.
+
+    An operator runs where its tensors are, and all of them have to be in the same memory. So one annotation spreads
+    through the graph, forwards and backwards, until it meets a copy. What no annotation reaches goes to the target. A
+    value that nobody placed and that both sides need is copied, and so is the condition of an `if`, since only the host
+    can choose what to launch. Two annotations that meet with no copy between them are an error.
+
+    A graph that is wholly on the target needs no annotations, and does not change.
+    """
+    entry = module.functions[module.entry]
+    if not isinstance(entry, g.GraphFunction):
+        return module
+    flat = only_calls(entry)
+    planner = _Planner(flat, DeviceClasses(flat, module), module, context)
+    planned = planner.run(flat)
+    if not planner.is_mixed and not _mentions_devices(module):
+        return module
+    module = module.replace(constants=planner.constants)
+    return map_graph_functions(module, lambda function: planned if function is entry else _Unplacer().run(function))
+
+
+def _mentions_devices(module: Module) -> bool:
+    for function in g.graph_functions(module):
+        bindings = list(g.all_bindings(function))
+        if any(isinstance(binding.value, g.Place) for binding in bindings):
+            return True
+        if any(any(g.devices_of(var.type)) for var in (*function.params, *(binding.var for binding in bindings))):
+            return True
+    return False
+
+
+class _Unplacer(Rewriter):
+    """A group runs wherever its call does, so devices inside it would say nothing."""
+
+    def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
+        return [None] * len(g.leaf_types(var.type))
+
+    def run(self, function: g.GraphFunction) -> g.GraphFunction:
+        params = tuple(map(self.renew, function.params))
+        return self.body(function).replace(params=params, unannotated=frozenset())
+
+    def renew(self, var: g.GraphVar) -> g.GraphVar:
+        self.replacements[var] = new = var.replace(type=g.placed(var.type, iter(self.devices(var))))
+        return new
+
+    def visit(self, binding: g.Binding) -> None:
+        self.bind(binding, self.value(binding.value))
+
+    def bind(self, binding: g.Binding, value: g.GraphCall | g.Operand) -> None:
+        var = self.renew(binding.var)
+        value = value.replace(result=var.type) if isinstance(value, g.CallLoops) else value
+        self.bindings.append(binding.replace(var=var, value=value))
+
+
+class _Planner(_Unplacer):
+    def __init__(self, function: g.GraphFunction, classes: DeviceClasses, module: Module, context: Context) -> None:
+        super().__init__()
+        self.classes, self.context = classes, context
+        self.target = context.target.kind
+        self.is_mixed = False
+        self.constants: dict[str, Array] = dict(module.constants)
+        self._names = Names([*self.constants, *(param.name for param in function.params)])
+        self._homes: dict[tuple[str, TargetKind | None], str] = {}  # each constant's name on each device
+        self._copies: dict[Hashable, g.Operand] = {}
+        self._wanted: dict[g.Body, list[TargetKind | None]] = {}  # the devices of each branch's results
+
+    def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
+        chosen: list[TargetKind | None] = [self.classes.device(leaf) or self.target for leaf in g.leaves(var)]
+        if self.target == "llvm":
+            if "opencl" in chosen and not self.is_mixed:
+                self.is_mixed = True
+                message = "The program asks for OpenCL here, but the target is `llvm`, so all of it runs on the CPU."
+                fields = {"severity": "note", "fix_options": {"target": "opencl"}}
+                self.context.note(
+                    diagnostic_at(var.origin, "device-ignored", message, "Use `--target opencl`.", (), **fields)
+                )
+            return [None] * len(chosen)
+        self.is_mixed |= "llvm" in chosen
+        return chosen
+
+    def visit(self, binding: g.Binding) -> None:
+        call, origin = binding.value, binding.origin
+        assert isinstance(call, g.GraphCall)
+        devices = self.devices(binding.var)
+        here = runs_on(binding.replace(var=binding.var.replace(type=g.placed(binding.var.type, iter(devices)))))
+        if isinstance(call, g.Place):
+            source = self.operand(call.args[0])
+            name = binding.var.name if call.how == "to_vdevice" and isinstance(source.type, g.TensorType) else None
+            is_constant = isinstance(source, g.Constant)  # it will be stored wherever it is read
+            self.replacements[binding.var] = source if is_constant else self._moved(source, call.device, origin, name)
+        elif isinstance(call, g.If):
+            condition = self._moved(self.operand(call.condition), here, origin)
+            self._wanted |= dict.fromkeys(call.branches, devices)
+            then, otherwise = map(self.body, call.branches)
+            self.bind(binding, call.replace(condition=condition, then=then, otherwise=otherwise))
+        else:
+            self.bind(
+                binding, call.replace(args=tuple(self._moved(self.operand(arg), here, origin) for arg in call.args))
+            )
+
+    def body(self, body: AnyBody) -> AnyBody:
+        made_before = dict(self._copies)  # a copy that one branch makes is of no use outside it
+        planned = super().body(body)
+        self._copies = made_before
+        return planned
+
+    def result(self, body: g.Body) -> g.Operand:
+        result, origin = self.operand(body.result), body.return_origin
+        if body not in self._wanted:
+            return g.map_leaves(result, lambda leaf: self._at_home(leaf, self.target))
+        wanted = iter(self._wanted[body])
+        return g.map_leaves(result, lambda leaf: self._delivered(leaf, next(wanted), origin))
+
+    def _delivered(self, leaf: g.Operand, device: TargetKind | None, origin: Origin) -> g.Operand:
+        """A constant has no device of its own, so a branch that gives one needs an operator to say where."""
+        moved = self._moved(leaf, device, origin)
+        if device != "llvm" or not isinstance(moved, g.Constant | g.Number):
+            return moved
+        var = g.GraphVar(g.name_of(leaf), g.placed(moved.type, repeat(device)), origin=origin)
+        return self.emit(var, g.CallOperator("reshape", (moved,), {"shape": moved.type.shape}, origin=origin))
+
+    def _moved(
+        self, operand: g.Operand, device: TargetKind | None, origin: Origin, name: str | None = None
+    ) -> g.Operand:
+        def moved(leaf: g.Operand) -> g.Operand:
+            if self.target == "llvm" or device is None or not isinstance(leaf.type, g.TensorType):
+                return leaf
+            if isinstance(leaf, g.Constant | g.Number) or leaf.type.device == device:
+                return self._at_home(leaf, device)
+            if identity(leaf) not in self._copies:
+                self.is_mixed = True
+                var = g.GraphVar(
+                    name or f"{g.name_of(leaf)}_{_SUFFIXES[device]}", g.placed(leaf.type, repeat(device)), origin=origin
+                )
+                self._copies[identity(leaf)] = self.emit(var, g.Place("to_vdevice", (leaf,), device, origin=origin))
+                if not name:
+                    self.context.remark(f"`{g.name_of(leaf)}` is copied to {PLACES[device]}, where it is needed too.")
+            return self._copies[identity(leaf)]
+
+        return g.map_leaves(operand, moved)
+
+    def _at_home(self, operand: g.Operand, device: TargetKind) -> g.Operand:
+        """A constant that both sides read is stored twice, which costs no copy when the program runs."""
+        if not isinstance(operand, g.Constant) or self.target == "llvm":
+            return operand
+        name, other = operand.name, "llvm" if device == "opencl" else "opencl"
+        if (name, device) not in self._homes:
+            twin = self._names.fresh(f"{name}_{_SUFFIXES[device]}") if (name, other) in self._homes else name
+            self._homes[name, device], self.constants[twin] = twin, self.constants[name]
+        return operand.replace(name=self._homes[name, device])

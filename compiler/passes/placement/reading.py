@@ -1,0 +1,23 @@
+"""Where a binding runs and reads, once devices have been planned. None stands for the target."""
+
+from __future__ import annotations
+
+from compiler.ir import graph as g
+from compiler.ir.module import TargetKind
+
+
+def runs_on(binding: g.Binding) -> TargetKind | None:
+    """An operator runs where its result is. Choosing and checking are the host's work."""
+    if isinstance(binding.value, g.If | g.Check | g.CallHost):
+        return "llvm"
+    return next(filter(None, g.devices_of(binding.var.type)), None)
+
+
+def tensors_read(binding: g.Binding) -> list[tuple[g.Operand, TargetKind | None]]:
+    """Each tensor that a call reads itself, and the device where it has to be. A copy reads from anywhere."""
+    call = binding.value
+    if isinstance(call, g.Place) or not isinstance(call, g.GraphCall):
+        return []
+    args = [call.condition] if isinstance(call, g.If) else call.args
+    leaves = (leaf for arg in args for leaf in g.leaves(arg))
+    return [(leaf, runs_on(binding)) for leaf in leaves if isinstance(leaf.type, g.TensorType)]
