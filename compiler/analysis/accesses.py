@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 
+from compiler.analysis.algebra import simplify
 from compiler.analysis.facts import Facts
 from compiler.analysis.polynomial import Polynomial
 from compiler.ir import build
@@ -58,8 +59,19 @@ class Access:
     def subscripts(self) -> list[Polynomial]:
         return [self.place.facts.value(index) for index in self.indices]
 
+    @cached_property
+    def simplified(self) -> Access:
+        """The same access, without the quotients and remainders that the loops' bounds make idle."""
+        facts = self.place.facts.distrusting()
+        indices = tuple(simplify(index, facts) if _divides(index) else index for index in self.indices)
+        return self if indices == self.indices else replace(self, indices=indices)
+
     def is_inside(self, stmt: s.Stmt) -> bool:
         return stmt in self.place.path
+
+
+def _divides(index: Expr) -> bool:
+    return any(isinstance(node, e.FloorDiv | e.FloorMod) for node in walk(index))
 
 
 def collect_accesses(function: LoopFunction) -> list[Access]:

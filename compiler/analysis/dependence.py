@@ -76,6 +76,15 @@ def may_differ(
 
     Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
     """
+    if not _may_collide(a, b, asked, varying, written):
+        return False
+    # The two may spell one subscript differently, such as `f % 7` and `f` where `f` stays below 7.
+    return (a.simplified, b.simplified) == (a, b) or _may_collide(a.simplified, b.simplified, asked, varying, written)
+
+
+def _may_collide(
+    a: Access, b: Access, asked: Collection[Var], varying: Collection[Var], written: Collection[Buffer]
+) -> bool:
     for left, right in zip(a.subscripts, b.subscripts, strict=False):
         if left.constant is not None and right.constant not in (None, left.constant):
             return False
