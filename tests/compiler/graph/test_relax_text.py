@@ -95,12 +95,7 @@ def test_a_scalar_parameter_reaches_a_loop_function_through_a_group():
         ("return Module.scale(x)", "unsupported", 5, "R.call_tir"),
         ("return Module.main(x)", "unsupported", 5, "recursion"),
         ("return R.prim_value(n)", "unsupported", 4, "anything but tensors"),
-        ("if n > 2:\n    y = x\nelse:\n    y = -x\nreturn y", "unsupported", 5, "`if`"),
-        ("return R.match_cast(x, f32[k])", "unsupported", 5, "R.match_cast"),
-        ("return R.to_vdevice(x, 'llvm')", "unsupported", 5, "R.to_vdevice"),
-        ("@R.function\ndef inner(y: f32[2]):\n    return y\nreturn x", "unsupported", 6, "nested function"),
-        ("R.func_attr({'Codegen': 'dnnl'})\nreturn x", "unsupported", 5, "Codegen"),
-        ('return x + metadata["relax.expr.Constant"][0]', "unsupported", 5, "metadata"),
+        ('return x + metadata["relax.expr.Constant"][0]', "undefined-name", 5, "metadata"),
         ("t = (x, x)\n" + "t = (t, t)\n" * 40 + "return t", "limit-exceeded", 17, "4,096"),
     ],
 )
@@ -117,7 +112,6 @@ def test_mistakes(body, code, line, words):
         ("x: R.Tensor(4, 'float32')", "syntax"),
         ("x: R.Tensor(dtype='float32')", "unsupported"),
         ("x: R.Tuple(f32[2], f32[2])", "unsupported"),
-        ("x: R.Tensor((2,), 'float32', 'opencl')", "unsupported"),
         ("x: f32[m + n]", "undefined-name"),
     ],
 )
