@@ -307,3 +307,43 @@ sch.bind(item, "threadIdx.x")
 sch.reverse_compute_at(sch.cache_write(block, 0, "local"), item)
 """
     assert_runs(matmul(), schedule)
+
+
+def across_threads(starts, update):
+    return function(
+        VECTORS + ', C: T.Buffer((1,), "float32")',
+        f"""
+        for i in T.thread_binding(1, thread="blockIdx.x"):
+            for k in T.thread_binding(16, thread="threadIdx.x"):
+                with T.block("fold"):
+                    vi, vk = T.axis.spatial(1, i), T.axis.reduce(16, k)
+                    with T.init():
+                        B[vi] = {starts[0]}
+                        C[vi] = {starts[1]}
+                    {update[0]}
+                    {update[1]}
+        """,
+    )
+
+
+@pytest.mark.parametrize(
+    ("starts", "update", "wanted"),
+    [
+        ((99.0, 0.0), ("B[vi] = T.min(B[vi], A[vk])", "C[vi] += A[vk]"), (A.min(), A.sum())),
+        ((99.0, -99.0), ("if A[vk] < B[vi]: B[vi] = A[vk]", "if A[vk] > C[vi]: C[vi] = A[vk]"), (A.min(), A.max())),
+        ((0.0, 0.0), ("if A[vk] > 0.0: B[vi] += A[vk]", "C[vi] = C[vi] + A[vk] - 1.0"), (A[A > 0].sum(), A.sum() - 16)),
+        (
+            (0.0, 0.0),
+            ("B[vi] = T.Select(vk < 5, B[vi], B[vi] - A[vk])", "C[vi] += A[vk]"),
+            (-A[5:].sum(), A.sum()),
+        ),
+    ],
+)
+def test_work_items_share_two_reductions_of_one_operand(starts, update, wanted):
+    outputs = checked_outputs(across_threads(starts, update), {"A": A}, profile="generic-gpu", check=True)
+    assert (outputs["B"][0], outputs["C"][0]) == wanted
+
+
+def test_the_last_match_is_no_reduction():
+    text = across_threads((0.0, 0.0), ("B[vi] = T.Select(A[vk] > 0.0, A[vk], B[vi])", "C[vi] += 1.0"))
+    assert refusal(text).code == "unsupported"

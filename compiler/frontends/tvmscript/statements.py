@@ -237,6 +237,12 @@ class BodyReader:
             case ast.Assign([target], ast.Call() as call) if (scope.path(call) or "").startswith("T.axis."):
                 self._inside(block, "An axis", origin).read_axes(_names(target, scope), call, scope, origin)
                 return ()
+            case ast.Assign([ast.Tuple(targets)], ast.Tuple(calls)) if len(targets) == len(calls) and all(
+                isinstance(each, ast.Call) and (scope.path(each) or "").startswith("T.axis.") for each in calls
+            ):
+                for target, each in zip(targets, calls, strict=True):
+                    self._assignment(ast.copy_location(ast.Assign([target], each), node), scope, block, rest)
+                return ()
             case ast.Assign([target], ast.Call() as call) if scope.path(call) == "T.thread_allreduce":
                 reduction = read_allreduce(_names(target, scope), call, scope, self.loops)
                 scope.names.update({result.name: result for result in reduction.results})
