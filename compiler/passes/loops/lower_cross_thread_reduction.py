@@ -13,6 +13,7 @@ from compiler.ir.stmt import GROUP_TAGS, ITEM_TAGS, Allocate, AllReduce, Block, 
 from compiler.ir.visit import contains, find, replace_statement, substitute, substitute_all, used_vars
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
+from compiler.schedule.commutative import is_commutative
 
 
 def _reduce_loops(block: Block, place: Place) -> list[For]:
@@ -118,6 +119,13 @@ def _checked_reduction(block: Block, reducing: list[For], context: Context) -> R
         )
         fix = "Start from 0 (or 1 for a product), and add the other value afterwards."
         context.note(diagnostic_at(block.origin, "reduction-init", message, fix, severity="warning"))
+    if not is_commutative(reduction.reducer):
+        message = (
+            f"Among equal values, `{block.name}` chooses by the order of its steps. Work-items combine their shares "
+            "in another order than a loop would, so a tie may go to another element."
+        )
+        fix = "Break ties by index: keep the old pair if `best > x or best == x and index < k`."
+        context.note(diagnostic_at(block.origin, "reduction-ties", message, fix, severity="warning"))
     return reduction
 
 
