@@ -7,7 +7,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
@@ -17,7 +17,10 @@ from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import Module, Target
 from compiler.ir.origin import NOWHERE, fault
 from compiler.ir.signature import output_keys, parameters
+from compiler.ir.stmt import CallLibrary
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
+from compiler.ir.visit import statements
+from compiler.job.arrays import Array
 from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import GENERIC_GPU, Host, Machine
@@ -27,6 +30,7 @@ from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
 from compiler.passes.base import Context
 from compiler.passes.runner import Outcome, Runner
+from compiler.reference.constants import fill_constants, unprinted_constants
 from compiler.reference.expect import expect
 from compiler.tracing import Tracer
 
@@ -38,6 +42,11 @@ class Compilation:
     trace: Trace
     report: Report
     bundle: Bundle | None  # None if the program was refused, or if no run was asked for
+    stages: dict[str, Module] = field(default_factory=dict)  # the module after each pass, by the pass's name
+
+    def constants_at(self, stage: str) -> dict[str, Array]:
+        """The constants that a stage's text needs beside it, as `Submission.constants`."""
+        return unprinted_constants(self.stages[stage])
 
 
 def compile_submission(
@@ -60,7 +69,7 @@ def compile_submission(
         if on_traced:
             on_traced(job.trace(), job.report())
         bundle = job.prepare() if prepare else None
-        return Compilation(job.trace(), job.report(), bundle)
+        return Compilation(job.trace(), job.report(), bundle, job.stages)
     except Exception as error:
         return Compilation(job.trace(), job.report().stopped("rejected", _as_diagnostic(error, job.step)), None)
 
@@ -80,14 +89,25 @@ class _Job:
         self.listings: dict[str, Listing] = {}
         self.timings = Timings()
         self.target = ""
+        self.libraries: set[str] = set()
 
     def translate(self) -> None:
         start = time.perf_counter()
-        source = self.stages["Parse"] = parse_module(decode_text(self.submission.program), self.options.entry)
+        parsed = parse_module(decode_text(self.submission.program), self.options.entry)
+        source, self.submission, notes = fill_constants(parsed, self.submission)
+        self.stages["Parse"] = source
+        self.notes += notes
         self.tracer.parsed(source, _ms_since(start))
         context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
+        context.libraries = self.machine.device.libraries if self.machine.device else None
         self.final = Runner(context, self._observe, self._begin).run(source)
         self.target = self.final.loop_function(self.final.entry).memory
+        self.libraries = {
+            call.library
+            for each in self.final.loop_functions()
+            for call in statements(each.body)
+            if isinstance(call, CallLibrary)
+        }
         self._begin("OpenCL generation")
         self.listings["opencl"] = generate_kernels(self.final)
         self._begin("LLVM generation")
@@ -138,6 +158,7 @@ class _Job:
             sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
             target=self.target,
             profile=self.profile.name if self.target != "llvm" else "",
+            libraries=sorted(self.libraries),
             memory=self.memory,
             timings=self.timings,
         )

@@ -25,6 +25,7 @@ class Tracer:
         self._stages: list[Stage] = []
         self._listings: list[Listing] = []
         self._printed: dict[Function | str, int] = {}
+        self._header: tuple[Module, Listing] | None = None
 
     def trace(self) -> Trace:
         return Trace.model_construct(listings=self._listings, stages=self._stages)
@@ -84,7 +85,9 @@ class Tracer:
         )
 
     def _parts(self, module: Module) -> list[int]:
-        header = print_header(module)
+        if self._header is None or self._header[0].constants is not module.constants:
+            self._header = module, print_header(module)
+        header = self._header[1]
         if header.text not in self._printed:
             self._printed[header.text] = self._store(header)
         return [self._printed[header.text], *map(self._function, module.functions.values())]

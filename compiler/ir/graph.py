@@ -294,6 +294,20 @@ def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
                 yield from variables_read(operand)
 
 
+def constants_read(value: GraphCall | Operand) -> Iterator[Constant]:
+    """The constants that a binding's value names, leaving out those in its branches."""
+    match value:
+        case Constant():
+            yield value
+        case Item(source):
+            yield from constants_read(source)
+        case GraphVar() | Number() | Scalar():
+            pass
+        case _:
+            for operand in value.fields if isinstance(value, Tuple) else value.args:
+                yield from constants_read(operand)
+
+
 def item(source: Operand, index: int) -> Operand:
     """An item of a tuple, taken straight from it where the tuple is written out."""
     return source.fields[index] if isinstance(source, Tuple) else Item(source, index, origin=source.origin)

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.node import Node
-from compiler.ir.stmt import Suite
+from compiler.ir.origin import Origin
+from compiler.ir.stmt import DeviceContext, Suite
 from compiler.job.arrays import Array
 
 TargetKind = Literal["llvm", "opencl"]
@@ -54,6 +55,7 @@ class LoopFunction(Function):
     is_scheduled: bool = False
     results: tuple[str, ...] | None = None  # of a lowered graph function: the parameters that are outputs 0, 1, ...
     returns: DType | None = None  # the type of the scalar that its Return statements give
+    context: DeviceContext | None = None  # of a host function: the device context that its caller hands it
 
     @property
     def memory(self) -> TargetKind:
@@ -65,12 +67,21 @@ class LoopFunction(Function):
         return "llvm" if buffer.on_host or buffer.scope != "global" else self.memory
 
 
+class Blank(NamedTuple):
+    """A constant that a text declares without its data."""
+
+    shape: tuple[int, ...]
+    dtype: DType
+    origin: Origin
+
+
 @dataclass(frozen=True, slots=True, eq=False)
 class Module:
     functions: Mapping[str, Function]
     entry: str
-    constants: Mapping[str, Array] = field(default_factory=dict)  # tensors too large to print, by name
+    constants: Mapping[str, Array] = field(default_factory=dict)  # by name
     stage: str | None = None  # from a mark in the text: the last pass that has already had its turn
+    blanks: Mapping[str, Blank] = field(default_factory=dict)  # these are given data before any pass runs
 
     def replace(self, **changes: Any) -> Self:
         return replace(self, **changes)

@@ -12,3 +12,4 @@ class Submission:
     program: bytes  # the file as it came; the compiler works out its format and encoding
     options: Options = field(default_factory=Options)
     inputs: bytes | None = None  # an .npz archive keyed by parameter name; what it lacks is drawn from the seed
+    constants: bytes | None = None  # an .npz archive for the constants that the text names but has no data for

@@ -36,8 +36,10 @@ _KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "me
 _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
 
 
-def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int], result: Need) -> list[Need]:
-    """One for each parameter, given what is needed of the function's result."""
+def graph_needs(
+    module: Module, function: GraphFunction, sizes: Mapping[Var, int], result: Need, constants: dict[str, Need]
+) -> list[Need]:
+    """One for each parameter, given what is needed of the function's result. Those of constants join `constants`."""
     needs: dict[GraphVar, Need] = defaultdict(Need, dict.fromkeys(variables_read(function.result), result))
     for binding in reversed(list(g.all_bindings(function))):
         value, wanted = binding.value, needs[binding.var]
@@ -50,7 +52,7 @@ def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int
                 of_each = callee_needs(module, name, shapes, scalars)
             case CallGraph(name, args):
                 callee = graph_function(module, name)
-                of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted)
+                of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted, constants)
             case g.If(_, then, otherwise):
                 args, of_each = (then.result, otherwise.result), [wanted, wanted]
             case g.Place(args=args) | g.MatchCast(args=args):
@@ -64,6 +66,8 @@ def graph_needs(module: Module, function: GraphFunction, sizes: Mapping[Var, int
         for arg, need in zip(args, of_each, strict=False):
             for var in variables_read(arg):
                 needs[var] &= need
+            for constant in g.constants_read(arg):
+                constants[constant.name] = constants.get(constant.name, need) & need
     return [needs[param] for param in function.params]
 
 

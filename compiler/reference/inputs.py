@@ -85,7 +85,7 @@ def _implied(param: Parameter, shape: tuple[int, ...], sizes: Mapping[Var, int])
 def _needs(module: Module, sizes: Mapping[Var, int]) -> list[Need]:
     entry = module.functions[module.entry]
     if isinstance(entry, GraphFunction):
-        return graph_needs(module, entry, sizes, Need())
+        return graph_needs(module, entry, sizes, Need(), {})
     return loop_needs(module, module.loop_function(module.entry), sizes)
 
 

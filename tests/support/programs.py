@@ -19,9 +19,10 @@ def machine(device=None):
     return Machine(host=this_host(), device=choose_device(list_devices(), device))
 
 
-def compiled(text, inputs=None, *, prepare=False, **options):
+def compiled(text, inputs=None, *, prepare=False, constants=None, **options):
     program = text if isinstance(text, bytes) else text.encode()
-    submission = Submission(program, Options(repeat=1, **options), None if inputs is None else pack_arrays(inputs))
+    archives = [None if arrays is None else pack_arrays(arrays) for arrays in (inputs, constants)]
+    submission = Submission(program, Options(repeat=1, **options), *archives)
     return compile_submission(submission, machine(options.get("device")), prepare=prepare)
 
 

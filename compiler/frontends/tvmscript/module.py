@@ -34,7 +34,7 @@ def parse_module(text: str, entry: str | None = None) -> Module:
     functions = {each.name: each for each in reader.nested.lifted} | written
     stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)
     wanted = entry or (marked_entry if marked_entry in functions else None)
-    module = Module(functions, _choose_entry(written, wanted), reader.constants.arrays, stage)
+    module = Module(functions, _choose_entry(written, wanted), reader.constants.arrays, stage, reader.constants.blanks)
     check_graph_entry(functions[module.entry])
     return module
 

@@ -154,7 +154,7 @@ class _BodyReader:
             case ast.Assign([ast.Name(name)], value):
                 self._assign(name, self.values.value_or_call(value, scope, name), scope, origin)
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
-                read = self.values.value_or_call(value, scope, name)
+                read = self.values.annotated_value(value, annotation, scope, name)
                 read = read if isinstance(read, g.GraphCall) else self.values.operands.operand(read, origin)
                 scope.define(name, self._annotated(self.values.bind(name, read, origin), [annotation], scope))
             case ast.Assign([ast.Tuple() | ast.List() as target], value):
@@ -212,6 +212,8 @@ class _BodyReader:
         for node in others:
             self._statement(node, scope)
         if isinstance(last, ast.Assign | ast.AnnAssign) and last.value:
+            if isinstance(last, ast.AnnAssign):
+                values.annotations[scope.origin(last.value)] = last.annotation, scope
             result = values.value(last.value, scope, name)
         else:
             self._statement(last, scope)

@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 from compiler.frontends.tvmscript.calls import names_a_function
 from compiler.frontends.tvmscript.expressions import apply_operator, call_with, quote, read_value
 from compiler.frontends.tvmscript.relax_casts import read_match_cast
-from compiler.frontends.tvmscript.relax_constants import Constants
+from compiler.frontends.tvmscript.relax_constants import Constants, Untyped
 from compiler.frontends.tvmscript.relax_devices import read_device
 from compiler.frontends.tvmscript.relax_operands import Operands
 from compiler.frontends.tvmscript.relax_types import full_type, read_annotation
+from compiler.frontends.tvmscript.relax_untyped import implied_type, static_type
 from compiler.frontends.tvmscript.scope import Scope, Value, suggestion
 from compiler.ir import graph as g
 from compiler.ir.module import Function, LoopFunction, Module, TargetKind
@@ -62,6 +63,7 @@ class ValueReader:
         self.bindings: list[g.Binding] = []
         self.unannotated: set[g.GraphVar] = set()
         self.hidden: set[str] = set()  # names that a finished dataflow block kept to itself
+        self.annotations: dict[Origin, tuple[ast.expr, Scope]] = {}  # by where the annotated value stands
         self._callees = known
 
     def bind(self, name: str, value: g.GraphCall | g.Operand, origin: Origin) -> g.GraphVar:
@@ -102,6 +104,14 @@ class ValueReader:
         value = self.value_or_call(node, scope)
         return self.bind(hint, value, value.origin) if isinstance(value, g.GraphCall) else value
 
+    def annotated_value(self, node: ast.expr, annotation: ast.expr, scope: Scope, name: str) -> Value:
+        """The annotation may be all that gives a constant its type."""
+        self.annotations[scope.origin(node)] = annotation, scope
+        value = self.value_or_call(node, scope, name)
+        if isinstance(value, Untyped):
+            value.settle(static_type(read_annotation(annotation, scope)))
+        return value
+
     def value_or_call(self, node: ast.expr, scope: Scope, name: str = "const") -> Value:
         origin = scope.origin(node)
         match node:
@@ -140,9 +150,8 @@ class ValueReader:
         match node.value:
             case ast.Attribute(attr="constants") if names_a_function(node.value, scope):
                 return self.constants.named(read_value(node.slice, scope), origin)
-            case ast.Subscript(ast.Name("metadata")):
-                fix = "Make the tensor a parameter of the function, or write its data with `R.const([...])`."
-                raise unsupported(origin, "constants that are kept in TVM's `metadata` table", fix)
+            case ast.Subscript(ast.Name("metadata"), table):
+                return self.constants.entry(table, node.slice, scope, origin)
         whole = self.value(node.value, scope)
         if isinstance(whole, g.Operand) and isinstance(whole.type, g.TupleType):
             whole = tuple(g.items(whole))
@@ -169,7 +178,11 @@ class ValueReader:
         if names_a_function(node.func, scope) or isinstance(local, Closure):
             if node.keywords:
                 raise unsupported(origin, "keyword arguments here", "Pass the arguments in order.")
-            args = tuple(self.operands.operand(self.value(arg, scope), origin) for arg in node.args)
+            given = [self.value(arg, scope) for arg in node.args]
+            if any(isinstance(each, Untyped) for each in given):
+                nested = self._callees[local.function] if isinstance(local, Closure) else None
+                _settle(given, nested or self._callee(node.func, scope))
+            args = tuple(self.operands.operand(each, origin) for each in given)
             if isinstance(local, Closure):
                 return g.CallGraph(local.function, (*args, *local.captured), origin=origin)
             callee = self._callee(node.func, scope)
@@ -231,6 +244,10 @@ class ValueReader:
                 raise fault(origin, "syntax", f"`R.{name}` needs a tensor for `{parameter.name}`.", usage)
         plain = {key: self.operands.plain(value, origin) for key, value in given.items()}
         call = make_call(declared, (), plain, origin)
+        for position, value in enumerate(inputs):
+            if isinstance(value, Untyped):
+                result = read_annotation(*self.annotations[origin]) if origin in self.annotations else None
+                value.settle(implied_type(call, position, getattr(inputs[0], "type", None), result))
         return call.replace(args=self.operands.tensors(inputs, call.attributes.get("dtype"), origin))
 
     def _call_loops(self, node: ast.Call, scope: Scope) -> g.CallLoops:
@@ -241,7 +258,9 @@ class ValueReader:
             if isinstance(callee, g.GraphFunction):
                 message = f"`{callee.name}` is a Relax function, and `R.call_tir` calls PrimFuncs."
                 raise fault(origin, "syntax", message, f"Call it directly: `{quote(gvar)}(...)`.")
-            given = self.operands.operand(self.value(args, scope), origin)
+            read = self.value(args, scope)
+            _settle(read if isinstance(read, tuple) else [read], callee)
+            given = self.operands.operand(read, origin)
             inputs = g.items(given) if isinstance(given.type, g.TupleType) else [given]
             result = full_type(read_annotation(out_sinfo, scope), scope.origin(out_sinfo))
             fields = result.fields if isinstance(result, g.TupleType) else (result,)
@@ -271,6 +290,14 @@ class ValueReader:
         return self._callees[node.attr]
 
 
+def _settle(args: Sequence[Value], callee: Function) -> None:
+    """A constant of no known type has that of the parameter that it is passed to."""
+    assert isinstance(callee, g.GraphFunction | LoopFunction)
+    for arg, param in zip(args, callee.params, strict=False):
+        if isinstance(arg, Untyped):
+            arg.settle(static_type(param.type if isinstance(param, g.GraphVar) else param))
+
+
 def _keywords(node: ast.Call) -> dict[str, ast.expr]:
     return {str(each.arg): each.value for each in node.keywords}
 
@@ -281,7 +308,7 @@ def _text(node: ast.expr, scope: Scope) -> str | None:
 
 
 def _is_tensor(value: Value) -> bool:
-    return isinstance(value, g.Operand) and not isinstance(value.type, g.ScalarType)
+    return isinstance(value, Untyped) or (isinstance(value, g.Operand) and not isinstance(value.type, g.ScalarType))
 
 
 def _unknown_operator(path: str, origin: Origin) -> DiagnosticError:

@@ -15,6 +15,9 @@ from compiler.ir.expr import Expr, FloatConst, IntConst, Var
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, number, python_names, quoted
 from compiler.ir.writer import Writer
+from compiler.job.arrays import Array
+
+MAX_PRINTED_ELEMENTS = 64
 
 
 def print_graph_function(function: g.GraphFunction, out: Writer) -> None:
@@ -22,11 +25,20 @@ def print_graph_function(function: g.GraphFunction, out: Writer) -> None:
 
 
 def print_constants(module: Module, out: Writer) -> None:
-    """The data stays in the text at every stage, so that each stage can be compiled from its text alone."""
+    """Small ones with their data, and then the others by type alone."""
     for name, array in module.constants.items():
-        out.line(f'I.constant({quoted(name)}, {_data(array)}, "{array.dtype}")')
-    if module.constants:
+        if is_printed(array):
+            out.line(f'I.constant({quoted(name)}, {_data(array)}, "{array.dtype}")')
+    for name, each in {**module.constants, **module.blanks}.items():
+        if not isinstance(each, np.ndarray) or not is_printed(each):
+            out.line(f'I.constant({quoted(name)}, shape={each.shape}, dtype="{each.dtype}")')
+    if module.constants or module.blanks:
         out.line()
+
+
+def is_printed(array: Array) -> bool:
+    """Nested lists could not show the shape of an empty one."""
+    return 0 < array.size <= MAX_PRINTED_ELEMENTS
 
 
 def type_text(shown: g.GraphType) -> str:
