@@ -12,7 +12,7 @@ import numpy as np
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT64, INT64, DType
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
-from compiler.ir.module import Module
+from compiler.ir.module import Blank, Module
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, number, python_names, quoted
 from compiler.ir.writer import Writer
 from compiler.job.arrays import Array
@@ -29,8 +29,9 @@ def print_constants(module: Module, out: Writer) -> None:
     for name, array in module.constants.items():
         if is_printed(array):
             out.line(f'I.constant({quoted(name)}, {_data(array)}, "{array.dtype}")')
-    for name, each in {**module.constants, **module.blanks}.items():
-        if not isinstance(each, np.ndarray) or not is_printed(each):
+    every: dict[str, Array | Blank] = {**module.constants, **module.blanks}
+    for name, each in every.items():
+        if isinstance(each, Blank) or not is_printed(each):
             out.line(f'I.constant({quoted(name)}, shape={each.shape}, dtype="{each.dtype}")')
     if module.constants or module.blanks:
         out.line()

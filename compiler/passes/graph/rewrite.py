@@ -98,6 +98,13 @@ def only_calls(function: g.GraphFunction) -> g.GraphFunction:
     return _OnlyCalls().body(function)
 
 
+def resolved_calls(function: g.GraphFunction) -> tuple[dict[g.GraphVar, g.GraphCall], list[g.Operand]]:
+    """Each call by its variable, and the result of each body, seen through the bindings that merely rename."""
+    flat = only_calls(function)
+    calls = {each.var: each.value for each in g.all_bindings(flat) if isinstance(each.value, g.GraphCall)}
+    return calls, [body.result for body in g.bodies(flat)]
+
+
 def map_bodies(body: AnyBody, change: Callable[[g.Body], Iterable[g.Binding]]) -> AnyBody:
     """Gives the body and each of its branches new bindings, innermost first. What does not change is kept."""
 
@@ -160,6 +167,12 @@ def sizes_used(binding: g.Binding) -> list[Expr]:
 def map_graph_functions(module: Module, change: Callable[[g.GraphFunction], g.GraphFunction]) -> Module:
     functions = module.functions.values()
     return module.with_functions(change(each) if isinstance(each, g.GraphFunction) else each for each in functions)
+
+
+def map_open_functions(module: Module, change: Callable[[g.GraphFunction], g.GraphFunction]) -> Module:
+    """Leaves out the functions that the entry never reaches, and groups, whose calls are meant to stay as they are."""
+    used = reachable(module, [module.entry])
+    return map_graph_functions(module, lambda each: change(each) if each.name in used and not each.is_group else each)
 
 
 def callees(function: Function) -> list[str]:
