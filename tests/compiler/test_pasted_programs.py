@@ -280,6 +280,8 @@ def test_tiles_take_turns_only_where_they_must_and_can():
     ("body", "code", "line"),
     [
         ('for t in T.thread_binding(4, thread="threadIdx.x"):\n    break', "unsupported", 4),
+        ("for i in T.grid(()):\n    B[i] = 1.0", "syntax", 3),
+        ('[] = T.launch_thread("threadIdx.x", 4)', "syntax", 3),
         ("B[0] = T.Shuffle([A[0:4]], [4])", "out-of-bounds", 3),
         ('half = T.decl_buffer((32,), "float16", data=A.data)\nB[0] = half[1]', "unsupported", 3),
         ("t = T.int32()\nT.launch_thread(t, 4)", "undefined-name", 4),

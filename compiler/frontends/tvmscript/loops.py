@@ -86,7 +86,8 @@ def read_ranges(node: ast.expr, scope: Scope) -> list[Range]:
     if isinstance(node, ast.Call) and (path in _KINDS or path in ("T.grid", "T.thread_binding")):
         args, keywords = read_arguments(node, scope, ignored=["annotations"])
         if path == "T.grid":
-            return [make_range("serial", origin, *(size if isinstance(size, tuple) else (size,))) for size in args]
+            ends = [size if isinstance(size, tuple) and len(size) in (1, 2, 3) else (size,) for size in args]
+            return [make_range("serial", origin, *each) for each in ends]
         reader = (
             partial(_thread_range, origin) if path == "T.thread_binding" else partial(make_range, _KINDS[path], origin)
         )

@@ -8,7 +8,7 @@ from functools import partial
 
 from compiler.frontends.tvmscript.assignments import AssignmentReader
 from compiler.frontends.tvmscript.blocks import BlockHead
-from compiler.frontends.tvmscript.calls import names_a_function, read_call, read_copy, read_launch, read_tvm_launch
+from compiler.frontends.tvmscript.calls import calls_a_function, read_call, read_copy, read_launch, read_tvm_launch
 from compiler.frontends.tvmscript.collectives import read_allreduce, read_barrier, read_reducer, read_tvm_allreduce
 from compiler.frontends.tvmscript.expressions import (
     apply_operator,
@@ -17,6 +17,7 @@ from compiler.frontends.tvmscript.expressions import (
     read_arguments,
     read_value,
 )
+from compiler.frontends.tvmscript.libraries import read_library_call
 from compiler.frontends.tvmscript.loops import close_loops, launch_range, read_ranges
 from compiler.frontends.tvmscript.macros import Macro, define_macro, is_macro
 from compiler.frontends.tvmscript.operands import as_condition, as_dtype, as_expr, is_number
@@ -193,8 +194,12 @@ class BodyReader:
                 return (read_barrier(call, scope),)
             case "T.tvm_thread_allreduce", _:
                 return read_tvm_allreduce(call, scope, self.reducer, self.loops)
+            case _ if calls_a_function(call, scope):
+                return (read_call(call, scope),)
             case "T.copy", _:
                 return (read_copy(call, scope),)
+            case "T.call_library", _:
+                return (read_library_call(call, scope),)
             case "T.launch_kernel", _:
                 return (read_launch(call, scope),)
             case "T.call_ffi_kernel" | "T.call_packed" | "T.tvm_call_packed", [ast.Constant(str()), *_]:
@@ -203,8 +208,6 @@ class BodyReader:
                 return (Assert(self._condition(test, scope), message, origin=origin),)
             case "T.func_attr", _:
                 raise fault(origin, "syntax", "`T.func_attr` is out of place.", "Move it to the top of the function.")
-            case None, _ if names_a_function(call.func, scope):
-                return (read_call(call, scope),)
         for value in call.args if path == "T.evaluate" else [call]:
             read_value(value, scope)  # it has no effect, but it may have a mistake
         return ()
@@ -286,6 +289,6 @@ def _annotated_dtype(node: ast.expr, scope: Scope) -> DType | None:
 def _names(target: ast.expr, scope: Scope) -> list[str]:
     parts = target.elts if isinstance(target, ast.Tuple | ast.List) else [target]
     names = [part.id for part in parts if isinstance(part, ast.Name)]
-    if len(names) != len(parts):
+    if not names or len(names) != len(parts):
         raise scope.fault(target, "syntax", "Plain names are needed here.", "Write `i` or `i, j`.")
     return names
