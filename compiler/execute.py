@@ -100,7 +100,7 @@ class _Job:
 
     def _build_kernels(self, device: DeviceQueue | None, llvm_ms: float) -> None:
         driver_ms = 0.0
-        if device and self.program.launch_sites:
+        if device and not all(site.is_library for site in self.program.launch_sites):
             start = time.perf_counter()
             device.build(self.program.opencl, self.program.opencl_origins)
             driver_ms = _ms_since(start)
@@ -121,7 +121,8 @@ class _Job:
         return first
 
     def _time(self, loaded: LoadedProgram, first: timing.Call, *, simulated: bool) -> None:
-        if simulated or first.ms > timing.SLOWEST_REPEATED_MS:
+        has_built = any(site.is_library for site in self.program.launch_sites)  # a library builds in its first call
+        if simulated or (first.ms > timing.SLOWEST_REPEATED_MS and not has_built):
             calls = [first]
         else:
             calls = timing.repeat_calls(loaded.call_afresh, self.program.repeat)

@@ -82,6 +82,14 @@ EXAMPLES = [
         focus="LegalizeOps",
     ),
     Example(
+        "offload",
+        "Graphs",
+        "Offload to CLBlast",
+        "Matrix products go to a library, on the same queue and buffers as the `relu` that stays with us.",
+        focus="RunCodegen",
+        settings={"offload": "clblast"},
+    ),
+    Example(
         "tiled_matmul",
         "Schedules",
         "Matmul, tiled by a schedule",

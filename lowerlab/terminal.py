@@ -107,6 +107,7 @@ def show_devices(survey: Survey) -> None:
             f"  driver     {device.platform}, {device.driver}",
             f"  limits     {profile.max_work_group_size} work-items a group, "
             f"{profile.local_memory_bytes >> 10} KB of local memory",
+            f"  libraries  {', '.join(device.libraries) or 'none'}",
             Text.assemble("  self-test  ", _plain(f"failed: {fault}", "red") if fault else Text("passed", "green")),
         ]
         for line in lines:

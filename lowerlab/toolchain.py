@@ -14,6 +14,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from compiler.job.machine import LIBRARY_PATH
 from compiler.job.record import Record
 from lowerlab import conda
 from lowerlab.home import data_folder
@@ -25,12 +26,13 @@ from tasks.survey import Survey, survey
 _OLDEST_REDIS = (6, 2)
 _REDIS_BY_HAND = "Install Redis 6.2 or newer yourself, for example with `apt install redis-server`."
 _OPENCL_BY_HAND = "Install an OpenCL driver yourself, for example with `apt install pocl-opencl-icd`."
+_CLBLAST_BY_HAND = "Install CLBlast yourself, for example with `apt install libclblast1`."
 
 
 class Drivers(Record):
     """What set-up found out about OpenCL, kept so that `lowerlab run` need not test the devices every time."""
 
-    environment: dict[str, str]  # makes the OpenCL loader find them; empty for the system's
+    environment: dict[str, str]  # makes the OpenCL loader find them, and us CLBlast; empty for the system's
     faulty: list[str]  # ids of the devices that failed their self-test
 
 
@@ -46,7 +48,8 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
 
     A failed installation is reported, not raised: `--target llvm` works all the same.
     """
-    environment: dict[str, str] = {}
+    libraries = conda.installed("clblast")
+    environment = {LIBRARY_PATH: str(libraries / "lib")} if libraries else {}
     found = survey(running, environment)
     if not found.working and (install or conda.installed("opencl")):
         for device in found.devices:
@@ -56,7 +59,7 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
         except MissingService as error:
             say(f"no OpenCL driver works here, and {error}")
         else:
-            environment = {"OCL_ICD_VENDORS": str(prefix / "etc" / "OpenCL" / "vendors")}
+            environment["OCL_ICD_VENDORS"] = str(prefix / "etc" / "OpenCL" / "vendors")
             found = survey(running, environment)
     drivers = Drivers(environment=environment, faulty=list(found.faults))
     with contextlib.suppress(OSError):  # without a data folder, the next run merely tests again
@@ -65,6 +68,21 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
             _findings_file().parent.mkdir(parents=True, exist_ok=True)
             _findings_file().write_text(drivers.model_dump_json())
     return drivers, found
+
+
+def set_up_clblast(running: Launcher, found: Survey) -> Survey:
+    """Install conda-forge's CLBlast if the system has none. Only `--offload` needs it, so this may fail."""
+    if all("clblast" in device.libraries for device in found.working):
+        return found
+    try:
+        conda.install("clblast", ["clblast"], _CLBLAST_BY_HAND)
+    except MissingService as error:
+        say(f"`--offload clblast` will use lowerlab's own kernels: {error}")
+        return found
+    _, found = set_up_opencl(running)
+    if not all("clblast" in device.libraries for device in found.working):
+        say(f"conda-forge's CLBlast does not load here. {_CLBLAST_BY_HAND}")
+    return found
 
 
 def remembered_drivers() -> Drivers | None:

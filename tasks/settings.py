@@ -17,6 +17,7 @@ class SettingsError(Exception):
 class Settings:
     compile_seconds: int = 60  # passes and reference together; the reference gives up by itself well before
     run_seconds: int = 30  # the driver's build, the checked call and the timed calls
+    library_seconds: int = 60  # added to that for a program whose external library has to build its kernels
     memory_mb: int = 4096  # resident, for each child
     file_mb: int = 256  # any one file in a child's scratch folder
     queue_seconds: int = 600  # how long a job may wait in one queue

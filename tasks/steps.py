@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
 
@@ -80,11 +80,12 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
 
     observer.step(_PHRASES[step])
     request = Message("execute", {"bundle": bundle, "report": report.model_dump_json().encode()})
+    seconds = child.settings.run_seconds + (child.settings.library_seconds if report.libraries else 0)
     try:
-        reply = child.ask(request, child.settings.run_seconds, follow, observer.abandoned)
+        reply = child.ask(request, seconds, follow, observer.abandoned)
         return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))
     except ChildStopped as stop:
-        fault = faults.execution_stopped(stop, step, child.settings)
+        fault = faults.execution_stopped(stop, step, replace(child.settings, run_seconds=seconds))
     except ValidationError as error:
         fault = faults.internal("The process that ran the program sent back a damaged report.", str(error))
     return Outcome(report.stopped("failed", fault))

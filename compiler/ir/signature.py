@@ -4,7 +4,17 @@ from __future__ import annotations
 
 from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction, Module
-from compiler.ir.stmt import CallFunction, Copy, LaunchKernel, Store, UnpackBuffer, UnpackScalar, View, Window
+from compiler.ir.stmt import (
+    CallFunction,
+    CallLibrary,
+    Copy,
+    LaunchKernel,
+    Store,
+    UnpackBuffer,
+    UnpackScalar,
+    View,
+    Window,
+)
 from compiler.ir.visit import Tree, find, statements
 
 
@@ -41,10 +51,12 @@ def written_parameters(module: Module, function: LoopFunction) -> list[Buffer]:
             written.add(stmt.buffer)
         elif isinstance(stmt, Copy) and isinstance(stmt.destination, Pointer):
             written.add(stmt.destination.buffer)
+        elif isinstance(stmt, CallLibrary):
+            written.update(each.buffer for position in stmt.written for each in find(stmt.args[position], Pointer))
         elif isinstance(stmt, CallFunction | LaunchKernel):
             callee = module.loop_function(stmt.function)
             changed = written_parameters(module, callee)
-            passed = zip(callee.params, stmt.args, strict=True)
+            passed = zip(parameters(callee), stmt.args, strict=True)
             written.update(arg.buffer for param, arg in passed if isinstance(arg, Pointer) and param in changed)
     roots = storage_roots(function.body)
     written = {roots.get(buffer, buffer) for buffer in written}

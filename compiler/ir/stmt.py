@@ -14,6 +14,8 @@ from compiler.ir.node import Node
 # "thread_binding" is a loop that a schedule has bound. "launch_thread" means the same, in its lowered spelling.
 LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "thread_binding", "launch_thread"]
 AxisKind = Literal["spatial", "reduce", "scan", "opaque"]
+CallType = Literal["packed", "cpacked", "unpacked"]  # described and by name; described; bare pointers and scalars
+DeviceContext = Literal["opencl"]  # whose queue a function's launches and copies go to
 
 GROUP_TAGS = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 ITEM_TAGS = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
@@ -166,6 +168,8 @@ class CallFunction(Stmt):
     function: str
     args: tuple[Expr, ...]
     var: Var | None = None  # declared as the scalar that the function returns
+    call_type: CallType = "unpacked"
+    context: DeviceContext | None = None  # the caller's, if it is passed on
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -192,6 +196,16 @@ class LaunchKernel(Stmt):
     args: tuple[Expr, ...]
     groups: tuple[Expr, ...]  # along x, y and z; at least one, and as many as `group_size`
     group_size: tuple[Expr, ...]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class CallLibrary(Stmt):
+    """Queues a routine of an external library on the device, in order with the kernels. See `compiler/backends`."""
+
+    library: str
+    routine: str
+    args: tuple[Expr, ...]  # a `Pointer` for each buffer, and then int64s
+    written: frozenset[int]  # the positions of the buffers that it changes
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -6,6 +6,8 @@ from typing import Literal
 
 from compiler.job.record import Record
 
+LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names one more folder to find libraries in
+
 
 class Profile(Record):
     """All that the compiler may know about a device."""
@@ -36,6 +38,7 @@ class Device(Record):
     platform: str
     driver: str
     profile: Profile
+    libraries: list[str] = []  # the backends whose libraries its machine has
 
 
 class Host(Record):

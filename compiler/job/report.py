@@ -112,6 +112,7 @@ class Report(Record):
     device: DeviceSummary | None = None
     check: Check = Check()
     outputs: list[OutputSummary] = []
+    libraries: list[str] = []  # the external ones that the program calls
     memory: list[MemoryUse] = []
     timings: Timings = Timings()
     cached: bool = False

@@ -49,6 +49,7 @@ class Context:
     options: Options
     profile: Profile
     target: Target
+    libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
     remarks: list[str] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
     memory: list[MemoryUse] = field(default_factory=list)

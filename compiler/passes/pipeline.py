@@ -8,11 +8,14 @@ from compiler.passes.base import Pass
 from compiler.passes.bind_target import bind_target
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.passes.graph.dead_code_elimination import eliminate_dead_code
+from compiler.passes.graph.eliminate_common_subexpr import eliminate_common_subexpr
+from compiler.passes.graph.fold_constant import fold_constant
 from compiler.passes.graph.fuse_ops import fuse_ops
 from compiler.passes.graph.fuse_tir import fuse_tir
 from compiler.passes.graph.infer_type import infer_type
 from compiler.passes.graph.inline_functions import inline_functions
 from compiler.passes.graph.legalize_ops import legalize_ops
+from compiler.passes.graph.simplify_inference import simplify_inference
 from compiler.passes.loops.common_subexpr_elim import eliminate_common_subexpressions
 from compiler.passes.loops.compact_buffer_allocation import compact_buffer_allocation
 from compiler.passes.loops.flatten_buffer import flatten_buffer
@@ -30,8 +33,12 @@ from compiler.passes.loops.unify_thread_binding import unify_thread_binding
 from compiler.passes.loops.unroll_loop import unroll_loop
 from compiler.passes.loops.vectorize_loop import vectorize_loop
 from compiler.passes.loops.verify_bounds import verify_bounds
+from compiler.passes.placement.annotate_target import annotate_target
 from compiler.passes.placement.compute_prim_value import compute_prim_value
+from compiler.passes.placement.merge_composite import merge_composite
+from compiler.passes.placement.partition_graph import partition_graph
 from compiler.passes.placement.plan_devices import plan_devices
+from compiler.passes.placement.run_codegen import run_codegen
 from compiler.passes.plan_memory import plan_memory
 from compiler.passes.split.annotate_device_regions import annotate_device_regions
 from compiler.passes.split.lift_workspaces import lift_workspaces
@@ -47,8 +54,15 @@ from compiler.passes.split.verify_memory import verify_memory
 from compiler.passes.verify_targets import verify_targets
 
 PHASES: dict[str, list[Pass]] = {
-    "Graph": [infer_type, inline_functions, eliminate_dead_code],
-    "Placement": [plan_devices, compute_prim_value],
+    "Graph": [
+        infer_type,
+        inline_functions,
+        simplify_inference,
+        fold_constant,
+        eliminate_common_subexpr,
+        eliminate_dead_code,
+    ],
+    "Placement": [merge_composite, annotate_target, partition_graph, plan_devices, run_codegen, compute_prim_value],
     "Graph to loops": [legalize_ops, fuse_ops, fuse_tir, bind_target, verify_targets, verify_bounds],
     "Schedule": [apply_schedule, apply_default_schedule],
     "Host program": [lower_main, plan_memory],

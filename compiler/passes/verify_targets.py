@@ -4,7 +4,8 @@ from compiler.analysis.threads import kernels
 from compiler.ir.expr import Buffer, Pointer
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import NOWHERE, fault, unsupported
-from compiler.ir.stmt import Assert, CallFunction, Copy, LaunchKernel
+from compiler.ir.signature import parameters
+from compiler.ir.stmt import Assert, CallFunction, CallLibrary, Copy, LaunchKernel
 from compiler.ir.visit import statements
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -83,14 +84,15 @@ def _check_kernels(function: LoopFunction) -> None:
         if isinstance(stmt, Assert) and function.memory == "opencl":
             fix = "Move it above the loops, where the host checks it, or remove it."
             raise unsupported(stmt.origin, "`assert` inside a kernel, which has no way to stop with a message", fix)
-        if isinstance(stmt, CallFunction | LaunchKernel | Copy):
+        if isinstance(stmt, CallFunction | CallLibrary | LaunchKernel | Copy):
             raise unsupported(stmt.origin, "calling a function from inside a kernel", "Write its body out in place.")
 
 
 def _check_call(caller: LoopFunction, call: CallFunction | LaunchKernel, callee: LoopFunction) -> None:
     related = [(callee.origin, f"`{callee.name}` is defined here.")]
     wanted = CallingConvention.KERNEL if isinstance(call, LaunchKernel) else CallingConvention.DEFAULT
-    if callee.convention is not wanted:
+    is_packed = isinstance(call, CallFunction) and call.call_type != "unpacked"  # its callee is too, or will be
+    if callee.convention is not wanted and not (is_packed and callee.convention is CallingConvention.PACKED):
         verb = "launched, which needs" if isinstance(call, LaunchKernel) else "called like a C function, which needs"
         raise fault(
             call.origin,
@@ -100,7 +102,7 @@ def _check_call(caller: LoopFunction, call: CallFunction | LaunchKernel, callee:
             related,
         )
     places = {"opencl": "device memory", "llvm": "the host's memory"}
-    for param, arg in zip(callee.params, call.args, strict=True):
+    for param, arg in zip(parameters(callee), call.args, strict=True):
         if isinstance(param, Buffer) and isinstance(arg, Pointer) and arg.buffer.scope == "global":
             there, wanted_in = caller.memory_of(arg.buffer), callee.memory_of(param)
             if there != wanted_in:

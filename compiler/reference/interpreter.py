@@ -20,6 +20,7 @@ from compiler.ir.stmt import (
     Barrier,
     Block,
     CallFunction,
+    CallLibrary,
     Copy,
     DeviceRegion,
     For,
@@ -38,7 +39,7 @@ from compiler.ir.stmt import (
     Window,
 )
 from compiler.ir.visit import suites, used_vars
-from compiler.reference import cooperation, faults, kernels, loops
+from compiler.reference import cooperation, faults, kernels, libraries, loops
 from compiler.reference.expressions import Evaluator
 from compiler.reference.folds import CannotFold, Fold, Update, find_updates
 from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, in_lane, lane_count, split, within
@@ -226,11 +227,17 @@ class Interpreter(Evaluator):
 
     def _call_function(self, stmt: CallFunction | LaunchKernel, mask: Mask) -> None:
         arguments = [
-            self.regions[arg.buffer] if isinstance(arg, Pointer) else self.value(arg, mask) for arg in stmt.args
+            self._tensor(arg, mask) if isinstance(arg, Pointer) else self.value(arg, mask) for arg in stmt.args
         ]
         self.call(self.run.module.loop_function(stmt.function), arguments, mask)
         if isinstance(stmt, CallFunction) and stmt.var:
             self.values[stmt.var] = self.returned
+
+    def _tensor(self, pointer: Pointer, mask: Mask) -> Region:
+        region = self.regions[pointer.buffer]
+        if pointer.shape is None or region.base is not None:
+            return region
+        return Region(region.buffer, self.shape(region.buffer.replace(shape=pointer.shape), mask), region.root)
 
     def _return(self, stmt: Return, mask: Mask) -> None:
         self.returned = self.value(stmt.value, mask)
@@ -270,6 +277,7 @@ _METHODS: dict[type, Callable[[Interpreter, Any, Mask], None]] = {
     AllReduce: cooperation.all_reduce,
     DeviceRegion: Interpreter._device_region,
     CallFunction: Interpreter._call_function,
+    CallLibrary: libraries.call_library,
     Return: Interpreter._return,
     Copy: Interpreter._copy,
     LaunchKernel: Interpreter._launch_kernel,

@@ -14,6 +14,7 @@ from compiler.ir.stmt import (
     Barrier,
     Block,
     CallFunction,
+    CallLibrary,
     Copy,
     For,
     LaunchKernel,
@@ -96,7 +97,8 @@ class Outline:
     def is_plain(self) -> bool:
         """Whether its iterations could run side by side, as far as anything but their accesses goes."""
         if self.thread_loops or any(
-            isinstance(each, Barrier | AllReduce | CallFunction | Copy | LaunchKernel) for each in self.statements
+            isinstance(each, Barrier | AllReduce | CallFunction | CallLibrary | Copy | LaunchKernel)
+            for each in self.statements
         ):
             return False
         shapes = tuple(size for buffer in (*self.allocated, *self.aliases) for size in buffer.shape)

@@ -13,6 +13,7 @@ from compiler.job.choose import choose_device, no_device
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device, Profile
 from compiler.runtime.launch import Grid
+from compiler.runtime.libraries import installed_libraries
 from compiler.runtime.opencl import DeviceQueue
 
 Kind = Literal["gpu", "cpu", "accelerator", "simulator"]
@@ -121,4 +122,12 @@ def _describe(device: cl.Device, device_id: str) -> Device:
     driver = device.driver_version.strip()
     if short_platform.lower() not in driver.lower():
         driver = f"{short_platform} {driver}"
-    return Device(id=device_id, name=name, kind=kind, platform=platform, driver=driver, profile=profile)
+    return Device(
+        id=device_id,
+        name=name,
+        kind=kind,
+        platform=platform,
+        driver=driver,
+        profile=profile,
+        libraries=installed_libraries(),
+    )

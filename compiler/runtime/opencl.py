@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -74,7 +75,7 @@ class DeviceQueue:
         self.memory = DeviceMemory(self._queue, description.name)
         self._program: cl.Program | None = None
         self._kernels: dict[str, cl.Kernel] = {}
-        self._pending: list[tuple[SiteUse, str, cl.Event]] = []
+        self._pending: list[tuple[SiteUse, str, cl.Event, cl.Event | None]] = []
         self._uses: dict[int, SiteUse] = {}
 
     def build(self, source: str, origins: Sequence[LineOrigin] = ()) -> None:
@@ -106,8 +107,23 @@ class DeviceQueue:
                 reason = f"the driver refuses that shape for this kernel, which may have up to {limit}"
                 raise group_too_large(name, grid, reason) from error
             raise _driver_failure(self.description.name, f"launch `{name}`", error.code) from error
+        self._queued(site, name, grid, event)
+
+    @property
+    def handle(self) -> int:
+        """The `cl_command_queue`."""
+        return self._queue.int_ptr
+
+    @contextmanager
+    def timed(self, site: int, name: str) -> Iterator[None]:
+        """Times whatever a library queues, between two markers. Its own event would cover only its last kernel."""
+        before = cl.enqueue_marker(self._queue)
+        yield
+        self._queued(site, name, Grid((), ()), cl.enqueue_marker(self._queue), before)
+
+    def _queued(self, site: int, name: str, grid: Grid, event: cl.Event, since: cl.Event | None = None) -> None:
         use = self._uses.get(site) or self._uses.setdefault(site, SiteUse(grid))
-        self._pending.append((use, name, event))
+        self._pending.append((use, name, event, since))
         if len(self._pending) >= MAX_PENDING_LAUNCHES:
             self._read_events()
 
@@ -126,8 +142,9 @@ class DeviceQueue:
 
     def _read_events(self) -> None:
         pending, self._pending = self._pending, []
-        for use, name, event in pending:
+        for use, name, event, since in pending:
             use.ms += _duration_ms(event, self.description.name, f"run `{name}`")
+            use.ms += (event.profile.start - since.profile.end) / 1e6 if since else 0.0
             use.launches += 1
 
     def _load_kernel(self, name: str) -> cl.Kernel:

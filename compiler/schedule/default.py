@@ -21,6 +21,7 @@ from compiler.ir.stmt import (
     Barrier,
     Block,
     CallFunction,
+    CallLibrary,
     Copy,
     For,
     Init,
@@ -154,7 +155,11 @@ def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:
             and not contains(own_expressions(stmt), Load)
             and contains(stmt, For)
         )
-        if has_threads(stmt) or any(contains(stmt, kind) for kind in (CallFunction, LaunchKernel, Copy)) or is_wrapper:
+        if (
+            has_threads(stmt)
+            or any(contains(stmt, kind) for kind in (CallFunction, CallLibrary, LaunchKernel, Copy))
+            or is_wrapper
+        ):
             if run := next(filter(None, (_next_run(inner, hand_bound=hand_bound) for inner in suites(stmt))), ()):
                 return run
         elif isinstance(stmt, For | Block):
@@ -169,7 +174,9 @@ def _loose_run(suite: Suite) -> Suite:
     end = 0
     live: set[Var | Buffer] = set()
     for position, stmt in enumerate(suite):
-        adjoins = position == end and not isinstance(stmt, For | Allocate | View | Window | Assert | CallFunction)
+        adjoins = position == end and not isinstance(
+            stmt, For | Allocate | View | Window | Assert | CallFunction | CallLibrary
+        )
         if adjoins or not live.isdisjoint(mentioned(stmt)):
             live.update(name for each in suite[end : position + 1] for name in declared(each))
             end = position + 1

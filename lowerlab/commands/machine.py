@@ -19,7 +19,7 @@ def devices() -> None:
 
 @click.command()
 def setup() -> None:
-    """Install Redis and a CPU OpenCL driver if they are missing."""
+    """Install Redis, a CPU OpenCL driver and CLBlast if they are missing."""
     from lowerlab.toolchain import redis_server
 
     has_device = _show_devices(install=True)
@@ -32,9 +32,10 @@ def _show_devices(install: bool) -> bool:
     """True if any of them works."""
     with Launcher(roles.RUNNING, Settings.from_environment()) as launcher:
         from lowerlab.terminal import show_devices
-        from lowerlab.toolchain import set_up_opencl
+        from lowerlab.toolchain import set_up_clblast, set_up_opencl
 
         _, found = set_up_opencl(launcher, install=install)
+        found = set_up_clblast(launcher, found) if install else found
     show_devices(found)
     warn_if_unconfined(found.missing_protections)
     return bool(found.working)

@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Mapping
 from typing import Self
 
+from compiler.job.machine import LIBRARY_PATH
 from tasks.sandbox.child import Child, Died
 from tasks.sandbox.paths import import_path
 from tasks.settings import Settings
@@ -92,7 +93,7 @@ def _environment() -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name in _INHERITED_NAMES or name.startswith(_DRIVER_PREFIXES)
+        if name in (*_INHERITED_NAMES, LIBRARY_PATH) or name.startswith(_DRIVER_PREFIXES)
     }
     # One BLAS thread keeps the fork server single-threaded, which is what makes forking it safe.
     return inherited | {"PYTHONPATH": import_path(), "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"}

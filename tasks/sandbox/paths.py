@@ -9,6 +9,8 @@ import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from compiler.job.machine import LIBRARY_PATH
+
 _SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
 _HARDWARE = ("/sys", "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/mounts", "/proc/sys/vm")
 _GPU_SOFTWARE = ("/opt/rocm*", "/opt/amdgpu*", "/opt/intel", "/proc/driver", "/proc/devices", "/proc/modules")
@@ -49,6 +51,8 @@ def _python() -> Iterator[Path]:
 
 def _drivers() -> Iterator[Path]:
     yield from (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder)
+    if libraries := os.environ.get(LIBRARY_PATH):
+        yield Path(libraries)
     for file in driver_files():
         yield file.parent if file.suffix == ".icd" else file
         with contextlib.suppress(OSError, UnicodeError):

@@ -5,6 +5,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -25,8 +26,9 @@ CASES = sorted((Path(__file__).parent.parent / "cases" / "passes").glob("*.py"))
 def test_pass(path):
     source, expected = path.read_text().split(DIVIDER)
     before = after = parse_module(source)
+    options = Options(**dict(re.findall(r"^# (offload): (.*)", source, re.MULTILINE)))
     for name in re.match(r"# pass: (.*)", source)[1].split(", "):
-        after = PASSES[name].run(after, new_context())
+        after = PASSES[name].run(after, replace(new_context(), options=options))
     text = print_module(after).rstrip() + "\n"
     if os.environ.get("UPDATE_CASES"):
         path.write_text(source + DIVIDER + text)

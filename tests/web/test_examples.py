@@ -5,6 +5,11 @@ import pytest
 from examples import EXAMPLES, PROGRAMS
 
 BY_NAME = {example.name: example for example in EXAMPLES}
+RUNNING = [  # a library takes seconds to build its kernels, in every job
+    pytest.param(example.name, marks=[pytest.mark.long] * ("offload" in example.settings))
+    for example in EXAMPLES
+    if not example.diagnostic
+]
 
 
 def run(api, name):
@@ -15,7 +20,7 @@ def test_every_program_is_listed():
     assert {path.name.split(".")[0] for path in PROGRAMS.glob("*.py")} == set(BY_NAME)
 
 
-@pytest.mark.parametrize("name", [example.name for example in EXAMPLES if not example.diagnostic])
+@pytest.mark.parametrize("name", RUNNING)
 def test_an_example_runs_and_opens_on_a_pass_that_changes_it(api, name):
     _, report = run(api, name)
     assert (report["status"], report["check"]["verdict"], report["diagnostics"]) == ("ok", "matches", [])

@@ -1,29 +1,24 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cache
 
 from compiler.ir import graph as g
-from compiler.ir.dtype import INT64
 from compiler.ir.expr import Var
 from compiler.ir.module import Module
-from compiler.ir.origin import join_origins
-from compiler.ops.calls import substitute_type
 from compiler.ops.operator import Fusion
 from compiler.ops.sizes import same_shape
 from compiler.ops.table import OPERATORS
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.graph.fusion_kind import fusion_kind
+from compiler.passes.graph.outline import outline
 from compiler.passes.graph.rewrite import (
     NewFunctions,
-    Rewriter,
-    identity,
     map_bodies,
     map_graph_functions,
     only_calls,
-    sizes_used,
 )
 from compiler.passes.graph.storage import is_view
 
@@ -176,40 +171,6 @@ def _as_one_binding(members: list[g.Binding], sizes: list[Var], new: NewFunction
     """Moves a group into a new function, and returns the binding that calls it."""
     if len(members) == 1:
         return members[0]
-    origin = join_origins(member.origin for member in members)
-    own_sizes = {size: size.replace() for size in sizes}
-    inside = Rewriter(own_sizes)
-    params: dict[Hashable, g.GraphVar] = {}
-    args: list[g.Operand] = []
-
-    def parameter(operand: g.Operand) -> g.Operand:
-        if isinstance(operand, g.Tuple):
-            return operand.replace(fields=tuple(map(parameter, operand.fields)))
-        if isinstance(operand.type, g.ScalarType) and operand.type.value:
-            operand = g.Scalar(operand.type.value, origin=operand.origin)
-        if isinstance(operand, g.Scalar | g.Number) or operand in inside.replacements:
-            return inside.operand(operand)
-        if identity(operand) not in params:
-            args.append(operand)
-            own_type = substitute_type(operand.type, own_sizes)
-            params[identity(operand)] = g.GraphVar(g.name_of(operand), own_type, origin=origin)
-        return params[identity(operand)]
-
-    for member in members:
-        assert isinstance(member.value, g.GraphCall)
-        call = inside.value(member.value).replace(args=tuple(map(parameter, member.value.args)))
-        var = member.var.replace(type=substitute_type(member.var.type, own_sizes))
-        inside.replacements[member.var] = inside.emit(var, call)
-
-    shown = g.sizes_in(*(param.type for param in params.values()))
-    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in sizes_used(binding))])
-    for size, own in own_sizes.items():
-        if own in needed and own not in shown:
-            args.append(g.Scalar(size, origin=origin))
-            params[own] = g.GraphVar(own.name, g.ScalarType(INT64, own), origin=origin)
-
     names = [_callee_name(member) for member in members]
     name = "_".join(["fused", *names] if len(names) <= 5 else ["fused", *names[:4], "etc"])
-    body = tuple(inside.bindings)
-    function = g.GraphFunction(name, tuple(params.values()), body, var, var.origin, is_primitive=True, origin=origin)
-    return g.Binding(members[-1].var, g.CallGraph(new.add(function), tuple(args), origin=origin), origin=origin)
+    return outline(members, sizes, new, name, is_primitive=True)

@@ -6,7 +6,7 @@ from compiler.analysis.threads import has_threads, is_kernel, kernels, launch_ne
 from compiler.ir.expr import Load
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
-from compiler.ir.stmt import CallFunction, For, LaunchKernel, Stmt, Store, Suite
+from compiler.ir.stmt import CallFunction, CallLibrary, For, LaunchKernel, Stmt, Store, Suite
 from compiler.ir.visit import contains, find, own_expressions, suites, walk
 from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
@@ -48,7 +48,7 @@ def _host_accesses(suite: Suite, nest: For | None) -> Iterator[tuple[Load | Stor
 
 
 def _launches(tree: Stmt | Suite) -> bool:
-    return has_threads(tree) or contains(tree, LaunchKernel) or contains(tree, CallFunction)
+    return has_threads(tree) or any(contains(tree, kind) for kind in (LaunchKernel, CallFunction, CallLibrary))
 
 
 def _explain(function: LoopFunction, access: Load | Store, loop: For | None, context: Context) -> DiagnosticError:

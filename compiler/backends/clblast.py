@@ -1,0 +1,124 @@
+"""CLBlast, a BLAS for OpenCL: float32 matrix products, with or without a bias."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Iterator, Mapping, Sequence
+from ctypes import POINTER, c_float, c_int, c_size_t, c_void_p
+from functools import partial
+
+from compiler.backends.backend import Backend, BufferParameter, Routine
+from compiler.backends.patterns import Call, Pattern
+from compiler.ir import build
+from compiler.ir.dtype import FLOAT32
+from compiler.ir.expr import Buffer
+from compiler.ir.graph import CallOperator, TensorType
+from compiler.ir.origin import Origin
+from compiler.ir.stmt import Suite
+from compiler.ir.visit import substitute_all
+from compiler.job.arrays import Array
+from compiler.ops.loops import Loops, Tensor
+from compiler.ops.sizes import same_shape
+
+# Routines
+
+
+def _gemm_meaning(a: Array, b: Array, c: Array, m: int, n: int, k: int, transposed: int, accumulate: int) -> None:
+    """C = A B, or C += A B. B may be stored transposed. If any size is 0, nothing is touched."""
+    if min(m, n, k) > 0:
+        product = a.astype(float) @ (b.reshape(n, k).T if transposed else b)
+        c[...] = c + product if accumulate else product
+
+
+GEMM = Routine(
+    "clblast",
+    "gemm",
+    buffers=(
+        BufferParameter("A", FLOAT32, ("m", "k")),
+        BufferParameter("B", FLOAT32, ("k", "n")),
+        BufferParameter("C", FLOAT32, ("m", "n"), is_written=True),
+    ),
+    integers=("m", "n", "k", "transposed", "accumulate"),
+    meaning=_gemm_meaning,
+)
+
+# Patterns
+
+
+def _patterns() -> Iterator[Pattern]:
+    products = [
+        ("dense", Call("linear", ("data", "weight"))),
+        ("dense", Call("matmul", ("data", Call("permute_dims", ("weight",), _swaps_axes)))),
+        ("matmul", Call("matmul", ("data", "weight"))),
+    ]
+    biased = [("dense", Call("linear", ("data", "weight", "bias")))]
+    biased += [(name, Call("add", args)) for name, tree in products for args in ((tree, "bias"), ("bias", tree))]
+    for suffix, trees in (("_bias", biased), ("", products)):
+        for name, tree in trees:
+            transposed = name == "dense"
+            yield Pattern(f"clblast.{name}{suffix}", tree, partial(_accepts, transposed), partial(_gemm, transposed))
+
+
+def _swaps_axes(call: CallOperator) -> bool:
+    return call.attributes["axes"] is None or [axis % 2 for axis in call.attributes["axes"]] == [1, 0]
+
+
+def _accepts(transposed: bool, inputs: Mapping[str, TensorType], result: TensorType) -> bool:
+    """One matrix of weights for all rows, and a bias that does not make the result any larger than the product."""
+    data, weight = inputs["data"].shape, inputs["weight"].shape
+    is_float32 = all(each.dtype is FLOAT32 for each in (*inputs.values(), result))
+    return is_float32 and len(weight) == 2 and same_shape(result.shape, (*data[:-1], weight[0 if transposed else 1]))
+
+
+# Code generation
+
+
+def _gemm(transposed: bool, inputs: Mapping[str, Tensor], result: Buffer, origin: Origin) -> Suite:
+    """BLAS has no bias, but it can add to what is there. So a kernel of ours first fills the result with the bias.
+
+    Where k may be 0 it fills in zeros at least, since CLBlast would then write nothing.
+    """
+    data, weight, bias = inputs["data"], inputs["weight"], inputs.get("bias")
+    m, n, k = build.product(data.shape[:-1], origin), result.shape[-1], data.shape[-1]
+    fill: Suite = ()
+    if bias or not build.int_value(k):
+        loops = Loops("bias" if bias else "zeros", origin)
+        start = loops.compute(result.shape, bias.stretched if bias else lambda i: loops.const(0, FLOAT32))
+        fill = substitute_all(loops.stages_for(start)[0].nest, {start.buffer: result})
+    flags = [build.index(int(flag), origin) for flag in (transposed, bool(fill))]
+    return (*fill, GEMM.call([data.buffer, weight.buffer, result], [m, n, k, *flags], origin))
+
+
+# The device context
+
+_ROW_MAJOR, _AS_STORED, _TRANSPOSED = 101, 111, 112  # from clblast_c.h
+_MATRIX = (c_void_p, c_size_t, c_size_t)  # the buffer, an offset, and the length of a stored row
+_SGEMM = ctypes.CFUNCTYPE(
+    c_int, *[c_int] * 3, *[c_size_t] * 3, c_float, *_MATRIX, *_MATRIX, c_float, *_MATRIX, POINTER(c_void_p), c_void_p
+)
+
+
+class _Context:
+    """CLBlast needs only our queue. It builds its kernels at the first call, and keeps them for the process."""
+
+    def __init__(self, library: ctypes.CDLL, queue: int) -> None:
+        self._sgemm = _SGEMM(("CLBlastSgemm", library))
+        self._queue = c_void_p(queue)
+
+    def enqueue(self, routine: str, buffers: Sequence[int], integers: Sequence[int]) -> int:
+        (a, b, c), (m, n, k, transposed, accumulate) = buffers, integers
+        if min(m, n, k) <= 0:
+            return 0
+        layouts = (_ROW_MAJOR, _AS_STORED, _TRANSPOSED if transposed else _AS_STORED)
+        factors, beta = (a, 0, k, b, 0, k if transposed else n), 1.0 if accumulate else 0.0
+        status: int = self._sgemm(*layouts, m, n, k, 1.0, *factors, beta, c, 0, n, ctypes.byref(self._queue), None)
+        return status
+
+
+CLBLAST = Backend(
+    "clblast",
+    patterns=tuple(_patterns()),
+    routines={"gemm": GEMM},
+    files=("libclblast.so.1", "libclblast.1.dylib"),
+    open=_Context,
+)

@@ -1,0 +1,32 @@
+from __future__ import annotations
+
+from compiler.backends.patterns import cover
+from compiler.ir import graph as g
+from compiler.ir.module import Module
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.graph.rewrite import callees, map_graph_functions, only_calls
+from compiler.passes.placement.libraries import requested_backend
+
+
+@compiler_pass("AnnotateTarget")
+def annotate_target(module: Module, context: Context) -> Module:
+    """Say which library takes each composite.
+
+    A composite is only a shape that was recognised. Here the backend is asked whether it can compute that function's
+    body, with those types, and if so the function gets the library's name as its `Codegen`. The composite's own name
+    counts for nothing, since pasted text may call anything a `clblast.dense`. What gets no mark stays with us.
+    """
+    backend = requested_backend(context)
+    if backend is None:
+        return module
+    called = {name for function in g.graph_functions(module) if not function.is_group for name in callees(function)}
+
+    def annotate(function: g.GraphFunction) -> g.GraphFunction:
+        if not function.composite or function.codegen or function.name not in called:
+            return function
+        if cover(only_calls(function), backend.patterns):
+            return function.replace(codegen=backend.name)
+        context.remark(f"The body of `{function.name}` matches no pattern of `{backend.name}`.")
+        return function
+
+    return map_graph_functions(module, annotate)

@@ -1,0 +1,45 @@
+from __future__ import annotations
+
+from compiler.backends.patterns import find_matches
+from compiler.ir import graph as g
+from compiler.ir.module import Module
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.graph.outline import outline
+from compiler.passes.graph.rewrite import NewFunctions, map_bodies, map_graph_functions, only_calls
+from compiler.passes.placement.libraries import requested_backend
+
+
+@compiler_pass("MergeComposite")
+def merge_composite(module: Module, context: Context) -> Module:
+    """Find the operators that a library can compute in one call.
+
+    A library's routines are coarser than a graph's operators: one `gemm` does a transpose, a matmul and an add. With
+    `--offload`, the backend lists such patterns, largest first, and each match moves into a function marked
+    `Composite`. From now on it counts as one operator. A value in the middle of a pattern will never be written to
+    memory, so the pattern does not match if anything else reads that value.
+    """
+    backend = requested_backend(context)
+    if backend is None:
+        return module
+    new = NewFunctions(module)
+
+    def merge(function: g.GraphFunction) -> g.GraphFunction:
+        flat, sizes = only_calls(function), g.size_variables(function)
+
+        def merged(body: g.Body) -> list[g.Binding]:
+            matches = find_matches(body, backend.patterns)
+            moved = {member for match in matches for member in match.members}
+            calls = {}
+            for match in matches:
+                name = match.pattern.name
+                calls[match.root] = outline(match.members, sizes, new, name.rpartition(".")[2], composite=name)
+            return [calls.get(each, each) for each in body.bindings if each in calls or each not in moved]
+
+        changed = flat if function.is_group else map_bodies(flat, merged)
+        return function if changed is flat else changed
+
+    module = new.added_to(map_graph_functions(module, merge))
+    if not new.functions:
+        names = ", ".join(dict.fromkeys(f"`{pattern.name}`" for pattern in backend.patterns))
+        context.remark(f"Nothing here matches {names}.")
+    return module
