@@ -11,8 +11,7 @@ from dataclasses import dataclass, field
 
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
-from compiler.frontends.text import decode_text
-from compiler.frontends.tvmscript.module import parse_module
+from compiler.frontends.program import read_program
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import Module, Target
 from compiler.ir.origin import NOWHERE, fault
@@ -93,7 +92,7 @@ class _Job:
 
     def translate(self) -> None:
         start = time.perf_counter()
-        parsed = parse_module(decode_text(self.submission.program), self.options.entry)
+        parsed = read_program(self.submission)
         source, self.submission, notes = fill_constants(parsed, self.submission)
         self.stages["Parse"] = source
         self.notes += notes

@@ -25,7 +25,7 @@ class Case:
 
     @property
     def text(self):
-        return (self.folder / "program.py").read_text()
+        return next(self.folder.glob("program.*")).read_text()
 
     @property
     def inputs(self):

@@ -20,14 +20,10 @@ from compiler.ir.origin import Origin, Span, fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
 
 _MARK = re.compile(r"^\s*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
-_RELAY = re.compile(r"^\s*(#\[version|def @|fn \(|free_var %)", re.MULTILINE)
 _TOP = Origin((Span(1, 1, 1, 2),))
 
 
 def parse_module(text: str, entry: str | None = None) -> Module:
-    if relay := _RELAY.search(text):
-        line = text.count("\n", 0, relay.end()) + 1
-        raise unsupported(Origin((Span(line, 1, line, 2),)), "Relay text", "Write the graph as an `@R.function`.")
     reader = ModuleReader(Source(text))
     functions = {name: reader.function(name, _TOP) for name in reader.definitions}
     written = dict(functions)

@@ -1,0 +1,18 @@
+"""Reads a submitted program, whose format is told by its content. A reader is imported only once it is needed."""
+
+from __future__ import annotations
+
+from compiler.frontends.relay.paste import is_relay
+from compiler.frontends.text import decode_text
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.module import Module
+from compiler.job.submission import Submission
+
+
+def read_program(submission: Submission) -> Module:
+    text, entry = decode_text(submission.program), submission.options.entry
+    if is_relay(text):
+        from compiler.frontends.relay.module import parse_relay
+
+        return parse_relay(text, entry)
+    return parse_module(text, entry)

@@ -1,0 +1,49 @@
+"""`meta[relay.Constant][3]`: its data if the table was pasted, and otherwise only its type."""
+
+from __future__ import annotations
+
+from compiler.frontends.builder import Builder
+from compiler.frontends.metadata import decode_tables
+from compiler.frontends.relay.annotations import TensorPattern, read_pattern
+from compiler.frontends.relay.grammar import Syntax, origin_of, type_comment
+from compiler.frontends.relay.literals import Meta, read_meta
+from compiler.frontends.relay.paste import Paste
+from compiler.frontends.relay.untyped import Untyped
+from compiler.ir import graph as g
+from compiler.ir.origin import fault, unsupported
+
+
+class Constants:
+    def __init__(self, paste: Paste, builder: Builder) -> None:
+        self._paste, self._builder = paste, builder
+        self._known: dict[Meta, Untyped] = {}
+        tables = decode_tables(paste.metadata, paste.origin(len(paste.text))) if paste.metadata else {}
+        self._arrays = dict(enumerate(tables.get("relay.Constant", ())))
+
+    def read(self, node: Syntax) -> g.Operand | Untyped:
+        """One index is one tensor throughout the module."""
+        meta, origin = read_meta(node), origin_of(node)
+        if meta.kind != "relay.Constant":
+            raise unsupported(origin, f"`{meta}` as a value", "Write out what it stands for.")
+        if meta not in self._known:
+            self._known[meta] = Untyped(str(meta), origin, lambda found: self._without_data(meta, found))
+            if (array := self._arrays.get(meta.position)) is not None:
+                self._known[meta].settled = self._builder.constant(array, f"constant_{meta.position}")
+        constant = self._known[meta]
+        if constant.settled is None:
+            if not (comment := type_comment(self._paste, node)):
+                return constant
+            return constant.settle(self.static_type(comment))
+        return constant.settled
+
+    def static_type(self, annotation: Syntax) -> g.TensorType | None:
+        pattern = read_pattern(annotation)
+        if not isinstance(pattern, TensorPattern):
+            return None
+        sizes = [size for size in pattern.shape if isinstance(size, int)]
+        return g.TensorType(self._builder.sizes(sizes), pattern.dtype) if len(sizes) == len(pattern.shape) else None
+
+    def _without_data(self, meta: Meta, found: g.GraphType) -> g.Constant:
+        if not isinstance(found, g.TensorType):
+            raise fault(self._builder.origin, "dtype-mismatch", "A constant is a tensor.", "Correct its type.")
+        return self._builder.constant_without_data(found, f"constant_{meta.position}")

@@ -1,0 +1,84 @@
+"""How a Relay operator is declared, and the checks that several share.
+
+    @converts("nn.leaky_relu")
+    def leaky_relu(builder: Builder, x: Operand, *, alpha: float = 0.25) -> Operand: ...
+
+Inputs come before the `*`, and attributes after it. An attribute is checked against its annotation.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from compiler.frontends.builder import Builder
+from compiler.ir import build
+from compiler.ir.expr import FloatConst, IntConst
+from compiler.ir.graph import Number, Operand
+from compiler.ir.origin import fault, unsupported
+from compiler.job.diagnostic import DiagnosticError
+
+Converter = Callable[..., Operand]
+AnyConverter = TypeVar("AnyConverter", bound=Converter)
+
+CONVERTERS: dict[str, Converter] = {}  # `table.py` has it complete
+
+
+def converts(*names: str) -> Callable[[AnyConverter], AnyConverter]:
+    def declare(converter: AnyConverter) -> AnyConverter:
+        CONVERTERS.update(dict.fromkeys(names, converter))
+        return converter
+
+    return declare
+
+
+def bad_attribute(builder: Builder, message: str, fix: str) -> DiagnosticError:
+    return fault(builder.origin, "bad-attribute", message, fix)
+
+
+def axis_of(builder: Builder, axis: int, rank: int) -> int:
+    if not -rank <= axis < rank:
+        raise bad_attribute(builder, f"A tensor of rank {rank} has no axis {axis}.", "Count its axes from 0.")
+    return axis % rank
+
+
+def need_rank(builder: Builder, tensor: Operand, rank: int) -> None:
+    if builder.rank(tensor) != rank:
+        message = f"This operator needs a tensor of rank {rank}, but is given one of rank {builder.rank(tensor)}."
+        raise fault(builder.origin, "shape-mismatch", message, "Use `reshape` or `expand_dims` first.")
+
+
+def need_size(builder: Builder, tensor: Operand, axis: int, size: int | None, attribute: str) -> None:
+    """For an attribute such as `units`, which only repeats a size of the weight."""
+    if size is not None and (own := build.int_value(builder.shape(tensor)[axis])) not in (None, size):
+        message = f"`{attribute}` says {size}, but the weight has {own}."
+        raise fault(builder.origin, "shape-mismatch", message, f"Correct `{attribute}`, or the weight's shape.")
+
+
+def need_layout(builder: Builder, layout: str, letters: str) -> None:
+    if sorted(layout) != sorted(letters):
+        raise unsupported(builder.origin, f'the layout "{layout}"', f'Use the letters of "{letters}", in any order.')
+
+
+def static_size(builder: Builder, tensor: Operand, axis: int) -> int:
+    size = build.int_value(builder.shape(tensor)[axis])
+    if size is None:
+        raise unsupported(builder.origin, "this operator along an axis of size `?`", "Write the size out.")
+    return size
+
+
+def literal(builder: Builder, operand: Operand) -> float:
+    if not isinstance(operand, Number) or not isinstance(operand.value, IntConst | FloatConst):
+        raise unsupported(builder.origin, "a computed value in this place", "Write a number.")
+    return operand.value.value
+
+
+def along(builder: Builder, vector: Operand, axis: int, rank: int) -> Operand:
+    """A vector shaped so that it broadcasts along one axis of a tensor."""
+    need_rank(builder, vector, 1)
+    after = rank - 1 - axis_of(builder, axis, rank)
+    return builder.call("expand_dims", vector, axis=range(1, after + 1)) if after else vector
+
+
+def permuted(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:
+    return tensor if list(axes) == sorted(axes) else builder.call("permute_dims", tensor, axes=axes)

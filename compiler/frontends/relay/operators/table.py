@@ -1,0 +1,90 @@
+"""Every Relay operator by name, and the checks of a call against its converter's signature."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from typing import Any
+
+from lark import Token
+
+from compiler.frontends.builder import Builder
+from compiler.frontends.relay.grammar import origin_of
+from compiler.frontends.relay.operators import (  # noqa: F401 - importing a family declares its operators
+    devices,
+    elementwise,
+    layers,
+    reductions,
+    shapes,
+)
+from compiler.frontends.relay.operators.converter import CONVERTERS, bad_attribute
+from compiler.frontends.tvmscript.scope import suggestion
+from compiler.ir.graph import Operand
+from compiler.ir.origin import fault
+from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.attributes import KINDS, WrongKind
+
+# Notes from one of TVM's passes to another, which do not bear on the result.
+_IGNORED = ("attrs_type_key", "auto_scheduler_rewritten_layout", "meta_schedule_original_shape")
+
+
+def check_operators(names: Iterable[Token]) -> None:
+    """Names all the unknown operators at once, so that nobody has to find them one by one."""
+    unknown: dict[str, Token] = {}
+    for name in names:
+        if name not in CONVERTERS and name != "call_lowered":
+            unknown.setdefault(str(name), name)
+    if not unknown:
+        return
+    first, *others = unknown.values()
+    moved = f"Did you mean `nn.{first}`?" if f"nn.{first}" in CONVERTERS else ""
+    if not others and (fix := moved or suggestion(first, CONVERTERS, cutoff=0.9)):
+        raise fault(origin_of(first), "undefined-name", f"lowerlab knows no Relay operator `{first}`.", fix)
+    message = f"lowerlab does not support Relay's {', '.join(f'`{name}`' for name in unknown)}."
+    fix = "Cut the graph there and make the result a parameter, or build it from other operators."
+    related = [(origin_of(name), f"This is the first `{name}`.") for name in others]
+    raise fault(origin_of(first), "unsupported", message, fix, related)
+
+
+@cache
+def _signature(operator: str) -> tuple[list[inspect.Parameter], dict[str, inspect.Parameter]]:
+    _builder, *parameters = inspect.signature(CONVERTERS[operator]).parameters.values()
+    attributes = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
+    return [each for each in parameters if each.name not in attributes], attributes
+
+
+def apply_operator(builder: Builder, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any]) -> Operand:
+    wanted, declared = _signature(operator)
+    if not sum(each.default is each.empty for each in wanted) <= len(inputs) <= len(wanted):
+        usage = ", ".join([*(f"%{each.name}" for each in wanted), *(f"{name}=..." for name in list(declared)[:2])])
+        message = f"`{operator}` takes {len(wanted)} tensor(s), but is given {len(inputs)}."
+        raise fault(builder.origin, "syntax", message, f"Write `{operator}({usage})`.")
+    for name in given:
+        if name not in declared and name not in _IGNORED:
+            fix = f"Its attributes are {', '.join(f'`{each}`' for each in declared)}." if declared else "It has none."
+            raise bad_attribute(builder, f"`{operator}` has no attribute `{name}`.", fix)
+    attributes = {name: _checked(builder, operator, parameter, given) for name, parameter in declared.items()}
+    try:
+        return CONVERTERS[operator](builder, *inputs, **attributes)
+    except DiagnosticError as error:  # it names the operator of ours that was at work
+        head, _, rest = error.diagnostic.message.partition("` ")
+        if not head.startswith("`R."):
+            raise
+        raise DiagnosticError(error.diagnostic.replace(message=f"`{operator}` {rest}")) from None
+
+
+def _checked(builder: Builder, operator: str, parameter: inspect.Parameter, given: Mapping[str, Any]) -> Any:
+    name, kind = parameter.name, KINDS.get(parameter.annotation.removesuffix(" | None"))
+    value = given.get(name)
+    if value is None or value == "":
+        if parameter.default is parameter.empty:
+            fix = f"Give `{name}` {kind.description if kind else 'a value'}."
+            raise bad_attribute(builder, f"`{operator}` needs `{name}`.", fix)
+        return parameter.default
+    try:
+        return kind.convert(value, builder.origin) if kind else value
+    except WrongKind:
+        assert kind is not None
+        message = f"The `{name}` of `{operator}` must be {kind.description}."
+        raise bad_attribute(builder, message, f"Give `{name}` {kind.description}.") from None

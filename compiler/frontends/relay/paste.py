@@ -1,0 +1,89 @@
+"""Finds the Relay in a paste, among log lines, prose and Python. Every character keeps its line and column."""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from compiler.ir.origin import Origin, Span, fault
+
+_DEFINITION = re.compile(r"\bdef\s+@([\w.]+)")
+_FRAGMENT = re.compile(r"\bfn\s*\(\s*(%|\)\s*(->|\{))|\bfree_var\s+%|\blet\s+%\w|%\w+\s*=\s*[\w.@%]*\(")
+_VERSION = re.compile(r"#\[version\b.*?\]")
+_TVMSCRIPT = re.compile(r"^\W*@[\w.]*\b(prim_func|ir_module|function)\b", re.MULTILINE)
+_COMMENT = r"/\*[\s\S]*?\*/|//.*"
+_PIECE = re.compile(rf'{_COMMENT}|"[^"\n]*"|[(){{}}\[\]]|\n[ \t]*(?=\n)|[^\s(){{}}\[\]"/]+')
+
+
+class Stretch(NamedTuple):
+    start: int
+    end: int
+
+
+class Paste:
+    def __init__(self, text: str) -> None:
+        self.text, _, rest = _without_prefixes(text).partition("#[metadata]")
+        self.metadata = rest[: rest.rfind("}") + 1] or rest.strip()
+
+    def definitions(self) -> dict[str, Stretch]:
+        """Where each `def` stands. Those that nothing calls, such as TVM's prelude, need never be parsed."""
+        code = self._code()
+        starts, found = list(_DEFINITION.finditer(code)), dict[str, Stretch]()
+        for match, limit in zip(starts, [*(each.start() for each in starts[1:]), len(code)], strict=False):
+            if (name := match[1]) in found:
+                fix = "If this is a log of several passes, keep the one module that you want."
+                related = [(self.origin(found[name].start), "This is the first.")]
+                raise fault(self.origin(match.start()), "syntax", f"`@{name}` is defined twice.", fix, related)
+            found[name] = Stretch(match.start(), self._end(match.start(), limit, is_function=True))
+        return found
+
+    def fragment(self) -> Stretch:
+        """A bare `fn`, or the lines of an expression."""
+        if not (first := _FRAGMENT.search(self._code())):
+            fix = "Paste all that `print(mod)` shows, from `def @main(` to its closing brace."
+            raise fault(self.origin(0), "syntax", "There is no Relay function in this text.", fix)
+        return Stretch(first.start(), self._end(first.start(), len(self.text), is_function=first[0].startswith("fn")))
+
+    def globals_in(self, stretch: Stretch) -> list[str]:
+        return re.findall(r"@([\w.]+)", re.sub(_COMMENT, "", self.text[stretch.start : stretch.end]))
+
+    def origin(self, position: int) -> Origin:
+        line, column = self.text.count("\n", 0, position) + 1, position - self.text.rfind("\n", 0, position)
+        return Origin((Span(line, column, line, column + 1),))
+
+    def _code(self) -> str:
+        return re.sub(r"/\*[\s\S]*?\*/|^[ \t]*//.*", lambda match: " " * len(match[0]), self.text, flags=re.MULTILINE)
+
+    def _end(self, start: int, limit: int, is_function: bool) -> int:
+        """A function ends with its closing brace, and an expression at the first blank line after its result."""
+        depth, last = 0, ""
+        for match in _PIECE.finditer(self.text, start, limit):
+            piece = match[0]
+            if piece.startswith("\n"):
+                if not is_function and depth == 0 and not last.endswith(";"):
+                    return match.start()
+            elif not piece.startswith("/"):
+                depth += (piece in "({[") - (piece in ")}]")
+                if is_function and depth == 0 and piece == "}":
+                    return match.end()
+                last = piece
+        return limit
+
+
+def is_relay(text: str) -> bool:
+    return _opening(text) is not None and not _TVMSCRIPT.search(text)
+
+
+def _opening(text: str) -> int | None:
+    matches = (pattern.search(text) for pattern in (_VERSION, _DEFINITION, _FRAGMENT))
+    return min((match.start() for match in matches if match), default=None)
+
+
+def _without_prefixes(text: str) -> str:
+    """Blanks what a logger or a quotation puts before each line: whatever is before the first, with any digits."""
+    opening = _opening(text) or 0
+    prefix = text[text.rfind("\n", 0, opening) + 1 : opening].strip()
+    if not prefix or prefix.startswith(("//", "/*")) or len(prefix) > 200:
+        return text
+    pattern = r"\d+".join(map(re.escape, re.split(r"\d+", prefix)))
+    return re.sub(rf"^[ \t]*{pattern}", lambda match: " " * len(match[0]), text, flags=re.MULTILINE)
