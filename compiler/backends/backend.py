@@ -80,9 +80,9 @@ class Backend:
 
     @cached_property
     def library(self) -> ctypes.CDLL | None:
-        """Loads the system's copy, or else the one that `lowerlab setup` installed. This loads OpenCL too."""
+        """Loads the copy that `lowerlab setup` installed, or else the system's. This loads OpenCL too."""
         folder = os.environ.get(LIBRARY_PATH)
-        for file in (*self.files, *(str(Path(folder, name)) for name in self.files if folder)):
+        for file in (*(str(Path(folder, name)) for name in self.files if folder), *self.files):
             with contextlib.suppress(OSError):
                 return ctypes.CDLL(file)
         return None

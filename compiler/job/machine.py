@@ -6,7 +6,7 @@ from typing import Literal
 
 from compiler.job.record import Record
 
-LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names one more folder to find libraries in
+LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names the first folder to look for libraries in
 
 
 class Profile(Record):

@@ -1,4 +1,4 @@
-"""External libraries at work on one queue."""
+"""External libraries at work, each with a context of its own for the queue that it is given."""
 
 from __future__ import annotations
 
@@ -19,32 +19,31 @@ def installed_libraries() -> list[str]:
 
 
 class Libraries:
-    def __init__(self, device: DeviceQueue) -> None:
-        self._device = device
-        self._contexts: dict[str, DeviceContext] = {}
+    def __init__(self) -> None:
+        self._contexts: dict[tuple[str, DeviceQueue], DeviceContext] = {}
 
-    def call(self, site: int, name: str, slots: int) -> None:
+    def call(self, queue: DeviceQueue, site: int, name: str, slots: int) -> None:
         """Sizes may be symbolic, so only now can they be checked against the buffers."""
         routine = ROUTINES[name]
         count = len(routine.buffers)
         layout = struct.Struct("P" * count + "q" * len(routine.integers))
         arguments = layout.unpack(ctypes.string_at(slots, layout.size))
-        buffers, integers = [self._device.memory.buffers[handle] for handle in arguments[:count]], arguments[count:]
+        buffers, integers = [queue.memory.buffers[handle] for handle in arguments[:count]], arguments[count:]
         pairs = zip(buffers, routine.buffers, strict=True)
         routine.shapes(integers, [buffer.size // parameter.dtype.bytes for buffer, parameter in pairs])
-        context = self._context(routine.library)
-        with self._device.timed(site, name):
+        context = self._context(routine.library, queue)
+        with queue.timed(site, name):
             status = context.enqueue(routine.name, [buffer.int_ptr for buffer in buffers], integers)
         if status:
-            message = f"`{name}` failed on {self._device.description.name}, with status {status}."
+            message = f"`{name}` failed on {queue.description.name}, with status {status}."
             fix = "Leave out `--offload` to use lowerlab's own kernels, or choose another `--device`."
             raise DiagnosticError(Diagnostic(code="device-failed", message=message, fix=fix))
 
-    def _context(self, name: str) -> DeviceContext:
-        if name not in self._contexts:
+    def _context(self, name: str, queue: DeviceQueue) -> DeviceContext:
+        if (name, queue) not in self._contexts:
             if (library := BACKENDS[name].library) is None:
                 message = f"This line calls `{name}`, which is not installed where this job runs."
                 fix = "Run `lowerlab setup` on that machine."
                 raise DiagnosticError(Diagnostic(code="missing-library", message=message, fix=fix))
-            self._contexts[name] = BACKENDS[name].open(library, self._device.handle)
-        return self._contexts[name]
+            self._contexts[name, queue] = BACKENDS[name].open(library, queue.handle)
+        return self._contexts[name, queue]

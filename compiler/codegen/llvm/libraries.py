@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from compiler.backends.table import routine_of
+from compiler.codegen.llvm.calls import context_in
 from compiler.codegen.llvm.values import constant
 from compiler.codegen.llvm.writer import c_identifier
 from compiler.ir.dtype import HANDLE, INT32
@@ -24,6 +25,8 @@ def write_library_call(writer: FunctionWriter, call: CallLibrary) -> None:
         slot = out.define("slot", HANDLE, f"getelementptr i64, {slots}, i32 {position}") if position else slots
         out.emit(f"store {value}, {slot}")
     routine = out.globals.string(name, f"routine.{c_identifier(name)}")
-    service = writer._service("call_library", constant(len(sites), INT32), routine, slots)
+    service = writer._service(
+        "call_library", context_in(writer.function, call.origin), constant(len(sites), INT32), routine, slots
+    )
     sites.append(LaunchSite(kernel=name, lines=call.origin.lines, is_library=True))
     writer._test_status(service, f"{call.routine}.queued")
