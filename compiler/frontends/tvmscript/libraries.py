@@ -42,4 +42,8 @@ def read_library_call(node: ast.Call, scope: Scope) -> CallLibrary:
             )
             raise fault(origin, "shape-mismatch", message, "Pass the sizes that the buffers really have.")
         buffers.append(buffer)
+    for parameter, buffer in zip(routine.buffers, buffers, strict=True):
+        if parameter.is_written and buffers.count(buffer) > 1:
+            message = f"`{routine.full_name}` would overwrite `{buffer.name}` while other work-items still read it."
+            raise fault(origin, "data-race", message, f"Give `{parameter.name}` a buffer of its own.")
     return routine.call(buffers, list(integers.values()), origin)

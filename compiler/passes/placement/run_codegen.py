@@ -18,7 +18,7 @@ from compiler.passes.base import Context, compiler_pass
 from compiler.passes.graph.rewrite import Rewriter, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.graph.storage import Storage, borrowed_outputs
 from compiler.passes.placement.libraries import usable_backend
-from compiler.passes.placement.plan_devices import DEVICES_PLANNED
+from compiler.passes.placement.plan_devices import DEVICES_PLANNED, plan_devices
 from compiler.passes.placement.reading import runs_on
 
 
@@ -52,7 +52,11 @@ def run_codegen(module: Module, context: Context) -> Module:
     written = {function.name: function for function in generated.functions.values()}
     resolved = resolved.with_functions(written.get(name, each) for name, each in resolved.functions.items())
     kept = reachable(resolved, ({*module.functions} - marked) | {module.entry})
-    return resolved.with_functions(each for each in resolved.functions.values() if each.name in kept)
+    resolved = resolved.with_functions(each for each in resolved.functions.values() if each.name in kept)
+    inside = (operand for name in marked for operand in operands_in(g.graph_function(module, name)))
+    if any(isinstance(each, g.Constant) for each in inside) and "PlanDevices" not in context.options.disable_pass:
+        return plan_devices.run(resolved, context)  # a constant that a region hid may now be read on both devices
+    return resolved
 
 
 class _Resolver(Rewriter):

@@ -28,6 +28,11 @@ def tensors(dtype="float32", **shapes):
 SQUARES = tensors(x=(4, 4), w=(4, 4), b=(4,))
 SYMBOLIC = graph(tensors(x=("n", "k"), w=("k", 3)), "return R.matmul(x, w)")
 BRANCHES = "if c:\n    y = R.add(R.matmul(x, w), b)\nelse:\n    y = R.matmul(w, x)\nreturn y"
+WITH_CONSTANT = 'R.add(R.matmul(x, w), R.const([1, 2, 3, 4], "float32"))'
+ON_BOTH_DEVICES = """
+y = R.to_vdevice(Module.region(x, w, b), "llvm")
+return Module.region(y, y, R.to_vdevice(b, "llvm"))
+"""
 
 
 def region(body, library="clblast", call="return Module.region(x, w, b)"):
@@ -64,7 +69,8 @@ PROGRAMS_AND_CALLS = {
     "integers": (graph(tensors("int32", x=(3, 4), w=(4, 5)), "return R.matmul(x, w)"), 0),
     "on-the-cpu": (graph(SQUARES, "return R.add(R.matmul(R.hint_on_device(x, R.device(1, 0)), w), b)"), 0),
     "pasted": (region("R.add(R.matmul(x, w), b)"), 1),
-    "pasted-with-a-constant": (region('R.add(R.matmul(x, w), R.const([1, 2, 3, 4], "float32"))'), 1),
+    "pasted-with-a-constant": (region(WITH_CONSTANT), 1),
+    "on-both-devices": (region(WITH_CONSTANT, call=ON_BOTH_DEVICES), 1),
     "name-lies": (region("R.subtract(R.matmul(x, w), b)"), 0),
     "pasted-identity": (region("x"), 0),
     "absent-library": (region("R.add(R.matmul(x, w), b)", "clml"), 0),
@@ -141,6 +147,23 @@ def test_a_region_that_no_library_can_run_is_ours(library, options):
     assert [(each.code, each.severity) for each in report.diagnostics] == [("missing-library", "note")]
 
 
+def test_a_region_may_be_the_entry():
+    assert library_calls(compiled(PROGRAMS_AND_CALLS["pasted"][0], entry="region").report) == 1
+    assert run(PROGRAMS_AND_CALLS["absent-library"][0], entry="region").report.check.verdict == "matches"
+
+
+def test_adding_to_unwritten_memory_is_noticed():
+    body = """
+        D = T.alloc_buffer((2, 4), "float32")
+        T.call_library("clblast", "gemm", A, B, D, 2, 4, 3, 0, {})
+        for i, j in T.grid(2, 4):
+            C[i, j] = D[i, j]
+    """
+    for accumulate, codes in enumerate([[], ["uninitialized-read"]]):
+        report = compiled(function(BUFFERS, body.format(accumulate)), prepare=True).report
+        assert [each.code for each in report.diagnostics] == codes
+
+
 def test_an_unknown_backend_is_refused():
     assert "clblast" in refusal(MLP, offload="cublas").fix
 
@@ -156,6 +179,7 @@ BUFFERS = 'A: T.Buffer((2, 3), "float32"), B: T.Buffer((3, 4), "float32"), C: T.
         ('"clblast", "gemm", A, B, C', "syntax"),
         ('"clblast", "gemm", A, 1, C, 2, 4, 3, 0, 0', "dtype-mismatch"),
         ('"clblast", "gemm", A, B, C, 2, 5, 3, 0, 0', "shape-mismatch"),
+        ('"clblast", "gemm", B, B, B, 2, 2, 2, 0, 0', "data-race"),
     ],
 )
 def test_a_pasted_call_is_checked(arguments, code):
