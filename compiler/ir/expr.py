@@ -154,6 +154,7 @@ class Pointer(Expr):
     """A buffer's memory, as an argument of a call or a launch. The callee sees it in its own shape."""
 
     buffer: Buffer
+    shape: tuple[Expr, ...] | None = None  # in a packed call: the tensor's, which outlives flattening and sharing
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -168,6 +169,7 @@ class ArgumentIs(Expr):
     index: int
     element: DType
     rank: int | None
+    memory: Literal["host", "device"] | None = None  # where a tensor has to be, if that is asked too
 
 
 @dataclass(frozen=True, slots=True, eq=False)

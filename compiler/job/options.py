@@ -19,6 +19,8 @@ class Options(Record):
     entry: str | None = None
     dim: dict[str, Annotated[int, Field(ge=0, lt=2**31)]] = {}
     disable_pass: list[str] = []
+    offload: str | None = None  # the backend that takes the operators that it can
+    call_type: Literal["packed", "cpacked", "unpacked"] = "unpacked"  # how host functions call one another
     schedule: str = ""  # the text of the user's schedule
     seed: int = Field(default=0, ge=0)
     check: bool = False

@@ -8,7 +8,7 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from compiler.codegen.llvm.abi import ELEMENT_TYPES, SCALAR_RANK
+from compiler.codegen.llvm.abi import ELEMENT_TYPES, SCALAR_RANK, MemoryKind
 from compiler.codegen.llvm.machine import optimize, target_machine
 from compiler.job.arrays import Array
 from compiler.job.bundle import Program
@@ -16,7 +16,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.runtime.half import HALF_CONVERSIONS
 from compiler.runtime.host import processor_name, this_host
 
-_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32)
+_ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "macosx": "darwin", "macos": "darwin"}
 _SYSTEMS = ("linux", "darwin", "windows", "freebsd")
 
@@ -29,14 +29,15 @@ class PackedArgument(ctypes.Structure):
         ("shape", ctypes.POINTER(ctypes.c_int64)),
         ("rank", ctypes.c_int32),
         ("dtype", ctypes.c_int32),
+        ("memory", ctypes.c_int32),
     )
 
     @classmethod
-    def describe(cls, value: Array, data: int, *, scalar: bool) -> PackedArgument:
+    def describe(cls, value: Array, data: int, memory: MemoryKind, *, scalar: bool = False) -> PackedArgument:
         """`data` is the address of the value's elements, or their handle on the device."""
         shape = (ctypes.c_int64 * value.ndim)(*value.shape)
         dtype = ELEMENT_TYPES.index(value.dtype.name) if value.dtype.name in ELEMENT_TYPES else -1
-        return cls(data, shape, SCALAR_RANK if scalar else value.ndim, dtype)
+        return cls(data, shape, SCALAR_RANK if scalar else value.ndim, dtype, memory)
 
 
 def pack(arguments: Sequence[PackedArgument]) -> ctypes.Array[PackedArgument]:
@@ -56,8 +57,8 @@ class Entry:
         self._library = linker.link(self._jit, "program")
         self._function = _ENTRY(self._library[program.entry])
 
-    def __call__(self, runtime: Any, arguments: ctypes.Array[PackedArgument]) -> int:
-        status: int = self._function(ctypes.addressof(runtime), arguments, len(arguments))
+    def __call__(self, runtime: Any, arguments: ctypes.Array[PackedArgument], context: int | None) -> int:
+        status: int = self._function(ctypes.addressof(runtime), arguments, len(arguments), context)
         return status
 
     def close(self) -> None:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
+from compiler.codegen.llvm.abi import MemoryKind
 from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle
 from compiler.job.report import CopyTiming
@@ -64,10 +65,11 @@ class LoadedProgram:
         """Scalars stay on the host. Tensors go to the memory where the entry function expects them."""
         value = self._values[name]
         if scalar:
-            return PackedArgument.describe(value, value.ctypes.data, scalar=True)
+            return PackedArgument.describe(value, value.ctypes.data, MemoryKind.HOST, scalar=True)
         handle = self._handles[name] = self._memories[name].allocate(value.nbytes)
         self._record_copy(name, "to-device", self._memories[name].write(handle, value))
-        return PackedArgument.describe(value, handle, scalar=False)
+        on_host = isinstance(self._memories[name], HostMemory)
+        return PackedArgument.describe(value, handle, MemoryKind.HOST if on_host else MemoryKind.DEVICE)
 
     def _record_copy(self, name: str, direction: Literal["to-device", "to-host"], ms: float) -> None:
         if not isinstance(self._memories[name], HostMemory):

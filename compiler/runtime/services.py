@@ -16,6 +16,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.report import CopyTiming
 from compiler.runtime.jit import Entry, PackedArgument
 from compiler.runtime.launch import Grid, at_line, check_grid
+from compiler.runtime.libraries import Libraries
 from compiler.runtime.memory import HostMemory, Pool
 
 if TYPE_CHECKING:
@@ -25,9 +26,10 @@ MAX_TIMED_COPIES = 1000  # a host loop may copy without end
 
 _ALLOCATE = CFUNCTYPE(c_void_p, c_void_p, c_int32, c_int64, c_int32)
 _FREE = CFUNCTYPE(None, c_void_p, c_int32, c_void_p)
-_LAUNCH = CFUNCTYPE(c_int32, c_void_p, c_int32, c_char_p, c_char_p, c_void_p, *[c_int64] * 6)
+_LAUNCH = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_char_p, c_char_p, c_void_p, *[c_int64] * 6)
 _FAIL = CFUNCTYPE(None, c_void_p, c_char_p, c_int32)
-_COPY = CFUNCTYPE(c_int32, c_void_p, c_int32, c_void_p, c_int32, c_void_p, c_int64, c_char_p, c_int32)
+_COPY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_void_p, c_int32, c_void_p, c_int64, c_char_p, c_int32)
+_CALL_LIBRARY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_char_p, c_void_p)
 
 _HANDLE = struct.Struct("P")
 
@@ -35,16 +37,25 @@ _HANDLE = struct.Struct("P")
 class Table(ctypes.Structure):
     """`lowerlab_runtime` in `docs/host-abi.md`."""
 
-    _fields_ = (("allocate", _ALLOCATE), ("free", _FREE), ("launch", _LAUNCH), ("fail", _FAIL), ("copy", _COPY))
+    _fields_ = (
+        ("allocate", _ALLOCATE),
+        ("free", _FREE),
+        ("launch", _LAUNCH),
+        ("fail", _FAIL),
+        ("copy", _COPY),
+        ("call_library", _CALL_LIBRARY),
+    )
 
 
 class Runtime:
     def __init__(self, sites: Sequence[LaunchSite], device: DeviceQueue | None) -> None:
         self._sites = sites
         self._device = device
+        self._queues = {id(device): device} if device else {}  # by the handle that host code knows as its context
         self._pools: dict[int, Pool] = {MemoryKind.HOST: Pool(HostMemory())}
         if device:
             self._pools[MemoryKind.DEVICE] = Pool(device.memory)
+        self._libraries = Libraries()
         self._errors: list[BaseException] = []
         self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
         self._table = Table(
@@ -53,12 +64,13 @@ class Runtime:
             _LAUNCH(self._guarded(self._launch, on_error=FAILURE)),
             _FAIL(self._guarded(self._fail, on_error=None)),
             _COPY(self._guarded(self._copy, on_error=FAILURE)),
+            _CALL_LIBRARY(self._guarded(self._call_library, on_error=FAILURE)),
         )
 
     def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument]) -> None:
         """Runs the host program and waits for its kernels. Raises whatever made it stop."""
         self.copies = []
-        status = entry(self._table, arguments)
+        status = entry(self._table, arguments, next(iter(self._queues), None))
         if self._device:
             self._device.finish()
         if self._errors:
@@ -68,6 +80,10 @@ class Runtime:
     def close(self) -> None:
         """The table's functions refer to this object, and until that circle is broken its memory stays allocated."""
         del self._table
+
+    def queue(self, context: int | None) -> DeviceQueue:
+        assert context in self._queues, "the host program used the device without its context"
+        return self._queues[context]
 
     def _guarded(self, service: Callable[..., int | None], on_error: int | None) -> Callable[..., int | None]:
         """An exception cannot pass through machine code: ctypes would print it and return garbage. So we keep it."""
@@ -90,26 +106,35 @@ class Runtime:
     def _free(self, memory: int, handle: int) -> None:
         self._pools[memory].free(handle)
 
-    def _launch(self, site: int, kernel: bytes, layout: bytes, slots: int, *extents: int) -> int:
-        assert self._device, "a program for the host alone launched a kernel"
+    def _launch(self, context: int | None, site: int, kernel: bytes, layout: bytes, slots: int, *extents: int) -> int:
+        queue = self.queue(context)
         if min(extents) <= 0:
             return SUCCESS
         name, grid = kernel.decode(), Grid(extents[:3], extents[3:])
         try:
-            check_grid(name, grid, self._device.description)
-            self._device.launch(site, name, _read_slots(layout.decode(), slots), grid)
+            check_grid(name, grid, queue.description)
+            queue.launch(site, name, _read_slots(layout.decode(), slots), grid)
         except DiagnosticError as error:
             raise at_line(error.diagnostic, self._sites[site].lines) from error
         return SUCCESS
 
-    def _copy(self, to_memory: int, to: int, from_memory: int, source: int, size: int, name: bytes, line: int) -> int:
+    def _copy(
+        self,
+        context: int | None,
+        to_memory: int,
+        to: int,
+        from_memory: int,
+        source: int,
+        size: int,
+        name: bytes,
+        line: int,
+    ) -> int:
         if size <= 0:
             return SUCCESS
         if to_memory == from_memory == MemoryKind.HOST:
             ctypes.memmove(to, source, size)
             return SUCCESS
-        assert self._device, "a program for the host alone used device memory"
-        memory, inward = self._device.memory, to_memory == MemoryKind.DEVICE
+        memory, inward = self.queue(context).memory, to_memory == MemoryKind.DEVICE
         if to_memory == from_memory:
             memory.duplicate(to, source, size)
             return SUCCESS
@@ -121,6 +146,13 @@ class Runtime:
             self.copies.append(
                 CopyTiming(name=name.decode(), direction=way, bytes=size, ms=ms, lines=lines, in_run=True)
             )
+        return SUCCESS
+
+    def _call_library(self, context: int | None, site: int, routine: bytes, slots: int) -> int:
+        try:
+            self._libraries.call(self.queue(context), site, routine.decode(), slots)
+        except DiagnosticError as error:
+            raise at_line(error.diagnostic, self._sites[site].lines) from error
         return SUCCESS
 
     def _fail(self, message: bytes, line: int) -> None:

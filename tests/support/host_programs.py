@@ -62,6 +62,7 @@ def packed(params, body, *, checks=(), helpers=(), name="main", device=None):
     ]
     convention = CallingConvention.PACKED
     entry = LoopFunction(name, (), (*checks, *unpack, *body), convention=convention, device=device, origin=HERE)
+    entry = entry.replace(context=device)
     return Module({function.name: function for function in (entry, *helpers)}, name)
 
 

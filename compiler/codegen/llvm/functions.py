@@ -7,36 +7,27 @@ knows what is still allocated.
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SUCCESS, MemoryKind
+from compiler.codegen.llvm.calls import RESULT, HostProgram, call_instruction, context_in
 from compiler.codegen.llvm.expressions import Expressions, Storage
-from compiler.codegen.llvm.runtime_calls import RUNTIME, service_call
+from compiler.codegen.llvm.libraries import write_library_call
+from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
-from compiler.codegen.llvm.writer import Globals, Line, Writer, c_identifier
+from compiler.codegen.llvm.writer import Line, Writer, c_identifier
 from compiler.ir import expr as ir
 from compiler.ir import stmt
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, HANDLE, INT32, INT64
-from compiler.ir.module import CallingConvention, LoopFunction, Module
+from compiler.ir.module import CallingConvention, LoopFunction
 from compiler.ir.origin import fault, unsupported
+from compiler.ir.signature import parameters
 from compiler.ir.visit import statements
 from compiler.job.bundle import LaunchSite
 
 LARGEST_STACK_BUFFER = 4 * 1024
 STACK_BYTES_PER_FUNCTION = 64 * 1024
 LONGEST_OPTIMIZED_WITHOUT_LOOPS = 400  # lines; a network's entry has thousands, all checks and launches
-
-
-@dataclass
-class HostProgram:
-    """What the functions of one module have in common."""
-
-    module: Module
-    symbols: dict[str, str]  # by function name
-    globals: Globals = field(default_factory=Globals)
-    launch_sites: list[LaunchSite] = field(default_factory=list)
-    services: set[str] = field(default_factory=set)  # of the runtime, those that something calls
 
 
 def memory_of(buffer: ir.Buffer, function: LoopFunction) -> MemoryKind:
@@ -55,14 +46,14 @@ class FunctionWriter:
 
     def write(self) -> list[Line]:
         out, function = self.out, self.function
-        parameters = ", ".join(map(str, self._parameters()))
+        signature = ", ".join(map(str, self._parameters()))
         self._suite(function.body)
         out.emit(f"ret i32 {SUCCESS}")
         if self._can_fail:
             out.start_block(self._failed, "the runtime knows why")
             out.emit(f"ret i32 {FAILURE}")
         body = out.lines()
-        return [*self._header(parameters, len(body)), *body, Line("}", function.origin)]
+        return [*self._header(signature, len(body)), *body, Line("}", function.origin)]
 
     def _header(self, parameters: str, length: int) -> list[Line]:
         """Functions stay out of line, so that the assembly has the same ones as this text."""
@@ -81,7 +72,10 @@ class FunctionWriter:
         fixed = [RUNTIME]
         if self.function.convention is CallingConvention.PACKED:
             fixed += [packed.ARGUMENTS, packed.ARGUMENT_COUNT]
-        parameters = [self.out.local(each.text.removeprefix("%"), each.dtype) for each in fixed]
+        last = self.program.last_parameters(self.function)
+        for each in (*fixed, *last):
+            self.out.names.fresh(each.text.removeprefix("%"))
+        parameters = []
         for parameter in self.function.params:
             if isinstance(parameter, ir.Buffer):
                 parameters.append(self.out.local(parameter.name, HANDLE))
@@ -89,10 +83,7 @@ class FunctionWriter:
             else:
                 parameters.append(self.out.local(parameter.name, parameter.dtype))
                 self.expressions.variables[parameter] = parameters[-1]
-        if self.function.returns:
-            parameters.append(self.out.local("result", HANDLE))
-            self._result = parameters[-1]
-        return parameters
+        return [*fixed, *parameters, *last]
 
     def _declare(self, buffer: ir.Buffer, pointer: Value) -> None:
         self.expressions.buffers[buffer] = Storage(pointer, memory_of(buffer, self.function))
@@ -136,9 +127,11 @@ class FunctionWriter:
             case stmt.CallFunction():
                 self._call(statement)
             case stmt.Return(value):
-                out.emit(f"store {expressions.value(value)}, {self._result}")
+                out.emit(f"store {expressions.value(value)}, {RESULT}")
             case stmt.Copy():
                 self._copy(statement)
+            case stmt.CallLibrary():
+                write_library_call(self, statement)
             case stmt.LaunchKernel():
                 self._launch(statement)
             case stmt.UnpackBuffer(buffer, position):
@@ -229,33 +222,29 @@ class FunctionWriter:
 
     def _call(self, call: stmt.CallFunction) -> None:
         callee = self.program.module.loop_function(call.function)
-        if callee.convention is not CallingConvention.DEFAULT:
-            raise fault(
-                call.origin,
-                "calling-convention",
-                f"`{callee.name}` is a {callee.convention.name.lower()} function, but this line makes a plain call.",
-                "Only a function with the default calling convention can be called directly.",
-            )
-        for parameter, argument in zip(callee.params, call.args, strict=True):
+        for parameter, argument in zip(parameters(callee), call.args, strict=True):
             if isinstance(parameter, ir.Buffer) and isinstance(argument, ir.Pointer):
                 self._require_memory(argument.buffer, memory_of(parameter, callee), callee.name)
-        slots = [self.out.stack_slot(f"{call.var.name}.at", llvm_type(call.var.dtype))] if call.var else []
-        arguments = ", ".join(map(str, (RUNTIME, *map(self.expressions.value, call.args), *slots)))
-        self._test_status(f"call i32 @{self.program.symbols[callee.name]}({arguments})", f"{callee.name}.returned")
+        result = self.out.stack_slot(f"{call.var.name}.at", llvm_type(call.var.dtype)) if call.var else NULL
+        instruction = call_instruction(call, self.function, result, self.program, self.expressions)
+        self._test_status(instruction, f"{callee.name}.returned")
         if var := call.var:
             self.expressions.variables[var] = self.out.define(
-                var.name, var.dtype, f"load {llvm_type(var.dtype)}, {slots[0]}"
+                var.name, var.dtype, f"load {llvm_type(var.dtype)}, {result}"
             )
 
     def _copy(self, copy: stmt.Copy) -> None:
         assert isinstance(copy.destination, ir.Pointer) and isinstance(copy.source, ir.Pointer)
-        buffer, sides = copy.source.buffer, []
+        buffer, context, sides = copy.source.buffer, NULL, []
         for side in (copy.destination, copy.source):
             pointer, memory = self.expressions.buffers[side.buffer]
             sides += [constant(memory, INT32), pointer]
+            if memory is MemoryKind.DEVICE:
+                context = context_in(self.function, copy.origin)
         name = self.out.globals.string(buffer.name, f"name.{c_identifier(buffer.name)}")
         size = self._bytes(buffer.replace(shape=(copy.count,)))
-        self._test_status(self._service("copy", *sides, size, name, self._source_line()), f"{buffer.name}.copied")
+        call = self._service("copy", context, *sides, size, name, self._source_line())
+        self._test_status(call, f"{buffer.name}.copied")
 
     def _launch(self, launch: stmt.LaunchKernel) -> None:
         out, sites = self.out, self.program.launch_sites
@@ -268,6 +257,7 @@ class FunctionWriter:
         layout = "".join(BUFFER_SLOT if value.dtype is HANDLE else str(value.dtype.bytes) for value in values)
         call = self._service(
             "launch",
+            context_in(self.function, launch.origin),
             constant(len(sites), INT32),
             out.globals.string(launch.function, f"kernel.{c_identifier(launch.function)}"),
             out.globals.string(layout, f"layout.{layout}"),

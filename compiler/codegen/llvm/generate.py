@@ -5,14 +5,18 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from compiler.codegen.llvm.assembly import assemble
-from compiler.codegen.llvm.functions import FunctionWriter, HostProgram
+from compiler.codegen.llvm.calls import HostProgram
+from compiler.codegen.llvm.functions import FunctionWriter
 from compiler.codegen.llvm.hosts import resolve_host
 from compiler.codegen.llvm.machine import target_machine
 from compiler.codegen.llvm.packed import argument_type
+from compiler.codegen.llvm.registry import registry
 from compiler.codegen.llvm.runtime_calls import runtime_type, service_stubs
 from compiler.codegen.llvm.writer import Line, Names, c_identifier
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import fault
+from compiler.ir.stmt import CallFunction
+from compiler.ir.visit import find
 from compiler.job.bundle import LaunchSite
 from compiler.job.machine import Host
 from compiler.job.trace import Listing
@@ -37,8 +41,11 @@ def generate_host(module: Module, host: Host) -> HostCode:
             f"The runtime calls `{entry.name}` with packed arguments, but it is not a packed function.",
             "Leave MakePackedAPI on: it gives the entry function that convention.",
         )
-    helpers = [each for each in module.loop_functions() if each.convention is CallingConvention.DEFAULT]
-    program = HostProgram(module, _symbols(entry, helpers))
+    hosted = (each for each in module.loop_functions() if each.convention is not CallingConvention.KERNEL)
+    helpers = [each for each in hosted if each is not entry]
+    calls = (call for function in (entry, *helpers) for call in find(function.body, CallFunction))
+    by_name = {call.function for call in calls if call.call_type == "packed"}
+    program = HostProgram(module, _symbols(entry, helpers), by_name)
     machine = target_machine(host.triple, host.cpu, host.features)
     lines = [
         Line(
@@ -52,6 +59,7 @@ def generate_host(module: Module, host: Host) -> HostCode:
     ]
     for function in (entry, *helpers):
         lines += [Line(), *FunctionWriter(function, program).write()]
+    lines += registry({name: each for name, each in program.symbols.items() if name in by_name}, program.globals)
     lines += service_stubs(program.services) + program.globals.lines()
     listing = Listing(
         text="".join(f"{line}\n" for line in lines), origins=[line.origin.for_line_map() for line in lines]

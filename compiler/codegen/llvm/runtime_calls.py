@@ -10,6 +10,8 @@ from compiler.codegen.llvm.writer import Line
 from compiler.ir.dtype import HANDLE
 
 RUNTIME = Value(HANDLE, "%runtime")
+CONTEXT = Value(HANDLE, "%context")
+NULL = Value(HANDLE, "null")
 
 
 class Service(NamedTuple):
@@ -24,15 +26,20 @@ SERVICES = {
     "free": Service("void", "i32 %memory, ptr %buffer", "Gives back what `allocate` returned."),
     "launch": Service(
         "i32",
-        "i32 %site, ptr %kernel, ptr %layout, ptr %slots, "
+        "ptr %context, i32 %site, ptr %kernel, ptr %layout, ptr %slots, "
         "i64 %groups.x, i64 %groups.y, i64 %groups.z, i64 %items.x, i64 %items.y, i64 %items.z",
         "Queues a kernel. `layout` has a letter for each slot: b for a buffer, or a scalar's size.",
     ),
     "fail": Service("void", "ptr %message, i32 %line", "Says why the program is about to stop."),
     "copy": Service(
         "i32",
-        "i32 %to.memory, ptr %to, i32 %from.memory, ptr %from, i64 %bytes, ptr %name, i32 %line",
+        "ptr %context, i32 %to.memory, ptr %to, i32 %from.memory, ptr %from, i64 %bytes, ptr %name, i32 %line",
         "Copies between memories, after the kernels that are queued. The host's side is done with when it returns.",
+    ),
+    "call_library": Service(
+        "i32",
+        "ptr %context, i32 %site, ptr %routine, ptr %slots",
+        "Queues a routine of an external library. The slots hold its buffers, and then its integers.",
     ),
 }
 

@@ -54,21 +54,24 @@ def c_identifier(name: str) -> str:
 
 
 class Globals:
-    """What a module's functions share: strings, and declarations of the functions that they call."""
+    """What a module's functions share: constants, and declarations of the functions that they call."""
 
     def __init__(self) -> None:
         self.names = Names()
         self.declarations: dict[str, str] = {}
-        self._strings: dict[str, str] = {}
+        self._constants: dict[str, str] = {}
 
     def string(self, text: str, name: str) -> Value:
-        if text not in self._strings:
-            self._strings[text] = "@" + self.names.fresh(name)
-        return Value(HANDLE, self._strings[text])
+        return self.constant(string_constant(text), name)
+
+    def constant(self, contents: str, name: str) -> Value:
+        if contents not in self._constants:
+            self._constants[contents] = "@" + self.names.fresh(name)
+        return Value(HANDLE, self._constants[contents])
 
     def lines(self) -> list[Line]:
-        strings = [f"{name} = private constant {string_constant(text)}" for text, name in self._strings.items()]
-        return [Line(code) for group in (strings, self.declarations.values()) if group for code in ("", *group)]
+        constants = [f"{name} = private constant {contents}" for contents, name in self._constants.items()]
+        return [Line(code) for group in (constants, self.declarations.values()) if group for code in ("", *group)]
 
 
 class Writer:
@@ -81,6 +84,7 @@ class Writer:
         self.block = self.names.fresh("entry")
         self._head = [Line(f"{self.block}:", origin)]
         self._body: list[Line] = []
+        self._scratch: dict[str, Value] = {}
 
     def lines(self) -> list[Line]:
         return self._head + self._body
@@ -118,6 +122,12 @@ class Writer:
         slot = self.local(name, HANDLE)
         self._head.append(Line(f"  {slot.text} = alloca {contents}", self.origin, "instruction"))
         return slot
+
+    def scratch(self, name: str, contents: str) -> Value:
+        """Stack memory for the length of one call. Every call that asks for the same gets the same."""
+        if (key := name + contents) not in self._scratch:
+            self._scratch[key] = self.stack_slot(name, contents)
+        return self._scratch[key]
 
     def call_pure(self, name: str, dtype: DType, function: str, *arguments: Value) -> Value:
         """Calls one of LLVM's intrinsics or a function of the C maths library."""

@@ -6,7 +6,7 @@ import ast
 from collections.abc import Sequence
 
 from compiler.frontends.tvmscript.buffers import read_declaration
-from compiler.frontends.tvmscript.calls import names_a_function, read_call
+from compiler.frontends.tvmscript.calls import calls_a_function, read_call
 from compiler.frontends.tvmscript.expressions import all_lanes, not_a_buffer, read_element, read_value
 from compiler.frontends.tvmscript.layouts import Layout
 from compiler.frontends.tvmscript.loops import EnvThread, thread_tag
@@ -42,7 +42,7 @@ class AssignmentReader:
                 return (self.declare_scalar(name, as_dtype(read_value(element, scope), origin), scope, origin),)
             case "T.bind" | "T.Bind", ast.Call(args=[bound], keywords=[]):
                 node = bound
-            case None, ast.Call(callee) as call if names_a_function(callee, scope):
+            case _, ast.Call() as call if calls_a_function(call, scope):
                 called = read_call(call, scope, name)
                 scope.define(name, called.var)
                 return (called,)

@@ -170,9 +170,11 @@ def _position(value: Value, origin: Origin) -> int:
     return value
 
 
-def _argument_is(origin: Origin, index: Value, dtype: Value, ndim: Value = None) -> Expr:
+def _argument_is(origin: Origin, index: Value, dtype: Value, ndim: Value = None, memory: Value = None) -> Expr:
     rank = None if ndim is None else _position(ndim, origin)
-    return e.ArgumentIs(_position(index, origin), as_dtype(dtype, origin), rank, dtype=BOOL, origin=origin)
+    if memory not in (None, "host", "device"):
+        raise fault(origin, "syntax", "There is no such memory.", 'Write `memory="host"` or `memory="device"`.')
+    return e.ArgumentIs(_position(index, origin), as_dtype(dtype, origin), rank, memory, dtype=BOOL, origin=origin)
 
 
 def _argument_size(origin: Origin, index: Value, axis: Value) -> Expr:

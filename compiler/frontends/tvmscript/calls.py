@@ -3,20 +3,34 @@
 from __future__ import annotations
 
 import ast
+from typing import get_args
 
 from compiler.analysis.polynomial import index_polynomial
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_expr, as_integer, plain
 from compiler.frontends.tvmscript.pointers import pointer_lengths
-from compiler.frontends.tvmscript.scope import Scope, ThisModule
+from compiler.frontends.tvmscript.scope import Scope, ThisModule, Value
 from compiler.ir import build
 from compiler.ir.expr import Buffer, Expr, Pointer, Var
-from compiler.ir.module import CallingConvention, LoopFunction
+from compiler.ir.module import CallingConvention, Function, LoopFunction
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.ir.signature import size_vars
-from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, CallFunction, Copy, For, LaunchKernel
+from compiler.ir.printer.expressions import quoted
+from compiler.ir.signature import parameters, size_vars
+from compiler.ir.stmt import (
+    GROUP_TAGS,
+    HARDWARE_TAGS,
+    ITEM_TAGS,
+    CallFunction,
+    CallType,
+    Copy,
+    DeviceContext,
+    For,
+    LaunchKernel,
+)
 from compiler.ir.visit import find, substitute
 from compiler.job.diagnostic import DiagnosticError
+
+_CALL_TYPES: dict[str, CallType] = {"T.call_packed": "packed", "T.call_cpacked": "cpacked"}
 
 
 def names_a_function(node: ast.expr, scope: Scope) -> bool:
@@ -26,13 +40,36 @@ def names_a_function(node: ast.expr, scope: Scope) -> bool:
     return False
 
 
+def calls_a_function(node: ast.Call, scope: Scope) -> bool:
+    """Whether it calls a host function of the module, in any of the three ways. TVM launches kernels by name too."""
+    match scope.path(node), node.args:
+        case "T.call_cpacked", [_, *_]:
+            return True
+        case "T.call_packed", [ast.Constant(str(name)), *_]:
+            callee = _function_named(name, node, scope)
+            return isinstance(callee, LoopFunction) and callee.convention is not CallingConvention.KERNEL
+    return names_a_function(node.func, scope)
+
+
 def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> CallFunction:
     """`result` is the name that the call's value is assigned to."""
-    callee, origin = _callee(node.func, scope), scope.origin(node)
+    call_type, origin = _CALL_TYPES.get(scope.path(node) or "", "unpacked"), scope.origin(node)
+    named, *nodes = [node.func, *node.args] if call_type == "unpacked" else node.args
+    callee = _callee(named, scope)
     if result and not callee.returns:
         raise fault(origin, "syntax", f"`{callee.name}` returns nothing.", f"Call it without `{result} =`.")
     var = Var(result or "unused", dtype=callee.returns, origin=origin) if callee.returns else None
-    return CallFunction(callee.name, _read_arguments(callee, node.args, scope, origin), var, origin=origin)
+    args = _read_arguments(callee, nodes, scope, origin, with_shapes=call_type != "unpacked")
+    context = next((read_context(each.value, scope) for each in node.keywords if each.arg == "context"), None)
+    return CallFunction(callee.name, args, var, call_type, context, origin=origin)
+
+
+def read_context(node: ast.expr, scope: Scope) -> DeviceContext:
+    contexts: tuple[DeviceContext, ...] = get_args(DeviceContext)
+    if (name := read_value(node, scope)) not in contexts:
+        fix = f"Write {' or '.join(map(quoted, contexts))}."
+        raise scope.fault(node, "syntax", "There is no such device context.", fix)
+    return contexts[contexts.index(name)]
 
 
 def read_copy(node: ast.Call, scope: Scope) -> Copy:
@@ -61,13 +98,8 @@ def read_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
 
 def read_tvm_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
     """TVM's spelling: the kernel's name, its arguments, and then a size for each of its threads."""
-    origin, name, module = scope.origin(node), read_value(node.args[0], scope), scope.get("Module")
-    try:
-        kernel = module.function(name, origin) if isinstance(module, ThisModule) else None
-    except DiagnosticError as error:
-        if error.diagnostic.line != origin.spans[0].line or scope.path(node) == "T.call_ffi_kernel":
-            raise
-        kernel = None  # a packed call may just as well be meant for a library
+    origin, name = scope.origin(node), read_value(node.args[0], scope)
+    kernel = _function_named(name, node, scope)
     if not isinstance(kernel, LoopFunction) or kernel.convention is not CallingConvention.KERNEL:
         raise unsupported(origin, f"calling `{name}`, which is no kernel of this module, as a packed function")
     tags = next((read_value(each.value, scope) for each in node.keywords if each.arg == "launch_params"), None)
@@ -83,7 +115,19 @@ def read_tvm_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
     return LaunchKernel(kernel.name, _read_arguments(kernel, node.args[1:count], scope, origin), *grid, origin=origin)
 
 
+def _function_named(name: str, call: ast.Call, scope: Scope) -> Function | None:
+    origin, module = scope.origin(call), scope.get("Module")
+    try:
+        return module.function(name, origin) if isinstance(module, ThisModule) else None
+    except DiagnosticError as error:
+        if error.diagnostic.line != origin.spans[0].line or scope.path(call) == "T.call_ffi_kernel":
+            raise
+        return None  # a packed call may just as well be meant for a library
+
+
 def _callee(node: ast.expr, scope: Scope) -> LoopFunction:
+    if isinstance(node, ast.Constant) and isinstance(node.value, str):
+        node = ast.copy_location(ast.Attribute(ast.copy_location(ast.Name("Module"), node), node.value), node)
     owner = read_value(node.value, scope) if isinstance(node, ast.Attribute) else None
     if not isinstance(node, ast.Attribute) or not isinstance(owner, ThisModule):
         raise scope.fault(node, "syntax", "A function of this module is needed here.", "Write `Module.name`.")
@@ -93,28 +137,32 @@ def _callee(node: ast.expr, scope: Scope) -> LoopFunction:
     return callee
 
 
-def _read_arguments(callee: LoopFunction, nodes: list[ast.expr], scope: Scope, origin: Origin) -> tuple[Expr, ...]:
-    lengths = pointer_lengths(callee)
-    written = [param for param in callee.params if param not in lengths]
-    if len(nodes) == len(callee.params):
-        written, lengths = list(callee.params), {}
+def _read_arguments(
+    callee: LoopFunction, nodes: list[ast.expr], scope: Scope, origin: Origin, *, with_shapes: bool = False
+) -> tuple[Expr, ...]:
+    params, lengths = parameters(callee), pointer_lengths(callee)
+    written = [param for param in params if param not in lengths]
+    if len(nodes) == len(params):
+        written, lengths = list(params), {}
     if len(nodes) != len(written):
         message = f"`{callee.name}` takes {len(written)} argument(s), but gets {len(nodes)}."
         raise fault(origin, "syntax", message, f"Pass {', '.join(f'`{param.name}`' for param in written)}.")
-    if implicit := [size.name for size in size_vars(callee) if size not in callee.params]:
+    if implicit := [size.name for size in size_vars(callee) if callee.params and size not in params]:
         fix = f"Make `{implicit[0]}` a parameter of `{callee.name}`, and pass it."
         raise unsupported(origin, "a call between PrimFuncs that leaves a symbolic size to the buffers' shapes", fix)
     args: dict[Buffer | Var, Expr] = {}
     for param, node in zip(written, nodes, strict=True):
-        value = read_value(node, scope)
         if isinstance(param, Var):
-            args[param] = as_expr(value, scope.origin(node), param.dtype)
+            args[param] = as_expr(read_value(node, scope), scope.origin(node), param.dtype)
             continue
+        value, shape = _read_tensor(node, scope) if with_shapes else (read_value(node, scope), None)
         buffer = value.buffer if isinstance(value, Pointer) else value
         if not isinstance(buffer, Buffer) or buffer.dtype is not param.dtype:
             message = f"`{callee.name}` needs a {param.dtype} buffer for `{param.name}`."
             raise scope.fault(node, "dtype-mismatch", message, "Pass a buffer of that type.")
         args[param] = build.pointer(buffer, scope.origin(node))
+        if with_shapes:
+            args[param] = args[param].replace(shape=buffer.shape if shape is None else shape)
     for length, param in lengths.items():
         if isinstance(pointer := args[param], Pointer):
             args[length] = build.cast(build.product(pointer.buffer.shape, origin), length.dtype)
@@ -127,4 +175,14 @@ def _read_arguments(callee: LoopFunction, nodes: list[ast.expr], scope: Scope, o
             if lacking is not None and lacking > 0:
                 message = f"`{arg.buffer.name}` has {lacking} fewer elements than `{param.name}` of `{callee.name}`."
                 raise fault(arg.origin, "shape-mismatch", message, "Make the two shapes agree.")
-    return tuple(args[param] for param in callee.params)
+    return tuple(args[param] for param in params)
+
+
+def _read_tensor(node: ast.expr, scope: Scope) -> tuple[Value, tuple[Expr, ...] | None]:
+    """A packed call's buffer, and the shape that `T.tensor(buffer, shape)` gives it in place of its own."""
+    if not isinstance(node, ast.Call) or scope.path(node) != "T.tensor":
+        return read_value(node, scope), None
+    match [read_value(arg, scope) for arg in node.args]:
+        case [buffer, tuple(sizes)]:
+            return buffer, tuple(plain(as_integer(size, scope.origin(node), "A size")) for size in sizes)
+    raise scope.fault(node, "syntax", "A tensor needs a buffer and a shape.", "Write `T.tensor(block, (4, n))`.")

@@ -6,6 +6,7 @@ import ast
 from typing import Any
 
 from compiler.frontends.tvmscript.buffers import BufferReader
+from compiler.frontends.tvmscript.calls import read_context
 from compiler.frontends.tvmscript.collectives import settle_lowered_reductions
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
 from compiler.frontends.tvmscript.jumps import remove_jumps
@@ -131,6 +132,8 @@ def _read_attributes(node: ast.Dict, scope: Scope) -> dict[str, Any]:
             fields["convention"] = CallingConvention(number)
         elif name == "device":
             fields["device"] = target_kind(str(read_value(value, scope)), origin)
+        elif name == "device_context":
+            fields["context"] = read_context(value, scope)
         elif name == "results" and isinstance(names := read_value(value, scope), tuple):
             fields["results"] = tuple(map(str, names))
     return fields

@@ -11,7 +11,6 @@ from compiler.frontends.tvmscript.blocks import BlockHead
 from compiler.frontends.tvmscript.calls import calls_a_function, read_call, read_copy, read_launch, read_tvm_launch
 from compiler.frontends.tvmscript.collectives import read_allreduce, read_barrier, read_reducer, read_tvm_allreduce
 from compiler.frontends.tvmscript.expressions import (
-    apply_operator,
     call_with,
     quote,
     read_arguments,
@@ -21,6 +20,7 @@ from compiler.frontends.tvmscript.libraries import read_library_call
 from compiler.frontends.tvmscript.loops import close_loops, launch_range, read_ranges
 from compiler.frontends.tvmscript.macros import Macro, define_macro, is_macro
 from compiler.frontends.tvmscript.operands import as_condition, as_dtype, as_expr, is_number
+from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.scope import Scope
 from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.dtype import DType

@@ -147,8 +147,9 @@ class ExprPrinter:
                 return ["Broadcast", self(value), str(expr.dtype.lanes)]
             case e.Lane(vector, index):
                 return ["Shuffle", f"[{self(vector)}]", f"[{index}]"]
-            case e.ArgumentIs(index, element, rank):
-                return ["arg_is", str(index), f'"{element}"', *([] if rank is None else [f"ndim={rank}"])]
+            case e.ArgumentIs(index, element, rank, memory):
+                tensor = [f"ndim={rank}"] * (rank is not None) + [f'memory="{memory}"'] * bool(memory)
+                return ["arg_is", str(index), f'"{element}"', *tensor]
             case e.ArgumentSize(index, axis):
                 return ["arg_size", str(index), str(axis)]
         assert isinstance(expr, e.ArgumentCount), f"cannot print a {type(expr).__name__}"

@@ -8,7 +8,7 @@ from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.dtype import INT32
 from compiler.ir.equal import same
-from compiler.ir.expr import Buffer, Expr, IntConst, Var
+from compiler.ir.expr import Buffer, Expr, IntConst, Pointer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names, quoted
 from compiler.ir.signature import size_vars
@@ -115,13 +115,15 @@ class _LoopPrinter:
             case s.AllReduce(results, values, threads, reducer):
                 args = f"{self._reducer(reducer)}, [{', '.join(map(expr, values))}], [{', '.join(map(expr, threads))}]"
                 return f"{', '.join(map(declare, results))} = T.thread_allreduce({args})"
-            case s.CallFunction(function, args, result):
-                call = f"Module.{function}({', '.join(map(expr.untyped, args))})"
+            case s.CallFunction(var=result):
+                call = self._call(stmt)
                 return f"{declare(result)}: T.{result.dtype} = {call}" if result else call
             case s.Return(value):
                 return f"return {expr.untyped(value)}"
             case s.Copy(destination, source, count):
                 return f"T.copy({expr(destination)}, {expr(source)}, {expr.untyped(count)})"
+            case s.CallLibrary(library, routine, args):
+                return f'T.call_library("{library}", "{routine}", {", ".join(map(expr.untyped, args))})'
             case s.LaunchKernel(function, args, groups, group_size):
                 grid = f"groups={expr.shape(groups)}", f"group_size={expr.shape(group_size)}"
                 return f"T.launch_kernel({', '.join([f'Module.{function}', *map(expr.untyped, args), *grid])})"
@@ -129,6 +131,19 @@ class _LoopPrinter:
                 return f"{declare(buffer)} = T.arg_buffer({index}, {self._layout(buffer)})"
         assert isinstance(stmt, s.UnpackScalar), f"cannot print a {type(stmt).__name__}"
         return f"{declare(stmt.var)}: T.{stmt.var.dtype} = T.arg_scalar({stmt.index})"
+
+    def _call(self, call: s.CallFunction) -> str:
+        args = [*map(self._argument, call.args), *[f'context="{call.context}"'] * bool(call.context)]
+        if call.call_type == "unpacked":
+            return f"Module.{call.function}({', '.join(args)})"
+        callee = quoted(call.function) if call.call_type == "packed" else f"Module.{call.function}"
+        return f"T.call_{call.call_type}({', '.join([callee, *args])})"
+
+    def _argument(self, arg: Expr) -> str:
+        if not isinstance(arg, Pointer) or arg.shape is None:
+            return self.expr.untyped(arg)
+        shape, name = self.expr.shape(arg.shape), self.names[arg.buffer]
+        return name if shape == self.expr.shape(arg.buffer.shape) else f"T.tensor({name}, {shape})"
 
     def _reducer(self, reducer: s.Reducer) -> str:
         with self.names.scope():
@@ -219,6 +234,8 @@ def _attributes(function: LoopFunction) -> list[str]:
         attributes.append(f'"target": T.target("{target.kind}"{host})')
     if function.device:
         attributes.append(f'"device": "{function.device}"')
+    if function.context:
+        attributes.append(f'"device_context": "{function.context}"')
     if function.results is not None:
         attributes.append(f'"results": [{", ".join(map(quoted, function.results))}]')
     flags = {"tir.is_host_func": function.is_host, "tir.is_scheduled": function.is_scheduled}

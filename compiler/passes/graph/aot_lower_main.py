@@ -19,6 +19,7 @@ from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.legalize_ops import LEGALIZED
 from compiler.passes.graph.rewrite import only_calls
 from compiler.passes.graph.storage import Storage
+from compiler.passes.split.conventions import with_call_type, with_contexts
 
 ONLY_LOOP_FUNCTIONS = Invariant(
     "only loop functions",
@@ -37,8 +38,10 @@ def lower_main(module: Module, context: Context) -> Module:
     reshape becomes a view, and the constants and the outputs become parameters, which the caller allocates. An `if`
     becomes the host's own, so only the chosen branch's kernels are launched.
 
-    A callee will get bare pointers, which carry no shapes. So each symbolic size that it used to read from its
-    arguments' shapes becomes a parameter of its own.
+    The call type says how the arguments travel. An unpacked call passes bare pointers, which carry no shapes, so each
+    symbolic size becomes a parameter of its own. A cpacked call passes an array of arguments that describe themselves,
+    and the callee checks them. A packed call does that too, after looking the callee up by name. Whichever it is, only
+    the functions that queue work on the device are handed its context.
     """
     entry = module.functions[module.entry]
     lowered = {each.name: _with_size_parameters(each) for each in module.loop_functions() if each is not entry}
@@ -47,7 +50,9 @@ def lower_main(module: Module, context: Context) -> Module:
     elif isinstance(entry, LoopFunction) and entry.returns:
         lowered[entry.name] = _with_result_parameter(entry, module)
     functions = (lowered.get(name, function) for name, function in module.functions.items())
-    return module.with_functions(function for function in functions if isinstance(function, LoopFunction))
+    module = module.with_functions(function for function in functions if isinstance(function, LoopFunction))
+    module = with_call_type(module, context.options.call_type)
+    return with_contexts(module) if isinstance(entry, g.GraphFunction) else module
 
 
 def _with_size_parameters(function: LoopFunction) -> LoopFunction:
@@ -84,7 +89,9 @@ class _HostProgram:
         )
 
     def _suite(self, body: g.Body) -> Suite:
-        return tuple(stmt for binding in body.bindings for stmt in self._statements(binding))
+        """Checks of sizes come first: a tensor may be computed straight into the output that it is reshaped to."""
+        checks = tuple(filter(None, (_size_check(binding, self.storage) for binding in body.bindings)))
+        return checks + tuple(stmt for binding in body.bindings for stmt in self._statements(binding))
 
     def _statements(self, binding: g.Binding) -> Suite:
         storage, var, origin = self.storage, binding.var, binding.origin
@@ -93,6 +100,8 @@ class _HostProgram:
                 return (self._call(as_loop_call(call), ()).replace(var=storage.scalar(var)),)
             case g.CallLoops() as call:
                 return (*storage.declare(binding), self._call(call, g.leaves(var)))
+            case g.Check((g.Scalar(),)):
+                return ()
             case g.Check((condition,), message):
                 return (Assert(self._condition(condition), message, origin=origin),)
             case g.Place(args=(source,)):
@@ -105,7 +114,7 @@ class _HostProgram:
                     *results,
                     If(self._condition(choice.condition), *map(self._suite, choice.branches), origin=origin),
                 )
-        return (*filter(None, [_reshape_check(binding, storage)]), *storage.declare(binding))
+        return storage.declare(binding)  # a view
 
     def _call(self, call: g.CallLoops, results: Sequence[g.Operand]) -> CallFunction:
         bound = self.storage.arguments(results, call, self.module.loop_function(call.function))
@@ -128,9 +137,13 @@ class _HostProgram:
         )
 
 
-def _reshape_check(binding: g.Binding, storage: Storage) -> Assert | None:
+def _size_check(binding: g.Binding, storage: Storage) -> Assert | None:
     """Whether (n,) fits (n // 2, 2) is known only when `n` is."""
-    assert isinstance(binding.value, g.CallOperator), "all that is left is a view"
+    match binding.value:
+        case g.Check((g.Scalar(condition),), message):
+            return Assert(storage.size(condition), message, origin=binding.origin)
+    if not isinstance(binding.value, g.CallOperator):
+        return None
     old, new = g.sizes_in(binding.value.args[0].type), g.sizes_in(binding.var.type)
     if volume(old) == volume(new):
         return None

@@ -14,9 +14,9 @@ def main(a: T.handle, gain: T.float32):
 class Module:
     @T.prim_func
     def main(*args):
-        T.func_attr({"calling_conv": 1, "target": T.target("llvm"), "device": "opencl"})
+        T.func_attr({"calling_conv": 1, "target": T.target("llvm"), "device": "opencl", "device_context": "opencl"})
         assert T.arg_count() == 2, "main takes 2 argument(s)"
-        assert T.arg_is(0, "float32", ndim=1), "A must be a float32 tensor of rank 1"
+        assert T.arg_is(0, "float32", ndim=1, memory="device"), "A must be a float32 tensor of rank 1 in device memory"
         assert T.arg_is(1, "float32"), "gain must be a float32 scalar"
         gain: T.float32 = T.arg_scalar(1)
         n: T.int32 = T.Cast("int32", T.arg_size(0, 0) - 1)

@@ -319,11 +319,12 @@ static void *allocate(lowerlab_runtime *self, int32_t memory, int64_t bytes, int
 static void release(lowerlab_runtime *self, int32_t memory, void *buffer) {
   printf("free %d\n", (int)(intptr_t)buffer);
 }
-static int32_t launch(lowerlab_runtime *self, int32_t site, const char *kernel, const char *layout,
+static int32_t launch(lowerlab_runtime *self, void *context, int32_t site, const char *kernel, const char *layout,
                       const uint64_t *slots, int64_t gx, int64_t gy, int64_t gz, int64_t ix, int64_t iy, int64_t iz) {
   float scale;
   memcpy(&scale, &slots[2], sizeof scale);
-  printf("launch %d %s %s %d %d %g", site, kernel, layout, (int)slots[0], (int)slots[1], scale);
+  printf("launch %d %d %s %s %d %d %g", (int)(intptr_t)context, site, kernel, layout,
+         (int)slots[0], (int)slots[1], scale);
   printf(" %d %d %d %d %d %d\n", (int)gx, (int)gy, (int)gz, (int)ix, (int)iy, (int)iz);
   return 0;
 }
@@ -333,9 +334,9 @@ int main(void) {
   int64_t shape[] = {5};
   float scale = 1.5f;
   lowerlab_argument arguments[] = {{(void *)11, shape, 1, LOWERLAB_FLOAT16}, {&scale, 0, -1, LOWERLAB_FLOAT32}};
-  printf("status %d\n", main_packed(&runtime, arguments, 2));
+  printf("status %d\n", main_packed(&runtime, arguments, 2, (void *)33));
   arguments[0].dtype = LOWERLAB_BOOL;
-  printf("status %d\n", main_packed(&runtime, arguments, 2));
+  printf("status %d\n", main_packed(&runtime, arguments, 2, (void *)33));
 }
 """
 
@@ -359,7 +360,7 @@ def test_c_can_implement_the_documented_abi(tmp_path):
     subprocess.run(["cc", "main.c", "host.o", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.check_output([tmp_path / "main"], text=True).splitlines() == [
         "allocate 1 20 3",
-        "launch 0 kernel bb4 11 22 1.5 5 2 1 8 4 1",
+        "launch 33 0 kernel bb4 11 22 1.5 5 2 1 8 4 1",
         "free 22",
         "status 0",
         "fail halves 2",

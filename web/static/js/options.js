@@ -59,6 +59,7 @@ function chip(text, action, dataset) {
 
 function asText(name, value) {
   if (name === "profile" && value === "device") return "";
+  if (name === "call_type" && value === "unpacked") return "";
   if (value === null || typeof value !== "object") return String(value ?? "");
   return Object.entries(value)
     .map(([dimension, size]) => `${dimension}=${size}`)
