@@ -8,7 +8,8 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from compiler.frontends.tvmscript.calls import names_a_function
-from compiler.frontends.tvmscript.expressions import apply_operator, call_with, quote, read_value
+from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
+from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.relax_casts import read_match_cast
 from compiler.frontends.tvmscript.relax_constants import Constants, Untyped
 from compiler.frontends.tvmscript.relax_devices import read_device
