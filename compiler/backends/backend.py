@@ -38,6 +38,7 @@ class Routine:
     buffers: tuple[BufferParameter, ...]
     integers: tuple[str, ...]
     meaning: Callable[..., None]  # does the same to NumPy arrays of the buffers' shapes
+    c_body: str  # for exports: C that sees `queue` and each argument by name, and returns the library's status
 
     @property
     def full_name(self) -> str:
@@ -77,6 +78,8 @@ class Backend:
     routines: Mapping[str, Routine]
     files: Sequence[str]  # the shared library's name on each system
     open: Callable[[ctypes.CDLL, int], DeviceContext]  # from the library and a `cl_command_queue`
+    c_header: str  # for exports, like the next
+    link_flag: str
 
     @cached_property
     def library(self) -> ctypes.CDLL | None:

@@ -30,6 +30,12 @@ def _gemm_meaning(a: Array, b: Array, c: Array, m: int, n: int, k: int, transpos
         c[...] = c + product if accumulate else product
 
 
+_GEMM_IN_C = """\
+if (m <= 0 || n <= 0 || k <= 0) return 0;
+return CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, transposed ? CLBlastTransposeYes : CLBlastTransposeNo,
+                    m, n, k, 1, A, 0, k, B, 0, transposed ? k : n, accumulate ? 1 : 0, C, 0, n, &queue, NULL);
+"""
+
 GEMM = Routine(
     "clblast",
     "gemm",
@@ -40,6 +46,7 @@ GEMM = Routine(
     ),
     integers=("m", "n", "k", "transposed", "accumulate"),
     meaning=_gemm_meaning,
+    c_body=_GEMM_IN_C,
 )
 
 # Patterns
@@ -121,4 +128,6 @@ CLBLAST = Backend(
     routines={"gemm": GEMM},
     files=("libclblast.so.1", "libclblast.1.dylib"),
     open=_Context,
+    c_header="clblast_c.h",
+    link_flag="-lclblast",
 )

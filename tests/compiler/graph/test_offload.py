@@ -8,10 +8,12 @@ import pytest
 from compiler.compile import compile_submission
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.job.options import Options
+from compiler.job.project import unpack_project
 from compiler.job.submission import Submission
 from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
 from examples import PROGRAMS
+from tests.support.exports import make_test
 from tests.support.graphs import assert_same_outputs
 from tests.support.placement import graph, placement
 from tests.support.processes import lowerlab
@@ -54,6 +56,7 @@ PROGRAMS_AND_CALLS = {
     "mlp": (MLP, 2),
     "linear": (graph(tensors(x=(2, 3, 5), w=(4, 5), b=(4,)), "return R.linear(x, w, b)"), 1),
     "transposed": (graph(tensors(x=(3, 5), w=(4, 5), b=(3, 1)), "return R.add(b, R.matmul(x, R.permute_dims(w)))"), 1),
+    "only-the-library": (graph(SQUARES, "return R.matmul(x, w)"), 1),
     "not-swapped": (graph(SQUARES, "return R.matmul(x, R.permute_dims(w, axes=[0, 1]))"), 1),
     "vector": (graph(tensors(x=(5,), w=(5, 4)), 'return R.add(R.matmul(x, w), R.const(2, "float32"))'), 1),
     "bias-is-larger": (graph(tensors(x=(1, 5), w=(5, 4), b=(3, 4)), "return R.add(R.matmul(x, w), b)"), 1),
@@ -118,6 +121,16 @@ def test_it_runs_in_the_confined_child():
     report = json.loads(lowerlab("run", "-", "--json", "--offload", "clblast", input=MLP).stdout)
     assert report["check"]["verdict"] == "matches"
     assert "clblast.gemm" in [kernel["name"] for kernel in report["timings"]["kernels"]]
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("name", ["mlp", "transposed", "nothing-to-sum", "product-as-bias", "only-the-library"])
+def test_an_export_calls_it_from_c(name, tmp_path):
+    """This needs CLBlast's header."""
+    unpack_project(compiled(PROGRAMS_AND_CALLS[name][0], offload="clblast", export=True).project, tmp_path)
+    assert "CLBlastSgemm" in (tmp_path / "libraries.c").read_text()
+    status, output = make_test(tmp_path)
+    assert status == 0, output
 
 
 @pytest.mark.parametrize(("name", "regions"), [("chain", 1), ("would-be-a-cycle", 2), ("branches", 2)])
