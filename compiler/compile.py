@@ -11,9 +11,10 @@ from dataclasses import dataclass, field
 
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
+from compiler.export.project import export_project
 from compiler.frontends.program import read_program
 from compiler.ir.expr import Buffer, Var
-from compiler.ir.module import Module, Target
+from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.origin import NOWHERE, fault
 from compiler.ir.signature import output_keys, parameters
 from compiler.ir.stmt import CallLibrary
@@ -42,6 +43,7 @@ class Compilation:
     report: Report
     bundle: Bundle | None  # None if the program was refused, or if no run was asked for
     stages: dict[str, Module] = field(default_factory=dict)  # the module after each pass, by the pass's name
+    project: bytes | None = None  # a zip archive, if an export was asked for
 
     def constants_at(self, stage: str) -> dict[str, Array]:
         """The constants that a stage's text needs beside it, as `Submission.constants`."""
@@ -67,6 +69,9 @@ def compile_submission(
         job.translate()
         if on_traced:
             on_traced(job.trace(), job.report())
+        if submission.options.export:
+            project = job.export()
+            return Compilation(job.trace(), job.report(), None, project=project)
         bundle = job.prepare() if prepare else None
         return Compilation(job.trace(), job.report(), bundle, job.stages)
     except Exception as error:
@@ -92,7 +97,7 @@ class _Job:
 
     def translate(self) -> None:
         start = time.perf_counter()
-        parsed = read_program(self.submission)
+        parsed = read_program(self.submission, self.notes)
         source, self.submission, notes = fill_constants(parsed, self.submission)
         self.stages["Parse"] = source
         self.notes += notes
@@ -110,7 +115,7 @@ class _Job:
         self._begin("OpenCL generation")
         self.listings["opencl"] = generate_kernels(self.final)
         self._begin("LLVM generation")
-        self.host: Host = resolve_host(_host_string(self.options), self.machine.host)
+        self.host: Host = resolve_host(_host_string(self.options, self.machine.host), self.machine.host)
         self.host_code: HostCode = generate_host(self.final, self.host)
         self.listings |= {"llvm": self.host_code.llvm, "assembly": self.host_code.assembly}
         self.timings = Timings(compile_ms=_ms_since(start))
@@ -124,6 +129,8 @@ class _Job:
         self.notes += expectation.diagnostics
         self.timings = self.timings.replace(reference_ms=_ms_since(start))
         keys = output_keys(self.final, entry)
+        if isinstance(written := source.functions[source.entry], LoopFunction):
+            keys |= output_keys(source, written)  # an output stays one, even if no store to it has survived
         program = Program(
             entry=self.host_code.entry,
             llvm=self.host_code.llvm.text,
@@ -146,6 +153,11 @@ class _Job:
             unchecked_reason=expectation.unchecked_reason,
         )
         return Bundle(program, expectation.values, expectation.expected, expectation.slack)
+
+    def export(self) -> bytes:
+        bundle = self.prepare()
+        self.step = "the export"
+        return export_project(self.final, bundle, self.profile.name)
 
     def trace(self) -> Trace:
         return self.tracer.trace().replace(source_origins={name: each.origins for name, each in self.listings.items()})
@@ -187,11 +199,15 @@ def _target_of(options: Options) -> Target:
     return Target("opencl", "llvm") if kind == "opencl" else Target("llvm")
 
 
-def _host_string(options: Options) -> str:
-    """With `--target "llvm -mtriple=..."` the target is the host."""
+def _host_string(options: Options, here: Host) -> str:
+    """With `--target "llvm -mtriple=..."` the target is the host.
+
+    An export leaves this machine, so it is for any processor of this kind unless one is named.
+    """
     is_detailed = kind_name(options.target) == "llvm" and len(options.target.split()) > 1
     chosen = options.target if is_detailed else options.host
-    return chosen if kind_name(chosen) == "llvm" else "llvm"
+    chosen = chosen if kind_name(chosen) == "llvm" else "llvm"
+    return f"{chosen} -mtriple={here.triple}" if options.export and "mtriple" not in chosen else chosen
 
 
 def _as_diagnostic(error: Exception, step: str) -> Diagnostic:

@@ -15,7 +15,16 @@ from tasks.settings import SettingsError
 
 
 @click.group(
-    commands=[jobs.run, jobs.compile, service.serve, service.web, service.worker, machine.devices, machine.setup],
+    commands=[
+        jobs.run,
+        jobs.compile,
+        jobs.export,
+        service.serve,
+        service.web,
+        service.worker,
+        machine.devices,
+        machine.setup,
+    ],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 @click.version_option(package_name="lowerlab", prog_name="lowerlab")

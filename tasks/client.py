@@ -115,6 +115,12 @@ class Jobs:
         return self._store.blobs.get(event.outputs) if event.outputs else None
 
     @_plain_errors()
+    def project(self, job_id: str) -> bytes | None:
+        """The zip archive that an export made."""
+        _, event = self._last(job_id)
+        return self._store.blobs.get(event.project) if event.project else None
+
+    @_plain_errors()
     def cancel(self, job_id: str) -> None:
         """End the job now. Its worker notices and kills the child. A finished job stays as it is."""
         if self._last(job_id)[1].state != "done":

@@ -113,7 +113,7 @@ class Slot:
     def _record(self, job_id: str, order: Order, outcome: Outcome) -> None:
         store = self._store
         blobs = {"report": store.put_report(outcome.report)}
-        for name, data in (("trace", outcome.trace), ("outputs", outcome.outputs)):
+        for name, data in (("trace", outcome.trace), ("outputs", outcome.outputs), ("project", outcome.project)):
             if data:
                 blobs[name] = store.blobs.put(data)
         if outcome.bundle:

@@ -36,12 +36,14 @@ class Outcome:
     trace: bytes | None = None  # a Trace, as JSON
     bundle: bytes | None = None  # only if the job should go on to run
     outputs: bytes | None = None  # .npz
+    project: bytes | None = None  # .zip, in place of a run
 
 
 def compile_in(
     child: Child, submission: Submission, machine: Machine, observer: Observer, *, to_run: bool = True
 ) -> Outcome:
     """However the child ends, this gives a report, and the trace if there was one."""
+    to_run = to_run and not submission.options.export
     runnable = machine.device is not None or not needs_device(submission.options)
     so_far = Outcome(Report())
     pass_name: str | None = "Parse"
@@ -108,4 +110,4 @@ def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     report = Report.model_validate_json(parts["report"])
     if device := machine.device:  # named now, since a kernel that crashes leaves no report of its own
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
-    return Outcome(report, parts["trace"], parts.get("bundle"))
+    return Outcome(report, parts["trace"], parts.get("bundle"), project=parts.get("project"))

@@ -8,6 +8,7 @@ from typing import Any
 from flask import Blueprint, abort, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 
+from compiler.job.project import FOLDER
 from web.diff.module import unified_text
 from web.service import jobs, trace_with_stage
 from web.submissions import read_submission
@@ -46,6 +47,16 @@ def download_outputs(job_id: str) -> ResponseReturnValue:
     if outputs is None:
         abort(404, "This job has no outputs: it did not run to its end, or they have expired.")
     return send_file(io.BytesIO(outputs), "application/octet-stream", as_attachment=True, download_name="outputs.npz")
+
+
+@blueprint.get("/jobs/<job_id>/export.zip")
+def download_export(job_id: str) -> ResponseReturnValue:
+    if jobs.view(job_id).state != "done":
+        abort(409, "The job has not finished yet.")
+    project = jobs.project(job_id)
+    if project is None:
+        abort(404, "This job has no export: it was refused, or was submitted without the option `export`.")
+    return send_file(io.BytesIO(project), "application/zip", as_attachment=True, download_name=f"{FOLDER}.zip")
 
 
 @blueprint.get("/devices")

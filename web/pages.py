@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 
 from flask import Blueprint, abort, render_template, request
 from flask.typing import ResponseReturnValue
@@ -93,4 +94,15 @@ def show_listing(job_id: str, index: int) -> str:
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>")
 def show_source(job_id: str, language: str) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    return render_template("jobs/_source.html", report=report, language=language)
+    return render_template("jobs/_source.html", job_id=job_id, report=report, language=language)
+
+
+@blueprint.post("/jobs/<job_id>/export")
+def start_export(job_id: str) -> str:
+    submission = jobs.submission(job_id)
+    return poll_export(jobs.submit(replace(submission, options=submission.options.replace(export=True))))
+
+
+@blueprint.get("/exports/<job_id>")
+def poll_export(job_id: str) -> str:
+    return render_template("jobs/_export.html", export=jobs.view(job_id))

@@ -1,8 +1,9 @@
-"""`lowerlab run` and `lowerlab compile`."""
+"""`lowerlab run`, `lowerlab compile` and `lowerlab export`."""
 
 from __future__ import annotations
 
 import contextlib
+import shlex
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -99,6 +100,38 @@ def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -
 
         with _writing("--dump"):
             say(f"wrote {dump(folder, Trace.model_validate_json(outcome.trace), outcome.report)} files to {folder}")
+    sys.exit(exit_status(outcome.report, submission))
+
+
+@click.command()
+@_with_compiler_options
+@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="The test's inputs, keyed by parameter name.")
+@click.option(
+    "-o",
+    "--output",
+    "folder",
+    type=click.Path(file_okay=False, path_type=Path),
+    required=True,
+    metavar="DIR",
+    help="A new or empty folder, or an earlier export.",
+)
+def export(file: IO[bytes], folder: Path, as_json: bool, **given: Any) -> None:
+    """Write FILE as a C project that `make -C DIR test` builds and checks. No device is needed."""
+    from compiler.job.project import may_hold_export, unpack_project
+
+    with _writing("-o"):
+        if not may_hold_export(folder):
+            message = f"'{folder}' is not empty, and is not an earlier export. Name a new folder."
+            raise click.BadParameter(message, param_hint="-o")
+    submission, outcome = _do_here(file, given | {"export": True}, as_json, to_run=False)
+    if as_json:
+        _print_json(outcome.report)
+    else:
+        _show_diagnostics(outcome.report, submission, file, given["schedule"])
+    if outcome.project:
+        with _writing("-o"):
+            count = unpack_project(outcome.project, folder)
+        say(f"wrote {count} files to {folder}. Build and check them with: make -C {shlex.quote(str(folder))} test")
     sys.exit(exit_status(outcome.report, submission))
 
 

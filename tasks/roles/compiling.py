@@ -34,6 +34,8 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     reply = _as_parts(compilation.trace, compilation.report)
     if compilation.bundle:
         reply["bundle"] = compilation.bundle.to_bytes()
+    if compilation.project:
+        reply["project"] = compilation.project
     return reply
 
 

@@ -58,5 +58,6 @@ class ResultCache:
         if not data:
             return None
         event = Event.model_validate_json(data)
-        is_whole = all(self._blobs.renew(name) for name in (event.report, event.trace, event.outputs) if name)
+        names = (event.report, event.trace, event.outputs, event.project)
+        is_whole = all(self._blobs.renew(name) for name in names if name)
         return event.replace(cached=True) if is_whole else None

@@ -34,10 +34,11 @@ class Event(Record):
     step: str
     queue: str | None = None  # where it waits; None while a worker holds it
     cached: bool = False
-    report: str | None = None  # these four are names of blobs
+    report: str | None = None  # these five are names of blobs
     trace: str | None = None
     bundle: str | None = None
     outputs: str | None = None
+    project: str | None = None
 
 
 class JobLog:

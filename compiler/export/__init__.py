@@ -1,0 +1,1 @@
+"""A compiled program as a C project that needs nothing of lowerlab. See `docs/export.md`."""
