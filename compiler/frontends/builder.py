@@ -24,7 +24,7 @@ from compiler.ir.printer.expressions import python_names
 from compiler.job.arrays import Array
 from compiler.ops.attributes import make_call
 from compiler.ops.calls import type_of
-from compiler.ops.sizes import same_shape
+from compiler.ops.sizes import as_size, same_shape, volume
 from compiler.ops.table import OPERATORS, label
 
 MAX_TUPLE_LEAVES = 4096
@@ -118,6 +118,9 @@ class Builder:
 
     def sizes(self, shape: Iterable[int | Expr]) -> tuple[Expr, ...]:
         return tuple(size if isinstance(size, Expr) else build.index(size, self.origin) for size in shape)
+
+    def product(self, sizes: Iterable[int | Expr]) -> Expr:
+        return as_size(volume(self.sizes(sizes)), self.origin)
 
     def tensor_type(self, operand: g.Operand) -> g.TensorType:
         if not isinstance(given := operand.type, g.TensorType):

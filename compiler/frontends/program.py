@@ -6,13 +6,15 @@ from compiler.frontends.relay.paste import is_relay
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Module
+from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
 
 
-def read_program(submission: Submission) -> Module:
+def read_program(submission: Submission, notes: list[Diagnostic] | None = None) -> Module:
+    """What the user should know about how it was read is added to `notes`."""
     text, entry = decode_text(submission.program), submission.options.entry
     if is_relay(text):
         from compiler.frontends.relay.module import parse_relay
 
-        return parse_relay(text, entry)
+        return parse_relay(text, entry, [] if notes is None else notes)
     return parse_module(text, entry)

@@ -30,7 +30,7 @@ def decode_text(data: bytes) -> str:
         raise DiagnosticError(
             Diagnostic(
                 code="unsupported",
-                message="This file is not text. lowerlab reads TVMScript; it does not read model files.",
+                message="This file is not text. lowerlab reads TVMScript and Relay; it does not read model files.",
                 fix="Give it the text that `print(mod.script())` shows, saved as UTF-8.",
             )
         )

@@ -2,15 +2,18 @@ import pytest
 
 from tests.support.corpus import FAULTY, VALID
 
+# Once it is read, Relay takes the same road as Relax.
+RELAY_IS_LONG = [pytest.param(case, marks=[pytest.mark.long] * (case.folder.parent.name == "relay")) for case in VALID]
+
 
 @pytest.mark.parametrize("case", VALID, ids=str)
 def test_on_the_device(case):
     execution = case.run()
     case.assert_right(execution)
-    assert execution.report.timings.kernels
+    assert bool(execution.report.timings.kernels) == (case.options.get("target") != "llvm")
 
 
-@pytest.mark.parametrize("case", VALID, ids=str)
+@pytest.mark.parametrize("case", RELAY_IS_LONG, ids=str)
 def test_on_the_cpu(case):
     execution = case.run(target="llvm")
     case.assert_right(execution)
@@ -24,7 +27,8 @@ def test_check_raises_no_alarm_for_a_generic_gpu(case):
         assert [each.code for each in execution.report.diagnostics] == ["missing-extension"]
     else:
         case.assert_right(execution)
-        assert execution.report.diagnostics == []
+        notes = ["missing-library"] if 'Compiler="clml"' in case.text else []
+        assert [each.code for each in execution.report.diagnostics] == notes
 
 
 @pytest.mark.parametrize("profile", [None, "generic-gpu"])

@@ -2,21 +2,26 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple, TypeAlias
 
 from lark import Token
 
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.grammar import Syntax, origin_of
+from compiler.frontends.relay.grammar import Syntax, origin_of, parse_type
 from compiler.frontends.relay.literals import read_count, read_dtype
+from compiler.frontends.relay.paste import Paste
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault, unsupported
+from compiler.job.diagnostic import DiagnosticError
 
 MAX_RANK = 32
+
+_TYPE_COMMENT = re.compile(r"\s*/\*\s*ty=(.*?)\s*(span=.*?)?\*/")
 
 
 class TensorPattern(NamedTuple):
@@ -37,6 +42,16 @@ def read_pattern(node: Syntax) -> Pattern:
                 raise fault(origin_of(node), "limit-exceeded", message, "Merge some of them.")
             return TensorPattern(tuple(map(_read_size, sizes)), read_dtype(str(dtype), origin_of(dtype)))
     raise unsupported(origin_of(node), "a function where a tensor is needed", "Call it, and use its result.")
+
+
+def pattern_in_comment(paste: Paste, node: Syntax) -> Pattern | None:
+    """The type in the `/* ty=... */` that follows a node."""
+    comment = _TYPE_COMMENT.match(paste.text, node.meta.end_pos)
+    noted = parse_type(comment[1]) if comment else None
+    try:
+        return None if noted is None else read_pattern(noted)
+    except DiagnosticError as error:  # its place counts from the start of the comment
+        raise DiagnosticError(error.diagnostic.replace(**origin_of(node).spans[0]._asdict())) from None
 
 
 def _read_size(node: Token | Syntax) -> int | str:

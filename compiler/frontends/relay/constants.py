@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from compiler.frontends.builder import Builder
 from compiler.frontends.metadata import decode_tables
-from compiler.frontends.relay.annotations import TensorPattern, read_pattern
-from compiler.frontends.relay.grammar import Syntax, origin_of, type_comment
+from compiler.frontends.relay.annotations import Pattern, TensorPattern, pattern_in_comment
+from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import Meta, read_meta
 from compiler.frontends.relay.paste import Paste
 from compiler.frontends.relay.untyped import Untyped
@@ -31,13 +31,12 @@ class Constants:
                 self._known[meta].settled = self._builder.constant(array, f"constant_{meta.position}")
         constant = self._known[meta]
         if constant.settled is None:
-            if not (comment := type_comment(self._paste, node)):
+            if not (noted := pattern_in_comment(self._paste, node)):
                 return constant
-            return constant.settle(self.static_type(comment))
+            return constant.settle(self.static_type(noted))
         return constant.settled
 
-    def static_type(self, annotation: Syntax) -> g.TensorType | None:
-        pattern = read_pattern(annotation)
+    def static_type(self, pattern: Pattern) -> g.TensorType | None:
         if not isinstance(pattern, TensorPattern):
             return None
         sizes = [size for size in pattern.shape if isinstance(size, int)]

@@ -12,16 +12,15 @@ from typing import Any, TypeAlias
 from lark import Token
 
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.annotations import conformed
+from compiler.frontends.relay.annotations import TensorPattern, conformed, pattern_in_comment, read_pattern
 from compiler.frontends.relay.constants import Constants
-from compiler.frontends.relay.grammar import Syntax, origin_of, type_comment
+from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import read_attributes, read_device, read_number
 from compiler.frontends.relay.operators.table import apply_operator
 from compiler.frontends.relay.paste import Paste
 from compiler.frontends.relay.untyped import Untyped, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
-from compiler.ir.dtype import SCALAR_TYPES
 from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.graph import type_text
@@ -105,7 +104,7 @@ class Reader:
             case Syntax("item", [whole, index]):
                 return self._item(self.value(whole, scope), index[1:])
             case Syntax("function"):
-                return Closure(name if re.fullmatch(r"(?!lv$|gv$|v\d+$).*", name) else "fn", node, _snapshot(scope))
+                return Closure("fn" if re.fullmatch(r"[lg]v|v\d+", name) else name, node, _snapshot(scope))
             case Syntax("if", [condition, then, otherwise]):
                 test = self.operand(condition, scope)
                 return builder.choose(test, lambda: self.operand(then, scope), lambda: self.operand(otherwise, scope))
@@ -158,10 +157,9 @@ class Reader:
     def _literal(self, token: Token, node: Syntax, sign: int) -> g.Number:
         """Early versions printed no width, so only the comment tells `1 /* ty=int64 */` from an int32."""
         value, dtype = read_number(token)
-        if comment := type_comment(self.paste, node):
-            noted = SCALAR_TYPES.get(comment.children[0]) if comment.data == "scalar_type" else None
-            is_alike = noted and (noted.is_float, noted.is_integer) == (dtype.is_float, dtype.is_integer)
-            dtype = noted if noted and is_alike and not re.search(r"[fiu]\d+$", token) else dtype
+        noted = None if re.search(r"[fiu]\d+$", token) else pattern_in_comment(self.paste, node)
+        if isinstance(noted, TensorPattern) and not noted.shape and not dtype.is_bool:
+            dtype = noted.dtype if noted.dtype.is_float == dtype.is_float else dtype
         if dtype.is_integer and not dtype.holds(int(sign * value)):
             raise fault(self.builder.origin, "dtype-mismatch", f"This does not fit in {dtype}.", "Use a wider type.")
         return self.builder.number(sign * value, dtype)
@@ -236,7 +234,7 @@ class Reader:
         if isinstance(value, Closure):
             return value
         if isinstance(value, Untyped):
-            value = value.settle(annotation and self.constants.static_type(annotation))
+            value = value.settle(annotation and self.constants.static_type(read_pattern(annotation)))
         return conformed(self.builder, value, annotation, f"`{token}`") if annotation else value
 
     def _hinted(self, value: g.Operand | Closure, device: TargetKind | None) -> Any:

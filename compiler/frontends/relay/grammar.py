@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from lark import Lark, TextSlice, Token, Tree, UnexpectedInput, UnexpectedToken
@@ -41,7 +41,7 @@ variable: LOCAL ["{{" attribute "}}"] [":" type]
 body: (binding | let | free | effect)* expression
 binding: LOCAL "=" expression ";"
 let: "let" variable "=" expression ";"
-free: "free_var" variable ";"
+free: "free_var" variable ";"?
 effect: expression ";" ";"?
 
 ?expression: sum | sum COMPARISON sum -> infix
@@ -99,7 +99,6 @@ ANY: "?"
 %ignore /(?:\s|\/\/.*|\/\*[\s\S]*?\*\/)+/
 """
 
-_TYPE_COMMENT = re.compile(r"\s*/\*\s*ty=(.*?)\s*(span=.*?)?\*/")
 _BEYOND_TENSORS = re.compile(r"(match\??|ref|ref_read|ref_write)\s*\(|\w+\[")
 _WORDS = {"LOCAL": "a variable", "NAME": "a name", "NUMBER": "a number"}
 
@@ -123,14 +122,12 @@ def parse(paste: Paste, stretch: Stretch, rule: str) -> Syntax:
         raise _explained(error, paste, stretch) from None
 
 
-def type_comment(paste: Paste, node: Syntax) -> Syntax | None:
-    """The type in the `/* ty=... */` that follows a node."""
-    if not (comment := _TYPE_COMMENT.match(paste.text, node.meta.end_pos)):
-        return None
+@lru_cache(maxsize=1024)  # a network has thousands of constants, and few types
+def parse_type(text: str) -> Syntax | None:
     try:
-        return _parsed(comment[1], (0, len(comment[1])), "type")
+        return _parsed(text, (0, len(text)), "type")
     except UnexpectedInput:
-        return None  # it is only a comment
+        return None
 
 
 def origin_of(node: Syntax | Token) -> Origin:

@@ -90,10 +90,6 @@ def _read_value(node: Syntax) -> Any:
 
 def read_device(value: Any, origin: Origin) -> TargetKind | None:
     """From `4`, or `VirtualDevice(device_type=4, ...)`. None stands for a device that is left open."""
-    if isinstance(value, Meta):
-        message = f"`{value}` stands for a device, but the text does not say which."
-        fix = "Write `VirtualDevice(device_type=1)` for the CPU, or `VirtualDevice(device_type=4)` for OpenCL."
-        raise fault(origin, "undefined-name", message, fix)
     if type(value) is int:
         return device_of_type(value, origin) if value > 0 else None
     if value is None:

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.annotations import Pattern, read_pattern, tensor_type
+from compiler.frontends.relay.annotations import Pattern, pattern_in_comment, read_pattern, tensor_type
 from compiler.frontends.relay.expressions import Closure, Reader, Scope, Value, as_operand, device_of, variable_name
-from compiler.frontends.relay.grammar import Syntax, origin_of, parse, type_comment
+from compiler.frontends.relay.grammar import Syntax, origin_of, parse
 from compiler.frontends.relay.operators.table import check_operators
 from compiler.frontends.relay.paste import Paste, Stretch
+from compiler.frontends.relay.saved_devices import spell_out_devices
 from compiler.frontends.relay.untyped import Untyped
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
@@ -20,10 +21,20 @@ from compiler.ir.expr import Var
 from compiler.ir.module import Module, TargetKind
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import python_names
-from compiler.job.diagnostic import DiagnosticError
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+
+_RELAX_PHRASES = {
+    "`R.astype(..., ": "`cast(..., dtype=",
+    "`R.astype": "`cast",
+    "`R.concat": "`concatenate",
+    "`R.permute_dims": "`transpose",
+    "`R.": "`",
+    "`lv`": "a value on this line",
+    "`gv`": "a value on this line",
+}
 
 
-def parse_relay(text: str, entry: str | None = None) -> Module:
+def parse_relay(text: str, entry: str | None, notes: list[Diagnostic]) -> Module:
     paste, scope = Paste(text), ChainMap[str, Value]()
     if stretches := paste.definitions():
         name = _choose_entry(paste, stretches, entry and entry.removeprefix("@"))
@@ -34,6 +45,7 @@ def parse_relay(text: str, entry: str | None = None) -> Module:
         name, root = "main", parse(paste, paste.fragment(), "body")
         trees = {name: root}
     check_operators(node.children[0] for tree in trees.values() for node in tree.all("operator"))
+    notes += spell_out_devices(trees.values(), paste.metadata)
     free = [node.children[0] for tree in trees.values() for node in tree.all("free")]
     try:
         return _read_entry(paste, name, root, free, scope)
@@ -101,8 +113,9 @@ class _Inputs:
         name, origin, device = variable_name(token), origin_of(token), device_of(variable)
         if name in self._values:
             raise fault(origin, "syntax", f"Two parameters are called `{token}`.", "Rename one of them.")
-        if annotation := annotation or type_comment(self._paste, variable):
-            self._values[name] = self._flattened(name, read_pattern(annotation), device, origin)
+        pattern = read_pattern(annotation) if annotation else pattern_in_comment(self._paste, variable)
+        if pattern is not None:
+            self._values[name] = self._flattened(name, pattern, device, origin)
         else:
             self._values[name] = Untyped(
                 str(token), origin, lambda found: g.GraphVar(name, g.placed(found, repeat(device)), origin=origin)
@@ -135,13 +148,10 @@ def _in_relay_terms(error: DiagnosticError, paste: Paste) -> DiagnosticError:
     variables = {variable_name(token): token for token in re.findall(r"%[\w.]*\w", paste.text)}
 
     def reworded(text: str) -> str:
-        text = re.sub(r"`R\.(astype|concat|permute_dims)\b", lambda match: "`" + _RELAY_NAMES[match[1]], text)
-        text = re.sub(r"`(lv|gv)`", "a value on this line", text).replace("`R.", "`")
+        for phrase, ours in _RELAX_PHRASES.items():
+            text = text.replace(phrase, ours)
         text = re.sub(r"`([\w.]+)\[(\d+)\]`", r"`\1.\2`", text)
         return re.sub(r"(?<=.)`([\w.]+?)(\.\d+)?`", lambda m: f"`{variables.get(m[1], m[1])}{m[2] or ''}`", text)
 
     diagnostic = error.diagnostic
     return DiagnosticError(diagnostic.replace(message=reworded(diagnostic.message), fix=reworded(diagnostic.fix)))
-
-
-_RELAY_NAMES = {"astype": "cast", "concat": "concatenate", "permute_dims": "transpose"}

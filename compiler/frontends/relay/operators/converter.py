@@ -17,6 +17,7 @@ from compiler.ir.expr import FloatConst, IntConst
 from compiler.ir.graph import Number, Operand
 from compiler.ir.origin import fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.attributes import Ints
 
 Converter = Callable[..., Operand]
 AnyConverter = TypeVar("AnyConverter", bound=Converter)
@@ -82,3 +83,18 @@ def along(builder: Builder, vector: Operand, axis: int, rank: int) -> Operand:
 
 def permuted(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:
     return tensor if list(axes) == sorted(axes) else builder.call("permute_dims", tensor, axes=axes)
+
+
+def in_order(builder: Builder, tensor: Operand, layout: str, wanted: str) -> Operand:
+    return permuted(builder, tensor, [layout.index(letter) for letter in wanted])
+
+
+def each_axis(builder: Builder, amounts: Ints, rank: int, attribute: str) -> Ints:
+    if len(amounts) not in (1, rank):
+        raise bad_attribute(builder, f"`{attribute}` has {len(amounts)} numbers.", f"Give it {rank}.")
+    return amounts * (rank // len(amounts))
+
+
+def each_side(builder: Builder, padding: Ints, rank: int) -> Ints:
+    """All the starts, and then all the ends."""
+    return padding if len(padding) == 2 * rank else each_axis(builder, padding, rank, "padding") * 2

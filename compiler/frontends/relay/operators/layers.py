@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from compiler.frontends.builder import Builder
 from compiler.frontends.relay.operators.converter import (
-    bad_attribute,
     converts,
+    each_axis,
+    each_side,
+    in_order,
     need_layout,
     need_rank,
     need_size,
@@ -55,17 +57,6 @@ def matmul(
     return builder.call("matmul", *_in_one_type(builder, x, y, out_dtype), out_dtype=out_dtype)
 
 
-def _each_axis(builder: Builder, amounts: Ints, rank: int, attribute: str) -> Ints:
-    if len(amounts) not in (1, rank):
-        raise bad_attribute(builder, f"`{attribute}` has {len(amounts)} numbers.", f"Give it {rank}.")
-    return amounts * (rank // len(amounts))
-
-
-def _each_side(builder: Builder, padding: Ints, rank: int) -> Ints:
-    """All the starts, and then all the ends."""
-    return padding if len(padding) == 2 * rank else _each_axis(builder, padding, rank, "padding") * 2
-
-
 def _convolutions(rank: int, spatial: str) -> None:
     @converts(f"nn.conv{rank}d")
     def convolution(
@@ -93,7 +84,7 @@ def _convolutions(rank: int, spatial: str) -> None:
             need_rank(builder, x, rank + 2)
             if build.int_value(builder.shape(x)[data_layout.index("C")]) == groups:
                 # A depthwise weight may be (channels, multiplier, ...) for (channels * multiplier, 1, ...).
-                ordered = permuted(builder, weight, [kernel_layout.index(letter) for letter in "OI" + spatial])
+                ordered = in_order(builder, weight, kernel_layout, "OI" + spatial)
                 weight = builder.call("reshape", ordered, shape=(-1, 1, *builder.shape(ordered)[2:]))
                 kernel_layout, outputs = "OI" + spatial, 0
         need_size(builder, weight, outputs, channels, "channels")
@@ -103,7 +94,7 @@ def _convolutions(rank: int, spatial: str) -> None:
             f"nn.conv{rank}d",
             *_in_one_type(builder, x, weight, out_dtype),
             strides=strides,
-            padding=_each_side(builder, padding, rank),
+            padding=each_side(builder, padding, rank),
             dilation=dilation,
             groups=groups,
             data_layout=data_layout,
@@ -135,9 +126,9 @@ def _pools(kind: str, rank: int, spatial: str) -> None:
         ceil_mode: bool = False,
         count_include_pad: bool = False,
     ) -> Operand:
-        axes, padding = spatial_axes(builder, x, layout, out_layout), _each_side(builder, padding, rank)
+        axes, padding = spatial_axes(builder, x, layout, out_layout), each_side(builder, padding, rank)
         given = {"pool_size": pool_size, "strides": strides, "dilation": dilation}
-        window = {name: _each_axis(builder, amounts, rank, name) for name, amounts in given.items()}
+        window = {name: each_axis(builder, amounts, rank, name) for name, amounts in given.items()}
         pooled = builder.call(
             f"nn.{kind}_pool{rank}d",
             x,
@@ -167,7 +158,7 @@ def _pools(kind: str, rank: int, spatial: str) -> None:
         axes = spatial_axes(builder, x, layout, out_layout)
         if not output_size:
             return x
-        sizes = _each_axis(builder, output_size, rank, "output_size")
+        sizes = each_axis(builder, output_size, rank, "output_size")
         if kind == "avg":
             return builder.call(f"nn.adaptive_avg_pool{rank}d", x, output_size=sizes, layout=layout)
         if set(sizes) == {1}:

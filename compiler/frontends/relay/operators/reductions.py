@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from compiler.frontends.builder import Builder
@@ -9,7 +10,6 @@ from compiler.frontends.relay.operators.converter import along, axis_of, bad_att
 from compiler.ir.dtype import BOOL, INT32, UINT8
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
-from compiler.ops.sizes import as_size, volume
 
 
 def _axes(builder: Builder, x: Operand, axis: Ints | None, exclude: bool) -> list[int]:
@@ -51,7 +51,7 @@ def _search(name: str) -> None:
         axes, shape = _axes(builder, x, axis, exclude), builder.shape(x)
         kept = [each for each in range(len(shape)) if each not in axes]
         if len(axes) != 1:
-            merged = [*(shape[each] for each in kept), as_size(volume([shape[each] for each in axes]), builder.origin)]
+            merged = [*(shape[each] for each in kept), builder.product([shape[each] for each in axes])]
             x = builder.call("reshape", builder.call("permute_dims", x, axes=kept + axes), shape=merged)
         searched = axes[0] if len(axes) == 1 else len(kept)
         found = builder.call(name, builder.call("flip", x, axis=searched) if select_last_index else x, axis=searched)
@@ -84,9 +84,7 @@ def variance(
     squares = builder.call("square", builder.call("subtract", x, mean))
     if not unbiased:
         return builder.call("mean", squares, axis=axes, keepdims=keepdims)
-    count = 1
-    for each in axes:
-        count *= static_size(builder, x, each)
+    count = math.prod(static_size(builder, x, each) for each in axes)
     return builder.call("divide", builder.call("sum", squares, axis=axes, keepdims=keepdims), count - 1)
 
 
@@ -203,7 +201,7 @@ def local_response_norm(
 ) -> Operand:
     """The mean of the squares over neighbouring channels is a pooling, with the channels as its one spatial axis."""
     shape, axis = builder.shape(x), axis_of(builder, axis, builder.rank(x))
-    before, after = (as_size(volume(part), builder.origin) for part in (shape[:axis], shape[axis + 1 :]))
+    before, after = (builder.product(part) for part in (shape[:axis], shape[axis + 1 :]))
     squares = builder.call("reshape", builder.call("square", x), shape=(before, shape[axis], after))
     padding = (size // 2, (size - 1) // 2)
     mean = builder.call("nn.avg_pool1d", squares, pool_size=size, padding=padding, count_include_pad=True, layout="NWC")

@@ -8,11 +8,18 @@ from typing import Any
 import numpy as np
 
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.operators.converter import axis_of, bad_attribute, converts, literal, static_size
+from compiler.frontends.relay.operators.converter import (
+    axis_of,
+    bad_attribute,
+    converts,
+    literal,
+    need_rank,
+    static_size,
+)
 from compiler.ir import build
-from compiler.ir.dtype import INT32, INT64, DType
+from compiler.ir.dtype import BOOL, INT32, INT64, DType
 from compiler.ir.expr import Expr
-from compiler.ir.graph import Operand
+from compiler.ir.graph import Number, Operand
 from compiler.ir.origin import fault, unsupported
 from compiler.ops.attributes import Ints
 from compiler.ops.sizes import as_size, quotient, volume
@@ -40,7 +47,7 @@ def reshape(builder: Builder, x: Operand, *, newshape: Ints, allowzero: bool = F
         elif code == -2:
             new += take(len(old), old)
         elif code == -3:
-            new.append(as_size(volume(take(2, old)), builder.origin))
+            new.append(builder.product(take(2, old)))
         elif code == -4:
             whole, parts = volume(take(1, old)), take(2, codes)
             rest = as_size(quotient(whole, max(*parts, 1), builder.origin), builder.origin)
@@ -138,7 +145,7 @@ def repeated(builder: Builder, x: Operand, counts: Sequence[int], each_element: 
     wide = [axis for axis, count in enumerate(counts) if count > 1]
     spaced = builder.call("expand_dims", x, axis=[axis + earlier + each_element for earlier, axis in enumerate(wide)])
     copies = builder.call("broadcast_to", spaced, shape=[size for group in groups for size in group])
-    return builder.call("reshape", copies, shape=[as_size(volume(group), builder.origin) for group in groups])
+    return builder.call("reshape", copies, shape=[builder.product(group) for group in groups])
 
 
 @converts("repeat")
@@ -215,8 +222,14 @@ def pad(
     """The value was an attribute until TVM 0.8."""
     if not isinstance(pad_width, tuple) or not all(isinstance(pair, tuple) and len(pair) == 2 for pair in pad_width):
         raise bad_attribute(builder, "`pad_width` is a list of pairs.", "Give `[before, after]` for each axis.")
-    pad_value = pad_value if value is None else literal(builder, value)
+    mode, widths = "replicate" if pad_mode == "edge" else pad_mode, [side for pair in pad_width for side in pair]
+    if isinstance(value, Number):
+        pad_value = literal(builder, value)
     if builder.dtype(x).is_integer and np.isfinite(pad_value):
         pad_value = int(pad_value)
-    mode, widths = "replicate" if pad_mode == "edge" else pad_mode, [side for pair in pad_width for side in pair]
-    return builder.call("nn.pad", x, pad_width=widths, pad_mode=mode, pad_value=pad_value)
+    padded = builder.call("nn.pad", x, pad_width=widths, pad_mode=mode, pad_value=pad_value)
+    if value is None or isinstance(value, Number) or mode != "constant":
+        return padded
+    need_rank(builder, value, 0)
+    inside = builder.call("nn.pad", builder.call("ones_like", x, dtype=BOOL), pad_width=widths, pad_value=0)
+    return builder.call("where", inside, padded, builder.call("astype", value, dtype=builder.dtype(x)))

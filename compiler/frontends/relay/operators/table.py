@@ -14,6 +14,7 @@ from compiler.frontends.relay.grammar import origin_of
 from compiler.frontends.relay.operators import (  # noqa: F401 - importing a family declares its operators
     devices,
     elementwise,
+    images,
     layers,
     reductions,
     shapes,
@@ -77,7 +78,7 @@ def apply_operator(builder: Builder, operator: str, inputs: Sequence[Operand], g
 def _checked(builder: Builder, operator: str, parameter: inspect.Parameter, given: Mapping[str, Any]) -> Any:
     name, kind = parameter.name, KINDS.get(parameter.annotation.removesuffix(" | None"))
     value = given.get(name)
-    if value is None or value == "":
+    if value is None or (kind and value == ""):
         if parameter.default is parameter.empty:
             fix = f"Give `{name}` {kind.description if kind else 'a value'}."
             raise bad_attribute(builder, f"`{operator}` needs `{name}`.", fix)
