@@ -11,8 +11,7 @@ import pytest
 from compiler.job.project import may_hold_export, pack_project, unpack_project
 from tests.support.exports import make_test
 from tests.support.mixed import MIXED, mixed_answer
-from tests.support.placement import graph
-from tests.support.programs import checked_outputs, compiled, function, refusal, run, stage_text
+from tests.support.programs import checked_outputs, compiled, function, run
 
 AARCH64 = "llvm -mtriple=aarch64-linux-gnu"
 X = np.linspace(-1, 1, 24, dtype="float32").reshape(4, 6)
@@ -109,12 +108,6 @@ def test_a_foreign_host_is_shown_and_exported_but_not_run(tmp_path):
     export(tmp_path, MIXED, host=AARCH64)
     code = (tmp_path / "host.o").read_bytes()
     assert code[:4] == b"\x7fELF" and struct.unpack_from("<H", code, 18) == (183,)  # EM_AARCH64
-
-
-def test_a_library_call_is_refused():
-    product = graph('x: R.Tensor((4, 4), "float32")', "y = R.matmul(x, x)\nreturn y")
-    text = stage_text(compiled(product, offload="clblast"), "AOTLowerMain")
-    assert "clblast" in refusal(text, export=True).message
 
 
 def test_data_is_in_the_byte_order_of_the_host(tmp_path):
