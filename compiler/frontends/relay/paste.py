@@ -8,7 +8,7 @@ from typing import NamedTuple
 from compiler.ir.origin import Origin, Span, fault
 
 _DEFINITION = re.compile(r"\bdef\s+@([\w.]+)")
-_FRAGMENT = re.compile(r"\bfn\s*\(\s*(%|\)\s*(->|\{))|\bfree_var\s+%|\blet\s+%\w|%\w+\s*=\s*[\w.@%]*\(")
+_FRAGMENT = re.compile(r"\bfn\s*\(\s*(%|\)\s*(->|\{))|\bfree_var\s+%|\blet\s+%\w|%\w+\s*=\s*[\w.@%]*\s*\(")
 _VERSION = re.compile(r"#\[version\b.*?\]")
 _TVMSCRIPT = re.compile(r"^\W*@[\w.]*\b(prim_func|ir_module|function)\b", re.MULTILINE)
 _COMMENT = r"/\*[\s\S]*?\*/|//.*"
@@ -39,10 +39,16 @@ class Paste:
 
     def fragment(self) -> Stretch:
         """A bare `fn`, or the lines of an expression."""
-        if not (first := _FRAGMENT.search(self._code())):
+        code = self._code()
+        if not (first := _FRAGMENT.search(code)):
             fix = "Paste all that `print(mod)` shows, from `def @main(` to its closing brace."
             raise fault(self.origin(0), "syntax", "There is no Relay function in this text.", fix)
-        return Stretch(first.start(), self._end(first.start(), len(self.text), is_function=first[0].startswith("fn")))
+        if function := re.search(r"\bfn\s*\(", first[0]):
+            start = first.start() + function.start()
+            end = self._end(start, len(code), is_function=True)
+            if start == first.start() or "%" not in code[end:]:  # `%3 = fn ...`, cut out of a larger function
+                return Stretch(start, end)
+        return Stretch(first.start(), self._end(first.start(), len(code), is_function=False))
 
     def globals_in(self, stretch: Stretch) -> list[str]:
         return re.findall(r"@([\w.]+)", re.sub(_COMMENT, "", self.text[stretch.start : stretch.end]))

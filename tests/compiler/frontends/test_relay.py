@@ -46,6 +46,7 @@ PASTES = {
     "prelude": "type List[A] {\n  Cons(A, List[A]),\n  Nil,\n}\ndef @hd[A](%xs: List[A]) { match? (%xs) {} }\n" + PLAIN,
     "no main": PLAIN.replace("@main", "@tvmgen_default_0").replace("\n}", "\n}\n// def @other() {"),
     "fn": PLAIN.replace("def @main", "fn ") + " /* ty=fn (float32) -> float32 */\nTraceback (most recent call last):",
+    "fn cut out of a function": PLAIN.replace("def @main", "%7 = fn ").replace("\n}", "\n};"),
     "free variables": f"v0.0.4\nfree_var %x: {T};\n%0 = exp(%x);\nadd(%0, %x)\n\nWhy?",
     "free variables with no semicolon": f"free_var %x: {T}\n%0 = exp(%x);\nadd(%0, %x)",
     "type in a comment": PLAIN.replace(f": {T}", f" /* ty={T} span=from_string:3:4 */"),

@@ -85,6 +85,13 @@ FAMILIES = {
         "nn.pad(%v, max(%i), pad_width=[[0, 2]])": np.float32([*v, 9, 9]),
         "shape_of(%m) + ndarray_size(%m)": np.int32([15, 16]),
     },
+    "gathering": {
+        "gather(%m, expand_dims(%i, axis=0), axis=0)": np.take_along_axis(m, i[None] % 3, 0),
+        "gather_nd(%x, reshape(%i, newshape=[2, 2]))": x[[0, -1], [0, 1]],
+        "adv_index((%x, 1, %i))": x[1, i % 4],
+        "trilu(%m, 1)": np.triu(m, 1),
+        "trilu(%x, -1, upper=False)": np.tril(x, -1),
+    },
     "layers": {
         "nn.matmul(%m, %m, units=None, transpose_a=True)": m.T @ m,
         "nn.dense(cast(%m > 0f, dtype='uint8'), -ones(shape=[1, 4], dtype='int8'), out_dtype='int32')": (

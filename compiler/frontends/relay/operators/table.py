@@ -14,6 +14,7 @@ from compiler.frontends.relay.grammar import origin_of
 from compiler.frontends.relay.operators import (  # noqa: F401 - importing a family declares its operators
     devices,
     elementwise,
+    gathering,
     images,
     layers,
     reductions,
