@@ -11,7 +11,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 @dataclass(frozen=True)
 class Example:
-    name: str  # of `programs/NAME.py`, and of `programs/NAME.schedule.py` if it comes with a schedule
+    name: str  # of `programs/NAME.py` or `.relay`, and of `programs/NAME.schedule.py` if it comes with a schedule
     group: str
     title: str
     about: str  # one sentence; `backticks` mark code
@@ -21,7 +21,8 @@ class Example:
 
     @property
     def source(self) -> str:
-        return (PROGRAMS / f"{self.name}.py").read_text(encoding="utf-8")
+        script = PROGRAMS / f"{self.name}.py"
+        return (script if script.exists() else script.with_suffix(".relay")).read_text(encoding="utf-8")
 
     @property
     def options(self) -> dict[str, Any]:
@@ -80,6 +81,13 @@ EXAMPLES = [
         "Small CNN",
         "Operators become loops, neighbours are fused, and the graph becomes a host function.",
         focus="LegalizeOps",
+    ),
+    Example(
+        "two_devices",
+        "Graphs",
+        "Relay across CPU and OpenCL",
+        "`on_device` says where three results are computed; the compiler places the rest and inserts the copies.",
+        focus="PlanDevices",
     ),
     Example(
         "offload",

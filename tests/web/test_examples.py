@@ -17,7 +17,7 @@ def run(api, name):
 
 
 def test_every_program_is_listed():
-    assert {path.name.split(".")[0] for path in PROGRAMS.glob("*.py")} == set(BY_NAME)
+    assert {path.name.split(".")[0] for path in PROGRAMS.glob("*.*")} == set(BY_NAME)
 
 
 @pytest.mark.parametrize("name", RUNNING)

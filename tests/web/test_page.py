@@ -229,3 +229,12 @@ def test_a_narrow_page_does_not_scroll_sideways(lab):
     for tab in ("Passes", "Timings"):
         expect(lab.open_tab(tab)).to_be_visible()
         assert lab.page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_the_editor_colours_relay_as_relay_and_goes_back_to_python(lab):
+    lab.pick("Relay across CPU and OpenCL")
+    lab.expect_pass("PlanDevices")
+    comments = lab.program.locator(".syntax-comment")
+    expect(comments.last).to_have_text("/* over each row */")
+    lab.type_over(lab.program, "a = b // c  # halves")
+    expect(comments).to_have_text(["# halves"])

@@ -1,7 +1,8 @@
-// A CodeMirror pane for TVMScript or a schedule, with the compiler's diagnostics underlined.
+// A CodeMirror pane for a program or a schedule, with the compiler's diagnostics underlined.
 
 import * as cm from "../vendor/codemirror.js";
 import { pageData, prose } from "./page.js";
+import { isRelay, relayLanguage } from "./relay.js";
 
 // The same classes as web/highlight.py gives the diffs.
 const highlighter = cm.tagHighlighter([
@@ -20,6 +21,13 @@ const highlighter = cm.tagHighlighter([
     class: "syntax-function",
   },
 ]);
+
+const language = new cm.Compartment();
+const languageOf = (text) => (isRelay(text) ? relayLanguage : cm.pythonLanguage);
+const followLanguage = cm.EditorState.transactionExtender.of(({ docChanged, newDoc, startState }) => {
+  const wanted = docChanged && languageOf(newDoc.toString());
+  return wanted && wanted !== language.get(startState) ? { effects: language.reconfigure(wanted) } : null;
+});
 
 const SEVERITIES = { error: "error", warning: "warning", note: "info" };
 
@@ -42,7 +50,7 @@ export class Editor {
       cm.indentUnit.of("    "),
       cm.indentOnInput(),
       cm.bracketMatching(),
-      cm.pythonLanguage,
+      followLanguage,
       cm.syntaxHighlighting(highlighter),
       cm.placeholder(placeholder),
       // Ctrl+Enter runs the program. Tab indents; Escape and then Tab leaves the editor.
@@ -56,7 +64,7 @@ export class Editor {
       cm.EditorView.contentAttributes.of({ "aria-label": label }),
       cm.EditorView.updateListener.of((update) => update.docChanged && onEdit()),
     ];
-    this.view = new cm.EditorView({ parent, extensions: this.extensions });
+    this.view = new cm.EditorView({ parent, extensions: [language.of(cm.pythonLanguage), this.extensions] });
   }
 
   get text() {
@@ -65,7 +73,8 @@ export class Editor {
 
   /** Start on another text, with an undo history of its own. */
   open(text) {
-    this.view.setState(cm.EditorState.create({ doc: text, extensions: this.extensions }));
+    const extensions = [language.of(languageOf(text)), this.extensions];
+    this.view.setState(cm.EditorState.create({ doc: text, extensions }));
   }
 
   goTo(line, column) {

@@ -12,7 +12,11 @@ const announce = (type) => document.dispatchEvent(new Event(type));
 const callbacks = { onEdit: edited, onFix: changeOptions };
 
 export const editors = {
-  source: new Editor(find("#source-editor"), { ...callbacks, label: "Program", placeholder: "Paste TVMScript here" }),
+  source: new Editor(find("#source-editor"), {
+    ...callbacks,
+    label: "Program",
+    placeholder: "Paste TVMScript or Relay here",
+  }),
   schedule: new Editor(find("#schedule-editor"), {
     ...callbacks,
     label: "Schedule",
