@@ -28,7 +28,8 @@ def implied_type(
 ) -> tuple[Shape, DType] | None:
     """The type of an operator's input, given its first input's (if that is another) and its annotated result.
 
-    The operator's own rule checks the answer afterwards. An operand that broadcasts is never decided.
+    The operator's own rule checks the answer afterwards. Where several shapes fit, it is the usual one: the values
+    are stand-ins anyway.
     """
     given, wanted = static_type(data), static_type(result if isinstance(result, TensorPattern) else None)
     try:
@@ -50,6 +51,8 @@ def _source_shape(call: g.CallOperator, result: Shape) -> Shape:
 
 def _weight_shape(call: g.CallOperator, position: int, data: Shape, result: Shape) -> Shape:
     match call.operator:
+        case "add" | "subtract" | "multiply" | "divide" if not result or list(result) == list(data):
+            return [data[1], 1, 1] if len(data) == 4 else data[-1:]  # one value for each channel
         case "nn.batch_norm":
             return [data[call.attributes["axis"]]]
         case "nn.layer_norm" | "nn.rms_norm":
@@ -77,5 +80,5 @@ def _kernel_shape(attributes: Mapping[str, Any], data: Shape, result: Shape) -> 
         # A window of k takes (room - dilation * (k - 1)) // stride + 1 steps. With a stride, several k may fit.
         largest = (room - (steps - 1) * strides[axis]) // dilation[axis] + 1
         smallest = max((room - steps * strides[axis]) // dilation[axis] + 2, 1)
-        sizes[letter] = largest if largest == smallest else None
+        sizes[letter] = largest if largest == smallest or largest % 2 else largest - 1  # windows are mostly odd
     return [sizes[letter] for letter in attributes["kernel_layout"]]

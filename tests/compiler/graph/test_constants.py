@@ -130,6 +130,8 @@ def copy(A: T.Buffer((9,), "float32"), B: T.Buffer((9,), "float32")):
         ("y: f32[1, 10, 8, 2] = R.nn.conv2d(x, ENTRY, padding=[1, 0], dilation=[1, 2], groups=2)", (10, 2, 3, 3)),
         ('y: f32[1, 2, 8, 7] = R.nn.conv2d(x, ENTRY, data_layout="NHWC", kernel_layout="HWIO")', (3, 1, 6, 7)),
         ("y = R.nn.rms_norm(x, ENTRY, axes=[-2, -1])", (8, 6)),
+        ("y: f32[1, 4, 8, 6] = R.add(x, ENTRY)", (4, 1, 1)),
+        ("y: f32[1, 2, 4, 3] = R.nn.conv2d(x, ENTRY, strides=[2, 2], padding=[1, 1])", (2, 4, 3, 3)),
     ],
 )
 def test_without_the_table_a_use_gives_the_type(line, shape):
@@ -140,9 +142,9 @@ def test_without_the_table_a_use_gives_the_type(line, shape):
 @pytest.mark.parametrize(
     "line",
     [
-        "y: f32[1, 4, 8, 6] = R.add(x, ENTRY)",
+        "y: f32[5, 4, 8, 6] = R.add(x, ENTRY)",
         "y = R.matmul(x, ENTRY)",
-        "y: f32[1, 2, 4, 3] = R.nn.conv2d(x, ENTRY, strides=[2, 2])",
+        "y = R.nn.conv2d(x, ENTRY)",
     ],
 )
 def test_a_type_that_is_open_is_asked_for(line):
