@@ -27,6 +27,7 @@ class LaunchSite(Record):
 
     kernel: str
     lines: list[int]
+    is_library: bool = False  # then `kernel` names a routine, such as "clblast.gemm"
 
 
 class Program(Record):
