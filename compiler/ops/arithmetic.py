@@ -14,7 +14,7 @@ from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Expr
 from compiler.job.arrays import Array
 from compiler.ops.attributes import Amount
-from compiler.ops.checks import Elements, broadcast_shape, need_elements
+from compiler.ops.checks import Elements, bad_attribute, broadcast_shape, need_elements
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.operator import Fusion, operator
 
@@ -201,3 +201,14 @@ def astype_meaning(x: Array, dtype: np.dtype[Any]) -> Array:
     converted = np.where(np.isnan(exact), 0, exact).astype(dtype)
     converted = np.where(exact >= float(limits.max), dtype.type(limits.max), converted)
     return np.where(exact <= float(limits.min), dtype.type(limits.min), converted)
+
+
+@operator("bitcast", Fusion.ELEMENTWISE)
+def bitcast(loops: Loops, x: Tensor, dtype: DType) -> Tensor:
+    need_elements(loops, "numbers", x)
+    if dtype.bits != x.dtype.bits:
+        raise bad_attribute(loops, f"cannot read {x.dtype} as {dtype}", f"Choose a type of {x.dtype.bits} bits.")
+    return loops.compute(x.shape, lambda i: expr.Reinterpret(x[i], dtype=dtype, origin=loops.origin))
+
+
+bitcast.meaning(lambda x, dtype: x.view(dtype))

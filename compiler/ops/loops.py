@@ -121,6 +121,31 @@ class Loops:
         total = self.reduce(combine, shape, extents, term, f"{self.name}_wide")
         return self.compute(shape, lambda i: build.cast(total[i], dtype))
 
+    def update(
+        self,
+        shape: Sequence[Expr],
+        first: Callable[[Index], Expr],
+        extents: Sequence[Expr],
+        ordered: Sequence[int],
+        step: Callable[[Tensor, Index], tuple[Index, Expr]],
+        name: str = "",
+    ) -> Tensor:
+        """The tensor that starts as `first(i)`, and is then changed once for every `k` within `extents`.
+
+        `step(tensor, k)` gives a place and its new value. Along the `ordered` axes of `k`, steps may touch the same
+        element, as in a scan or a scatter. Those loops go innermost, so that each work-item can run its own.
+        """
+        result = self.compute(shape, first, name)
+        levels = self._levels("k", extents, "spatial")
+        for position in ordered:
+            levels[position] = levels[position]._replace(axis=levels[position].axis.replace(kind="opaque"))
+        store = build.store(result.buffer, *step(result, _index(levels)), self.origin)
+        levels.sort(key=lambda level: level.axis.kind != "spatial")
+        axes = tuple(level.axis for level in levels)
+        block = Block(f"{result.buffer.name}_step", axes, None, (store,), origin=self.origin)
+        self._stages.append(Stage(result.buffer, self._stages.pop().nest + self._nest(levels, (block,))))
+        return result
+
     def stages_for(self, result: Tensor) -> list[Stage]:
         """The stages that a result depends on, itself last."""
         needed, stages = {result.buffer}, []
@@ -155,6 +180,11 @@ class Loops:
 
 def _index(levels: list[_Level]) -> Index:
     return tuple(level.axis.var for level in levels)
+
+
+def replaced(items: Sequence[Expr], axis: int, item: Expr) -> Index:
+    """A shape or an index with another item at one axis."""
+    return (*items[:axis], item, *items[axis + 1 :])
 
 
 def identity(combine: type[Binary], dtype: DType) -> float:

@@ -25,14 +25,10 @@ from compiler.ops.checks import (
     shape_mismatch,
     shaped,
 )
-from compiler.ops.loops import Index, Loops, Tensor
+from compiler.ops.loops import Index, Loops, Tensor, replaced
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, same_size, shape_text
 from compiler.ops.windows import pad_with
-
-
-def _with(items: Sequence[Expr], axis: int, item: Expr) -> list[Expr]:
-    return [*items[:axis], item, *items[axis + 1 :]]
 
 
 @operator("permute_dims", Fusion.INJECTIVE)
@@ -77,14 +73,16 @@ def concat(loops: Loops, tensors: list[Tensor], axis: int = 0) -> Tensor:
     first, axis = tensors[0], axis_of(loops, axis, tensors[0].rank)
     for other in tensors[1:]:
         own = other.shape[axis] if other.rank == first.rank else first.shape[axis]
-        need_shape(loops, other, _with(first.shape, axis, own), f"that of {first.label} but for axis {axis}")
+        need_shape(loops, other, replaced(first.shape, axis, own), f"that of {first.label} but for axis {axis}")
     lengths = [polynomial(tensor.shape[axis]) for tensor in tensors]
     *starts, total = (as_size(place, loops.origin) for place in accumulate(lengths, initial=Polynomial.of(0)))
 
     def element(i: Index) -> Expr:
-        return _choose(i[axis], starts, lambda piece: tensors[piece][_with(i, axis, build.sub(i[axis], starts[piece]))])
+        return _choose(
+            i[axis], starts, lambda piece: tensors[piece][replaced(i, axis, build.sub(i[axis], starts[piece]))]
+        )
 
-    return loops.compute(_with(first.shape, axis, total), element)
+    return loops.compute(replaced(first.shape, axis, total), element)
 
 
 concat.meaning(np.concatenate)
@@ -110,7 +108,7 @@ stack.meaning(np.stack)
 def flip(loops: Loops, data: Tensor, axis: int) -> Tensor:
     axis = axis_of(loops, axis, data.rank)
     last = as_size(polynomial(data.shape[axis]) - 1, loops.origin)
-    return loops.compute(data.shape, lambda i: data[_with(i, axis, build.sub(last, i[axis]))])
+    return loops.compute(data.shape, lambda i: data[replaced(i, axis, build.sub(last, i[axis]))])
 
 
 flip.meaning(np.flip)

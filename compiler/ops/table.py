@@ -23,13 +23,19 @@ from compiler.ops import (  # noqa: F401 - importing a family declares its opera
     arithmetic,
     convolution,
     creation,
+    einsum,
+    indexing,
     linear,
     movement,
     normalization,
+    patterns,
     pooling,
     reductions,
     reshaping,
+    sampling,
+    scans,
     slicing,
+    transposed_convolution,
 )
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.operator import DECLARED

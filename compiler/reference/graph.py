@@ -153,7 +153,7 @@ class _Call:
             message, fix = f"{failure}: an integer is divided by zero.", "Give it divisors that are not zero."
             raise fault(call.origin, "division-by-zero", message, fix) from None
         except IndexError as error:
-            fix = 'Keep the indices in range, or use `mode="clip"`.'
+            fix = "Keep the indices in range" + (', or use `mode="clip"`.' if "mode" in attributes else ".")
             raise fault(call.origin, "out-of-bounds", f"{failure}: {error}.", fix) from None
         except ValueError as error:
             if not self.sizes:  # the type rule should have refused it

@@ -30,7 +30,7 @@ from compiler.reference.sizes import recover_sizes
 
 _MOVES_ELEMENTS = {
     *("astype", "reshape", "flatten", "nn.batch_flatten", "squeeze", "expand_dims", "permute_dims", "broadcast_to"),
-    *("concat", "stack", "flip", "split", "strided_slice", "nn.pad"),
+    *("concat", "stack", "flip", "split", "strided_slice", "nn.pad", "tile", "repeat"),
 }
 _KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "mean", "min", "max", "prod", "nn.relu"}
 _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
@@ -91,6 +91,13 @@ def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) 
     if name == "take":
         axis = call.attributes.get("axis")
         return [wanted, Need(0, (math.prod(shapes[0]) if axis is None else shapes[0][axis]) - 1)]
+    if name in ("gather_elements", "scatter_elements"):
+        return [wanted, Need(0, shapes[0][call.attributes["axis"]] - 1), wanted]
+    if name in ("gather_nd", "scatter_nd"):
+        indexed = shapes[0][call.attributes.get("batch_dims", 0) :][: shapes[1][-1]]
+        return [wanted, Need(0, min(indexed) - 1), wanted]
+    if name == "one_hot":
+        return [Need(0, call.attributes["depth"] - 1)]
     if name == "nn.batch_norm":
         return [Need(), Need(), Need(), Need(), positive(dtypes[4])]
     if name in ("matmul", "linear"):

@@ -77,11 +77,29 @@ CASES = {
     ],
     "x: f32[3, z], y: f32[z, 2], e: f32[2, 0]": [
         "R.matmul(x, y), R.sum(x, axis=1), R.prod(e, axis=1), R.max(x, axis=1), R.mean(e, axis=1), R.nn.softmax(x)",
+        "R.cumsum(x, 1), R.cumprod(e, 1, exclusive=True), R.tile(e, [2, 2]), R.tile(x, [2, 2]), R.repeat(x, 2)",
         "R.reshape(e, (0, 5)), R.flatten(x), R.concat((e, R.permute_dims(y)), axis=1)",
     ],
     "x: f32[100, 3], i: i32[2, n], j: u8[]": [
         "R.take(x, R.abs(i), axis=0), R.take(x, j, axis=1, mode='wrap'), R.take(R.flatten(x), j)",
         "R.take(x, i, axis=-1, mode='clip'), R.take(x, i, axis=0, mode='wrap')",
+    ],
+    "x: f32[n, 4, 3], i: i32[n, 6, 3], u: f32[n, 6, 3], j: i64[n, 2, 2], v: f32[n, 2, 3], one: f32[n, 1, 3]": [
+        "R.gather_elements(x, i % 8 - 4, axis=1), R.gather_nd(x, j % 3 - 1), R.gather_nd(x, j % 3, batch_dims=1)",
+        *(
+            f"R.scatter_elements(x, i % 8 - 4, u, -2, '{how}'), R.scatter_nd(x, j % 3 - 1, v, '{how}'), "
+            f"R.exp(R.scatter_elements(one, i % 1, u, 1, '{how}'))"
+            for how in ("update", "add", "mul", "max", "min")
+        ),
+        "R.cumsum(x), R.cumsum(x, 0, exclusive=True), R.cumprod(x, -1), R.cumprod(one, 1, exclusive=True)",
+        "R.cumsum(x < 0, 1, 'int64'), R.cumsum(x, 1, 'float16'), R.cumprod(i, 1)",
+        "R.topk(x, 2, 0), R.topk(i % 3, 0, 1), R.topk(R.sqrt(u), 5, 1, largest=False), R.topk(R.sqrt(u), 6, 1)",
+        "R.topk(x, ret_type='indices', dtype='int64'), R.topk(one, 1, 1, 'values')",
+        "R.tile(x, [2, 1]), R.tile(one, [2, 1, n, 3]), R.tile(x, 0), R.repeat(x, 2), R.repeat(x, 3, 0)",
+        "R.tril(x), R.triu(x, 1), R.tril(x < 0, -2), R.bitcast(x, 'int32'), R.bitcast(j, 'uint64')",
+        "R.one_hot(j % 6 - 1, R.const(2.0), R.sum(x), 4), R.one_hot(i % 3, 1, 0, depth=3, axis=1)",
+        "R.einsum((x, u), 'bik, bjk -> bij'), R.einsum([x], 'cBa'), R.einsum((x, one, x), '...k,...k,...j')",
+        "R.einsum([j], '...ii->...i'), R.einsum([j], 'bii->'), R.einsum((x, one), 'bij,bij->j')",
     ],
     "a: f32[2, 1, n, 4], b: f32[3, 4, 6], v: f32[4], w: f32[6, 4], c: f32[6]": [
         "R.matmul(a, b), R.matmul(a, v), R.matmul(v, b), R.matmul(v, v), R.matmul(w, b, out_dtype='float64')",
@@ -101,6 +119,19 @@ CASES = {
         "R.nn.conv1d(x, k, strides=2, padding=[2, 1]), R.nn.conv3d(y, c, padding=[1, 0, 1])",
         each_of("nn.max_pool1d nn.avg_pool1d", "x, 3, 2, 1") + ", R.nn.adaptive_avg_pool1d(x, 3)",
         each_of("nn.max_pool3d nn.avg_pool3d", "y, [2, 3, 1], 2") + ", R.nn.adaptive_avg_pool3d(y, [3, 2, 1])",
+    ],
+    "x: f32[n, 4, h, 3], k: f32[4, 3, 2, 3], g: f32[4], row: f32[2, 4, 3], y: f32[1, 3, 2, 2, 2], c: f32[3, 1, 2, 1, 2]": [
+        "R.nn.conv2d_transpose(x, k), R.nn.conv2d_transpose(x, k, [2, 3], [3, 0, 1, 2], [1, 2], [2, 1], groups=2)",
+        "R.nn.conv1d_transpose(row, row, 2, kernel_layout='OIW', out_layout='NWC'), R.nn.conv3d_transpose(y, c, 2)",
+        "R.nn.group_norm(x, g, -g, 2, 1, [2, 3]), R.nn.group_norm(row, g, g, 4, -2, [0], 0.1, center=False)",
+    ],
+    "x: f32[2, 2, h, 3], grid: f32[2, 3, 2, 2], box: f32[1, 2, 3, 1, 2], places: f32[1, 2, 2, 2, 3]": [
+        ", ".join(
+            f"R.image.grid_sample(x, grid, '{method}', padding_mode='{mode}', align_corners={aligned})"
+            for mode, aligned in [("zeros", False), ("border", True), ("reflection", False), ("reflection", True)]
+        )
+        + f", R.image.grid_sample(box, places, '{method}', 'NCDHW', 'reflection', True)"
+        for method in ("nearest", "bilinear", "bicubic")
     ],
     "x: f32[2, 2, h, 7]": [
         *(
@@ -181,6 +212,9 @@ SIGNED = np.array([-7, 7, -1], "int32")
         ("R.nn.avg_pool1d(x, 2, 2, ceil_mode=True, count_include_pad=True)", ROW, [[[1.5, 3.5, 5]]]),
         ("R.nn.adaptive_avg_pool1d(x, 3)", ROW, [[[1.5, 3, 4.5]]]),
         ("R.nn.max_pool2d(x, padding=[1, 0, 0, 2])", np.ones((1, 1, 1, 1), "uint8"), [[[[0, 0, 0], [1, 0, 0]]]]),
+        ("R.cumsum(x, 2, exclusive=True)", ROW, [[[0, 1, 3, 6, 10]]]),
+        ("R.topk(x, 3)[1]", np.array([5, 1, 7, 5], "int8"), [2, 0, 3]),
+        ("R.scatter_elements(x, R.const([-1, 0, 2], 'int32'), x * 2)", SIGNED, [14, 7, -2]),
         ("R.split(x, 2, axis=2)[1]", ROW, [[[4, 5]]]),
     ],
 )
