@@ -1,0 +1,162 @@
+"""Runs ONNX's node tests through compiled kernels, and sorts them into pass, unsupported, WRONG and error."""
+
+from __future__ import annotations
+
+import argparse
+import multiprocessing
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import onnx
+
+from benchmarks.onnx_cases import Case, load_cases
+from compiler.compile import compile_submission
+from compiler.execute import execute
+from compiler.frontends.onnx.model import import_onnx
+from compiler.job.arrays import Array, pack_arrays
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.options import Options
+from compiler.job.submission import Submission
+from compiler.reference.graph import evaluate_graph
+from lowerlab.onnx_backend import this_machine
+
+VERDICTS = ("pass", "unsupported", "WRONG", "error")
+PAGE = Path(__file__).parents[1] / "docs" / "onnx.md"
+HEADING = "## Conformance\n"
+PATIENCE_SECONDS = 300
+
+
+class Outcome(NamedTuple):
+    verdict: str
+    reason: str = ""
+
+
+def run_case(case: Case, target: str | None) -> Outcome:
+    """Without a target, the reference evaluates the imported graph. That tests the importer alone."""
+    inputs = case.arrays("inputs")
+    try:
+        if target is None:
+            outputs = evaluate_graph(import_onnx(case.model, inputs, []), inputs, lambda name, arrays: None)
+            return _compare(case, outputs)
+        submission = Submission(case.model, Options(target=target, repeat=1), pack_arrays(inputs))
+        compilation = compile_submission(submission, this_machine(target))
+        if compilation.bundle is None:
+            return _refusal(compilation.report.diagnostics[0])
+        execution = execute(compilation.bundle, compilation.report)
+        if execution.report.status != "ok":
+            return _refusal(execution.report.diagnostics[0])
+        return _compare(case, execution.outputs)
+    except DiagnosticError as error:
+        return _refusal(error.diagnostic)
+    except Exception as error:
+        return Outcome("error", repr(error))
+
+
+def _refusal(diagnostic: Diagnostic) -> Outcome:
+    if diagnostic.code == "unsupported":
+        return Outcome("unsupported", diagnostic.message)
+    return Outcome("error", f"{diagnostic.code}: {diagnostic.message} {diagnostic.detail[-200:]}")
+
+
+def _compare(case: Case, outputs: Mapping[str, Array]) -> Outcome:
+    expected = case.arrays("outputs")
+    if len(outputs) != len(expected):
+        return Outcome("WRONG", f"{len(outputs)} outputs instead of {len(expected)}")
+    for position, (name, wanted) in enumerate(expected.items()):
+        got = outputs[str(position)]
+        if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
+            return Outcome("WRONG", f"{name} is {got.dtype}{got.shape} instead of {wanted.dtype}{wanted.shape}")
+        close = (
+            np.isclose(got, wanted, case.rtol, case.atol, equal_nan=True) if got.dtype.kind == "f" else got == wanted
+        )
+        if not close.all():
+            wrong = f"{got[~close][0]} instead of {wanted[~close][0]}"
+            return Outcome("WRONG", f"{name} differs in {np.sum(~close)} of {got.size} elements: {wrong}")
+    return Outcome("pass")
+
+
+def _serve(pipe: Connection, target: str | None) -> None:
+    while case := pipe.recv():
+        pipe.send(run_case(case, target))
+
+
+def run_cases(cases: Sequence[Case], target: str | None, jobs: int) -> Iterator[tuple[Case, Outcome]]:
+    """In worker processes, each replaced if a case crashes it or never ends."""
+    context, waiting = multiprocessing.get_context("spawn"), list(reversed(cases))
+    busy: dict[Any, tuple[Any, Case]] = {}
+    while waiting or busy:
+        while waiting and len(busy) < jobs:
+            pipe, far_end = context.Pipe()
+            worker = context.Process(target=_serve, args=(far_end, target), daemon=True)
+            worker.start()
+            far_end.close()
+            busy[pipe] = (worker, waiting[-1])
+            pipe.send(waiting.pop())
+        ready: list[Any] = wait(list(busy), PATIENCE_SECONDS)
+        if not ready:
+            for worker, _ in busy.values():
+                worker.kill()
+        for pipe in ready:
+            worker, case = busy.pop(pipe)
+            try:
+                yield case, pipe.recv()
+            except (EOFError, ConnectionError):
+                worker.join()
+                yield case, Outcome("error", f"the process crashed or hung, and ended with {worker.exitcode}")
+                continue
+            if waiting:
+                busy[pipe] = (worker, waiting[-1])
+            pipe.send(waiting.pop() if waiting else None)
+
+
+def conformance_section(outcomes: Mapping[Case, Outcome]) -> str:
+    totals = Counter(outcome.verdict for outcome in outcomes.values())
+    tests = Counter(case.operator for case in outcomes)
+    passes = Counter(case.operator for case, outcome in outcomes.items() if outcome.verdict == "pass")
+    device = this_machine("opencl").device
+    lines = [
+        HEADING,
+        f"`python -m benchmarks.onnx_nodes --write-docs` wrote this section. onnx {onnx.__version__} has",
+        f"{len(outcomes):,} node tests of plain tensors. Through OpenCL kernels on `{device and device.name}`,",
+        f"**{totals['pass']:,} pass**, {totals['unsupported']:,} are refused as unsupported, {totals['error']:,} end in"
+        f" another diagnostic, and {totals['WRONG']:,} give a wrong value.",
+        "",
+        "| Operator | Tests that pass |",
+        "|---|---|",
+        *(f"| {operator} | {passes[operator]} of {count} |" for operator, count in sorted(tests.items())),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("patterns", nargs="*", help="regular expressions for the names of tests or of operators")
+    parser.add_argument("--target", choices=["llvm", "opencl"], default="opencl")
+    parser.add_argument("--reference-only", action="store_true", help="test the importer alone, and compile nothing")
+    parser.add_argument("--jobs", type=int, default=1, help="how many processes run tests")
+    parser.add_argument("--write-docs", action="store_true", help="rewrite the table in docs/onnx.md")
+    args = parser.parse_args()
+    if args.write_docs and (args.patterns or args.reference_only or args.target != "opencl"):
+        parser.error("--write-docs needs a run of every test on OpenCL")
+    pattern = re.compile("|".join(args.patterns))
+    cases = [case for case in load_cases() if pattern.search(case.name) or pattern.fullmatch(case.operator)]
+    outcomes = {}
+    for case, outcome in run_cases(cases, None if args.reference_only else args.target, max(args.jobs, 1)):
+        outcomes[case] = outcome
+        if outcome.verdict != "pass":
+            print(f"{outcome.verdict:11} {case.name}: {outcome.reason}", flush=True)
+    totals = Counter(outcome.verdict for outcome in outcomes.values())
+    print(", ".join(f"{totals[verdict]} {verdict}" for verdict in VERDICTS), f"of {len(cases)}")
+    if args.write_docs:
+        PAGE.write_text(PAGE.read_text().partition(HEADING)[0] + conformance_section(outcomes))
+    return int(bool(totals["WRONG"] or totals["error"]))
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,130 @@
+"""How an ONNX operator is declared, and what its converter may ask of the node.
+
+    @converts("Squeeze", since=13)
+    def squeeze(node: Node, x: Operand, axes: Operand | None = None) -> Operand: ...
+
+    @converts("LeakyRelu")
+    def leaky_relu(node: Node, x: Operand, *, alpha: float) -> Operand: ...
+
+Inputs come before the `*`; one that is left out is None. Attributes come after it, and have the defaults that
+`onnx.defs` gives them in the model's opset, or else the signature's. Lists are tuples, and tensors are arrays.
+An attribute that the converter does not name must be at its default, so that none is ever ignored by accident.
+A converter returns one value, or a tuple with one for each output.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from compiler.frontends.onnx.known import KnownValues, SizesNeeded
+from compiler.ir import build
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Expr
+from compiler.ir.graph import GraphVar, Operand, variables_in
+from compiler.ir.origin import fault, unsupported
+from compiler.job.arrays import Array
+from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.sizes import same_shape, shape_text, volume
+
+AnyConverter = TypeVar("AnyConverter", bound=Callable[..., Any])
+Subgraph = Callable[..., list[Operand]]  # a graph attribute: calling it on inputs builds its nodes once more
+
+
+@dataclass(frozen=True)
+class Node:
+    """The node being converted. Any diagnostic raised meanwhile gets its name."""
+
+    builder: KnownValues
+    op_type: str
+    opset: int  # of the operator's domain, in this model
+    outputs: tuple[str, ...]  # an optional one that is left out is ""
+
+    def wants(self, output: int) -> bool:
+        return output < len(self.outputs) and bool(self.outputs[output])
+
+    def call(self, operator: str, /, *inputs: Operand | float, **attributes: Any) -> GraphVar:
+        return self.builder.call(operator, *inputs, **attributes)
+
+    def shape(self, tensor: Operand) -> tuple[Expr, ...]:
+        return self.builder.shape(tensor)
+
+    def rank(self, tensor: Operand) -> int:
+        return self.builder.rank(tensor)
+
+    def dtype(self, tensor: Operand) -> DType:
+        return self.builder.dtype(tensor)
+
+    def cast(self, tensor: Operand, dtype: DType) -> Operand:
+        return tensor if self.dtype(tensor) is dtype else self.call("astype", tensor, dtype=dtype)
+
+    def reshape(self, tensor: Operand, shape: Sequence[int | Expr]) -> Operand:
+        """Here a size of 0 means 0, and one size may be -1."""
+        sizes = self.builder.sizes(shape)
+        if any(build.int_value(size) == 0 for size in sizes) and volume(self.shape(tensor)) != 0:
+            raise self.invalid(f"A tensor of shape {shape_text(self.shape(tensor))} cannot become {shape_text(sizes)}.")
+        return tensor if same_shape(self.shape(tensor), sizes) else self.call("reshape", tensor, shape=sizes)
+
+    def axis(self, axis: int, rank: int) -> int:
+        if not -rank <= axis < rank:
+            raise self.invalid(f"A tensor of rank {rank} has no axis {axis}.", "Count its axes from 0.")
+        return axis % rank
+
+    def static_size(self, tensor: Operand, axis: int) -> int:
+        """A symbolic size is fixed to that of the given inputs."""
+        size = build.int_value(self.shape(tensor)[axis])
+        if size is None:
+            raise SizesNeeded(variables_in([self.shape(tensor)[axis]]))
+        return size
+
+    def constant(self, tensor: Operand) -> Array | None:
+        """The value, if it depends on no input of the model."""
+        return self.builder.if_constant(tensor)
+
+    def known(self, tensor: Operand) -> Array:
+        """The value of an input that decides a shape or the structure of the loops. Never ask this of data.
+
+        If it depends on an input of the model, the program is specialised on the value given for that input.
+        """
+        return self.builder.numbers(tensor)
+
+    def ints(self, tensor: Operand) -> tuple[int, ...]:
+        """Like `known`, flattened."""
+        return tuple(int(each) for each in self.known(tensor).ravel())
+
+    def sizes(self, tensor: Operand) -> tuple[Expr, ...]:
+        """Like `ints`, where symbolic sizes will do."""
+        return self.builder.as_sizes(tensor)
+
+    def invalid(self, message: str, fix: str = "Check the model with `onnx.checker`.") -> DiagnosticError:
+        return fault(self.builder.origin, "bad-attribute", message, fix)
+
+    def unsupported(self, how: str, fix: str = "Export this part of the model another way.") -> DiagnosticError:
+        """`how` follows the operator's name: "in training mode"."""
+        return unsupported(self.builder.origin, f"`{self.op_type}` {how}", fix)
+
+
+class Declaration(NamedTuple):
+    convert: Callable[..., Any]
+    since: int
+    until: int | None
+
+
+CONVERTERS: dict[tuple[str, str], list[Declaration]] = {}  # by domain and operator; `table.py` has it complete
+
+
+def converts(
+    *op_types: str, since: int = 1, until: int | None = None, domain: str = ""
+) -> Callable[[AnyConverter], AnyConverter]:
+    """For the opsets from `since` up to, but not including, `until`.
+
+    A converter that returns `NotImplemented` leaves the node to the function body that ONNX defines for it.
+    """
+
+    def declare(converter: AnyConverter) -> AnyConverter:
+        for op_type in op_types:
+            CONVERTERS.setdefault((domain, op_type), []).append(Declaration(converter, since, until))
+        return converter
+
+    return declare

@@ -1,0 +1,44 @@
+"""From a file's bytes to a `ModelProto`, whether they are protobuf or ONNX's text syntax."""
+
+from __future__ import annotations
+
+import re
+
+from google.protobuf.message import DecodeError
+from onnx import ModelProto, defs, helper, parser
+
+from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
+from compiler.frontends.text import decode_text
+from compiler.ir.origin import NOWHERE, Origin, Span, fault
+
+
+def load_model(data: bytes) -> ModelProto:
+    if data.startswith(LFS_POINTER):
+        message = "This file is a Git LFS pointer: it says where a model is stored, but does not hold it."
+        raise fault(NOWHERE, "bad-model", message, "Fetch the model with `git lfs pull`, and submit that.")
+    if is_onnx_text(data):
+        return _parse_text(decode_text(data))
+    try:
+        model = ModelProto.FromString(data)
+        if model.HasField("graph") and model.opset_import:  # a cut between two fields leaves valid protobuf
+            return model
+    except DecodeError:
+        pass
+    message = f"This file starts like an ONNX model, but is truncated or damaged. It has {len(data):,} bytes."
+    raise fault(NOWHERE, "bad-model", message, "Compare its size with the original's, and copy or export it again.")
+
+
+def _parse_text(text: str) -> ModelProto:
+    """A text without an `opset_import` is read in the newest opset."""
+    try:
+        model = parser.parse_model(text)
+    except (parser.ParseError, ValueError, IndexError, RuntimeError) as error:
+        said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
+        place = re.search(r"line: (\d+) column: (\d+)", said)
+        line, column = map(int, place.groups()) if place else (1, 1)
+        message = f"This cannot be read as ONNX text: {said.strip().splitlines()[-1].rstrip('.')}."
+        fix = "Write a graph as `name (float[2, 3] x) => (float[2, 3] y) { y = Relu(x) }`."
+        raise fault(Origin((Span(line, column, line, column + 1),)), "syntax", message, fix) from None
+    if not model.opset_import:
+        model.opset_import.append(helper.make_opsetid("", defs.onnx_opset_version()))
+    return model

@@ -1,0 +1,132 @@
+"""Imports an ONNX model as a module with one graph function."""
+
+from __future__ import annotations
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from onnx import GraphProto, ModelProto, ValueInfoProto
+
+from compiler.frontends.onnx.known import KnownValues, SizesNeeded
+from compiler.frontends.onnx.load import load_model
+from compiler.frontends.onnx.nodes import Scope, Walker
+from compiler.frontends.onnx.prune import constants_used, pruned
+from compiler.frontends.onnx.schemas import opsets_of
+from compiler.frontends.onnx.support import check_operators
+from compiler.frontends.onnx.tensors import element_type
+from compiler.ir import build
+from compiler.ir import graph as g
+from compiler.ir.dtype import INT64
+from compiler.ir.expr import Expr, Var
+from compiler.ir.module import Module
+from compiler.ir.origin import Origin, diagnostic_at, fault, unsupported
+from compiler.ir.printer.expressions import python_names
+from compiler.job.arrays import Array
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+
+
+class Imported(NamedTuple):
+    module: Module
+    notes: list[Diagnostic]
+    specialised: list[str]  # the inputs whose values the module depends on
+
+
+def import_onnx(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:
+    """The parameters have the model's own names. Only those `inputs` that decide a shape are looked into."""
+    imported = import_model(load_model(data), inputs)
+    notes += imported.notes
+    return imported.module
+
+
+def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> Imported:
+    check_operators(model)
+    fixed: dict[str, int] = {}
+    notes: list[Diagnostic] = []
+    while True:
+        signature = _Signature(model.graph, inputs, fixed)
+        builder = KnownValues(["main", *signature.params, *signature.given_sizes])
+        walker = Walker(builder, model)
+        try:
+            module = _build(walker, model, signature)
+            return Imported(module, notes + builder.notes, [param.name for param in builder.specialised])
+        except DiagnosticError as error:
+            raise walker.blame(error) from None
+        except SizesNeeded as needed:
+            for name in needed.names:
+                if (size := signature.given_sizes[name]) is None:
+                    fix = "Give inputs of the size that you want, or export the model with a fixed size there."
+                    raise walker.blame(unsupported(builder.origin, f"the symbolic size `{name}` here", fix)) from None
+                fixed[name] = size
+                message = f"The model needs a number for the size `{name}`, so it is specialised on {size}."
+                fix = "For another size, import the model again with inputs of that size."
+                notes.append(diagnostic_at(builder.origin, "specialised", message, fix, severity="note"))
+
+
+def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
+    builder, origin = walker.builder, Origin(nodes=(model.graph.name or "main",))
+    for name, param in signature.params.items():
+        builder.add_input(param, signature.given[name])
+    with builder.at(origin):
+        values = walker.graph(model.graph, Scope(ChainMap(), opsets_of(model.opset_import)), signature.params)
+        outputs = [value for value in values if value is not None]
+        if len(outputs) < len(values):
+            raise unsupported(origin, "an output that is an empty optional", "Return tensors.")
+        result = outputs[0] if len(outputs) == 1 else builder.tuple_of(outputs)
+    entry = pruned(builder.function("main", signature.params.values(), result, origin))
+    used = constants_used(entry)
+    builder.constants = {name: array for name, array in builder.constants.items() if name in used}
+    return builder.module(entry)
+
+
+class _Signature:
+    """The entry's parameters. An input that has an initializer is one only if a value is given for it."""
+
+    def __init__(self, graph: GraphProto, inputs: Mapping[str, Array], fixed: Mapping[str, int]) -> None:
+        self.params: dict[str, g.GraphVar] = {}
+        self.given: dict[str, Array | None] = {}
+        self.given_sizes: dict[str, int | None] = {}  # of each symbolic size
+        self._fixed = fixed
+        self._variables: dict[str | tuple[str, int], Var] = {}
+        self._names = python_names()
+        stored = {tensor.name for tensor in graph.initializer}
+        declared = [each for each in graph.input if each.name not in stored or each.name in inputs]
+        spellings = [self._names.fresh(each.name) for each in declared]
+        own_names = {each.name for each in declared}
+        for each, spelling in zip(declared, spellings, strict=True):
+            self.given[each.name] = inputs.get(each.name, None if spelling in own_names else inputs.get(spelling))
+            self.params[each.name] = self._parameter(each, self.given[each.name])
+
+    def _parameter(self, declared: ValueInfoProto, given: Array | None) -> g.GraphVar:
+        name, tensor, origin = declared.name, declared.type.tensor_type, Origin(nodes=(declared.name,))
+        if not declared.type.HasField("tensor_type"):
+            raise unsupported(origin, f"inputs that are not plain tensors, such as `{name}`", "Pass each tensor alone.")
+        dtype = element_type(tensor.elem_type, origin, name)
+        if not tensor.HasField("shape"):
+            if given is None:
+                raise unsupported(origin, f"the input `{name}` without a shape", f"Give `{name}` in `--inputs`.")
+            shape: list[Expr] = [build.index(size, origin) for size in given.shape]
+        elif given is not None and given.ndim != len(tensor.shape.dim):
+            message = f"The input `{name}` has shape {given.shape}, but the model needs rank {len(tensor.shape.dim)}."
+            raise fault(origin, "shape-mismatch", message, f"Give an array with {len(tensor.shape.dim)} axes.")
+        else:
+            shape = [self._size(declared, axis, given, origin) for axis in range(len(tensor.shape.dim))]
+        return g.GraphVar(name, g.TensorType(tuple(shape), dtype), origin=origin)
+
+    def _size(self, declared: ValueInfoProto, axis: int, given: Array | None, origin: Origin) -> Expr:
+        dimension = declared.type.tensor_type.shape.dim[axis]
+        if dimension.HasField("dim_value") and dimension.dim_value >= 0:
+            if given is not None and given.shape[axis] != dimension.dim_value:
+                needed = f"the model needs {dimension.dim_value} along axis {axis}"
+                message = f"The input `{declared.name}` has shape {given.shape}, but {needed}."
+                raise fault(origin, "shape-mismatch", message, "Give an array of the shape that the model declares.")
+            return build.index(dimension.dim_value, origin)
+        label = "" if dimension.dim_param in ("?", "None") else dimension.dim_param
+        key = label or (declared.name, axis)
+        if key not in self._variables:
+            name = self._names.fresh(label or f"{declared.name}_{axis}")
+            self._variables[key], self.given_sizes[name] = Var(name, dtype=INT64, origin=origin), None
+        var = self._variables[key]
+        if given is not None:
+            self.given_sizes[var.name] = given.shape[axis]
+        return build.index(self._fixed[var.name], origin) if var.name in self._fixed else var

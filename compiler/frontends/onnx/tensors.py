@@ -1,0 +1,39 @@
+"""ONNX's element types and stored tensors, as ours."""
+
+from __future__ import annotations
+
+from onnx import TensorProto, numpy_helper
+
+from compiler.ir.dtype import SCALAR_TYPES, DType
+from compiler.ir.origin import Origin, fault, unsupported
+from compiler.job.arrays import Array
+
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_NAMES = {"FLOAT": "float32", "DOUBLE": "float64"} | {name.upper(): name for name in ("float16", "bool", *_INTEGERS)}
+
+ELEMENT_TYPES: dict[int, DType] = {getattr(TensorProto, name): SCALAR_TYPES[ours] for name, ours in _NAMES.items()}
+
+
+def element_type(code: int, origin: Origin, holder: str = "") -> DType:
+    if code not in ELEMENT_TYPES:
+        name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else f"number {code}"
+        fix = "Export the model with float16, float32, float64, bool, or integers of 8 to 64 bits."
+        raise unsupported(origin, f"the element type {name}" + f", which `{holder}` has" * bool(holder), fix)
+    return ELEMENT_TYPES[code]
+
+
+def read_tensor(tensor: TensorProto, origin: Origin) -> Array:
+    """A model's own bytes are all that is read: a path in it is never opened."""
+    if tensor.data_location == TensorProto.EXTERNAL:
+        file = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
+        message = f"The data of `{tensor.name}` is not in the model, but in the external file `{file}`."
+        fix = 'Save the model as one file: `onnx.save(onnx.load("model.onnx"), "whole.onnx")`.'
+        raise fault(origin, "bad-model", message, fix)
+    element_type(tensor.data_type, origin, tensor.name)
+    try:
+        if min(tensor.dims, default=0) >= 0:
+            return numpy_helper.to_array(tensor)
+    except ValueError:
+        pass
+    message = f"The data of `{tensor.name}` does not fit its shape, {tuple(tensor.dims)}."
+    raise fault(origin, "bad-model", message, "Export the model again.")
