@@ -7,15 +7,17 @@ from typing import Any
 
 import numpy as np
 
+from compiler.analysis.polynomial import polynomial
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr, Max
 from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
-from compiler.ops.checks import axes_of, axis_of, need_elements, need_shape
+from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_elements, need_shape, shaped
 from compiler.ops.loops import Index, Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.reductions import Collapse, mean_meaning, square, variance_meaning
+from compiler.ops.sizes import as_size
 
 
 def _declare_softmax(name: str, *, logarithm: bool) -> None:
@@ -96,6 +98,67 @@ def _layer_norm_meaning(
     return standard * (_along(gamma, axes, data.ndim) if scale else 1) + (
         _along(beta, axes, data.ndim) if center else 0
     )
+
+
+@operator("nn.group_norm", Fusion.ANCHOR)
+def group_norm(
+    loops: Loops,
+    data: Tensor,
+    gamma: Tensor,
+    beta: Tensor,
+    num_groups: int,
+    channel_axis: int,
+    axes: Ints,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Tensor:
+    """Each group of neighbouring channels shares one mean and one variance over `axes`."""
+    channel, *others = axes_of(loops, [channel_axis, *axes], data.rank)
+    _need_weights(loops, data, [channel], gamma, beta)
+    per_group, left_over = polynomial(data.shape[channel]).divide(max(num_groups, 1))
+    if num_groups < 1 or left_over != 0:
+        problem = f"cannot make {num_groups} groups along axis {channel}, as {shaped(data)}"
+        raise bad_attribute(loops, problem, "Use a number that divides the channels.")
+    members = as_size(per_group, loops.origin)
+
+    def with_channel(whole: Sequence[Expr], *parts: Expr) -> list[Expr]:
+        return [*whole[:channel], *parts, *whole[channel + 1 :]]
+
+    grouped = loops.compute(
+        with_channel(data.shape, loops.size(num_groups), members),
+        lambda i: data[*i[:channel], build.add(build.mul(i[channel], members), i[channel + 1]), *i[channel + 2 :]],
+        "grouped",
+    )
+    over = Collapse(loops, grouped, [channel + 1, *(axis + (axis > channel) for axis in others)])
+    mean, variance = over.moments()
+
+    def element(i: Index) -> Expr:
+        own = (i[channel],)
+        group = over.kept(with_channel(i, build.floordiv(i[channel], members), i[channel]))
+        weights = (gamma[own] if scale else None, beta[own] if center else None)
+        return _standardize(build.sub(widened(data[i]), mean(group)), variance(group), epsilon, *weights)
+
+    return loops.compute(data.shape, lambda i: build.cast(element(i), data.dtype))
+
+
+@group_norm.meaning
+def _group_norm_meaning(
+    data: Array,
+    gamma: Array,
+    beta: Array,
+    num_groups: int,
+    channel_axis: int,
+    axes: Ints,
+    epsilon: float,
+    center: bool,
+    scale: bool,
+) -> Any:
+    over = (channel_axis, *axes)
+    groups = np.split(data, num_groups, channel_axis)
+    parts = [(group - mean_meaning(group, over)) / np.sqrt(variance_meaning(group, over) + epsilon) for group in groups]
+    gamma, beta = (_along(weight, [channel_axis], data.ndim) for weight in (gamma, beta))
+    return np.concatenate(parts, channel_axis) * (gamma if scale else 1) + (beta if center else 0)
 
 
 @operator("nn.rms_norm", Fusion.ANCHOR)

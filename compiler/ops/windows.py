@@ -71,6 +71,15 @@ def per_axis(loops: Loops, name: str, values: Ints, rank: int) -> Ints:
     return values * (rank // len(values))
 
 
+def per_side(loops: Loops, padding: Ints, rank: int) -> Ints:
+    if len(padding) not in (1, rank, 2 * rank) or min(padding) < 0:
+        fix = (
+            f"Give one amount, or {rank} for both ends of each axis, or {2 * rank}: all the starts, then all the ends."
+        )
+        raise bad_attribute(loops, f"cannot use `padding={list(padding)}`", fix)
+    return padding * (2 * rank // len(padding))
+
+
 def plan_slides(
     loops: Loops,
     data: Tensor,
@@ -82,12 +91,7 @@ def plan_slides(
     ceil_mode: bool = False,
 ) -> list[Slide]:
     rank, origin = len(window), loops.origin
-    if len(padding) not in (1, rank, 2 * rank) or min(padding) < 0:
-        fix = (
-            f"Give one amount, or {rank} for both ends of each axis, or {2 * rank}: all the starts, then all the ends."
-        )
-        raise bad_attribute(loops, f"cannot use `padding={list(padding)}`", fix)
-    padding *= 2 * rank // len(padding)
+    padding = per_side(loops, padding, rank)
     strides, dilation = per_axis(loops, "strides", strides, rank), per_axis(loops, "dilation", dilation, rank)
     slides = []
     for axis, size in enumerate(layout.to_standard(data.shape)[2:]):
