@@ -1,0 +1,133 @@
+"""Operators that read or write elements at places that the data gives."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from compiler.frontends.onnx.axes import along, only_int, part, positions
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.ir import build
+from compiler.ir.dtype import BOOL, INT32, INT64, UINT64
+from compiler.ir.graph import Operand
+from compiler.ops.loops import replaced, working_type
+
+
+@converts("GatherElements")
+def gather_elements(node: Node, data: Operand, indices: Operand, *, axis: int) -> Operand:
+    return node.call("gather_elements", data, indices, axis=axis)
+
+
+@converts("GatherND")
+def gather_nd(node: Node, data: Operand, indices: Operand, *, batch_dims: int = 0) -> Operand:
+    return node.call("gather_nd", data, indices, batch_dims=batch_dims)
+
+
+@converts("Scatter", "ScatterElements")
+def scatter_elements(
+    node: Node, data: Operand, indices: Operand, updates: Operand, *, axis: int, reduction: str = "none"
+) -> Operand:
+    return _scatter(node, "elements", data, indices, updates, reduction, axis=axis)
+
+
+@converts("ScatterND")
+def scatter_nd(node: Node, data: Operand, indices: Operand, updates: Operand, *, reduction: str = "none") -> Operand:
+    return _scatter(node, "nd", data, indices, updates, reduction)
+
+
+def _scatter(
+    node: Node, form: str, data: Operand, indices: Operand, updates: Operand, reduction: str, **where: int
+) -> Operand:
+    def scatter(onto: Operand, values: Operand, how: str) -> Operand:
+        return node.call(f"scatter_{form}", onto, indices, values, reduction=how, **where)
+
+    def gather(source: Operand) -> Operand:
+        return node.call(f"gather_{form}", source, indices, **where)
+
+    if reduction == "none":
+        return scatter(data, updates, "update")
+    if reduction == "mean":
+        return _mean(node, data, updates, partial(scatter, how="add"), gather)
+    if node.dtype(data) is BOOL:
+        return node.cast(scatter(node.cast(data, INT32), node.cast(updates, INT32), reduction), BOOL)
+    return scatter(data, updates, reduction)
+
+
+def _mean(
+    node: Node,
+    data: Operand,
+    updates: Operand,
+    add: Callable[[Operand, Operand], Operand],
+    gather: Callable[[Operand], Operand],
+) -> Operand:
+    """Of each element and its updates. Integers are divided before they are added up, so that no total overflows."""
+    dtype = node.dtype(data)
+    wide = working_type(dtype) if dtype.is_float else UINT64 if dtype is UINT64 else INT64
+    data, updates = node.cast(data, wide), node.cast(updates, wide)
+    counts = add(node.call("ones_like", data), node.call("ones_like", updates))
+    if dtype.is_float:
+        return node.cast(node.call("divide", add(data, updates), counts), dtype)
+    shares = gather(counts)
+    whole, rest = (
+        add(node.call(name, data, counts), node.call(name, updates, shares)) for name in ("floor_divide", "floor_mod")
+    )
+    return node.cast(node.call("add", whole, node.call("floor_divide", rest, counts)), dtype)
+
+
+@converts("TensorScatter")
+def tensor_scatter(
+    node: Node, cache: Operand, update: Operand, write_indices: Operand | None = None, *, axis: int, mode: str
+) -> Operand:
+    """Each place of the cache works out which step of the update lands on it, so all can be written at once."""
+    axis = node.axis(axis, node.rank(cache))
+    if axis == 0 or mode not in ("linear", "circular") or node.rank(update) != node.rank(cache):
+        raise node.invalid("`TensorScatter` needs tensors of one rank, an axis after the first, and a known mode.")
+    length = node.shape(update)[axis]
+    if build.int_value(length) == 0:
+        return cache
+    step = positions(node, cache, axis)
+    if write_indices is not None:
+        step = node.call("subtract", step, along(node, write_indices, 0, node.rank(cache)))
+    if mode == "circular":
+        step = node.call("floor_mod", step, node.static_size(cache, axis))
+    nearest = node.call("clip", step, min=0, max=build.sub(length, 1))
+    steps = node.call("broadcast_to", nearest, shape=replaced(node.shape(update), axis, node.shape(cache)[axis]))
+    written = node.call("gather_elements", update, steps, axis=axis)
+    return node.call("where", node.call("equal", step, nearest), written, cache)
+
+
+@converts("ReverseSequence")
+def reverse_sequence(node: Node, x: Operand, lengths: Operand, *, batch_axis: int, time_axis: int) -> Operand:
+    if {batch_axis, time_axis} != {0, 1} or node.rank(x) < 2:
+        raise node.invalid("The batch and the time of `ReverseSequence` must be the first two axes.")
+    time = positions(node, x, time_axis)
+    lengths = along(node, node.call("clip", lengths, min=0, max=node.shape(x)[time_axis]), batch_axis, node.rank(x))
+    mirrored = node.call("subtract", node.call("subtract", lengths, 1), time)
+    source = node.call("where", node.call("less", time, lengths), mirrored, time)
+    return node.call("gather_elements", x, node.call("broadcast_to", source, shape=node.shape(x)), axis=time_axis)
+
+
+@converts("CumSum", "CumProd")
+def cumulate(node: Node, x: Operand, axis: Operand, *, exclusive: int, reverse: int) -> Operand:
+    chosen = only_int(node, axis)
+    x = node.call("flip", x, axis=chosen) if reverse else x
+    totals = node.call(node.op_type.lower(), x, axis=chosen, exclusive=exclusive)
+    return node.call("flip", totals, axis=chosen) if reverse else totals
+
+
+@converts("TopK", until=10)
+def top_k(node: Node, x: Operand, *, k: int, axis: int, largest: int = 1) -> tuple[Operand, Operand]:
+    if k < 0:
+        raise node.invalid(f"`TopK` cannot choose {k} elements.")
+    if k == 0:
+        return part(node, x, axis, 0, 0), node.call("zeros_like", part(node, x, axis, 0, 0), dtype=INT64)
+    places = node.call("topk", x, k=k, axis=axis, ret_type="indices", largest=largest, dtype=INT64)
+    return node.call("gather_elements", x, places, axis=axis), places
+
+
+@converts("TopK", since=10)
+def top_k_of_input(
+    node: Node, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
+) -> tuple[Operand, Operand]:
+    """Where any order will do, so will the sorted one."""
+    return top_k(node, x, k=only_int(node, k), axis=axis, largest=largest)
