@@ -120,10 +120,10 @@ CASES = {
         each_of("nn.max_pool1d nn.avg_pool1d", "x, 3, 2, 1") + ", R.nn.adaptive_avg_pool1d(x, 3)",
         each_of("nn.max_pool3d nn.avg_pool3d", "y, [2, 3, 1], 2") + ", R.nn.adaptive_avg_pool3d(y, [3, 2, 1])",
     ],
-    "x: f32[n, 4, h, 3], k: f32[4, 3, 2, 3], g: f32[4], row: f32[2, 4, 3], y: f32[1, 3, 2, 2, 2], c: f32[3, 1, 2, 1, 2]": [
+    "x: f32[n, 4, h, 3], k: f32[4, 3, 2, 3], g: f32[4], r: f32[2, 4, 3], y: f32[1, 3, 2, 2, 2], c: f32[3, 1, 2, 1, 2]": [
         "R.nn.conv2d_transpose(x, k), R.nn.conv2d_transpose(x, k, [2, 3], [3, 0, 1, 2], [1, 2], [2, 1], groups=2)",
-        "R.nn.conv1d_transpose(row, row, 2, kernel_layout='OIW', out_layout='NWC'), R.nn.conv3d_transpose(y, c, 2)",
-        "R.nn.group_norm(x, g, -g, 2, 1, [2, 3]), R.nn.group_norm(row, g, g, 4, -2, [0], 0.1, center=False)",
+        "R.nn.conv1d_transpose(r, r, 2, kernel_layout='OIW', out_layout='NWC'), R.nn.conv3d_transpose(y, c, 2)",
+        "R.nn.group_norm(x, g, -g, 2, 1, [2, 3]), R.nn.group_norm(r, g, g, 4, -2, [0], 0.1, center=False)",
     ],
     "x: f32[2, 2, h, 3], grid: f32[2, 3, 2, 2], box: f32[1, 2, 3, 1, 2], places: f32[1, 2, 2, 2, 3]": [
         ", ".join(

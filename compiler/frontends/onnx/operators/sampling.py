@@ -1,0 +1,136 @@
+"""Operators that read an image at computed places. All go through `image.grid_sample`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.operators.convolution import with_bias
+from compiler.frontends.onnx.windows import kernel_taps, need_small_table, spatial_rank, window_of
+from compiler.ir import build
+from compiler.ir.dtype import INT32
+from compiler.ir.graph import Operand, items
+from compiler.ops.attributes import Ints
+from compiler.ops.loops import working_type
+
+
+@converts("GridSample")
+def grid_sample(node: Node, x: Operand, grid: Operand, *, mode: str, padding_mode: str, align_corners: int) -> Operand:
+    if not node.dtype(x).is_float:
+        raise node.unsupported(f"on {node.dtype(x)}", "Cast the image to float.")
+    method = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
+    return node.call(
+        "image.grid_sample", x, grid, method=method, padding_mode=padding_mode, align_corners=align_corners
+    )
+
+
+@converts("AffineGrid")
+def affine_grid(node: Node, theta: Operand, size: Operand, *, align_corners: int) -> Operand:
+    """Each pixel's own place, as (x, y, 1) from -1 to 1, is multiplied by the matrix of its image."""
+    sizes = [build.int_value(each) or 0 for each in node.sizes(size)[2:]]
+    if min(sizes, default=0) < 1:
+        raise node.unsupported("of an empty or symbolic size", "Give the image a fixed size.")
+    need_small_table(node, *sizes)
+    lines = [np.linspace(-1, 1, count) * (1 if align_corners else 1 - 1 / count) for count in sizes]
+    places = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1).reshape(math.prod(sizes), -1)
+    table = node.builder.constant(places.astype(node.dtype(theta).name), "places")
+    grid = node.call("matmul", table, node.call("permute_dims", theta, axes=[0, 2, 1]))
+    return node.reshape(grid, [node.shape(theta)[0], *sizes, len(sizes)])
+
+
+def _at_pixels(node: Node, x: Operand, places: Sequence[Operand], padding_mode: str) -> Operand:
+    """Reads `x` linearly. There is a tensor of places for each of its spatial axes, counted in pixels."""
+    shares = [
+        node.call("subtract", node.call("divide", node.call("add", place, 0.5), node.static_size(x, axis) / 2), 1)
+        for axis, place in enumerate(places, start=2)
+    ]
+    grid = node.call("stack", node.builder.tuple_of(reversed(shares)), axis=-1)
+    return node.call("image.grid_sample", x, grid, padding_mode=padding_mode)
+
+
+@converts("DeformConv")
+def deformable_convolution(
+    node: Node,
+    x: Operand,
+    weight: Operand,
+    offset: Operand,
+    bias: Operand | None = None,
+    mask: Operand | None = None,
+    *,
+    group: int,
+    offset_group: int,
+    kernel_shape: Ints = (),
+    strides: Ints = (),
+    dilations: Ints = (),
+    pads: Ints = (),
+) -> Operand:
+    """Samples what every tap sees at every step, which leaves a matrix product for each group."""
+    rank, batch, channels = spatial_rank(node, x), node.shape(x)[0], node.static_size(x, 1)
+    window = window_of(node, rank, kernel_taps(node, weight, kernel_shape), strides, dilations, pads)
+    steps = [window.steps(axis, node.static_size(x, axis + 2)) for axis in range(rank)]
+    taps, area, filters = math.prod(window.taps), math.prod(steps), node.static_size(weight, 0)
+    if min(group, offset_group, *steps) < 1 or channels % group or channels % offset_group or filters % group:
+        raise node.invalid("The groups do not divide the channels, or the window does not fit the image.")
+    if [build.int_value(size) for size in node.shape(offset)[1:]] != [offset_group * taps * rank, *steps]:
+        raise node.invalid(f"`offset` needs {offset_group * taps * rank} channels of size {steps}.")
+    need_small_table(node, taps, area)
+    images, exact = node.builder.product([batch, offset_group]), working_type(node.dtype(x))
+    offset, grids = (
+        node.reshape(node.cast(offset, exact), [images, taps, rank, area]),
+        np.indices([*window.taps, *steps]),
+    )
+    places = []
+    for axis in range(rank):
+        usual = grids[axis] * window.dilations[axis] + grids[rank + axis] * window.strides[axis] - window.pads[axis]
+        table = node.builder.constant(usual.reshape(taps, area).astype(exact.name), "places")
+        moved = node.call("add", node.call("take", offset, node.builder.number(axis, INT32), axis=2), table)
+        places.append(node.reshape(moved, [images, taps * area, *[1] * (rank - 1)]))
+    seen = _at_pixels(node, node.reshape(x, [images, channels // offset_group, *node.shape(x)[2:]]), places, "zeros")
+    if mask is not None:
+        seen = node.call("multiply", seen, node.reshape(mask, [images, 1, *node.shape(seen)[2:]]))
+    depth = channels // group * taps
+    matrices, columns = (
+        node.reshape(weight, [group, filters // group, depth]),
+        node.reshape(seen, [batch, group, depth, area]),
+    )
+    return with_bias(node, node.reshape(node.call("matmul", matrices, columns), [batch, filters, *steps]), bias)
+
+
+@converts("RoiAlign")
+def roi_align(
+    node: Node,
+    x: Operand,
+    regions: Operand,
+    batch_indices: Operand,
+    *,
+    mode: str,
+    output_height: int,
+    output_width: int,
+    sampling_ratio: int,
+    spatial_scale: float,
+    coordinate_transformation_mode: str = "output_half_pixel",
+) -> Operand:
+    """Samples each region on an even grid, and averages the samples of each bin."""
+    if mode != "avg" or sampling_ratio < 1:
+        raise node.unsupported("in `max` mode, or without a `sampling_ratio`", "Use `avg` and a ratio such as 2.")
+    if coordinate_transformation_mode not in ("half_pixel", "output_half_pixel") or spatial_rank(node, x) != 2:
+        raise node.invalid("This needs an image of rank 4, and half_pixel or output_half_pixel coordinates.")
+    call, is_shifted, exact = node.call, coordinate_transformation_mode == "half_pixel", working_type(node.dtype(x))
+    corners = call("subtract", call("multiply", node.cast(regions, exact), spatial_scale), is_shifted / 2)
+    left, top, right, bottom = items(call("split", corners, indices_or_sections=4, axis=1))
+    counts, places, inside = [output_height * sampling_ratio, output_width * sampling_ratio], [], []
+    for axis, (start, end) in enumerate([(top, bottom), (left, right)]):
+        length = call("subtract", end, start)
+        length = length if is_shifted else call("maximum", length, 1)
+        shares = call("divide", call("add", call("arange", start=counts[axis], dtype=exact), 0.5), counts[axis])
+        line = call("expand_dims", call("add", start, call("multiply", shares, length)), axis=2 - axis)
+        places.append(call("broadcast_to", line, shape=[node.shape(regions)[0], *counts]))
+        size = node.static_size(x, axis + 2)
+        inside.append(call("logical_and", call("greater_equal", line, -1), call("less_equal", line, size)))
+    seen = _at_pixels(node, call("take", x, batch_indices, axis=0), places, "border")
+    near = call("expand_dims", call("logical_and", *inside), axis=1)
+    seen = call("where", near, seen, node.builder.number(0, node.dtype(x)))
+    return call("nn.avg_pool2d", seen, pool_size=sampling_ratio, strides=sampling_ratio)
