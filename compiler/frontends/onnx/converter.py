@@ -18,15 +18,18 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
+import numpy as np
+
+from compiler.analysis.polynomial import polynomial
 from compiler.frontends.onnx.known import KnownValues, SizesNeeded
 from compiler.ir import build
-from compiler.ir.dtype import DType
+from compiler.ir.dtype import INT64, DType
 from compiler.ir.expr import Expr
 from compiler.ir.graph import GraphVar, Operand, variables_in
 from compiler.ir.origin import fault, unsupported
 from compiler.job.arrays import Array
 from compiler.job.diagnostic import DiagnosticError
-from compiler.ops.sizes import same_shape, shape_text, volume
+from compiler.ops.sizes import as_size, same_shape, shape_text, volume
 
 AnyConverter = TypeVar("AnyConverter", bound=Callable[..., Any])
 Subgraph = Callable[..., list[Operand]]  # a graph attribute: calling it on inputs builds its nodes once more
@@ -77,6 +80,19 @@ class Node:
         if size is None:
             raise SizesNeeded(variables_in([self.shape(tensor)[axis]]))
         return size
+
+    def size_tensor(self, sizes: Sequence[Expr]) -> Operand:
+        """Sizes as a vector of int64. A symbolic one is the one element of a range that starts at it."""
+        numbers = [build.int_value(size) for size in sizes]
+        if None not in numbers:
+            return self.builder.constant(np.array(numbers, np.int64), "shape")
+        ends = [as_size(polynomial(size) + 1, self.builder.origin) for size in sizes]
+        parts = [self.call("arange", start=size, end=end) for size, end in zip(sizes, ends, strict=True)]
+        return self.call("concat", self.builder.tuple_of(parts)) if len(parts) > 1 else parts[0]
+
+    def size_scalar(self, size: Expr) -> Operand:
+        number = build.int_value(size)
+        return self.reshape(self.size_tensor([size]), ()) if number is None else self.builder.number(number, INT64)
 
     def constant(self, tensor: Operand) -> Array | None:
         """The value, if it depends on no input of the model."""

@@ -43,26 +43,25 @@ class KnownValues(Builder):
         self.specialised: list[g.GraphVar] = []
         self._given: dict[g.GraphVar, Array | None] = {}
         self._definitions: dict[g.GraphVar, g.GraphCall | g.Operand] = {}
-        self._from_inputs: set[g.GraphVar] = set()
+        self._sources: dict[g.GraphVar, frozenset[g.GraphVar]] = {}
         self._values: dict[g.GraphVar, Any] = {}
 
     def add_input(self, param: g.GraphVar, given: Array | None) -> None:
         self._given[param] = given
-        self._from_inputs.add(param)
+        self._sources[param] = frozenset([param])
 
     def bind(self, value: g.GraphCall | g.Operand) -> g.GraphVar:
         var = super().bind(value)
         self._definitions[var] = value
-        if self.reads_inputs(value):
-            self._from_inputs.add(var)
+        self._sources[var] = self.sources(value)
         return var
 
-    def reads_inputs(self, value: g.GraphCall | g.Operand) -> bool:
-        """Whether it depends on the elements of the model's inputs. Their shapes do not count."""
-        return not self._from_inputs.isdisjoint(g.variables_read(value))
+    def sources(self, value: g.GraphCall | g.Operand) -> frozenset[g.GraphVar]:
+        """The model's inputs on whose elements it depends. Their shapes do not count."""
+        return frozenset().union(*(self._sources[var] for var in g.variables_read(value)))
 
     def if_constant(self, tensor: g.Operand) -> Array | None:
-        if self.reads_inputs(tensor):
+        if self.sources(tensor):
             return None
         try:
             return self.numbers(tensor)

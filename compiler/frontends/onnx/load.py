@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from google.protobuf.message import DecodeError
+from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import ModelProto, defs, helper, parser
 
 from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
@@ -19,7 +19,7 @@ def load_model(data: bytes) -> ModelProto:
     if is_onnx_text(data):
         return _parse_text(decode_text(data))
     try:
-        model = ModelProto.FromString(data)
+        model: ModelProto = ModelProto.FromString(data)
         if model.HasField("graph") and model.opset_import:  # a cut between two fields leaves valid protobuf
             return model
     except DecodeError:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
+from typing import Any, TypeAlias
 
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
 
@@ -12,6 +13,8 @@ from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import show
+
+Schema: TypeAlias = Any  # a `defs.OpSchema`, whose type stubs lack half of it
 
 _CODES = {dtype: code for code, dtype in ELEMENT_TYPES.items()}
 
@@ -25,24 +28,22 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 
 @cache
-def find_schema(domain: str, op_type: str, opset: int) -> defs.OpSchema | None:
+def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
     try:
         return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):
         return None
 
 
-def is_function(schema: defs.OpSchema | None) -> bool:
+def is_function(schema: Schema | None) -> bool:
     return schema is not None and bool(schema.has_function or schema.has_context_dependent_function)
 
 
-def defaults_of(schema: defs.OpSchema) -> dict[str, AttributeProto]:
+def defaults_of(schema: Schema) -> dict[str, AttributeProto]:
     return {name: each.default_value for name, each in schema.attributes.items() if each.default_value.type}
 
 
-def check_node(
-    schema: defs.OpSchema, node: NodeProto, attributes: Mapping[str, AttributeProto], origin: Origin
-) -> None:
+def check_node(schema: Schema, node: NodeProto, attributes: Mapping[str, AttributeProto], origin: Origin) -> None:
     """Afterwards a converter can rely on the number of inputs and on the kinds of the attributes."""
     problems = []
     if not schema.min_input <= len(node.input) <= schema.max_input:
@@ -65,7 +66,7 @@ def check_node(
 
 
 def function_body(
-    schema: defs.OpSchema,
+    schema: Schema,
     opset: int,
     node: NodeProto,
     attributes: Mapping[str, AttributeProto],

@@ -1,0 +1,66 @@
+"""Activations for which we have one fused operator. The others, such as Elu, are built from their function bodies."""
+
+from __future__ import annotations
+
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.ir.dtype import FLOAT64, INT64
+from compiler.ir.graph import Operand
+
+
+@converts("LeakyRelu")
+def leaky_relu(node: Node, x: Operand, *, alpha: float) -> Operand:
+    return node.call("nn.leakyrelu", x, alpha=alpha)
+
+
+@converts("PRelu", since=7)
+def prelu(node: Node, x: Operand, slope: Operand) -> Operand:
+    return node.call("where", node.call("less", x, 0), node.call("multiply", x, slope), x)
+
+
+@converts("Gelu")
+def gelu(node: Node, x: Operand, *, approximate: str) -> Operand:
+    if approximate not in ("none", "tanh"):
+        raise node.invalid(f'`approximate` is "{approximate}".', 'Use "none" or "tanh".')
+    return node.call("nn.gelu_tanh" if approximate == "tanh" else "nn.gelu", x)
+
+
+@converts("Softplus")
+def softplus(node: Node, x: Operand) -> Operand:
+    """Beyond the threshold, the result rounds to `x`."""
+    return node.call("nn.softplus", x, threshold=40 if node.dtype(x) is FLOAT64 else 20)
+
+
+@converts("Softmax", "LogSoftmax", "Hardmax", since=13)
+def softmax(node: Node, x: Operand, *, axis: int) -> Operand:
+    axis = node.axis(axis, node.rank(x))
+    if node.op_type != "Hardmax":
+        return node.call("nn.softmax" if node.op_type == "Softmax" else "nn.log_softmax", x, axis=axis)
+    size = node.shape(x)[axis]
+    places = node.reshape(node.call("arange", start=0, end=size, dtype=INT64), [size, *[1] * (node.rank(x) - axis - 1)])
+    return node.cast(node.call("equal", node.call("argmax", x, axis=axis, keepdims=True), places), node.dtype(x))
+
+
+@converts("Softmax", "LogSoftmax", "Hardmax", until=13)
+def softmax_of_rows(node: Node, x: Operand, *, axis: int) -> Operand:
+    """Before opset 13, a row is made of every axis from `axis` on."""
+    shape, axis = node.shape(x), node.axis(axis, node.rank(x))
+    rows = node.reshape(x, [*shape[:axis], node.builder.product(shape[axis:])])
+    return node.reshape(softmax(node, rows, axis=axis), shape)
+
+
+@converts("Dropout", since=7)
+def dropout(
+    node: Node, x: Operand, rate: Operand | None = None, training: Operand | None = None, **attributes: float
+) -> tuple[Operand, ...]:
+    """Unless it trains, nothing is dropped, so its ratio and seed do not matter."""
+    may_train = training is not None and not _is_zero(node, training)
+    if may_train and not (rate is not None and _is_zero(node, rate)):
+        raise node.unsupported("in training mode, which is random", "Export the model for inference.")
+    if not node.wants(1):
+        return (x,)
+    return x, node.call("ones", shape=node.shape(x), dtype="bool" if node.opset >= 10 else node.dtype(x))
+
+
+def _is_zero(node: Node, tensor: Operand) -> bool:
+    value = node.constant(tensor)
+    return value is not None and not value.any()

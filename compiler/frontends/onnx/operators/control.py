@@ -1,0 +1,124 @@
+"""If, Loop and Scan. A loop is unrolled, so its number of iterations has to be known."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import count
+
+from compiler.frontends.onnx.converter import Node, Subgraph, converts
+from compiler.ir import graph as g
+from compiler.ir.dtype import BOOL, INT64
+from compiler.ir.graph import Operand
+from compiler.ops.sizes import same_shape
+
+MAX_ITERATIONS = 1024
+
+
+class _BranchesDiffer(Exception):
+    pass
+
+
+@converts("If")
+def if_(node: Node, condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Operand]:
+    """A known condition picks its branch. So does one that decides a shape, since the branches' results differ."""
+    condition, builder = node.reshape(condition, ()), node.builder
+    if node.constant(condition) is None:
+        results: list[Operand] = []
+
+        def build(branch: Subgraph) -> Operand:
+            values = branch()
+            results.append(values[0] if len(values) == 1 else builder.tuple_of(values))
+            if not _same_type(results[0].type, results[-1].type):
+                raise _BranchesDiffer
+            return results[-1]
+
+        try:
+            chosen = builder.choose(condition, lambda: build(then_branch), lambda: build(else_branch))
+            return [chosen] if len(node.outputs) == 1 else g.items(chosen)
+        except _BranchesDiffer:
+            pass
+    return then_branch() if node.known(condition) else else_branch()
+
+
+def _same_type(left: g.GraphType, right: g.GraphType) -> bool:
+    if isinstance(left, g.TupleType) and isinstance(right, g.TupleType):
+        return len(left.fields) == len(right.fields) and all(map(_same_type, left.fields, right.fields))
+    if isinstance(left, g.TensorType) and isinstance(right, g.TensorType):
+        return left.dtype is right.dtype and same_shape(left.shape, right.shape)
+    return False
+
+
+@converts("Loop")
+def loop(
+    node: Node, trips: Operand | None = None, condition: Operand | None = None, *initial: Operand, body: Subgraph
+) -> list[Operand]:
+    """The trip count and the first condition select the loop's structure. Later conditions may read no other input."""
+    limit = None if trips is None else node.known(node.reshape(trips, ())).item()
+    going = node.builder.number(True, BOOL) if condition is None else condition
+    state, scanned = list(initial), []
+    for step in count():
+        if step and not node.builder.sources(going) <= set(node.builder.specialised):
+            raise node.unsupported("with a condition that depends on data", "Give it a fixed number of iterations.")
+        if (limit is not None and step >= limit) or not node.known(going).all():
+            break
+        _check_length(node, max(step + 1, limit or 0) if condition is None else step + 1)
+        proceed, *results = body(node.builder.number(step, INT64), going, *state)
+        going = going if condition is None else proceed
+        state = results[: len(state)]
+        scanned.append(results[len(state) :])
+    if not scanned and len(node.outputs) > len(state):
+        with node.builder.body():  # built only to learn the types
+            _, *results = body(node.builder.number(0, INT64), going, *state)
+        empty = (node.call("zeros", shape=[0, *node.shape(each)], dtype=node.dtype(each)) for each in results)
+        return [*state, *list(empty)[len(state) :]]
+    return [*state, *(_stacked(node, steps, 0) for steps in zip(*scanned, strict=True))]
+
+
+@converts("Scan", since=9)
+def scan(
+    node: Node,
+    *inputs: Operand,
+    body: Subgraph,
+    num_scan_inputs: int,
+    scan_input_axes: Sequence[int] = (),
+    scan_input_directions: Sequence[int] = (),
+    scan_output_axes: Sequence[int] = (),
+    scan_output_directions: Sequence[int] = (),
+) -> list[Operand]:
+    if not 1 <= num_scan_inputs <= len(inputs):
+        raise node.invalid(f"It has {len(inputs)} inputs, and cannot scan {num_scan_inputs} of them.")
+    state, sequences = list(inputs[:-num_scan_inputs]), []
+    for position, tensor in enumerate(inputs[-num_scan_inputs:]):
+        steps = _unstacked(node, tensor, _nth(scan_input_axes, position))
+        sequences.append(steps[::-1] if _nth(scan_input_directions, position) else steps)
+    if len(set(map(len, sequences))) > 1:
+        raise node.invalid("The tensors that it scans differ in length.")
+    scanned = []
+    for elements in zip(*sequences, strict=True):
+        results = body(*state, *elements)
+        state = results[: len(state)]
+        scanned.append(results[len(state) :])
+    outputs = [
+        _stacked(node, steps[::-1] if _nth(scan_output_directions, at) else steps, _nth(scan_output_axes, at))
+        for at, steps in enumerate(zip(*scanned, strict=True))
+    ]
+    return [*state, *outputs]
+
+
+def _nth(choices: Sequence[int], position: int) -> int:
+    return choices[position] if position < len(choices) else 0
+
+
+def _check_length(node: Node, iterations: int) -> None:
+    if iterations > MAX_ITERATIONS:
+        raise node.unsupported(f"with over {MAX_ITERATIONS:,} iterations", "Loops are unrolled: use fewer.")
+
+
+def _unstacked(node: Node, tensor: Operand, axis: int) -> list[Operand]:
+    axis = node.axis(axis, node.rank(tensor))
+    _check_length(node, length := node.static_size(tensor, axis))
+    return [node.call("take", tensor, node.builder.number(step, INT64), axis=axis) for step in range(length)]
+
+
+def _stacked(node: Node, steps: Sequence[Operand], axis: int) -> Operand:
+    return node.call("stack", node.builder.tuple_of(steps), axis=axis)

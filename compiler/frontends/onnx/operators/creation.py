@@ -1,0 +1,60 @@
+"""Constants, ranges, and the sizes of a tensor as a tensor."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.ir.dtype import FLOAT16, FLOAT32, INT64
+from compiler.ir.graph import Operand
+from compiler.job.arrays import Array
+
+_LITERALS = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
+
+
+@converts("Constant")
+def constant(node: Node, **attributes: Any) -> Operand:
+    if len(attributes) != 1:
+        raise node.invalid(f"It needs one attribute that holds its value, but has {len(attributes)}.")
+    [(name, value)] = attributes.items()
+    if name != "value" and name not in _LITERALS:
+        raise node.unsupported(f"with `{name}`", "Store a dense tensor of numbers.")
+    return node.builder.constant(value if name == "value" else np.array(value, _LITERALS[name]), node.outputs[0])
+
+
+@converts("ConstantOfShape")
+def constant_of_shape(node: Node, shape: Operand, *, value: Array | None = None) -> Operand:
+    if value is not None and value.size != 1:
+        raise node.invalid(f"Its `value` has {value.size} elements.", "Give it one.")
+    fill = node.builder.number(0, FLOAT32) if value is None else node.builder.constant(value.reshape(()))
+    return node.call("full", fill, shape=node.sizes(shape))
+
+
+@converts("Shape")
+def shape_of(node: Node, x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
+    return node.size_tensor(node.shape(x)[start:end])
+
+
+@converts("Size")
+def size_of(node: Node, x: Operand) -> Operand:
+    return node.size_scalar(node.builder.product(node.shape(x)))
+
+
+@converts("Range")
+def range_(node: Node, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Operand:
+    """All three inputs decide the length. Float16 is always counted in float32."""
+    dtype = node.dtype(start)
+    start, limit, delta = (node.reshape(each, ()) for each in (start, limit, delta))
+    step = node.known(delta).item()
+    if dtype.is_integer:
+        return node.call("arange", start=node.sizes(start)[0], end=node.sizes(limit)[0], step=step, dtype=dtype)
+    steps = (node.known(limit).item() - node.known(start).item()) / step if step else math.inf
+    if not math.isfinite(steps):
+        raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
+    wide = FLOAT32 if dtype is FLOAT16 else dtype
+    counts = node.call("arange", start=0, end=min(max(math.ceil(steps), 0), INT64.highest), dtype=wide)
+    offsets = node.call("multiply", counts, node.cast(delta, wide))
+    return node.cast(node.call("add", offsets, node.cast(start, wide)), dtype)

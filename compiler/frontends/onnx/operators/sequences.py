@@ -1,0 +1,90 @@
+"""Sequences and optionals exist only while importing: a sequence is a tuple, and an empty optional is None."""
+
+from __future__ import annotations
+
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.operators.slicing import cut
+from compiler.ir import graph as g
+from compiler.ir.dtype import BOOL, INT64
+from compiler.ir.graph import Operand
+from compiler.ops.slicing import MAX_PARTS
+
+
+def _elements(node: Node, sequence: Operand) -> list[Operand]:
+    if not isinstance(sequence.type, g.TupleType):
+        raise node.invalid("It needs a sequence, but is given a tensor.")
+    return g.items(sequence)
+
+
+def _place(node: Node, position: Operand | None, length: int, last: int) -> int:
+    place = last if position is None else int(node.known(node.reshape(position, ())))
+    if not -length <= place <= last or last < 0:
+        raise node.invalid(f"A sequence of {length} tensors has no position {place}.", "Correct the position.")
+    return place + length if place < 0 else place
+
+
+@converts("SequenceConstruct", "SequenceEmpty")
+def construct(node: Node, *tensors: Operand, dtype: int = 0) -> Operand:
+    return node.builder.tuple_of(tensors)
+
+
+@converts("SequenceLength")
+def length(node: Node, sequence: Operand) -> Operand:
+    return node.builder.number(len(_elements(node, sequence)), INT64)
+
+
+@converts("SequenceAt")
+def at(node: Node, sequence: Operand, position: Operand) -> Operand:
+    elements = _elements(node, sequence)
+    return elements[_place(node, position, len(elements), len(elements) - 1)]
+
+
+@converts("SequenceInsert")
+def insert(node: Node, sequence: Operand, tensor: Operand, position: Operand | None = None) -> Operand:
+    elements = _elements(node, sequence)
+    elements.insert(_place(node, position, len(elements), len(elements)), tensor)
+    return node.builder.tuple_of(elements)
+
+
+@converts("SequenceErase")
+def erase(node: Node, sequence: Operand, position: Operand | None = None) -> Operand:
+    elements = _elements(node, sequence)
+    del elements[_place(node, position, len(elements), len(elements) - 1)]
+    return node.builder.tuple_of(elements)
+
+
+@converts("ConcatFromSequence")
+def join(node: Node, sequence: Operand, *, axis: int, new_axis: int) -> Operand:
+    return node.call("stack" if new_axis else "concat", sequence, axis=axis)
+
+
+@converts("SplitToSequence")
+def split(node: Node, x: Operand, lengths: Operand | None = None, *, axis: int, keepdims: int) -> Operand:
+    """`lengths` lists those of the parts, or is one number for all but the last. Left out, it is 1."""
+    axis = node.axis(axis, node.rank(x))
+    if lengths is not None and node.rank(lengths):
+        return node.builder.tuple_of(cut(node, x, axis, node.sizes(lengths)))
+    size, step = node.static_size(x, axis), 1 if lengths is None else int(node.known(lengths))
+    if step < 1 or size > step * MAX_PARTS:
+        raise node.invalid(f"An axis of size {size} cannot be cut into parts of {step}.", "Use longer parts.")
+    parts = cut(node, x, axis, node.builder.sizes(min(step, size - start) for start in range(0, size, step)))
+    if lengths is None and not keepdims:
+        parts = [node.call("squeeze", part, axis=axis) for part in parts]
+    return node.builder.tuple_of(parts)
+
+
+@converts("Optional")
+def optional(node: Node, value: Operand | None = None, *, type: object = None) -> Operand | None:
+    return value
+
+
+@converts("OptionalHasElement")
+def has_element(node: Node, value: Operand | None = None) -> Operand:
+    return node.builder.number(value is not None, BOOL)
+
+
+@converts("OptionalGetElement")
+def get_element(node: Node, value: Operand | None = None) -> Operand:
+    if value is None:
+        raise node.invalid("The optional is empty.", "Test it with `OptionalHasElement` first.")
+    return value

@@ -1,0 +1,89 @@
+"""Operators that reshape, rearrange, join and repeat tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import zip_longest
+
+from compiler.frontends.onnx.converter import Node, converts
+from compiler.ir import build
+from compiler.ir.expr import Expr
+from compiler.ir.graph import Operand
+from compiler.ops.sizes import volume
+
+
+@converts("Identity")
+def identity(node: Node, x: Operand | None = None) -> Operand | None:
+    return x
+
+
+@converts("Reshape", since=5)
+def reshape(node: Node, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
+    sizes = list(node.sizes(shape))
+    for axis, size in enumerate(sizes):
+        if build.int_value(size) == 0 and not allowzero:
+            sizes[axis] = node.shape(x)[node.axis(axis, node.rank(x))]
+    return node.reshape(x, sizes)
+
+
+@converts("Flatten")
+def flatten(node: Node, x: Operand, *, axis: int) -> Operand:
+    shape = node.shape(x)
+    axis = axis if axis == len(shape) else node.axis(axis, len(shape))
+    return node.reshape(x, [node.builder.product(shape[:axis]), node.builder.product(shape[axis:])])
+
+
+@converts("Squeeze")
+def squeeze(node: Node, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
+    """The axes were an attribute until opset 13. Without them, every axis of size 1 goes."""
+    axes = axes if listed is None else node.ints(listed)
+    if listed is None and not axes:
+        axes = [axis for axis in range(node.rank(x)) if node.static_size(x, axis) == 1]
+    dropped = sorted({node.axis(axis, node.rank(x)) for axis in axes})
+    ones = [1 if axis in dropped and build.int_value(size) is None else size for axis, size in enumerate(node.shape(x))]
+    return node.call("squeeze", node.builder.match_cast(x, node.builder.sizes(ones)), axis=dropped) if dropped else x
+
+
+@converts("Unsqueeze")
+def unsqueeze(node: Node, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
+    axes = axes if listed is None else node.ints(listed)
+    return node.call("expand_dims", x, axis=axes) if axes else x
+
+
+@converts("Transpose")
+def transpose(node: Node, x: Operand, *, perm: Sequence[int] | None = None) -> Operand:
+    return node.call("permute_dims", x, axes=perm)
+
+
+@converts("Concat")
+def concat(node: Node, *tensors: Operand, axis: int) -> Operand:
+    """Exporters join empty tensors of any shape to the others, and runtimes pass over them."""
+    axis = node.axis(axis, node.rank(tensors[0]))
+    parts = [each for each in tensors if volume(node.shape(each)[axis : axis + 1]) != 0] or [tensors[0]]
+    return node.call("concat", node.builder.tuple_of(parts), axis=axis) if len(parts) > 1 else parts[0]
+
+
+@converts("Expand")
+def expand(node: Node, x: Operand, shape: Operand) -> Operand:
+    """Broadcasting goes both ways: a 1 in `shape` keeps the tensor's size."""
+    one = build.index(1, node.builder.origin)
+    pairs = list(zip_longest(reversed(node.shape(x)), reversed(node.sizes(shape)), fillvalue=one))[::-1]
+    sizes = [own if build.int_value(wanted) == 1 else wanted for own, wanted in pairs]
+    kept = zip(node.shape(x), sizes[len(sizes) - node.rank(x) :], strict=True)
+    x = node.builder.match_cast(x, [new if _either_is_symbolic(own, new) else own for own, new in kept])
+    return node.call("broadcast_to", x, shape=sizes)
+
+
+def _either_is_symbolic(own: Expr, new: Expr) -> bool:
+    return build.int_value(own) != 1 and None in (build.int_value(own), build.int_value(new))
+
+
+@converts("Tile", since=6)
+def tile(node: Node, x: Operand, repeats: Operand) -> Operand:
+    """Each axis gets a new one before it, along which the tensor is broadcast."""
+    if len(counts := node.sizes(repeats)) != node.rank(x):
+        raise node.invalid(f"It has {len(counts)} repeats for a tensor of rank {node.rank(x)}.")
+    pairs = list(zip(counts, node.shape(x), strict=True))
+    spaced = node.reshape(x, [each for size in node.shape(x) for each in node.builder.sizes([1, size])])
+    repeated = node.call("broadcast_to", spaced, shape=[each for pair in pairs for each in pair])
+    return node.reshape(repeated, [node.builder.product(pair) for pair in pairs])
