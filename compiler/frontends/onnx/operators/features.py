@@ -90,6 +90,9 @@ def count_grams(
         raise node.invalid(
             '`TfIdfVectorizer` needs a vector or a matrix, indexes, and the mode "TF", "IDF" or "TFIDF".'
         )
+    if weights and mode != "TF" and ngram_indexes != tuple(range(len(weights))):
+        # The specification orders the weights like the pool, and ONNX Runtime like the output.
+        raise node.unsupported("with weights and shuffled `ngram_indexes`", "List the pool in the output's order.")
     x, batch, first = node.cast(x, INT64), node.shape(x)[:-1], 0
     counts = node.call("zeros", shape=[*batch, max(ngram_indexes) + 1], dtype=FLOAT32)
     for length, (start, stop) in enumerate(pairwise([*ngram_counts, len(pool_int64s)]), start=1):
