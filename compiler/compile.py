@@ -7,12 +7,15 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
+from compiler.drawing import draw_graph
 from compiler.export.project import export_project
-from compiler.frontends.program import read_program
+from compiler.frontends.model_comments import input_aliases
+from compiler.frontends.model_text import Imported
+from compiler.frontends.program import import_model, read_program
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.origin import NOWHERE, fault
@@ -23,15 +26,17 @@ from compiler.ir.visit import statements
 from compiler.job.arrays import Array
 from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.diagram import Diagram
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
-from compiler.job.report import MemoryUse, Report, Sources, Timings
+from compiler.job.report import MemoryUse, Model, Report, Sources, Timings
 from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
 from compiler.passes.base import Context
 from compiler.passes.runner import Outcome, Runner
 from compiler.reference.constants import fill_constants, unprinted_constants
 from compiler.reference.expect import expect
+from compiler.reference.input_names import name_inputs
 from compiler.tracing import Tracer
 
 _RECURSION_LIMIT = 4000  # frames: room for an expression some hundreds of operators deep, well inside the C stack
@@ -56,6 +61,7 @@ def compile_submission(
     *,
     prepare: bool = True,
     on_pass: Callable[[str], None] | None = None,
+    on_imported: Callable[[Imported], None] | None = None,
     on_traced: Callable[[Trace, Report], None] | None = None,
 ) -> Compilation:
     """Never raises: a fault is a diagnostic, and the stages up to it are in the trace.
@@ -66,6 +72,7 @@ def compile_submission(
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
     job = _Job(submission, machine, on_pass)
     try:
+        job.read(on_imported)
         job.translate()
         if on_traced:
             on_traced(job.trace(), job.report())
@@ -86,6 +93,9 @@ class _Job:
         use_own = self.options.profile != "generic-gpu"
         self.profile = machine.device.profile if machine.device and use_own else GENERIC_GPU
         self.step = "Parse"
+        self.started = time.perf_counter()
+        self.model: Model | None = None
+        self.graph: Diagram | None = None
         self.tracer = Tracer()
         self.notes: list[Diagnostic] = []
         self.memory: list[MemoryUse] = []
@@ -95,16 +105,29 @@ class _Job:
         self.target = ""
         self.libraries: set[str] = set()
 
-    def translate(self) -> None:
-        start = time.perf_counter()
+    def read(self, on_imported: Callable[[Imported], None] | None) -> None:
+        """A model becomes Relax text first, and from there on is a program like any other."""
+        if imported := import_model(self.submission, self.notes):
+            self.model = imported.model
+            self.submission = replace(self.submission, program=imported.model.text.encode(), constants=None)
+            if on_imported:
+                on_imported(imported)
         parsed = read_program(self.submission, self.notes)
-        source, self.submission, notes = fill_constants(parsed, self.submission)
+        source, self.submission, notes = fill_constants(parsed, self.submission, imported.weights if imported else {})
         self.stages["Parse"] = source
         self.notes += notes
-        self.tracer.parsed(source, _ms_since(start))
+        self.tracer.parsed(source, _ms_since(self.started))
+
+    def translate(self) -> None:
+        source = self.stages["Parse"]
         context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
         context.libraries = self.machine.device.libraries if self.machine.device else None
-        self.final = Runner(context, self._observe, self._begin).run(source)
+        try:
+            self.final = Runner(context, self._observe, self._begin).run(source)
+        except DiagnosticError:
+            self.graph = draw_graph(self.stages, None)
+            raise
+        self.graph = draw_graph(self.stages, self.final)
         self.target = self.final.loop_function(self.final.entry).memory
         self.libraries = {
             call.library
@@ -118,14 +141,14 @@ class _Job:
         self.host: Host = resolve_host(_host_string(self.options, self.machine.host), self.machine.host)
         self.host_code: HostCode = generate_host(self.final, self.host)
         self.listings |= {"llvm": self.host_code.llvm, "assembly": self.host_code.assembly}
-        self.timings = Timings(compile_ms=_ms_since(start))
+        self.timings = Timings(compile_ms=_ms_since(self.started))
 
     def prepare(self) -> Bundle:
         self.step, start = "the reference", time.perf_counter()
         source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
-        expectation = expect(
-            source, self.stages.get("ThreadSync", source), self.final, self.submission.inputs, self.options
-        )
+        aliases = input_aliases(self.submission.program.decode(errors="replace"))
+        inputs = name_inputs(source, self.submission, aliases).inputs
+        expectation = expect(source, self.stages.get("ThreadSync", source), self.final, inputs, self.options)
         self.notes += expectation.diagnostics
         self.timings = self.timings.replace(reference_ms=_ms_since(start))
         keys = output_keys(self.final, entry)
@@ -160,11 +183,13 @@ class _Job:
         return export_project(self.final, bundle, self.profile.name)
 
     def trace(self) -> Trace:
-        return self.tracer.trace().replace(source_origins={name: each.origins for name, each in self.listings.items()})
+        origins = {name: each.origins for name, each in self.listings.items()}
+        return self.tracer.trace().replace(source_origins=origins, graph=self.graph)
 
     def report(self) -> Report:
         return Report(
             diagnostics=self.notes,
+            model=self.model,
             passes=self.tracer.passes,
             sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
             target=self.target,

@@ -2,12 +2,26 @@
 
 from __future__ import annotations
 
+from compiler.frontends.model_text import Imported, as_text
+from compiler.frontends.onnx.detect import is_onnx
 from compiler.frontends.relay.paste import is_relay
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Module
+from compiler.job.arrays import MAX_TENSOR_BYTES, unpack_arrays
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
+
+
+def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | None:
+    """A model as Relax text, which `read_program` can read, and its weights. None if the program is not a model."""
+    data = submission.program
+    if is_onnx(data):
+        from compiler.frontends.onnx.model import import_onnx
+
+        inputs = {} if submission.inputs is None else unpack_arrays(submission.inputs, MAX_TENSOR_BYTES)
+        return as_text(import_onnx(data, inputs, notes), "ONNX", notes)
+    return None
 
 
 def read_program(submission: Submission, notes: list[Diagnostic] | None = None) -> Module:

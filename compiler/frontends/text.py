@@ -30,8 +30,8 @@ def decode_text(data: bytes) -> str:
         raise DiagnosticError(
             Diagnostic(
                 code="unsupported",
-                message="This file is not text. lowerlab reads TVMScript and Relay; it does not read model files.",
-                fix="Give it the text that `print(mod.script())` shows, saved as UTF-8.",
+                message="This file is not text, and is not an ONNX model or a PyTorch archive either.",
+                fix="Give it TVMScript or Relay saved as UTF-8, or a model: `.onnx`, `.pt2` or a traced `.pt`.",
             )
         )
     return _FENCE.sub("", re.sub(r"\r+\n|\r", "\n", text))

@@ -17,6 +17,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 Array = NDArray[Any]
 
 MAX_TENSOR_BYTES = 1024**3  # all of one job's inputs and outputs together
+UNNAMED = ""  # the key of the one array in a .npy file
 
 
 def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
@@ -31,6 +32,8 @@ def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
 
 def unpack_arrays(data: bytes, max_bytes: float = math.inf) -> dict[str, Array]:
     try:
+        if data.startswith(np.lib.format.MAGIC_PREFIX):
+            return {UNNAMED: _read(io.BytesIO(data))}
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
             size = sum(member.file_size for member in archive.infolist())
             if size > max_bytes:
@@ -40,7 +43,7 @@ def unpack_arrays(data: bytes, max_bytes: float = math.inf) -> dict[str, Array]:
         raise DiagnosticError(
             Diagnostic(
                 code="bad-input",
-                message=f"The inputs are not a readable .npz archive of numeric arrays: {error}.",
+                message=f"The inputs are not a readable .npz or .npy file of numeric arrays: {error}.",
                 fix='Save them with `numpy.savez("inputs.npz", A=a, B=b)`, one keyword for each parameter.',
             )
         ) from error

@@ -26,6 +26,15 @@ class Sources(Record):
     assembly: str = ""
 
 
+class Model(Record):
+    """An imported model. Every line number in its report counts in `text`."""
+
+    format: str  # "ONNX" or "PyTorch"
+    text: str  # Relax, which can be edited and submitted with the weights
+    weights: int  # how many arrays the text names without their data
+    weight_bytes: int
+
+
 class DeviceSummary(Record):
     name: str
     kind: str
@@ -41,6 +50,11 @@ class Check(Record):
     reason: str = "The program was not run."  # a sentence that backs the verdict
 
 
+class Score(Record):
+    index: int
+    value: float
+
+
 class OutputSummary(Record):
     name: str
     dtype: str
@@ -50,6 +64,7 @@ class OutputSummary(Record):
     preview: str  # as NumPy prints it, shortened
     verdict: Literal["matches", "differs", "skipped"]
     max_abs_error: float | None = None
+    top: list[list[Score]] = []  # if it is shaped like a classifier's scores: the five highest of each row
 
 
 class Samples(Record):
@@ -105,6 +120,7 @@ class Report(Record):
     format: Literal[1] = 1
     status: Status = "ok"
     diagnostics: list[Diagnostic] = []
+    model: Model | None = None
     passes: list[PassSummary] = []
     sources: Sources = Sources()
     target: str = ""  # "opencl" or "llvm": where the loops run

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Literal
 
+from compiler.job.diagram import Diagram
 from compiler.job.record import Record
 
 # Where one printed line came from: line numbers of the user's source, or names of model nodes.
@@ -54,6 +55,7 @@ class Trace(Record):
     listings: list[Listing] = []  # a function that a pass leaves alone is stored once
     stages: list[Stage] = []
     source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
+    graph: Diagram | None = None  # None for a program of loops alone
 
     def body(self, stage: int) -> str:
         """The module's text without its mark, which is what diffs compare."""

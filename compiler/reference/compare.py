@@ -18,6 +18,7 @@ import numpy as np
 from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import Diagnostic
+from compiler.job.ranking import top_scores
 from compiler.job.report import Check, OutputSummary
 
 TOLERANCES = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-11}
@@ -144,6 +145,7 @@ def _summarize(
         )[:4000],
         verdict=verdict,
         max_abs_error=error,
+        top=top_scores(output) if key.isdecimal() else [],  # only a graph's outputs are numbered
     )
 
 

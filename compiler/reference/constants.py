@@ -24,8 +24,13 @@ from compiler.reference.needs import Need, draw
 _NAMED_IN_NOTE = 4
 
 
-def fill_constants(module: Module, submission: Submission) -> tuple[Module, Submission, list[Diagnostic]]:
-    """The module with data for every constant, the submission without the inputs that were used for it, and notes."""
+def fill_constants(
+    module: Module, submission: Submission, weights: Mapping[str, Array]
+) -> tuple[Module, Submission, list[Diagnostic]]:
+    """The module with data for every constant, the submission without the inputs that were used for it, and notes.
+
+    `weights` are those of a model that has just been imported.
+    """
     blanks = _blanks(module)
     if not blanks:
         return module, submission, []
@@ -34,6 +39,7 @@ def fill_constants(module: Module, submission: Submission) -> tuple[Module, Subm
         unpack_arrays(archive, MAX_TENSOR_BYTES) if archive is not None else {}
         for archive in (submission.constants, submission.inputs)
     )
+    kept |= weights
     taken = {name: inputs.pop(name) for name in blanks if name in inputs and name not in kept}
     if taken:
         submission = replace(submission, inputs=pack_arrays(inputs))

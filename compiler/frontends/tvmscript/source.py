@@ -7,6 +7,7 @@ import re
 import textwrap
 import warnings
 
+from compiler.frontends.model_comments import nodes_named
 from compiler.ir.origin import Origin, Span, fault
 
 
@@ -14,6 +15,7 @@ class Source:
     def __init__(self, text: str) -> None:
         dedented = textwrap.dedent(text)  # code copied out of a test or a class comes indented
         self._lines = dedented.split("\n")
+        self._nodes = [nodes_named(line) for line in self._lines]
         pairs = zip(text.split("\n"), self._lines, strict=True)
         self._margin = next((len(old) - len(new) for old, new in pairs if new), 0)
         try:
@@ -35,7 +37,8 @@ class Source:
         end = self._column(end_line, node.end_col_offset or 0)
         if isinstance(node, ast.stmt) and hasattr(node, "body"):
             end_line, end = line, self._margin + len(self._lines[line - 1].rstrip()) + 1
-        return Origin((Span(line, self._column(line, node.col_offset), end_line, end),))
+        span = Span(line, self._column(line, node.col_offset), end_line, end)
+        return Origin((span,), self._nodes[line - 1] or self._nodes[end_line - 1])
 
     def _column(self, line: int, byte_offset: int) -> int:
         text = self._lines[line - 1]

@@ -1,0 +1,60 @@
+"""An imported model as Relax text that a person can read and edit, and the weights that the text only names."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from compiler.frontends.model_comments import input_comment, node_comment, printable
+from compiler.ir.dtype import SCALAR_TYPES
+from compiler.ir.graph import graph_function
+from compiler.ir.module import Blank, Module
+from compiler.ir.origin import NOWHERE
+from compiler.ir.printer.expressions import python_names
+from compiler.ir.printer.graph import is_printed, print_constants
+from compiler.ir.printer.module import print_function
+from compiler.ir.writer import Writer
+from compiler.job.arrays import Array
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.report import Model
+
+_MAX_PRINTED_FLOATS = 8  # more than a few are weights; tables of indices are part of the program
+
+
+@dataclass(frozen=True)
+class Imported:
+    model: Model
+    weights: dict[str, Array]
+
+
+def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> Imported:
+    """The functions come first and the constants last, so that the editor opens on what the model does."""
+    weights = {name: array for name, array in module.constants.items() if _is_weight(array)}
+    lines = [f"# Imported from {model_format}. Edit it freely: the weights are kept, by name.", *_renamed(module)]
+    for note in notes:  # they stay true of the text, which may be run long after this report is gone
+        lines += [f"# {line}" for line in textwrap.wrap(printable(note.message), 100)]
+    lines += ["@I.ir_module", "class Module:"]
+    for listing in map(print_function, module.functions.values()):
+        for line, origin in zip(listing.text.split("\n"), listing.origins, strict=False):
+            is_frame = line.lstrip().startswith(("@", "def ", "with ", "R.output(", "return "))
+            lines.append(line if is_frame else line + node_comment(each for each in origin if isinstance(each, str)))
+
+    printed = {name: array for name, array in module.constants.items() if name not in weights}
+    blanks = {name: Blank(array.shape, SCALAR_TYPES[array.dtype.name], NOWHERE) for name, array in weights.items()}
+    constants = Writer(depth=1)
+    print_constants(module.replace(constants=printed, blanks={**module.blanks, **blanks}), constants)
+    text = "\n".join([*lines, *constants.lines]).rstrip() + "\n"
+    size = sum(array.nbytes for array in weights.values())
+    return Imported(Model(format=model_format, text=text, weights=len(weights), weight_bytes=size), weights)
+
+
+def _is_weight(array: Array) -> bool:
+    return not is_printed(array) or (array.dtype.kind == "f" and array.size > _MAX_PRINTED_FLOATS)
+
+
+def _renamed(module: Module) -> list[str]:
+    """The inputs whose names Python cannot spell. The printer names parameters first, and in this same way."""
+    names = python_names()
+    pairs = [(param.name, names.fresh(param.name)) for param in graph_function(module, module.entry).params]
+    return [input_comment(own, printed) for own, printed in pairs if own != printed]
