@@ -11,7 +11,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 
 @dataclass(frozen=True)
 class Example:
-    name: str  # of `programs/NAME.py` or `.relay`, and of `programs/NAME.schedule.py` if it comes with a schedule
+    name: str  # of a file in `programs/`, and of `programs/NAME.schedule.py` if it comes with a schedule
     group: str
     title: str
     about: str  # one sentence; `backticks` mark code
@@ -21,8 +21,8 @@ class Example:
 
     @property
     def source(self) -> str:
-        script = PROGRAMS / f"{self.name}.py"
-        return (script if script.exists() else script.with_suffix(".relay")).read_text(encoding="utf-8")
+        paths = (PROGRAMS / f"{self.name}.{suffix}" for suffix in ("py", "relay", "onnxtxt"))
+        return next(path for path in paths if path.exists()).read_text(encoding="utf-8")
 
     @property
     def options(self) -> dict[str, Any]:
@@ -81,6 +81,13 @@ EXAMPLES = [
         "Small CNN",
         "Operators become loops, neighbours are fused, and the graph becomes a host function.",
         focus="LegalizeOps",
+    ),
+    Example(
+        "classifier",
+        "Graphs",
+        "A classifier in ONNX text",
+        "ONNX becomes Relax first. Drop an `.onnx`, `.pt2` or traced `.pt` file on the page to try a real model.",
+        focus="FuseOps",
     ),
     Example(
         "two_devices",

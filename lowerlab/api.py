@@ -1,27 +1,33 @@
-"""The Python API: the command's `run` and `compile`, with arrays for files."""
+"""The Python API: the command's `run`, `compile` and `export`, with arrays for files."""
 
 from __future__ import annotations
 
 import os
 import re
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from compiler.job.arrays import Array, pack_arrays, unpack_arrays
+from compiler.job.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
 from compiler.job.options import Options
+from compiler.job.project import may_hold_export, unpack_project
 from compiler.job.report import Report
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
-from tasks.steps import Observer
+from tasks.steps import Observer, Outcome
 
-Program = str | bytes | os.PathLike[str]
+if TYPE_CHECKING:
+    from onnx import ModelProto
+
+Program: TypeAlias = "str | bytes | os.PathLike[str] | ModelProto"
+Inputs: TypeAlias = Mapping[str, ArrayLike] | ArrayLike | os.PathLike[str] | None
 
 
 @dataclass(frozen=True, repr=False)
@@ -40,24 +46,47 @@ class Result:
         facts += [f"{name}: {array.dtype}{list(array.shape)}" for name, array in self.outputs.items()]
         return f"<lowerlab.Result {'; '.join(facts)}>"
 
+    def _repr_html_(self) -> str:
+        from lowerlab.notebook import as_html
 
-def run(program: Program, inputs: Mapping[str, ArrayLike] | None = None, **options: Any) -> Result:
-    """Compile and run a program, given as text or as a path. Inputs that are not given are drawn from the seed.
+        return as_html(self.report, self.trace)
 
+
+def run(program: Program, inputs: Inputs = None, **options: Any) -> Result:
+    """Compile and run a program, given as text, a path or a model. Inputs that are not given are drawn from the seed.
+
+    `inputs` are arrays by name, the one array of a program with one input, or the path of an .npz or .npy file.
     The options are the command's, with underscores: `target="llvm"`, `dim={"n": 32}`.
     """
-    arrays = None if inputs is None else pack_arrays({name: np.asarray(value) for name, value in inputs.items()})
-    return _do(Submission(_read(program), _options(options), arrays), to_run=True)
+    return _result(_do(_submission(program, inputs, options), to_run=True))
 
 
 def compile(program: Program, **options: Any) -> Result:
     """Lower a program to its sources without running it. No device is needed."""
-    return _do(Submission(_read(program), _options(options)), to_run=False)
+    return _result(_do(_submission(program, None, options), to_run=False))
 
 
-def _do(submission: Submission, to_run: bool) -> Result:
+def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs = None, **options: Any) -> Result:
+    """Write a program as a C project, whose `make test` checks it on `inputs`. A refused program writes nothing."""
+    folder = Path(directory)
+    if not may_hold_export(folder):
+        raise FileExistsError(f"'{folder}' is not empty, and is not an earlier export. Name a new folder.")
+    outcome = _do(_submission(program, inputs, options | {"export": True}), to_run=False)
+    if outcome.project:
+        unpack_project(outcome.project, folder)
+    return _result(outcome)
+
+
+def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Submission:
+    return Submission(_read(program), _options(options), _packed(inputs))
+
+
+def _do(submission: Submission, to_run: bool) -> Outcome:
     with start_launchers() as launchers:
-        outcome = do_job(launchers, submission, Observer(), to_run=to_run)
+        return do_job(launchers, submission, Observer(), to_run=to_run)
+
+
+def _result(outcome: Outcome) -> Result:
     return Result(
         outcome.report,
         unpack_arrays(outcome.outputs) if outcome.outputs else {},
@@ -71,6 +100,17 @@ def _options(options: dict[str, Any]) -> Options:
     return Options(**options)
 
 
+def _packed(inputs: Inputs) -> bytes | None:
+    match inputs:
+        case None:
+            return None
+        case str() | os.PathLike():
+            return Path(inputs).read_bytes()
+        case Mapping():
+            return pack_arrays({name: np.asarray(value) for name, value in inputs.items()})
+    return pack_arrays({UNNAMED: np.asarray(inputs)})
+
+
 def _read(program: Program) -> bytes:
     match program:
         case bytes():
@@ -79,4 +119,6 @@ def _read(program: Program) -> bytes:
             return program.encode()
         case str() | os.PathLike():
             return Path(program).read_bytes()
-    raise TypeError(f"A program is text, bytes or a path, not {type(program).__name__}.")
+    if (onnx := sys.modules.get("onnx")) and isinstance(program, onnx.ModelProto):  # whoever has one has imported it
+        return bytes(program.SerializeToString())
+    raise TypeError(f"A program is text, bytes, a path or a model, not {type(program).__name__}.")

@@ -13,6 +13,8 @@ def dump(folder: Path, trace: Trace, report: Report) -> int:
     files = {f"{number:02}-{stage.name}.py": trace.text(number) for number, stage in enumerate(trace.stages)}
     sources = {"kernels.cl": report.sources.opencl, "host.ll": report.sources.llvm, "host.s": report.sources.assembly}
     files |= {name: text for name, text in sources.items() if text}
+    if report.model:
+        files["model.py"] = report.model.text
     folder.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")

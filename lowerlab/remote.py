@@ -53,13 +53,13 @@ def _as_form(submission: Submission) -> tuple[bytes, str]:
         'name="options"': submission.options.model_dump_json(exclude_defaults=True).encode(),
         'name="file"; filename="program"': submission.program,
     }
-    if submission.inputs is not None:
-        parts['name="inputs"; filename="inputs.npz"'] = submission.inputs
-    body = b"".join(
-        f"--{boundary}\r\nContent-Disposition: form-data; {field}\r\n\r\n".encode() + data + b"\r\n"
-        for field, data in parts.items()
-    )
-    return body + f"--{boundary}--\r\n".encode(), f"multipart/form-data; boundary={boundary}"
+    for name, archive in (("inputs", submission.inputs), ("constants", submission.constants)):
+        if archive is not None:
+            parts[f'name="{name}"; filename="{name}.npz"'] = archive
+    pieces = []
+    for field, data in parts.items():
+        pieces += [f"--{boundary}\r\nContent-Disposition: form-data; {field}\r\n\r\n".encode(), data, b"\r\n"]
+    return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"
 
 
 def _request(method: str, url: str, body: bytes | None = None, content_type: str | None = None) -> bytes:

@@ -72,6 +72,10 @@ def show_run(report: Report) -> None:
         if table.row_count:
             console.print()
             console.print(table)
+    for output in report.outputs:
+        if len(output.top) == 1:
+            scores = ", ".join(f"{score.index} ({score.value:.4g})" for score in output.top[0])
+            console.print(f"\nTop five of output {output.name}: {scores}", soft_wrap=True)
     verdict = Text.assemble("Reference: ", _verdict(report.check.verdict), ". ", _prose(report.check.reason))
     console.print(Text.assemble("\n", _timing_line(report), "\n", verdict), soft_wrap=True)
 

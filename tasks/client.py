@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -39,6 +40,7 @@ class JobView(Record):
     state: Literal["queued", "running", "done"]
     step: str  # a short phrase, such as "Running FuseOps"
     report: Report | None  # set as soon as the passes are ready; final when the job is done
+    constants: str | None = None  # the digest of its weights, which a later submission may give in their place
     version: str  # changes whenever anything above does
 
 
@@ -63,10 +65,16 @@ class Jobs:
     def __init__(self, redis_url: str) -> None:
         self._celery = celery_app(redis_url)
         self._store = Store(redis_url, Settings.from_environment())
+        # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
+        self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
+        self._report = functools.lru_cache(16)(self._store.report)
 
     @_plain_errors()
-    def submit(self, submission: Submission, *, fresh: bool = False) -> str:
-        """The new job's id. Unless `fresh`, a job that has been done before is done at once."""
+    def submit(self, submission: Submission, *, fresh: bool = False, constants: str | None = None) -> str:
+        """The new job's id. Unless `fresh`, a job that has been done before is done at once.
+
+        `constants` is an earlier job's `JobView.constants`. It stands for `submission.constants`, without the upload.
+        """
         store = self._store
         workers = store.registry.workers()
         if shortage := _shortage(workers):
@@ -76,14 +84,19 @@ class Jobs:
             order = order.replace(program=store.blobs.put(submission.program))
             if submission.inputs is not None:
                 order = order.replace(inputs=store.blobs.put(submission.inputs))
-            order = order.replace(machine=choose_machine(_machines(workers), submission.options))
+            if submission.constants is not None:
+                constants = store.blobs.put(submission.constants)
+            elif constants and not store.blobs.renew(constants):
+                raise DiagnosticError(faults.weights_expired())
+            order = order.replace(constants=constants, machine=choose_machine(_machines(workers), submission.options))
         except DiagnosticError as error:
             return self._refuse(order, error.diagnostic)
 
         order = order.replace(cache_key=cache_key(order, (worker.compiler_digest for worker in workers)))
         if not fresh and (result := store.cache.get(order.cache_key)):
             return store.jobs.create(order, result)
-        job_id = store.jobs.create(order, Event(state="queued", step="Waiting for a compiler", queue=COMPILE_QUEUE))
+        waiting = Event(state="queued", step="Waiting for a compiler", queue=COMPILE_QUEUE, constants=constants)
+        job_id = store.jobs.create(order, waiting)
         self._celery.send_task(TASK, [job_id], queue=COMPILE_QUEUE)
         return job_id
 
@@ -93,8 +106,10 @@ class Jobs:
         if event.state != "done" and (fault := self._why_stranded(job_id, event)):
             self._store.end_with_fault(job_id, fault, after=version)
             version, event = self._last(job_id)
-        report = self._store.report(event.report).replace(cached=event.cached) if event.report else None
-        return JobView(id=job_id, state=event.state, step=event.step, report=report, version=version)
+        report = self._report(event.report).replace(cached=event.cached) if event.report else None
+        return JobView(
+            id=job_id, state=event.state, step=event.step, report=report, constants=event.constants, version=version
+        )
 
     @_plain_errors()
     def submission(self, job_id: str) -> Submission:
@@ -106,7 +121,7 @@ class Jobs:
     @_plain_errors()
     def trace(self, job_id: str) -> Trace | None:
         _, event = self._last(job_id)
-        return Trace.model_validate_json(self._store.blobs.get(event.trace)) if event.trace else None
+        return self._trace(event.trace) if event.trace else None
 
     @_plain_errors()
     def outputs(self, job_id: str) -> bytes | None:

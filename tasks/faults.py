@@ -64,6 +64,14 @@ def lost(cause: str) -> Diagnostic:
     )
 
 
+def weights_expired() -> Diagnostic:
+    return Diagnostic(
+        code="lost",
+        message="The weights that go with this text are no longer stored: the service keeps them only for a while.",
+        fix="Upload the model again, and this text will run as it is. Or remove its weights, to run on stand-ins.",
+    )
+
+
 def internal(message: str, detail: str) -> Diagnostic:
     return Diagnostic(
         code="internal",

@@ -34,6 +34,8 @@ logger = logging.getLogger(__name__)
 class Recorder(Observer):
     """Appends a job's progress to its stream, and keeps its lease alive."""
 
+    wants_weights = True
+
     def __init__(self, store: Store, job_id: str) -> None:
         self._store = store
         self._job_id = job_id
@@ -41,6 +43,9 @@ class Recorder(Observer):
 
     def step(self, phrase: str) -> None:
         self._append(step=phrase)
+
+    def imported(self, weights: bytes) -> None:
+        self._append(constants=self._store.blobs.put(weights))
 
     def traced(self, trace: bytes, report: Report) -> None:
         self._append(trace=self._store.blobs.put(trace), report=self._store.put_report(report))

@@ -8,7 +8,7 @@ from pydantic import ValidationError
 
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
-from compiler.job.report import DeviceSummary, Report
+from compiler.job.report import DeviceSummary, Model, Report
 from compiler.job.submission import Submission
 from tasks import faults
 from tasks.sandbox.channel import Message
@@ -20,8 +20,13 @@ _PHRASES = {"build": "Building the code", "run": "Running the program", "time": 
 class Observer:
     """Follows a job as it goes. This one does nothing with what it sees."""
 
+    wants_weights = False  # packing a model's weights takes time, so it is done only for those who will keep them
+
     def step(self, phrase: str) -> None:
         pass
+
+    def imported(self, weights: bytes) -> None:
+        """A model has become text. Submitted as `constants`, this .npz archive gives that text its weights."""
 
     def traced(self, trace: bytes, report: Report) -> None:
         """The passes and the sources are ready to be shown."""
@@ -53,12 +58,16 @@ def compile_in(
         if progress.kind == "step":
             pass_name = progress.parts["name"].decode()
             observer.step(f"Running {pass_name}")
+        elif progress.kind == "imported":
+            so_far = Outcome(Report(model=Model.model_validate_json(progress.parts["model"])))
+            if "weights" in progress.parts:
+                observer.imported(progress.parts["weights"])
         else:
             so_far, pass_name = _compiled(progress.parts, machine), None
             observer.traced(progress.parts["trace"], so_far.report)
             observer.step("Computing the expected outputs")
 
-    request = _compile_request(submission, machine, prepare=to_run and runnable)
+    request = _compile_request(submission, machine, prepare=to_run and runnable, weights=observer.wants_weights)
     try:
         outcome = _compiled(child.ask(request, child.settings.compile_seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
@@ -93,7 +102,7 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
     return Outcome(report.stopped("failed", fault))
 
 
-def _compile_request(submission: Submission, machine: Machine, prepare: bool) -> Message:
+def _compile_request(submission: Submission, machine: Machine, prepare: bool, weights: bool) -> Message:
     parts = {
         "program": submission.program,
         "options": submission.options.model_dump_json().encode(),
@@ -101,6 +110,10 @@ def _compile_request(submission: Submission, machine: Machine, prepare: bool) ->
     }
     if submission.inputs is not None:
         parts["inputs"] = submission.inputs
+    if submission.constants is not None:
+        parts["constants"] = submission.constants
+    if weights:
+        parts["send weights"] = b""
     if prepare:
         parts["prepare"] = b""
     return Message("compile", parts)

@@ -18,7 +18,8 @@ blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 
 @blueprint.post("/jobs")
 def submit_job() -> ResponseReturnValue:
-    job_id = jobs.submit(read_submission(request), fresh=request.args.get("fresh") in {"1", "true"})
+    submission, constants = read_submission(request)
+    job_id = jobs.submit(submission, fresh=request.args.get("fresh") in {"1", "true"}, constants=constants)
     return {"id": job_id}, 202, {"Location": url_for(".show_job", job_id=job_id)}
 
 
@@ -37,6 +38,12 @@ def cancel_job(job_id: str) -> dict[str, Any]:
 def show_pass(job_id: str, number: int) -> dict[str, Any]:
     trace = trace_with_stage(job_id, number)
     return {"name": trace.stages[number].name, "text": trace.text(number), "diff": unified_text(trace, number)}
+
+
+@blueprint.get("/jobs/<job_id>/graph")
+def show_graph(job_id: str) -> dict[str, Any]:
+    graph = trace_with_stage(job_id, 0).graph or abort(404, "This program has loops alone, and no graph.")
+    return graph.model_dump(mode="json")
 
 
 @blueprint.get("/jobs/<job_id>/outputs.npz")

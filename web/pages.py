@@ -5,22 +5,28 @@ from __future__ import annotations
 from contextlib import suppress
 from dataclasses import replace
 
-from flask import Blueprint, abort, render_template, request
+from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
+from compiler.job.arrays import unpack_arrays
 from compiler.job.options import Options
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
-from web import highlight, outline
+from web import folding, heat_map, highlight, outline
 from web.diff.module import compare_stages, compare_step
 from web.errors import EXPIRED
 from web.polling import Poller
 from web.service import jobs, trace_with_stage
 from web.submissions import read_submission
 
+_PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
+
 blueprint = Blueprint("pages", __name__)
 blueprint.add_app_template_global(outline.phases)
 blueprint.add_app_template_global(highlight.render_lines, "highlighted")
+blueprint.add_app_template_global(heat_map.has_plane)
+blueprint.add_app_template_global(folding.open_functions)
+blueprint.add_app_template_global(folding.is_long)
 
 
 @blueprint.get("/")
@@ -39,11 +45,11 @@ def health() -> ResponseReturnValue:
 
 @blueprint.post("/jobs")
 def submit_job() -> str:
-    submission = read_submission(request)
+    submission, constants = read_submission(request)
     if superseded := request.args.get("supersedes"):
         with suppress(UnknownJob):
             jobs.cancel(superseded)  # a device runs one job at a time, and nobody is waiting for that one now
-    job = jobs.view(jobs.submit(submission, fresh="fresh" in request.args))
+    job = jobs.view(jobs.submit(submission, fresh="fresh" in request.args, constants=constants))
     return render_template("jobs/_update.html", job=job, poller=Poller().after(job), passes_shown=False)
 
 
@@ -83,6 +89,18 @@ def show_pass(job_id: str, number: int) -> str:
     )
 
 
+@blueprint.get("/jobs/<job_id>/passes/<int:number>/functions/<int:position>")
+def show_function(job_id: str, number: int, position: int) -> str:
+    functions = compare_stages(trace_with_stage(job_id, number), number)
+    function = functions[position] if position < len(functions) else abort(404)
+    return render_template("passes/_function.html", function=function, layout=request.args.get("layout", "unified"))
+
+
+@blueprint.get("/jobs/<job_id>/passes/<int:number>/text")
+def stage_text(job_id: str, number: int) -> ResponseReturnValue:
+    return trace_with_stage(job_id, number).text(number), _PLAIN_TEXT
+
+
 @blueprint.get("/jobs/<job_id>/listings/<int:index>")
 def show_listing(job_id: str, index: int) -> str:
     listings = trace_with_stage(job_id, 0).listings
@@ -94,7 +112,39 @@ def show_listing(job_id: str, index: int) -> str:
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>")
 def show_source(job_id: str, language: str) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    return render_template("jobs/_source.html", job_id=job_id, report=report, language=language)
+    sections = folding.sections(getattr(report.sources, language), language)
+    wanted = request.args.get("function")
+    return render_template(
+        "jobs/_source.html", job_id=job_id, report=report, language=language, sections=sections, wanted=wanted
+    )
+
+
+@blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/text")
+def source_text(job_id: str, language: str) -> ResponseReturnValue:
+    return _source(job_id, language), _PLAIN_TEXT
+
+
+@blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/<int:position>")
+def show_section(job_id: str, language: str, position: int) -> str:
+    sections = folding.sections(_source(job_id, language), language)
+    section = sections[position] if position < len(sections) else abort(404)
+    return render_template("jobs/_section.html", section=section, language=language)
+
+
+@blueprint.get("/jobs/<job_id>/graph")
+def show_graph(job_id: str) -> str:
+    trace = jobs.trace(job_id)
+    sources = {language: url_for(".show_source", job_id=job_id, language=language) for language in ("opencl", "llvm")}
+    graph, was_read = (trace.graph, bool(trace.stages)) if trace else (None, False)
+    return render_template("jobs/_graph.html", graph=graph, was_read=was_read, sources=sources)
+
+
+@blueprint.get("/jobs/<job_id>/outputs/<path:name>")
+def show_heat_map(job_id: str, name: str) -> str:
+    output = unpack_arrays(jobs.outputs(job_id) or abort(404, "This job has no outputs.")).get(name)
+    if output is None or not heat_map.has_plane(output.shape):
+        abort(404, "This job has no such output to draw.")
+    return render_template("jobs/_heat_map.html", picture=heat_map.heat_map(output))
 
 
 @blueprint.post("/jobs/<job_id>/export")
@@ -106,3 +156,8 @@ def start_export(job_id: str) -> str:
 @blueprint.get("/exports/<job_id>")
 def poll_export(job_id: str) -> str:
     return render_template("jobs/_export.html", export=jobs.view(job_id))
+
+
+def _source(job_id: str, language: str) -> str:
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    return str(getattr(report.sources, language))

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from typing import TypeVar
+import re
+from typing import Annotated, NamedTuple, TypeVar
 
 from flask import Request, abort
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
 from compiler.job.options import Options
 from compiler.job.record import Record
 from compiler.job.submission import Submission
 
-MAX_REQUEST_BYTES = 64 * 2**20
+MAX_REQUEST_BYTES = 160 * 2**20  # a model of 128 MB, and its inputs
+DIGEST = r"^[0-9a-f]{64}$"
 FORM_TYPES = {"multipart/form-data", "application/x-www-form-urlencoded"}
-FORM_FIELDS = {"file", "source", "inputs", "options"}
+FORM_FIELDS = {"file", "source", "inputs", "constants", "options"}
 HOW_TO_SUBMIT = (
     'Send `application/json` such as {"source": "...", "options": {}}, '
     "or `multipart/form-data` with the program in `file`."
@@ -23,23 +25,29 @@ HOW_TO_SUBMIT = (
 Model = TypeVar("Model", bound=Record)
 
 
+class Posted(NamedTuple):
+    submission: Submission
+    constants: str | None  # the digest of weights that the service holds already
+
+
 class JsonSubmission(Record):
     model_config = ConfigDict(extra="forbid")
 
     source: str
     options: Options | None = None
+    constants: Annotated[str, Field(pattern=DIGEST)] | None = None
 
 
-def read_submission(request: Request) -> Submission:
+def read_submission(request: Request) -> Posted:
     if request.is_json:
         body = _validate(JsonSubmission, _whole_body(request))
-        return Submission(body.source.encode(), body.options or Options())
+        return Posted(Submission(body.source.encode(), body.options or Options()), body.constants)
     if request.mimetype in FORM_TYPES:
         return _read_form(request)
     abort(415, HOW_TO_SUBMIT)
 
 
-def _read_form(request: Request) -> Submission:
+def _read_form(request: Request) -> Posted:
     program = _part(request, "file")
     if program is None:
         program = _part(request, "source")
@@ -48,9 +56,13 @@ def _read_form(request: Request) -> Submission:
     if unknown := sorted({*request.form, *request.files} - FORM_FIELDS):
         abort(400, f"There is no field `{unknown[0]}`. Options go in the field `options`, as one JSON object.")
     if "inputs" in request.form:
-        abort(400, "`inputs` must be an uploaded .npz file, not text.")
+        abort(400, "`inputs` must be an uploaded .npz or .npy file, not text.")
+    digest = request.form.get("constants")
+    if digest is not None and not re.fullmatch(DIGEST, digest):
+        abort(400, "`constants` must be an uploaded .npz file, or the digest in an earlier job's `constants`.")
     options = _validate(Options, _part(request, "options") or b"{}", within=("options",))
-    return Submission(program, options, _part(request, "inputs"))
+    constants = None if digest else _part(request, "constants")
+    return Posted(Submission(program, options, _part(request, "inputs"), constants), digest)
 
 
 def _part(request: Request, name: str) -> bytes | None:

@@ -50,7 +50,7 @@ def _with_compiler_options(command: Callable[..., None]) -> Callable[..., None]:
 @click.command()
 @_with_compiler_options
 @click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10.")
-@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs, keyed by parameter name.")
+@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs by name, or a lone one as .npy.")
 @click.option("--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs.")
 @click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine.")
 def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
@@ -209,8 +209,11 @@ def _print_json(report: Report) -> None:
 def _show_diagnostics(report: Report, submission: Submission, file: IO[bytes], schedule: IO[bytes] | None) -> None:
     from lowerlab.terminal import SourceFile, show_diagnostics
 
+    name, model = getattr(file, "name", "-"), report.model
     panes = {
-        "source": SourceFile(getattr(file, "name", "-"), submission.program),
+        "source": SourceFile(f"{name} as Relax", model.text.encode())
+        if model
+        else SourceFile(name, submission.program),
         "schedule": SourceFile(getattr(schedule, "name", "schedule"), submission.options.schedule.encode()),
     }
     show_diagnostics(report, panes)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from compiler.compile import compile_submission
+from compiler.frontends.model_text import Imported
+from compiler.job.arrays import pack_arrays
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.report import Report
@@ -17,6 +19,7 @@ def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
     for i in range(8):
         B[i] = A[i] + T.float32(1)
 """
+_SMALL_MODEL = b'<ir_version: 10, opset_import: ["" : 21]> main (float[8] x) => (float[8] y) { y = Relu (x) }'
 
 
 def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
@@ -24,11 +27,19 @@ def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    def send_model(imported: Imported) -> None:
+        parts = {"model": imported.model.model_dump_json().encode()}
+        if imported.weights and "send weights" in request:
+            parts["weights"] = pack_arrays(imported.weights)
+        send(Message("imported", parts))
+
+    options = Options.model_validate_json(request["options"])
     compilation = compile_submission(
-        Submission(request["program"], Options.model_validate_json(request["options"]), request.get("inputs")),
+        Submission(request["program"], options, request.get("inputs"), request.get("constants")),
         Machine.model_validate_json(request["machine"]),
         prepare="prepare" in request,
         on_pass=lambda name: send(Message("step", {"name": name.encode()})),
+        on_imported=send_model,
         on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
     )
     reply = _as_parts(compilation.trace, compilation.report)
@@ -40,8 +51,13 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def warm_up() -> None:
+    for program in (_SMALL_PROGRAM, _SMALL_MODEL):  # the model loads ONNX's schemas, as well as its importer
+        _compile_alone(program)
+
+
+def _compile_alone(program: bytes) -> None:
     request = {
-        "program": _SMALL_PROGRAM,
+        "program": program,
         "options": b"{}",
         "machine": Machine(host=this_host()).model_dump_json().encode(),
         "prepare": b"",

@@ -37,8 +37,8 @@ class Store:
             return False
 
     def submission(self, order: Order) -> Submission:
-        inputs = self.blobs.get(order.inputs) if order.inputs else None
-        return Submission(self.blobs.get(order.program), order.options, inputs)
+        inputs, constants = (self.blobs.get(name) if name else None for name in (order.inputs, order.constants))
+        return Submission(self.blobs.get(order.program), order.options, inputs, constants)
 
     def put_report(self, report: Report) -> str:
         return self.blobs.put(report.model_dump_json().encode())

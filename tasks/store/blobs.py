@@ -52,9 +52,9 @@ class Blobs:
         self._renew = redis.register_script(_RENEW)
 
     def put(self, data: bytes, *, owner: str = "") -> str:
-        """Store `data` and give its name. A blob with an owner is shared with nobody, so it may be discarded."""
+        """Store `data` and give its name. An owner's one blob is shared with nobody, so it needs no digest."""
         self._check_size(len(data))
-        name = hashlib.sha256(data).hexdigest() + owner
+        name = f"of:{owner}" if owner else hashlib.sha256(data).hexdigest()
         if not self.renew(name):
             self._redis.set(_BLOB + name, data, ex=self._settings.keep_seconds)
             self.renew(name)

@@ -58,6 +58,6 @@ class ResultCache:
         if not data:
             return None
         event = Event.model_validate_json(data)
-        names = (event.report, event.trace, event.outputs, event.project)
+        names = (event.report, event.trace, event.outputs, event.project, event.constants)
         is_whole = all(self._blobs.renew(name) for name in names if name)
         return event.replace(cached=True) if is_whole else None

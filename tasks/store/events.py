@@ -23,6 +23,7 @@ class Order(Record):
     program: str
     inputs: str | None
     options: Options
+    constants: str | None = None
     machine: Machine | None = None  # None if the job was refused before one was chosen
     cache_key: str = ""
 
@@ -34,11 +35,12 @@ class Event(Record):
     step: str
     queue: str | None = None  # where it waits; None while a worker holds it
     cached: bool = False
-    report: str | None = None  # these five are names of blobs
+    report: str | None = None  # these six are names of blobs
     trace: str | None = None
     bundle: str | None = None
     outputs: str | None = None
     project: str | None = None
+    constants: str | None = None  # the weights that the job's text needs: a model's own, or those that were submitted
 
 
 class JobLog:

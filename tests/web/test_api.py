@@ -122,7 +122,7 @@ def test_a_request_over_the_size_limit_is_told_the_limit(api):
     headers = {"Content-Type": "application/json", "Content-Length": str(MAX_REQUEST_BYTES + 1)}
     answer = api.request("POST", "/api/v1/jobs", headers=headers)
     assert answer.status == 413
-    assert "64 MB" in answer.json["error"]
+    assert "160 MB" in answer.json["error"]
 
 
 def test_a_request_of_unstated_length_meets_the_same_limit(api):

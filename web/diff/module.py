@@ -29,6 +29,11 @@ class FunctionDiff:
             return "added"
         return "changed" if self.after else "removed"
 
+    @property
+    def length(self) -> int:
+        """The most lines that its diff can have."""
+        return self.before.count("\n") + self.after.count("\n")
+
     def runs(self) -> list[Run]:
         """Without the indentation that the module's class adds to every line: width is scarce on a projector."""
         return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after))

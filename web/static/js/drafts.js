@@ -9,10 +9,11 @@ const allDrafts = () => ({ ...thisBrowser.get("drafts", {}), ...Object.fromEntri
 export const isDraft = (program) => program.name.startsWith("draft-");
 export const findDraft = (name) => allDrafts()[name];
 
+export const newDraft = (title) => ({ name: `draft-${Date.now()}`, title });
+
 export function startDraft(example) {
-  const now = new Date();
-  const when = now.toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
-  return { name: `draft-${now.getTime()}`, title: `${example.title.split(", edited")[0]}, edited ${when}` };
+  const when = new Date().toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
+  return newDraft(`${example.title.split(", edited")[0]}, edited ${when}`);
 }
 
 export function saveDraft(draft) {

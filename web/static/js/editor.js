@@ -1,6 +1,7 @@
 // A CodeMirror pane for a program or a schedule, with the compiler's diagnostics underlined.
 
 import * as cm from "../vendor/codemirror.js";
+import { isOnnx, onnxLanguage } from "./onnx.js";
 import { pageData, prose } from "./page.js";
 import { isRelay, relayLanguage } from "./relay.js";
 
@@ -23,7 +24,10 @@ const highlighter = cm.tagHighlighter([
 ]);
 
 const language = new cm.Compartment();
-const languageOf = (text) => (isRelay(text) ? relayLanguage : cm.pythonLanguage);
+function languageOf(text) {
+  if (isRelay(text)) return relayLanguage;
+  return isOnnx(text) ? onnxLanguage : cm.pythonLanguage;
+}
 const followLanguage = cm.EditorState.transactionExtender.of(({ docChanged, newDoc, startState }) => {
   const wanted = docChanged && languageOf(newDoc.toString());
   return wanted && wanted !== language.get(startState) ? { effects: language.reconfigure(wanted) } : null;

@@ -8,7 +8,7 @@ const root = document.documentElement;
 
 const tabs = findAll("[role=tab]");
 
-function selectTab(chosen) {
+export function selectTab(chosen) {
   for (const tab of tabs) {
     tab.ariaSelected = tab === chosen;
     tab.tabIndex = tab === chosen ? 0 : -1;
@@ -80,8 +80,15 @@ menu.addEventListener("keydown", ({ key }) => {
 
 // Copying
 
-on("click", "[data-copy]", async (button) => {
-  if (!(await copy(document.getElementById(button.dataset.copy).content.textContent))) {
+on("click", "[data-copy]", (button) => copyFor(button, document.getElementById(button.dataset.copy).content.textContent));
+on("click", "[data-copy-from]", async (button) => {
+  const answer = await fetch(button.dataset.copyFrom).catch(() => null);
+  if (answer?.ok) copyFor(button, await answer.text());
+  else showNotice("The text could not be fetched. Run the program again.");
+});
+
+async function copyFor(button, text) {
+  if (!(await copy(text))) {
     showNotice("The browser would not let the page copy. Select the text and copy it yourself.");
     return;
   }
@@ -89,7 +96,7 @@ on("click", "[data-copy]", async (button) => {
   button.dataset.label ??= button.textContent;
   button.textContent = "Copied";
   setTimeout(() => (button.textContent = button.dataset.label), 1500);
-});
+}
 
 async function copy(text) {
   try {

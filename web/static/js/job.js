@@ -1,15 +1,21 @@
 // Submits the program, and keeps the page true to the newest job.
 
+import { editAsRelax, importedModel } from "./models.js";
 import { readOptions, uploadedInputs } from "./options.js";
 import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
-import { currentProgram, editors } from "./program.js";
+import { currentProgram, editors, pendingUpload } from "./program.js";
 
 const runButton = find("#run");
 let afresh = false;
 let sent; // what the request in flight submitted
 let shown; // and the job whose results are on show
 
-const snapshot = () => ({ source: editors.source.text, schedule: editors.schedule.text, options: readOptions() });
+const snapshot = () => ({
+  source: editors.source.text,
+  schedule: editors.schedule.text,
+  options: readOptions(),
+  upload: pendingUpload(),
+});
 
 export function run({ fresh = false } = {}) {
   afresh = fresh;
@@ -17,15 +23,19 @@ export function run({ fresh = false } = {}) {
 }
 
 runButton.addEventListener("htmx:configRequest", (event) => {
-  const { source, options } = currentProgram();
-  const inputs = uploadedInputs();
-  if (inputs?.size > pageData.maxRequestBytes) {
+  const { source, options, weights } = currentProgram();
+  const [model, inputs] = [pendingUpload(), uploadedInputs()];
+  const files = [model, inputs].filter(Boolean);
+  if (files.reduce((total, file) => total + file.size, 0) > pageData.maxRequestBytes) {
     event.preventDefault(); // a server that refuses an upload midway may be heard only as a broken connection
-    showNotice(`\`${inputs.name}\` is over the size limit of ${pageData.maxRequestBytes / 2 ** 20} MB.`);
+    const names = files.map((file) => `\`${file.name}\``).join(" with ");
+    showNotice(`${names} is over the size limit of ${pageData.maxRequestBytes / 2 ** 20} MB.`);
     return;
   }
   const { formData } = event.detail;
-  formData.set("source", source);
+  if (model) formData.set("file", model);
+  else formData.set("source", source);
+  if (weights) formData.set("constants", weights.digest);
   formData.set("options", JSON.stringify(options));
   if (inputs) formData.set("inputs", inputs);
 
@@ -44,12 +54,25 @@ document.addEventListener("htmx:beforeSwap", ({ detail }) => {
 
 find("#status").addEventListener("htmx:afterSettle", ({ detail }) => {
   if (detail.requestConfig.elt === runButton) shown = sent;
-  const { id, state, compiling } = find("#job").dataset;
+  const { id, state } = find("#job").dataset;
   thisTab.set("unfinished-job", state === "done" ? "" : id);
   showNotice("");
+  find("#model").hidden = importedModel()?.source === shown.source;
+  if (shown.upload && shown.upload === pendingUpload()) editAsRelax();
   markEdits();
-  const diagnostics = compiling === undefined ? findAll("[data-diagnostic]") : [];
-  underline(diagnostics.map((element) => JSON.parse(element.dataset.diagnostic)));
+  underline();
+});
+
+document.addEventListener("model-shown", () => {
+  shown = { ...shown, source: editors.source.text, upload: undefined };
+  find("#model").hidden = true;
+  markEdits();
+  underline();
+});
+
+runButton.addEventListener("htmx:xhr:progress", ({ detail: { loaded, total } }) => {
+  const file = pendingUpload();
+  if (file && loaded < total) showNotice(`Uploading \`${file.name}\`: ${Math.floor((100 * loaded) / total)}%`);
 });
 
 document.addEventListener("htmx:responseError", ({ detail: { xhr } }) => {
@@ -73,10 +96,13 @@ function markEdits() {
   find("#results").classList.toggle("edited", isEdited);
 }
 
-function underline(diagnostics) {
+function underline() {
+  const elements = "compiling" in find("#job").dataset ? [] : findAll("[data-diagnostic]");
+  const diagnostics = elements.map((element) => JSON.parse(element.dataset.diagnostic));
+  const texts = { ...shown, ...importedModel() };
   for (const [pane, editor] of Object.entries(editors)) {
-    // Lines count in the text that was submitted. In any other they would point at the wrong code.
-    const own = diagnostics.filter((diagnostic) => diagnostic.pane === pane && editor.text === shown[pane]);
+    // Lines count in the text that was submitted, or that a model became. In any other they would mislead.
+    const own = diagnostics.filter((diagnostic) => diagnostic.pane === pane && editor.text === texts[pane]);
     if (pane === "schedule" && own.length) find("#schedule-pane").open = true;
     editor.underline(own);
   }

@@ -5,6 +5,7 @@ import { find, make, pageData } from "./page.js";
 const form = find("#options");
 const controls = [...form.elements].filter((control) => control.name);
 let disabledPasses = [];
+let weights; // { digest, label } of those that the server keeps for the text in the editor
 
 /** Only what differs from a blank form, so that the server's defaults apply. */
 export function readOptions() {
@@ -27,6 +28,19 @@ export function writeOptions(options) {
 
 export const uploadedInputs = () => find("#inputs").files[0];
 
+export function setInputs(file) {
+  const transfer = new DataTransfer();
+  transfer.items.add(file);
+  find("#inputs").files = transfer.files;
+}
+
+export const keptWeights = () => weights;
+
+export function keepWeights(kept) {
+  weights = kept;
+  showChips();
+}
+
 export function forgetInputs() {
   find("#inputs").value = "";
 }
@@ -44,6 +58,7 @@ export function showChips() {
   for (const { name, value } of controls.filter((control) => control.closest("#more") && control.value)) {
     chips.push(chip(`${name} ${value}`, `Clear ${name}`, { setOptions: JSON.stringify({ [name]: null }) }));
   }
+  if (weights) chips.unshift(chip(`weights ${weights.label}`, "Run on stand-in values instead", { forgetWeights: "" }));
   if (uploadedInputs()) chips.push(chip(`inputs ${uploadedInputs().name}`, "Remove the inputs", { forgetInputs: "" }));
   find("#chips").replaceChildren(...chips);
 }

@@ -1,8 +1,10 @@
 // Joins the parts of the page, and starts the first job.
 
 import { revealEditor } from "./furniture.js";
+import "./graph_tab.js";
 import { run } from "./job.js";
-import { forgetInputs, switchPass } from "./options.js";
+import { editAsRelax } from "./models.js";
+import { forgetInputs, keepWeights, switchPass } from "./options.js";
 import { find, on } from "./page.js";
 import { hasChosenPass, preferPass } from "./passes.js";
 import { changeOptions, discardProgram, editors, findProgram, openProgram, startingProgram } from "./program.js";
@@ -29,10 +31,15 @@ on("click", "[data-forget-inputs]", () => {
   forgetInputs();
   changeOptions({});
 });
+on("click", "[data-forget-weights]", () => {
+  keepWeights(undefined);
+  changeOptions({});
+});
 
 on("click", "[data-line]", ({ dataset: { pane, line, column = 1 } }) => {
   revealEditor();
   if (pane === "schedule") find("#schedule-pane").open = true;
+  else editAsRelax();
   editors[pane].goTo(Number(line), Number(column));
 });
 

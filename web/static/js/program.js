@@ -1,12 +1,13 @@
 // The program on the page: its two editors and its options, where it came from, and keeping it safe.
 
-import { discardDraft, findDraft, isDraft, listDrafts, saveDraft, startDraft } from "./drafts.js";
+import { discardDraft, findDraft, isDraft, listDrafts, newDraft, saveDraft, startDraft } from "./drafts.js";
 import { Editor } from "./editor.js";
-import { forgetInputs, readOptions, writeOptions } from "./options.js";
+import { forgetInputs, keepWeights, keptWeights, readOptions, writeOptions } from "./options.js";
 import { find, findAll, pageData, thisBrowser, thisTab } from "./page.js";
 
 let identity; // the name and title of the example or draft on show
 let remembered; // the program as this tab last stored it
+let upload; // a model's file, which stands for the program until its text has come back
 
 const announce = (type) => document.dispatchEvent(new Event(type));
 const callbacks = { onEdit: edited, onFix: changeOptions };
@@ -15,7 +16,7 @@ export const editors = {
   source: new Editor(find("#source-editor"), {
     ...callbacks,
     label: "Program",
-    placeholder: "Paste TVMScript or Relay here",
+    placeholder: "Paste TVMScript, Relay or ONNX text here, or drop a model on the page",
   }),
   schedule: new Editor(find("#schedule-editor"), {
     ...callbacks,
@@ -25,8 +26,11 @@ export const editors = {
 };
 
 export function currentProgram() {
-  return { ...identity, source: editors.source.text, options: { ...readOptions(), schedule: editors.schedule.text } };
+  const options = { ...readOptions(), schedule: editors.schedule.text };
+  return { ...identity, source: editors.source.text, options, weights: keptWeights() };
 }
+
+export const pendingUpload = () => upload;
 
 export const findProgram = (name) => pageData.examples.find((example) => example.name === name) ?? findDraft(name);
 
@@ -39,13 +43,32 @@ export function startingProgram() {
   return { ...example, options: { ...last.options, schedule: example.options.schedule } };
 }
 
-export function openProgram({ name, title, source, options }) {
+export function openProgram({ name, title, source, options, weights }) {
+  if (upload && identity.name !== name) discardDraft(identity.name); // it never got a text
+  upload = undefined;
   identity = { name, title };
+  keepWeights(weights);
   editors.source.open(source);
   openSchedule(options.schedule ?? "");
   forgetInputs();
   writeOptions(options);
   remembered = { source, options };
+  remember();
+  showIdentity();
+}
+
+/** Start a draft from a file. With no `text` it is a model, which the server has to read. */
+export function openFile(file, text) {
+  const { target, device } = readOptions();
+  openProgram({ ...newDraft(file.name), source: text ?? "", options: { target, device } });
+  if (text === null) upload = file;
+}
+
+export function showAsRelax({ source, weights }) {
+  if (!upload) identity = newDraft(`${identity.title}, as Relax`);
+  upload = undefined;
+  editors.source.open(source);
+  keepWeights(weights);
   remember();
   showIdentity();
 }
@@ -69,6 +92,7 @@ export function discardProgram() {
 
 function edited() {
   const { name } = identity;
+  upload = undefined;
   if (!isDraft(identity)) identity = startDraft(identity);
   remember();
   if (identity.name !== name) showIdentity();

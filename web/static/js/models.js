@@ -1,0 +1,74 @@
+// Files that are dropped or picked, and the Relax text that a model comes back as.
+
+import { setInputs } from "./options.js";
+import { find, on, showNotice } from "./page.js";
+import { changeOptions, openFile, showAsRelax } from "./program.js";
+
+const LONGEST_TEXT = 4 * 2 ** 20; // bytes; a longer file is uploaded as it is
+
+const isInputs = (file) => /\.np[yz]$/i.test(file.name);
+
+async function textOf(file) {
+  if (file.size > LONGEST_TEXT) return null;
+  const bytes = await file.arrayBuffer();
+  try {
+    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
+    return /[\0-\x08]/.test(text) ? null : text;
+  } catch {
+    return null;
+  }
+}
+
+async function take(files) {
+  const [programs, inputs] = [files.filter((file) => !isInputs(file)), files.filter(isInputs)];
+  if (programs.length > 1 || inputs.length > 1) {
+    showNotice("Open one model or program at a time, with at most one `.npz` or `.npy` file of inputs.");
+    return;
+  }
+  try {
+    if (programs.length) openFile(programs[0], await textOf(programs[0]));
+  } catch (error) {
+    if (!(error instanceof DOMException)) throw error;
+    showNotice(`\`${programs[0].name}\` cannot be read. It has to be a file, not a folder.`);
+    return;
+  }
+  if (inputs.length) setInputs(inputs[0]);
+  changeOptions({});
+}
+
+/** What the model of the job on show was translated into, if it has one. */
+export function importedModel() {
+  const element = find("#imported");
+  if (!element || element.dataset.job !== find("#job")?.dataset.id) return null;
+  const { constants, weights } = element.dataset;
+  const source = element.querySelector("template").content.textContent;
+  return { source, weights: constants ? { digest: constants, label: weights } : undefined };
+}
+
+/** Puts that text in the editor. The ONNX text that it replaces stays in the list of programs. */
+export function editAsRelax() {
+  const model = importedModel();
+  if (!model || find("#model").hidden) return;
+  showAsRelax(model);
+  document.dispatchEvent(new Event("model-shown"));
+}
+
+on("click", "#edit-as-relax", editAsRelax);
+on("click", "#open", () => find("#file").click());
+on("change", "#file", async (picker) => {
+  if (picker.files.length) await take([...picker.files]);
+  picker.value = ""; // so that picking the same file again is a change
+});
+
+// Captured, since the editor would otherwise paste a dropped file as text.
+const veil = find("#drop-veil");
+for (const type of ["dragenter", "dragover", "dragleave", "drop"]) {
+  const handle = (event) => {
+    if (!event.dataTransfer?.types.includes("Files")) return;
+    event.preventDefault();
+    event.stopPropagation();
+    veil.hidden = type === "drop" || (type === "dragleave" && event.target === veil);
+    if (type === "drop") take([...event.dataTransfer.files]);
+  };
+  document.addEventListener(type, handle, { capture: true });
+}
