@@ -23,14 +23,20 @@ from compiler.ops.sampling import kernel_meaning
 
 MAX_RESIZED = 1 << 16
 
+
+def _scaled(at: Array, old: int, length: float) -> Array:
+    """Frameworks divide in float32, where 3 / 0.6 is 5 and not just below it. That decides which pixel is nearest."""
+    return (at * old / length).astype(np.float32).astype(float)
+
+
 # Where in the old axis each place of the new one falls. `length` is the new size before it was rounded.
 COORDINATES: dict[str, Callable[[Array, int, int, float], Any]] = {
-    "half_pixel": lambda at, old, new, length: (at + 0.5) * old / length - 0.5,
-    "half_pixel_symmetric": lambda at, old, new, length: (at + 0.5 + (length - new) / 2) * old / length - 0.5,
-    "pytorch_half_pixel": lambda at, old, new, length: ((at + 0.5) * old / length - 0.5) * (new > 1),
-    "tf_half_pixel_for_nn": lambda at, old, new, length: (at + 0.5) * old / length,
+    "half_pixel": lambda at, old, new, length: _scaled(at + 0.5, old, length) - 0.5,
+    "half_pixel_symmetric": lambda at, old, new, length: _scaled(at + (1 + length - new) / 2, old, length) - 0.5,
+    "pytorch_half_pixel": lambda at, old, new, length: (_scaled(at + 0.5, old, length) - 0.5) * (new > 1),
+    "tf_half_pixel_for_nn": lambda at, old, new, length: _scaled(at + 0.5, old, length),
     "align_corners": lambda at, old, new, length: at * (old - 1) / max(new - 1, 1),
-    "asymmetric": lambda at, old, new, length: at * old / length,
+    "asymmetric": lambda at, old, new, length: _scaled(at, old, length),
 }
 ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_ceil": lambda at: np.floor(at + 0.5),
@@ -57,8 +63,15 @@ def source_places(builder: Builder, mode: str, old: int, new: int, scale: float 
 
 
 def nearest(builder: Builder, x: Operand, axis: int, places: Array, rounding: str) -> Operand:
-    """Frameworks work out places in float32, where 3 / 0.6 is 5 and not just below it."""
-    return _picked(builder, x, axis, ROUNDINGS[rounding](places.astype(np.float32)))
+    old = resizable_size(builder, x, axis)
+    indices, (times, left_over) = ROUNDINGS[rounding](places), divmod(len(places), old)
+    if left_over or not np.array_equal(indices.clip(0, old - 1), np.arange(len(places)) // times):
+        return _picked(builder, x, axis, indices)
+    # Plain repetition needs no table.
+    before, after = builder.shape(x)[:axis], builder.shape(x)[axis + 1 :]
+    spaced = builder.call("expand_dims", x, axis=axis + 1)
+    copies = builder.call("broadcast_to", spaced, shape=[*before, old, times, *after])
+    return builder.call("reshape", copies, shape=[*before, len(places), *after])
 
 
 def interpolated(

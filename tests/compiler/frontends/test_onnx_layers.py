@@ -54,6 +54,7 @@ CASES = [
     case("ConvTranspose", 11, ("n", 2, 5), (2, 1, 3), auto_pad="SAME_LOWER", strides=[2]),
     case("ConvTranspose", 11, ("n", 2, 5), (2, 1, 4), auto_pad="SAME_UPPER", strides=[2], output_padding=[1]),
     case("ConvTranspose", 11, IMAGE, (4, 1, 3, 3), output_shape=[12, 14], strides=[2, 2]),
+    case("ConvTranspose", 11, ("n", 2, 5), (2, 3, 1), output_shape=[15], strides=[3]),
     case("MaxPool", 7, IMAGE, kernel_shape=[3, 2], pads=[1, 0, 2, 1], strides=[2, 3]),
     case("MaxPool", 12, IMAGE, outputs=2, kernel_shape=[3, 2], pads=[1, 1, 0, 1], dilations=[2, 3], strides=[2, 1]),
     case("MaxPool", 12, IMAGE, outputs=2, kernel_shape=[2, 3], strides=[2, 2], ceil_mode=1, storage_order=1),
@@ -91,6 +92,7 @@ CASES = [
         for how in ("half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric")
         for more in ({"nearest_mode": "floor"}, {"mode": "linear"}, {"mode": "cubic", "exclude_outside": 1})
     ),
+    case("Resize", 13, (2, 11), None, [1.0, 1 / 3], nearest_mode="floor"),
     case("Resize", 18, IMAGE, None, None, [3, 9], axes=[2, 3], mode="linear", antialias=1, exclude_outside=1),
     case("Resize", 18, IMAGE, None, None, [5, 3], axes=[2, 3], mode="linear", keep_aspect_ratio_policy="not_smaller"),
     case(
@@ -190,7 +192,9 @@ def test_a_common_layer_is_one_call(op_type, inputs, attributes, operator):
         case("Conv", 11, IMAGE, (2, 4, 3, 3), strides=[0, 1], auto_pad="SAME_UPPER"),
         case("ConvTranspose", 11, IMAGE, (3, 4, 3, 3)),
         case("MaxPool", 12, (3, 3), kernel_shape=[2]),
-        case("AveragePool", 19, IMAGE, kernel_shape=[2, 2], dilations=[2, 2], ceil_mode=1, count_include_pad=1),
+        case(
+            "AveragePool", 19, (1, 1, 6), kernel_shape=[2], strides=[2], dilations=[2], ceil_mode=1, count_include_pad=1
+        ),
         case("BatchNormalization", 9, IMAGE, *CHANNELS, outputs=5),
         case("GroupNormalization", 21, IMAGE, (4,), (4,), num_groups=3),
         case("Pad", 13, (3,), [-2, -2]),

@@ -18,6 +18,7 @@ from compiler.reference.evaluate import evaluate
 from tests.support.graphs import assert_same_outputs, graph, random_inputs, reread, through
 
 ON_FLOATS = (
+    "expm1 log1p "
     "exp log sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid isnan isinf isfinite "
     "nn.gelu nn.gelu_tanh nn.silu nn.selu nn.softplus nn.leakyrelu nn.dropout"
 )
@@ -93,6 +94,7 @@ CASES = {
         ),
         "R.cumsum(x), R.cumsum(x, 0, exclusive=True), R.cumprod(x, -1), R.cumprod(one, 1, exclusive=True)",
         "R.cumsum(x < 0, 1, 'int64'), R.cumsum(x, 1, 'float16'), R.cumprod(i, 1)",
+        "R.logcumsumexp(x * 99, 1), R.logcumsumexp(x / 0, 0, exclusive=True), R.logcumsumexp(R.log(x), 2)",
         "R.topk(x, 2, 0), R.topk(i % 3, 0, 1), R.topk(R.sqrt(u), 5, 1, largest=False), R.topk(R.sqrt(u), 6, 1)",
         "R.topk(x, ret_type='indices', dtype='int64'), R.topk(one, 1, 1, 'values')",
         "R.tile(x, [2, 1]), R.tile(one, [2, 1, n, 3]), R.tile(x, 0), R.repeat(x, 2), R.repeat(x, 3, 0)",
@@ -120,9 +122,9 @@ CASES = {
         each_of("nn.max_pool1d nn.avg_pool1d", "x, 3, 2, 1") + ", R.nn.adaptive_avg_pool1d(x, 3)",
         each_of("nn.max_pool3d nn.avg_pool3d", "y, [2, 3, 1], 2") + ", R.nn.adaptive_avg_pool3d(y, [3, 2, 1])",
     ],
-    "x: f32[n, 4, h, 3], k: f32[4, 3, 2, 3], g: f32[4], r: f32[2, 4, 3], y: f32[1, 3, 2, 2, 2], c: f32[3, 1, 2, 1, 2]": [
+    "x: f32[n, 4, h, 3], k: f32[4, 3, 2, 3], g: f32[4], r: f32[2, 4, 3], c: f32[2, 2, 2, 1, 3]": [
         "R.nn.conv2d_transpose(x, k), R.nn.conv2d_transpose(x, k, [2, 3], [3, 0, 1, 2], [1, 2], [2, 1], groups=2)",
-        "R.nn.conv1d_transpose(r, r, 2, kernel_layout='OIW', out_layout='NWC'), R.nn.conv3d_transpose(y, c, 2)",
+        "R.nn.conv1d_transpose(r, r, 2, kernel_layout='OIW', out_layout='NWC'), R.nn.conv3d_transpose(c, c, 2)",
         "R.nn.group_norm(x, g, -g, 2, 1, [2, 3]), R.nn.group_norm(r, g, g, 4, -2, [0], 0.1, center=False)",
     ],
     "x: f32[2, 2, h, 3], grid: f32[2, 3, 2, 2], box: f32[1, 2, 3, 1, 2], places: f32[1, 2, 2, 2, 3]": [

@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from compiler.frontends.onnx.converter import Node, converts
-from compiler.ir.dtype import FLOAT64, INT64
+from compiler.ir import build
+from compiler.ir.dtype import FLOAT16, FLOAT64
 from compiler.ir.graph import Operand
+
+_LARGEST_FLOAT16 = 65504
 
 
 @converts("LeakyRelu")
@@ -30,17 +35,22 @@ def softplus(node: Node, x: Operand) -> Operand:
     return node.call("nn.softplus", x, threshold=40 if node.dtype(x) is FLOAT64 else 20)
 
 
-@converts("Softmax", "LogSoftmax", "Hardmax", since=13)
-def softmax(node: Node, x: Operand, *, axis: int) -> Operand:
+@converts("Softmax", "LogSoftmax", since=13)
+def softmax(node: Node, x: Operand, *, axis: int) -> Any:
     axis = node.axis(axis, node.rank(x))
-    if node.op_type != "Hardmax":
-        return node.call("nn.softmax" if node.op_type == "Softmax" else "nn.log_softmax", x, axis=axis)
-    size = node.shape(x)[axis]
-    places = node.reshape(node.call("arange", start=0, end=size, dtype=INT64), [size, *[1] * (node.rank(x) - axis - 1)])
-    return node.cast(node.call("equal", node.call("argmax", x, axis=axis, keepdims=True), places), node.dtype(x))
+    if node.op_type == "Softmax" and node.opset >= 13 and node.dtype(x) is FLOAT16:
+        return NotImplemented  # ONNX's definition rounds after every step, where ours rounds once
+    if node.op_type == "LogSoftmax":
+        return node.call("nn.log_softmax", x, axis=axis)
+    size = build.int_value(node.shape(x)[axis])
+    if node.dtype(x) is not FLOAT16 or size is None or size > _LARGEST_FLOAT16:
+        return node.call("nn.softmax", x, axis=axis)
+    # ONNX's definition rounds after each step, and ours only once. In float16 the difference shows.
+    powers = node.call("exp", node.call("subtract", x, node.call("max", x, axis=axis, keepdims=True)))
+    return node.call("divide", powers, node.call("sum", powers, axis=axis, keepdims=True))
 
 
-@converts("Softmax", "LogSoftmax", "Hardmax", until=13)
+@converts("Softmax", "LogSoftmax", until=13)
 def softmax_of_rows(node: Node, x: Operand, *, axis: int) -> Operand:
     """Before opset 13, a row is made of every axis from `axis` on."""
     shape, axis = node.shape(x), node.axis(axis, node.rank(x))

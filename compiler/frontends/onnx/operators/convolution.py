@@ -63,6 +63,9 @@ def transposed_convolution(
         for axis, size in enumerate(output_shape[-rank:]):
             totals[axis] += node.static_size(x, axis + 2) * window.strides[axis] - size
         window = window.padded_by(totals, auto_pad)
+        if not auto_pad.startswith("SAME"):  # the zeros all go at the end
+            before = [max(amount, 0) for amount in window.pads[:rank]]
+            window = window._replace(pads=(*before, *(total - own for total, own in zip(totals, before, strict=True))))
     result = node.call(
         f"nn.conv{rank}d_transpose",
         x,

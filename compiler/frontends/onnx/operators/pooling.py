@@ -41,7 +41,7 @@ def pool(
     rank, rounds_up = spatial_rank(node, x), bool(ceil_mode) and auto_pad in ("", "NOTSET")
     window = window_of(node, rank, kernel_shape, strides, dilations, pads, auto_pad).fitted(node, x, auto_pad)
     if node.op_type == "AveragePool":
-        if rounds_up and count_include_pad and max(window.dilations) > 1:
+        if rounds_up and count_include_pad and max(window.dilations) > 1 and max(window.strides) > 1:
             fix = "ONNX's reference and ONNX Runtime divide the last window differently. Add `pads` instead."
             raise node.unsupported("with `dilations`, `ceil_mode` and `count_include_pad` together", fix)
         return _pooled(node, "avg", x, window, ceil_mode=rounds_up, count_include_pad=count_include_pad)

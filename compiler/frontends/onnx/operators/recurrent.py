@@ -67,7 +67,7 @@ class _Cell(NamedTuple):
         new, old = self.parts(given, 3), self.parts(self.recurred(hidden), 3)
         update, reset = (self.activated(0, new[gate], old[gate]) for gate in (0, 1))
         if linear_before_reset:
-            remembered = call("multiply", reset, old[2])
+            remembered: Operand = call("multiply", reset, old[2])
         else:
             bias = None if self.bias is None else self.parts(self.bias, 3)[2]
             weight = self.parts(self.recurrence, 3, axis=0)[2]

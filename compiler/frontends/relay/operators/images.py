@@ -7,65 +7,32 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-
 from compiler.frontends.builder import Builder
 from compiler.frontends.relay.operators.converter import (
-    along,
     bad_attribute,
     converts,
     each_axis,
-    each_side,
     in_order,
     need_layout,
     need_rank,
     need_size,
     static_size,
 )
-from compiler.frontends.relay.operators.shapes import pad, repeated
+from compiler.frontends.relay.operators.shapes import pad
+from compiler.frontends.resizing import COORDINATES, ROUNDINGS, interpolated, nearest, source_places
 from compiler.ir.dtype import FLOAT32, FLOAT64, DType
 from compiler.ir.graph import Operand
 from compiler.ir.origin import unsupported
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 
-MAX_RESIZED = 1 << 16
-
-# Where in the old axis each place of the new one falls.
-_COORDINATES: dict[str, Callable[[Array, int, int], Any]] = {
-    "half_pixel": lambda at, old, new: (at + 0.5) * old / new - 0.5,
-    "pytorch_half_pixel": lambda at, old, new: ((at + 0.5) * old / new - 0.5) * (new > 1),
-    "tf_half_pixel_for_nn": lambda at, old, new: (at + 0.5) * old / new,
-    "align_corners": lambda at, old, new: at * (old - 1) / max(new - 1, 1),
-    "asymmetric": lambda at, old, new: at * old / new,
-}
-_ROUNDINGS: dict[str, Callable[[Array], Any]] = {
-    "round": lambda at: np.floor(at + 0.5),
-    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
-    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
-    "floor": np.floor,
-    "ceil": np.ceil,
-}
+_ROUNDINGS = {"round": "round_prefer_ceil"} | {name: name for name in ROUNDINGS}
 
 
 def _resized(builder: Builder, x: Operand, axis: int, new: int, method: str, mode: str, rounding: str) -> Operand:
-    """Along one axis. The places to read from are worked out here, and become constants."""
-    old = static_size(builder, x, axis)
-    if not 0 < new <= MAX_RESIZED or not old:
-        raise bad_attribute(builder, f"This cannot resize {old} elements to {new}.", f"Use 1 to {MAX_RESIZED:,}.")
-    places = _COORDINATES[mode](np.arange(new), old, new)
-
-    def picked(indices: Array) -> Operand:
-        return builder.call("take", x, builder.constant(indices.astype(np.int32), "places"), axis=axis, mode="clip")
-
+    places = source_places(builder, mode, static_size(builder, x, axis), new)
     if method == "nearest_neighbor":
-        nearest = _ROUNDINGS[rounding](places)
-        if new % old == 0 and np.array_equal(nearest.clip(0, old - 1), np.arange(new) // (new // old)):
-            return repeated(builder, x, [new // old if at == axis else 1 for at in range(builder.rank(x))], True)
-        return picked(nearest)
-    before, after = picked(np.floor(places)), picked(np.floor(places) + 1)
-    share = along(builder, builder.constant((places % 1).astype(builder.dtype(x).name), "share"), axis, builder.rank(x))
-    return builder.call("add", before, builder.call("multiply", builder.call("subtract", after, before), share))
+        return nearest(builder, x, axis, places, _ROUNDINGS[rounding])
+    return interpolated(builder, x, axis, places)
 
 
 def _resizing(rank: int, spatial: str) -> Callable[..., Operand]:
@@ -91,7 +58,7 @@ def _resizing(rank: int, spatial: str) -> Callable[..., Operand]:
         mode, dtype = coordinate_transformation_mode, out_dtype or builder.dtype(x)
         rounding = rounding_method or ("round" if mode == "align_corners" else "floor")
         methods = ("nearest_neighbor", "linear", "bilinear", "trilinear")
-        for given, known in ((method, methods), (mode, tuple(_COORDINATES)), (rounding, tuple(_ROUNDINGS))):
+        for given, known in ((method, methods), (mode, tuple(COORDINATES)), (rounding, tuple(_ROUNDINGS))):
             if given not in known:
                 raise unsupported(builder.origin, f'resizing by "{given}"', f"Use one of {', '.join(known)}.")
         if method != "nearest_neighbor" and builder.dtype(x) not in (FLOAT32, FLOAT64):
@@ -214,46 +181,24 @@ def _transposed_convolution(rank: int, spatial: str) -> None:
         out_layout: str | None = None,
         out_dtype: DType | None = None,
     ) -> Operand:
-        """It is a plain convolution, by the mirrored kernel, of the image with zeros between its pixels."""
-        need_layout(builder, data_layout, "NC" + spatial)
         need_layout(builder, kernel_layout, "IO" + spatial)
-        need_rank(builder, x, rank + 2)
-        strides, dilation = each_axis(builder, strides, rank, "strides"), each_axis(builder, dilation, rank, "dilation")
-        extra, padding = each_axis(builder, output_padding, rank, "output_padding"), each_side(builder, padding, rank)
-        stored = [axis.replace("I", "gI") for axis in kernel_layout]
-        weight = _regrouped(builder, weight, stored, ["gO", "I", *spatial], {"g": groups})
-        margins = []
-        for index, axis in enumerate(data_layout.index(letter) for letter in spatial):
-            weight = builder.call("flip", weight, axis=2 + index)
-            reach = (static_size(builder, weight, 2 + index) - 1) * dilation[index]
-            x = _spread(builder, x, axis, strides[index])
-            before, after = reach - padding[index], reach - padding[rank + index] + extra[index] - strides[index] + 1
-            if before < 0 or after < 0:
-                end = min(after, 0) or builder.shape(x)[axis]
-                x = builder.call("strided_slice", x, axes=axis, begin=max(-before, 0), end=end)
-            margins.append((max(before, 0), max(after, 0)))
-        need_size(builder, weight, 0, channels, "channels")
+        need_rank(builder, weight, rank + 2)
+        if channels is not None and groups > 0:
+            need_size(builder, weight, kernel_layout.index("O"), channels // groups, "channels // groups")
         return builder.call(
-            f"nn.conv{rank}d",
+            f"nn.conv{rank}d_transpose",
             x,
             weight,
-            padding=[pair[side] for side in (0, 1) for pair in margins],
+            strides=strides,
+            padding=padding,
+            output_padding=output_padding,
             dilation=dilation,
             groups=groups,
             data_layout=data_layout,
+            kernel_layout=kernel_layout,
             out_layout=out_layout,
             out_dtype=out_dtype,
         )
-
-
-def _spread(builder: Builder, x: Operand, axis: int, stride: int) -> Operand:
-    """With `stride - 1` zeros after each element along an axis."""
-    if stride == 1:
-        return x
-    shape, widths = list(builder.shape(x)), [0] * (2 * builder.rank(x) + 2)
-    shape[axis], widths[2 * axis + 3] = builder.product([shape[axis], stride]), stride - 1
-    padded = builder.call("nn.pad", builder.call("expand_dims", x, axis=axis + 1), pad_width=widths, pad_value=0)
-    return builder.call("reshape", padded, shape=shape)
 
 
 for _rank, _spatial in enumerate(("W", "HW", "DHW"), start=1):
