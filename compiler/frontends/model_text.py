@@ -2,24 +2,28 @@
 
 from __future__ import annotations
 
+import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from compiler.frontends.model_comments import input_comment, node_comment, printable
+from compiler.ir import graph as g
 from compiler.ir.dtype import SCALAR_TYPES
-from compiler.ir.graph import graph_function
-from compiler.ir.module import Blank, Module
+from compiler.ir.module import Blank, Function, Module
 from compiler.ir.origin import NOWHERE
 from compiler.ir.printer.expressions import python_names
-from compiler.ir.printer.graph import is_printed, print_constants
+from compiler.ir.printer.graph import is_printed, print_constants, print_graph_function
 from compiler.ir.printer.module import print_function
 from compiler.ir.writer import Writer
 from compiler.job.arrays import Array
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.report import Model
+from compiler.ops.table import OPERATORS
 
 _MAX_PRINTED_FLOATS = 8  # more than a few are weights; tables of indices are part of the program
+_PLAIN = re.compile(r"[A-Za-z]\w{0,31}")
+_NUMBERED = re.compile(r"(getitem|val|lv|input|x)?[\d_]*")  # what exporters call a value that has no name
 
 
 @dataclass(frozen=True)
@@ -35,10 +39,8 @@ def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> I
     for note in notes:  # they stay true of the text, which may be run long after this report is gone
         lines += [f"# {line}" for line in textwrap.wrap(printable(note.message), 100)]
     lines += ["@I.ir_module", "class Module:"]
-    for listing in map(print_function, module.functions.values()):
-        for line, origin in zip(listing.text.split("\n"), listing.origins, strict=False):
-            is_frame = line.lstrip().startswith(("@", "def ", "with ", "R.output(", "return "))
-            lines.append(line if is_frame else line + node_comment(each for each in origin if isinstance(each, str)))
+    for function in module.functions.values():
+        lines += [*_function_lines(function), ""]
 
     printed = {name: array for name, array in module.constants.items() if name not in weights}
     blanks = {name: Blank(array.shape, SCALAR_TYPES[array.dtype.name], NOWHERE) for name, array in weights.items()}
@@ -49,6 +51,29 @@ def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> I
     return Imported(Model(format=model_format, text=text, weights=len(weights), weight_bytes=size), weights)
 
 
+def _function_lines(function: Function) -> Iterator[str]:
+    if not isinstance(function, g.GraphFunction):
+        yield from print_function(function).text.rstrip().split("\n")
+        return
+    out = Writer(depth=1)
+    print_graph_function(function, out, _better_names(function))
+    for line, origin in zip(out.lines, out.origins, strict=True):
+        is_frame = line.lstrip().startswith(("@", "def ", "with ", "R.output(", "return "))
+        yield line if is_frame else line + node_comment(each for each in origin if isinstance(each, str))
+
+
+def _better_names(function: g.GraphFunction) -> dict[g.GraphVar, str]:
+    """A value is called after its operator, unless it is a node's result and the model has a real name for it."""
+    bindings = list(g.all_bindings(function))
+    results = {binding.var.name: binding.var for binding in bindings}  # a node's steps share its name
+    hints = {}
+    for binding in bindings:
+        var, value = binding.var, binding.value
+        if results[var.name] is not var or _NUMBERED.fullmatch(var.name) or not _PLAIN.fullmatch(var.name):
+            hints[var] = OPERATORS[value.operator].short_name if isinstance(value, g.CallOperator) else "value"
+    return hints
+
+
 def _is_weight(array: Array) -> bool:
     return not is_printed(array) or (array.dtype.kind == "f" and array.size > _MAX_PRINTED_FLOATS)
 
@@ -56,5 +81,5 @@ def _is_weight(array: Array) -> bool:
 def _renamed(module: Module) -> list[str]:
     """The inputs whose names Python cannot spell. The printer names parameters first, and in this same way."""
     names = python_names()
-    pairs = [(param.name, names.fresh(param.name)) for param in graph_function(module, module.entry).params]
+    pairs = [(param.name, names.fresh(param.name)) for param in g.graph_function(module, module.entry).params]
     return [input_comment(own, printed) for own, printed in pairs if own != printed]

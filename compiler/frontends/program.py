@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import re
+
 from compiler.frontends.model_text import Imported, as_text
 from compiler.frontends.onnx.detect import is_onnx
 from compiler.frontends.relay.paste import is_relay
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Module
-from compiler.job.arrays import MAX_TENSOR_BYTES, unpack_arrays
+from compiler.job.arrays import MAX_TENSOR_BYTES, Array, unpack_arrays
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
+
+_BINARY = re.compile(rb"[\x00-\x08]")
 
 
 def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | None:
@@ -19,8 +23,12 @@ def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | 
     if is_onnx(data):
         from compiler.frontends.onnx.model import import_onnx
 
-        inputs = {} if submission.inputs is None else unpack_arrays(submission.inputs, MAX_TENSOR_BYTES)
-        return as_text(import_onnx(data, inputs, notes), "ONNX", notes)
+        return as_text(import_onnx(data, _inputs(submission), notes), "ONNX", notes)
+    if _BINARY.search(data, 0, 16):
+        from compiler.frontends.pytorch.model import import_pytorch, is_pytorch
+
+        if is_pytorch(data):
+            return as_text(import_pytorch(data, _inputs(submission), notes), "PyTorch", notes)
     return None
 
 
@@ -32,3 +40,7 @@ def read_program(submission: Submission, notes: list[Diagnostic] | None = None) 
 
         return parse_relay(text, entry, [] if notes is None else notes)
     return parse_module(text, entry)
+
+
+def _inputs(submission: Submission) -> dict[str, Array]:
+    return {} if submission.inputs is None else unpack_arrays(submission.inputs, MAX_TENSOR_BYTES)

@@ -59,8 +59,8 @@ class Names:
         self._scopes[-1].append(name)
         return name
 
-    def declare(self, thing: Named) -> str:
-        self._given[thing] = self.fresh(thing.name)
+    def declare(self, thing: Named, hint: str | None = None) -> str:
+        self._given[thing] = self.fresh(hint or thing.name)
         return self._given[thing]
 
     def __contains__(self, thing: Named) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
@@ -20,8 +20,9 @@ from compiler.job.arrays import Array
 MAX_PRINTED_ELEMENTS = 64
 
 
-def print_graph_function(function: g.GraphFunction, out: Writer) -> None:
-    _GraphPrinter().function(function, out)
+def print_graph_function(function: g.GraphFunction, out: Writer, hints: Mapping[g.GraphVar, str] | None = None) -> None:
+    """`hints` are names to show for some of its bindings, in place of their own."""
+    _GraphPrinter(hints).function(function, out)
 
 
 def print_constants(module: Module, out: Writer) -> None:
@@ -64,7 +65,8 @@ def _attributes(function: g.GraphFunction) -> list[str]:
 
 
 class _GraphPrinter:
-    def __init__(self) -> None:
+    def __init__(self, hints: Mapping[g.GraphVar, str] | None = None) -> None:
+        self.hints = hints or {}
         self.names = python_names()
         self.expr = ExprPrinter(self.names)
         self.namesakes: dict[g.GraphVar, Var] = {}  # `n: R.Prim(value="n")` needs only the one name
@@ -119,7 +121,7 @@ class _GraphPrinter:
         if isinstance(value, g.Check):
             return out.line(self.value(value), binding.origin)
         is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
-        target = self.names.declare(var) + ("" if is_bare else f": {self.type(var.type)}")
+        target = self.names.declare(var, self.hints.get(var)) + ("" if is_bare else f": {self.type(var.type)}")
         if not isinstance(value, g.If):
             return out.line(f"{target} = {self.value(value)}", binding.origin)
         for head, branch in zip((f"if {self.value(value.condition)}:", "else:"), value.branches, strict=True):
