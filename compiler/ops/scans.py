@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,26 +11,29 @@ import numpy as np
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.ir import build
 from compiler.ir.dtype import INT32, DType
-from compiler.ir.expr import Add, And, Binary, Expr, Mul, Or
+from compiler.ir.expr import And, Expr, Or
 from compiler.job.arrays import Array
 from compiler.ops.arithmetic import astype_meaning
 from compiler.ops.checks import axis_of, bad_attribute, need_choice, need_elements, shape_mismatch, shaped
-from compiler.ops.loops import Index, Loops, Tensor, identity, replaced, widened, working_type
+from compiler.ops.loops import Index, Loops, Tensor, replaced, widened, working_type
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, larger, split_index, volume
 
 
-def _declare_scan(name: str, combine: type[Binary], meaning: np.ufunc) -> None:
+def _declare_scan(
+    name: str, combine: Callable[[Expr, Expr], Expr], neutral: float, meaning: np.ufunc, *, floats_only: bool = False
+) -> None:
     @operator(name, Fusion.OPAQUE)
     def scan(
         loops: Loops, data: Tensor, axis: int | None = None, dtype: DType | None = None, exclusive: bool = False
     ) -> Tensor:
         """With no axis, it runs through all the elements."""
         result = dtype or data.dtype
-        if result.is_bool:
-            raise bad_attribute(loops, "cannot accumulate bools", 'Use `dtype="int32"`.')
+        if result.is_bool or (floats_only and not result.is_float):
+            fix = f'Use `dtype="{"float32" if floats_only else "int32"}"`.'
+            raise bad_attribute(loops, f"cannot accumulate in {result}", fix)
         shape = (as_size(volume(data.shape), loops.origin),) if axis is None else data.shape
-        along, wide = axis_of(loops, axis or 0, len(shape)), working_type(result)
+        along = axis_of(loops, axis or 0, len(shape))
 
         def term(i: Index) -> Expr:
             element = data[split_index(i[0], data.shape, loops.origin) if axis is None else i]
@@ -37,15 +41,15 @@ def _declare_scan(name: str, combine: type[Binary], meaning: np.ufunc) -> None:
 
         def shifted(i: Index) -> Expr:
             before = term(replaced(i, along, build.sub(i[along], 1)))
-            return build.select(build.less(0, i[along]), before, identity(combine, wide), guards=True)
+            return build.select(build.less(0, i[along]), before, neutral, guards=True)
 
         def step(totals: Tensor, k: Index) -> tuple[Index, Expr]:
             following = replaced(k, along, build.add(k[along], 1))
-            return following, build.binary(combine, totals[k], totals[following])
+            return following, combine(totals[k], totals[following])
 
         steps = as_size(larger(polynomial(shape[along]) - 1, Polynomial.of(0), loops.origin), loops.origin)
         first, extents = shifted if exclusive else term, replaced(shape, along, steps)
-        if wide is result:
+        if working_type(result) is result:
             return loops.update(shape, first, extents, [along], step)
         totals = loops.update(shape, first, extents, [along], step, f"{name}_wide")
         return loops.compute(shape, lambda i: build.cast(totals[i], result))
@@ -60,8 +64,16 @@ def _declare_scan(name: str, combine: type[Binary], meaning: np.ufunc) -> None:
         return totals
 
 
-_declare_scan("cumsum", Add, np.add)
-_declare_scan("cumprod", Mul, np.multiply)
+def _add_logarithms(a: Expr, b: Expr) -> Expr:
+    """`log(exp(a) + exp(b))`, with the larger taken out first so that nothing overflows."""
+    high, low = build.maximum(a, b), build.minimum(a, b)
+    total = build.add(high, build.call("log1p", build.call("exp", build.sub(low, high))))
+    return build.select(build.call("isinf", high), high, total)
+
+
+_declare_scan("cumsum", build.add, 0, np.add)
+_declare_scan("cumprod", build.mul, 1, np.multiply)
+_declare_scan("logcumsumexp", _add_logarithms, -math.inf, np.logaddexp, floats_only=True)
 
 
 def _is_below(a: Expr, b: Expr) -> Expr:

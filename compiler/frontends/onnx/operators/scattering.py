@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from compiler.frontends.onnx.axes import along, only_int, part, positions
+from compiler.frontends.onnx.axes import along, positions
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.ir import build
 from compiler.ir.dtype import BOOL, INT32, INT64, UINT64
@@ -105,29 +105,3 @@ def reverse_sequence(node: Node, x: Operand, lengths: Operand, *, batch_axis: in
     mirrored = node.call("subtract", node.call("subtract", lengths, 1), time)
     source = node.call("where", node.call("less", time, lengths), mirrored, time)
     return node.call("gather_elements", x, node.call("broadcast_to", source, shape=node.shape(x)), axis=time_axis)
-
-
-@converts("CumSum", "CumProd")
-def cumulate(node: Node, x: Operand, axis: Operand, *, exclusive: int, reverse: int) -> Operand:
-    chosen = only_int(node, axis)
-    x = node.call("flip", x, axis=chosen) if reverse else x
-    totals = node.call(node.op_type.lower(), x, axis=chosen, exclusive=exclusive)
-    return node.call("flip", totals, axis=chosen) if reverse else totals
-
-
-@converts("TopK", until=10)
-def top_k(node: Node, x: Operand, *, k: int, axis: int, largest: int = 1) -> tuple[Operand, Operand]:
-    if k < 0:
-        raise node.invalid(f"`TopK` cannot choose {k} elements.")
-    if k == 0:
-        return part(node, x, axis, 0, 0), node.call("zeros_like", part(node, x, axis, 0, 0), dtype=INT64)
-    places = node.call("topk", x, k=k, axis=axis, ret_type="indices", largest=largest, dtype=INT64)
-    return node.call("gather_elements", x, places, axis=axis), places
-
-
-@converts("TopK", since=10)
-def top_k_of_input(
-    node: Node, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
-) -> tuple[Operand, Operand]:
-    """Where any order will do, so will the sorted one."""
-    return top_k(node, x, k=only_int(node, k), axis=axis, largest=largest)
