@@ -103,7 +103,7 @@ erf_meaning = np.vectorize(math.erf, otypes=[np.float64])
 
 _AS_IN_NUMPY = "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh isnan isinf isfinite"
 
-for _name in _AS_IN_NUMPY.split():
+for _name in (*_AS_IN_NUMPY.split(), "expm1", "log1p"):
     declare_unary(_name, "floats", partial(build.call, _name), getattr(np, _name))
 declare_unary("rsqrt", "floats", partial(build.call, "rsqrt"), lambda x: 1 / np.sqrt(x))
 declare_unary("sigmoid", "floats", partial(build.call, "sigmoid"), lambda x: np.exp(-np.logaddexp(0, -x, dtype=float)))

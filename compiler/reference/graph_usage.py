@@ -88,6 +88,8 @@ def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) 
         return [inherited, inherited & divisor(dtypes[1])]
     if name in ("left_shift", "right_shift"):
         return [Need(), Need(0, 7)]
+    if name == "where":
+        return [Need(), wanted, wanted]
     if name == "take":
         axis = call.attributes.get("axis")
         return [wanted, Need(0, (math.prod(shapes[0]) if axis is None else shapes[0][axis]) - 1)]

@@ -10,6 +10,7 @@ import pytest
 
 from compiler.compile import compile_submission
 from compiler.execute import execute
+from compiler.job.arrays import pack_arrays
 from compiler.job.diagnostic import DiagnosticError
 from compiler.job.options import Options
 from compiler.job.submission import Submission
@@ -35,8 +36,15 @@ class Example:
             fields[word.removeprefix("--").replace("-", "_")] = True if word == "--check" else next(words)
         if "schedule" in fields:
             fields["schedule"] = self.files[fields["schedule"]]
-        inputs = self.files[fields.pop("inputs")].encode() if "inputs" in fields else None
+        inputs = self.inputs(fields.pop("inputs")) if "inputs" in fields else None
         return Submission(self.files["example.py"].encode(), Options(repeat=1, **fields | changes), inputs)
+
+    def inputs(self, name):
+        """An archive is shown as the call of `numpy.savez` that makes it."""
+        if name in self.files:
+            return self.files[name].encode()
+        call = ast.parse(re.search(r"`(numpy.savez.*?)`", self.section)[1], mode="eval").body
+        return pack_arrays({each.arg: ast.literal_eval(each.value) for each in call.keywords})
 
     def marked_place(self):
         for pane, text in zip(("source", "schedule"), self.files.values(), strict=False):

@@ -24,8 +24,14 @@ class Case:
         return json.loads((self.folder / "case.json").read_text())
 
     @property
+    def program(self):
+        model = self.folder / "model.onnx"
+        return model.read_bytes() if model.exists() else next(self.folder.glob("program.*")).read_text()
+
+    @cached_property
     def text(self):
-        return next(self.folder.glob("program.*")).read_text()
+        """For a model, the Relax text that it is imported as."""
+        return self.program if isinstance(self.program, str) else self.compiled().report.model.text
 
     @property
     def inputs(self):
@@ -41,10 +47,10 @@ class Case:
         return options
 
     def compiled(self, **options):
-        return compiled(self.text, **options | self.options)
+        return compiled(self.program, **options | self.options)
 
     def run(self, text=None, **options):
-        return run(text or self.text, self.inputs, **options | self.options)
+        return run(text or self.program, self.inputs, **options | self.options)
 
     def assert_outputs(self, outputs):
         for name, wanted in np.load(self.folder / "expected.npz").items():

@@ -56,6 +56,9 @@ class KnownValues(Builder):
         self._sources[var] = self.sources(value)
         return var
 
+    def definition(self, tensor: g.Operand) -> g.GraphCall | g.Operand:
+        return self._definitions.get(tensor, tensor) if isinstance(tensor, g.GraphVar) else tensor
+
     def sources(self, value: g.GraphCall | g.Operand) -> frozenset[g.GraphVar]:
         """The model's inputs on whose elements it depends. Their shapes do not count."""
         return frozenset().union(*(self._sources[var] for var in g.variables_read(value)))

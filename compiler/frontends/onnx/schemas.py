@@ -50,8 +50,10 @@ def check_node(schema: Schema, node: NodeProto, attributes: Mapping[str, Attribu
         problems.append(f"cannot take {len(node.input)} inputs")
     if not schema.min_output <= len(node.output) <= schema.max_output:
         problems.append(f"cannot give {len(node.output)} outputs")
-    for formal, name in zip(schema.inputs, node.input, strict=False):
-        if not name and formal.option == defs.OpSchema.FormalParameterOption.Single:
+    formals = schema.inputs
+    for position, name in enumerate(node.input if formals else ()):
+        formal = formals[min(position, len(formals) - 1)]  # the last may be variadic
+        if not name and formal.option != defs.OpSchema.FormalParameterOption.Optional:
             problems.append(f"needs its input `{formal.name}`")
     declared = schema.attributes
     for name, attribute in attributes.items():

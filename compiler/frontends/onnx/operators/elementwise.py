@@ -6,36 +6,12 @@ from functools import partial, reduce
 
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.tensors import element_type
-from compiler.ir.dtype import FLOAT32, FLOAT64, INT64, UINT64
-from compiler.ir.graph import Operand
+from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64
+from compiler.ir.graph import CallOperator, Operand
 
-_UNARY = {
-    name: name.lower()
-    for name in [
-        "Abs",
-        "Acos",
-        "Acosh",
-        "Asin",
-        "Asinh",
-        "Atan",
-        "Atanh",
-        "Ceil",
-        "Cos",
-        "Cosh",
-        "Exp",
-        "Floor",
-        "IsNaN",
-        "Log",
-        "Round",
-        "Sigmoid",
-        "Sign",
-        "Sin",
-        "Sinh",
-        "Sqrt",
-        "Tan",
-        "Tanh",
-    ]
-} | {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
+_UNARY = {name: name.lower() for name in (*_SAME_NAME.split(), "Sin", "Sinh", "Sqrt", "Tan", "Tanh")}
+_UNARY |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
 _BINARY = {
     "Add": "add",
     "Sub": "subtract",
@@ -79,6 +55,16 @@ def mean(node: Node, *inputs: Operand) -> Operand:
 @converts("Reciprocal")
 def reciprocal(node: Node, x: Operand) -> Operand:
     return node.call("divide", 1, x)
+
+
+@converts("Log")
+def log(node: Node, x: Operand) -> Operand:
+    """A sum of float16 accumulates in float32. Its logarithm is taken before it is rounded, as in ReduceLogSum."""
+    made = node.builder.definition(x)
+    if node.dtype(x) is FLOAT16 and isinstance(made, CallOperator) and made.operator == "sum":
+        total = node.call("sum", node.cast(made.args[0], FLOAT32), **made.attributes)
+        return node.cast(node.call("log", total), FLOAT16)
+    return node.call("log", x)
 
 
 @converts("Erf")
