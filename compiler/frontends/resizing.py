@@ -24,7 +24,7 @@ from compiler.ops.sampling import kernel_meaning
 MAX_RESIZED = 1 << 16
 
 
-def _scaled(at: Array, old: int, length: float) -> Array:
+def _scaled(at: Array, old: int, length: float) -> Any:
     """Frameworks divide in float32, where 3 / 0.6 is 5 and not just below it. That decides which pixel is nearest."""
     return (at * old / length).astype(np.float32).astype(float)
 
