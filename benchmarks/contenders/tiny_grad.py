@@ -1,0 +1,47 @@
+"""tinygrad's ONNX runner under TinyJit, on its OpenCL backend, with no beam search."""
+
+from __future__ import annotations
+
+import importlib.metadata
+import time
+from pathlib import Path
+
+from tinygrad import Device, Tensor, TinyJit
+from tinygrad.engine.worker import get_worker_pool
+from tinygrad.helpers import PARALLEL
+from tinygrad.nn.onnx import OnnxRunner
+
+from benchmarks.contenders.base import Contender
+from benchmarks.contenders.device import shared_device
+from compiler.job.arrays import Array
+
+
+class Tinygrad(Contender):
+    def __init__(self, device: str | None) -> None:
+        self._device = Device[Device.DEFAULT]
+        if self._device.device_name != shared_device(device).name:
+            raise RuntimeError(f"it opens {self._device.device_name}, the first platform's. Give that as `--device`.")
+        for source in ("disk", "npy", "python"):  # it would import these, and start its workers, while it is timed
+            importlib.import_module(f"tinygrad.runtime.ops_{source}")
+        if pool := get_worker_pool():
+            pool.map(time.sleep, [0.2] * PARALLEL.value, chunksize=1)
+
+    def describe(self) -> str:
+        return f"tinygrad {importlib.metadata.version('tinygrad')}"
+
+    def load(self, model: Path, inputs: dict[str, Array]) -> None:
+        runner = OnnxRunner(model)
+
+        def run(**tensors: Tensor) -> Tensor:
+            [result] = runner(tensors).values()
+            return result.contiguous().realize()  # or a transpose would stay a view
+
+        self._run = TinyJit(run, prune=True)  # what depends on the weights alone is computed once
+        self._inputs = {name: Tensor(array).realize() for name, array in inputs.items()}
+
+    def call(self) -> None:
+        self._result = self._run(**self._inputs)
+        self._device.synchronize()
+
+    def output(self) -> Array:
+        return self._result.numpy()
