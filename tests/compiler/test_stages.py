@@ -30,7 +30,7 @@ def test_every_stage_parses_back_and_has_a_line_map(case):
         assert print_module(parse_module(trace.text(number))) == trace.body(number), trace.stages[number].name
     for listing in trace.listings:
         for text, origin in zip(listing.text.splitlines(), listing.origins, strict=True):
-            assert all(1 <= line <= last_line for line in origin)
+            assert all(each in case.text if isinstance(each, str) else 1 <= each <= last_line for each in origin)
             assert origin or not listing.function or not text, text
     for name, origins in trace.source_origins.items():
         assert len(origins) == len(getattr(compilation.report.sources, name).splitlines())

@@ -76,7 +76,7 @@ class Node:
 
     def static_size(self, tensor: Operand, axis: int) -> int:
         """A symbolic size is fixed to that of the given inputs."""
-        size = build.int_value(self.shape(tensor)[axis])
+        size = build.int_value(self.shape(tensor)[self.axis(axis, self.rank(tensor))])
         if size is None:
             raise SizesNeeded(variables_in([self.shape(tensor)[axis]]))
         return size

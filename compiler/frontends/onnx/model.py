@@ -22,8 +22,10 @@ from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, diagnostic_at, fault, unsupported
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import Array
+from compiler.job.arrays import UNNAMED, Array
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
+
+_OF_SHAPES = ("shape-mismatch", "bad-attribute", "unsupported")
 
 
 class Imported(NamedTuple):
@@ -51,16 +53,21 @@ def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> Imported:
             module = _build(walker, model, signature)
             return Imported(module, notes + builder.notes, [param.name for param in builder.specialised])
         except DiagnosticError as error:
-            raise walker.blame(error) from None
+            # What cannot be proved of symbolic sizes may well hold for those of the given inputs.
+            names = [var.name for var in walker.open_sizes()] if error.diagnostic.code in _OF_SHAPES else []
+            failure = error
         except SizesNeeded as needed:
-            for name in needed.names:
-                if (size := signature.given_sizes[name]) is None:
-                    fix = "Give inputs of the size that you want, or export the model with a fixed size there."
-                    raise walker.blame(unsupported(builder.origin, f"the symbolic size `{name}` here", fix)) from None
-                fixed[name] = size
-                message = f"The model needs a number for the size `{name}`, so it is specialised on {size}."
-                fix = "For another size, import the model again with inputs of that size."
-                notes.append(diagnostic_at(builder.origin, "specialised", message, fix, severity="note"))
+            names = needed.names
+            fix = "Give inputs of the size that you want, or export the model with a fixed size there."
+            failure = unsupported(builder.origin, f"the symbolic size `{'`, `'.join(names)}` here", fix)
+        numbers = {name: size for name in names if (size := signature.given_sizes[name]) is not None}
+        if not numbers:
+            raise walker.blame(failure)
+        fixed |= numbers
+        for name, size in numbers.items():
+            message = f"The model needs a number for the size `{name}`, so it is specialised on {size}."
+            fix = "For another size, import the model again with inputs of that size."
+            notes.append(diagnostic_at(builder.origin, "specialised", message, fix, severity="note"))
 
 
 def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
@@ -91,6 +98,8 @@ class _Signature:
         self._names = python_names()
         stored = {tensor.name for tensor in graph.initializer}
         declared = [each for each in graph.input if each.name not in stored or each.name in inputs]
+        if len(declared) == 1 and UNNAMED in inputs:
+            inputs = {declared[0].name: inputs[UNNAMED]}
         spellings = [self._names.fresh(each.name) for each in declared]
         own_names = {each.name for each in declared}
         for each, spelling in zip(declared, spellings, strict=True):

@@ -17,6 +17,7 @@ from compiler.frontends.onnx.known import KnownValues
 from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
 from compiler.ir import graph as g
+from compiler.ir.expr import Var
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
 
@@ -49,6 +50,7 @@ class Walker:
         self.builder = builder
         self.functions = local_functions(model)
         self.current: NodeProto | None = None  # stays at the node that fails
+        self._inputs: list[Value] = []  # of the innermost node
         self._count = 0
 
     def graph(self, graph: GraphProto, around: Scope, inputs: Mapping[str, Value]) -> list[Value]:
@@ -74,7 +76,8 @@ class Walker:
             self._tally()
             hint = next(filter(None, shown.output), "lv")
             with self.builder.at(Origin(nodes=(node_name(shown),)), hint):
-                results = self._convert(node, [self._look_up(name, scope) for name in node.input], scope)
+                self._inputs = [self._look_up(name, scope) for name in node.input]
+                results = self._convert(node, self._inputs, scope)
                 if any(node.output[len(results) :]):
                     raise unsupported(self.builder.origin, f"output {len(results) + 1} of `{node.op_type}`")
             scope.values.update(zip(node.output, results, strict=False))
@@ -167,6 +170,10 @@ class Walker:
         scope = Scope(ChainMap(values), opsets, attributes, around.caller or node, around.depth + 1)
         wanted = [formal if actual else "" for formal, actual in zip(body.output, node.output, strict=False)]
         return self._run(body.node, wanted, scope)
+
+    def open_sizes(self) -> list[Var]:
+        """The symbolic sizes of the inputs of the node that failed."""
+        return g.variables_in(g.sizes_in(*(each.type for each in self._inputs if each and self.current)))
 
     def blame(self, error: DiagnosticError) -> DiagnosticError:
         """A model has no lines to point at, so the message names the node."""

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeAlias
 
-from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper
+from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper, shape_inference
 
 from compiler.frontends.onnx.tensors import ELEMENT_TYPES
 from compiler.ir import build
@@ -84,7 +84,7 @@ def function_body(
         version = _nearest(schema.context_dependent_function_opset_versions, opset)
         try:
             data = schema.get_context_dependent_function_with_opset_version(version, whole.SerializeToString(), types)
-        except (ValueError, RuntimeError):
+        except (ValueError, RuntimeError, shape_inference.InferenceError):
             return None
     else:
         return None

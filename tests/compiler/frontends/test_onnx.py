@@ -101,6 +101,19 @@ def test_a_size_that_needs_a_number_is_taken_from_the_inputs():
     assert "the symbolic size `n`" in refusal(text).message
 
 
+def test_a_symbolic_size_broadcasts_if_the_inputs_make_it_1():
+    text = model("g (float[n, 4] x, float[m, 4] b) => (float[] y) { y = Add(x, b) }")
+    assert codes(agrees(text, x=normal(3, 4), b=normal(3, 4))) == []
+    assert codes(agrees(text, x=normal(3, 4), b=normal(1, 4))) == ["specialised"]
+    assert codes(agrees(text, x=normal(1, 4), b=normal(3, 4))) == ["specialised"]
+
+
+def test_what_symbolic_sizes_leave_open_is_settled_by_the_inputs():
+    text = model("g (float[n, 4] x, int64[2, 4] i, float[m, 4] u) => (float[] y) { y = ScatterElements(x, i, u) }")
+    report = agrees(text, x=normal(3, 4), i=[[0] * 4, [2] * 4], u=normal(2, 4) * 2)
+    assert set(codes(report)) <= {"specialised"}
+
+
 def test_only_an_input_that_decides_a_shape_is_specialised():
     text = model("g (float[6] x, int64[2] shape, float low) => (float[] y) { r = Reshape(x, shape) y = Clip(r, low) }")
     (note,) = agrees(text, x=normal(6), shape=[3, 2], low=np.float32(0.25)).diagnostics

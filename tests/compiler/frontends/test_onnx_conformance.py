@@ -9,48 +9,17 @@ from benchmarks.onnx_cases import load_cases
 from benchmarks.onnx_nodes import Outcome, run_case, run_cases
 from tests.support.programs import checked_outputs
 
-SAMPLE = [
-    "add_bcast",
-    "argmax_keepdims_example_select_last_index",
-    "attention_4d_causal",
-    "bitshift_right_uint8",
-    "cast_FLOAT_to_FLOAT16",
-    "clip_min_greater_than_max",
-    "concat_3d_axis_negative_2",
-    "constantofshape_int_shape_zero",
-    "conv_with_strides_padding",
-    "cumsum_2d_axis_1",
-    "div_uint8",
-    "dropout_default_mask",
-    "einsum_batch_matmul",
-    "expand_dim_changed",
-    "flatten_axis0",
-    "gather_negative_indices",
-    "gelu_tanh_1",
-    "gemm_all_attributes",
-    "hardswish",
-    "if",
-    "layer_normalization_3d_axis1_epsilon",
-    "loop11",
-    "matmul_4d",
-    "maxpool_2d_ceil",
-    "mod_mixed_sign_int32",
-    "pow_types_int64_int64",
-    "prelu_broadcast",
-    "range_float_type_positive_delta",
-    "reduce_log_sum_exp_keepdims_random",
-    "reduce_max_bool_inputs",
-    "reshape_zero_and_negative_dim",
-    "scan9_sum",
-    "sce_mean",
-    "shape_start_1",
-    "slice_neg_steps",
-    "softmax_large_number",
-    "split_2d_uneven_split_opset18",
-    "tile",
-    "top_k",
-    "where_example",
-]
+NAMES = """
+    add_bcast argmax_keepdims_example_select_last_index attention_4d_causal bitshift_right_uint8 cast_FLOAT_to_FLOAT16
+    clip_min_greater_than_max concat_3d_axis_negative_2 constantofshape_int_shape_zero conv_with_strides_padding
+    cumsum_2d_axis_1 div_uint8 dropout_default_mask einsum_batch_matmul expand_dim_changed flatten_axis0
+    gather_negative_indices gelu_tanh_1 gemm_all_attributes hardswish if layer_normalization_3d_axis1_epsilon loop11
+    matmul_4d maxpool_2d_ceil mod_mixed_sign_int32 pow_types_int64_int64 prelu_broadcast
+    range_float_type_positive_delta reduce_log_sum_exp_keepdims_random reduce_max_bool_inputs
+    reshape_zero_and_negative_dim scan9_sum sce_mean shape_start_1 slice_neg_steps softmax_large_number
+    split_2d_uneven_split_opset18 tile top_k where_example
+"""
+SAMPLE = NAMES.split()
 SMALL = ("mlp", "lenet")
 
 
