@@ -22,13 +22,13 @@ def _spread(node: Node, parameter: Operand, x: Operand, axis: int, block_size: i
     """A scale or a zero point, made to broadcast over `x`. It is for the whole, for each slice or for each block."""
     if _is_single(node, parameter):
         return node.reshape(parameter, [])
-    size = node.shape(x)[node.axis(axis, node.rank(x))]
     if node.rank(parameter) != (node.rank(x) if block_size else 1):
         raise node.invalid(f"A scale or zero point of rank {node.rank(parameter)} does not suit this `block_size`.")
     if not block_size:
         return node.call("broadcast_to", along(node, parameter, axis, node.rank(x)), shape=node.shape(x))
-    blocks = part(node, node.call("repeat", parameter, repeats=block_size, axis=axis), axis, 0, size)
-    return node.call("broadcast_to", blocks, shape=node.shape(x))
+    blocks = node.call("repeat", parameter, repeats=block_size, axis=axis)
+    spread = part(node, blocks, axis, 0, node.static_size(x, axis))
+    return node.call("broadcast_to", spread, shape=node.shape(x))
 
 
 def _rounded(node: Node, steps: Operand, zero_point: Operand | None, dtype: DType) -> Operand:

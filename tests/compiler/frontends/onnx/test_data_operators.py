@@ -1,5 +1,7 @@
 """Older opsets and mixes of attributes that ONNX's node tests miss, against ONNX Runtime or ONNX's own reference."""
 
+import copy
+
 import numpy as np
 import onnxruntime
 import pytest
@@ -151,6 +153,15 @@ def assert_matches(outputs, expected):
 @pytest.mark.parametrize(("model", "feeds"), IN_ONNX_RUNTIME + IN_THE_REFERENCE)
 def test_the_imported_graph_means_the_same(model, feeds):
     assert_matches(evaluate(import_onnx(model.SerializeToString(), feeds, []), feeds), expected_of(model, feeds))
+
+
+@pytest.mark.parametrize(("model", "feeds"), IN_ONNX_RUNTIME)
+def test_sizes_may_be_left_open(model, feeds):
+    opened = copy.deepcopy(model)
+    for each in opened.graph.input:
+        for dimension in each.type.tensor_type.shape.dim:
+            dimension.Clear()
+    assert_matches(evaluate(import_onnx(opened.SerializeToString(), feeds, []), feeds), expected_of(model, feeds))
 
 
 @pytest.mark.long
