@@ -187,6 +187,7 @@ class _Job:
         return self.tracer.trace().replace(source_origins=origins, graph=self.graph)
 
     def report(self) -> Report:
+        parsed = self.stages.get("Parse")
         return Report(
             diagnostics=self.notes,
             model=self.model,
@@ -195,6 +196,7 @@ class _Job:
             target=self.target,
             profile=self.profile.name if self.target != "llvm" else "",
             libraries=sorted(self.libraries),
+            constant_bytes=sum(each.nbytes for each in parsed.constants.values()) if parsed else 0,
             memory=self.memory,
             timings=self.timings,
         )

@@ -14,6 +14,7 @@ from tasks import faults
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
 
+_LARGE_BYTES = 2**20  # of weights: from here on, a job gets the extra time of a model
 _PHRASES = {"build": "Building the code", "run": "Running the program", "time": "Timing the program"}
 
 
@@ -68,10 +69,12 @@ def compile_in(
             observer.step("Computing the expected outputs")
 
     request = _compile_request(submission, machine, prepare=to_run and runnable, weights=observer.wants_weights)
+    is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
+    seconds = child.settings.compile_seconds + (child.settings.model_seconds if is_large else 0)
     try:
-        outcome = _compiled(child.ask(request, child.settings.compile_seconds, follow, observer.abandoned), machine)
+        outcome = _compiled(child.ask(request, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
-        fault = faults.compilation_stopped(stop, pass_name, child.settings)
+        fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace)
     if to_run and not runnable and outcome.report.status == "ok":
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
@@ -92,6 +95,7 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
     observer.step(_PHRASES[step])
     request = Message("execute", {"bundle": bundle, "report": report.model_dump_json().encode()})
     seconds = child.settings.run_seconds + (child.settings.library_seconds if report.libraries else 0)
+    seconds += child.settings.model_seconds if report.constant_bytes > _LARGE_BYTES else 0
     try:
         reply = child.ask(request, seconds, follow, observer.abandoned)
         return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))

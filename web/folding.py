@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from web.diff.module import FunctionDiff
 
-MAX_OPEN_LINES = 600  # in one fragment: colouring and laying out these takes about a tenth of a second
+MAX_OPEN_LINES = 600  # of a plain listing
+MAX_OPEN_CHARACTERS = 20_000  # of the diffs in one fragment, which cost far more, since their words are compared
 MAX_SECTION_LINES = 1500
 
 # A line that begins a function. Its group is the name.
@@ -37,7 +38,7 @@ def is_long(text: str) -> bool:
 
 def open_functions(functions: Sequence[FunctionDiff]) -> set[int]:
     """The positions of those whose diffs fit, taken in order. A long one does not keep out the short ones after it."""
-    chosen, room = set(), MAX_OPEN_LINES
+    chosen, room = set(), MAX_OPEN_CHARACTERS
     for position, function in enumerate(functions):
         if function.change != "unchanged" and function.length <= room:
             chosen.add(position)

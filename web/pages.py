@@ -113,7 +113,7 @@ def show_listing(job_id: str, index: int) -> str:
 def show_source(job_id: str, language: str) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
     sections = folding.sections(getattr(report.sources, language), language)
-    wanted = request.args.get("function")
+    wanted = request.args.getlist("function")
     return render_template(
         "jobs/_source.html", job_id=job_id, report=report, language=language, sections=sections, wanted=wanted
     )

@@ -129,6 +129,7 @@ class Report(Record):
     check: Check = Check()
     outputs: list[OutputSummary] = []
     libraries: list[str] = []  # the external ones that the program calls
+    constant_bytes: int = 0
     memory: list[MemoryUse] = []
     timings: Timings = Timings()
     cached: bool = False

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import importlib
+
 from compiler.compile import compile_submission
 from compiler.frontends.model_text import Imported
 from compiler.job.arrays import pack_arrays
@@ -51,6 +53,7 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def warm_up() -> None:
+    importlib.import_module("compiler.frontends.pytorch.model")
     for program in (_SMALL_PROGRAM, _SMALL_MODEL):  # the model loads ONNX's schemas, as well as its importer
         _compile_alone(program)
 

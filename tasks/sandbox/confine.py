@@ -42,7 +42,8 @@ def confine(scratch: Path, settings: Settings, devices: bool) -> list[str]:
 
 def _set_resource_limits(settings: Settings, devices: bool) -> None:
     """The parent watches the clock and resident memory. These limits hold even while it is not looking."""
-    seconds = max(settings.compile_seconds, settings.run_seconds + settings.library_seconds) + 120
+    seconds = max(settings.compile_seconds, settings.run_seconds + settings.library_seconds)
+    seconds += settings.model_seconds + 120
     _lower(resource.RLIMIT_CPU, seconds * (os.cpu_count() or 1))
     _lower(resource.RLIMIT_FSIZE, settings.file_mb << 20)
     _lower(resource.RLIMIT_CORE, 0)

@@ -31,8 +31,8 @@ class FunctionDiff:
 
     @property
     def length(self) -> int:
-        """The most lines that its diff can have."""
-        return self.before.count("\n") + self.after.count("\n")
+        """The characters that its diff has to compare."""
+        return len(self.before) + len(self.after)
 
     def runs(self) -> list[Run]:
         """Without the indentation that the module's class adds to every line: width is scarce on a projector."""

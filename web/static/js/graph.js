@@ -7,6 +7,8 @@ import { Viewport } from "./viewport.js";
 const CHARACTER = 7.8;
 const HEAD = 26;
 const ROW = 22;
+const NOTE = 14; // a second line under a heading
+const GAP = 30; // between ranks of boxes
 const PADDING = 10;
 const LONGEST_NAME = 36;
 const DEVICES = { opencl: { label: "OpenCL", tone: "device" }, llvm: { label: "CPU", tone: "host" } };
@@ -31,8 +33,9 @@ function wording(box) {
   }
   if (box.kind === "copy") return [[`Copy to ${device}`, shorten(type)]];
   if (box.kind === "if" || box.kind === "check") return [[`${box.title} ${shorten(name)}`, device]];
-  const heading = ["input", "view"].includes(box.kind) ? `${box.title} ${shorten(name)}` : box.title;
-  return [[heading, `${shorten(type)} ${device}`.trim()]];
+  if (box.kind === "input") return [[shorten(name), device], ["", shorten(type)]];
+  if (box.kind === "output") return [[box.title, device], ["", shorten(type)]];
+  return [[box.kind === "view" ? shorten(name) : box.title, shorten(type)]];
 }
 
 function tooltip(box) {
@@ -48,15 +51,15 @@ function tooltip(box) {
 
 function arrange({ boxes, arrows, branches }) {
   const graph = new Graph({ compound: true });
-  graph.setGraph({ ranksep: branches.length ? 18 : 26, nodesep: 28, edgesep: 24, marginx: 16, marginy: 16 });
+  graph.setGraph({ ranksep: GAP, nodesep: 24, edgesep: 24, marginx: 16, marginy: 16 });
   branches.forEach(({ parent }, index) => {
     graph.setNode(`branch ${index}`, {});
     if (parent !== null) graph.setParent(`branch ${index}`, `branch ${parent}`);
   });
   boxes.forEach((box, index) => {
     const lines = wording(box);
-    const characters = Math.max(...lines.map(([left, right]) => left.length + right.length + 2));
-    const height = HEAD + (lines.length > 1 ? (lines.length - 1) * ROW + 6 : 0);
+    const characters = Math.max(...lines.map(([left, right]) => left.length + right.length + (left ? 2 : -1)));
+    const height = HEAD + (CARDS.includes(box.kind) ? (lines.length - 1) * ROW + 6 : (lines.length - 1) * NOTE);
     graph.setNode(`box ${index}`, { lines, width: characters * CHARACTER + 2 * PADDING, height });
     if (box.branch !== null) graph.setParent(`box ${index}`, `branch ${box.branch}`);
   });
@@ -67,41 +70,53 @@ function arrange({ boxes, arrows, branches }) {
 
 function drawBox(box, { x, y, width, height, lines }, sources) {
   const tone = box.kind === "library" ? "library" : (DEVICES[box.device]?.tone ?? "neutral");
-  const isCard = lines.length > 1;
-  const rx = ["input", "output"].includes(box.kind) ? HEAD / 2 : 6;
+  const isCard = CARDS.includes(box.kind);
+  const rx = ["input", "output"].includes(box.kind) ? 14 : 6;
   const texts = lines.flatMap(([left, right], row) => {
-    const middle = row ? HEAD + 3 + (row - 0.5) * ROW : HEAD / 2;
+    const middle = isCard && row ? HEAD + 3 + (row - 0.5) * ROW : HEAD / 2 + row * (NOTE + 1);
     return [
       element("text", { x: PADDING, y: middle, class: row ? "operator" : "heading" }, left),
-      element("text", { x: width - PADDING, y: middle, class: row || !isCard ? "type" : "place" }, right),
+      element("text", { x: width - PADDING, y: middle, class: row || lines.length === 1 ? "type" : "place" }, right),
     ];
   });
+  const body = `M0 ${HEAD}H${width}V${height - 6}q0 6 -6 6H6q-6 0 -6 -6z`;
   const group = element(
     "g",
     { class: `box ${box.kind}-box ${tone}`, transform: `translate(${x - width / 2} ${y - height / 2})` },
     element("title", {}, tooltip(box)),
     element("rect", { class: "fill", width, height, rx }),
-    ...(isCard ? [element("path", { class: "body", d: `M0 ${HEAD}H${width}V${height - 6}q0 6 -6 6H6q-6 0 -6 -6z` })] : []),
+    ...(isCard ? [element("path", { class: "body", d: body })] : []),
     element("rect", { class: "outline", width, height, rx }),
     ...texts,
   );
   if (box.function) {
-    const language = box.kernels.length ? "opencl" : "llvm";
-    const query = new URLSearchParams({ function: box.kernels[0] ?? box.function });
+    // A library's kernels are its own, so there is only the host's call to show.
+    const language = box.kernels.length && box.kind !== "library" ? "opencl" : "llvm";
+    const names = language === "opencl" ? box.kernels : [box.function];
+    const query = new URLSearchParams(names.map((name) => ["function", name]));
     Object.assign(group.dataset, { language, code: `${sources[language]}?${query}` });
     Object.assign(group, { tabIndex: 0, role: "link", ariaLabel: `${box.title}: show its code` });
   }
   return group;
 }
 
-/** A curve that leaves and arrives along dagre's route, and rounds the corners between. */
-function drawArrow({ points, is_control }) {
-  const at = ({ x, y }) => `${x} ${y}`;
-  const halfway = (a, b) => ({ x: (a.x + b.x) / 2, y: (a.y + b.y) / 2 });
-  const corners = points.slice(1, -1).map((point, index) => {
-    return `L${at(halfway(points[index], point))}Q${at(point)} ${at(halfway(point, points[index + 2]))}`;
+/** Along dagre's route, but always out of the bottom of one box and into the top of the next. */
+function drawArrow({ points, is_control }, source, target) {
+  const route = points.slice(1, -1);
+  const port = (box, towards, side) => {
+    const reach = box.width / 2 - 18;
+    return { x: box.x + reach * Math.tanh((towards.x - box.x) / box.width), y: box.y + (side * box.height) / 2 };
+  };
+  const [start, end] = [port(source, route[0], 1), port(target, route.at(-1), -1)];
+  const [first, last] = [route[0].y + GAP / 2, route.at(-1).y - GAP / 2]; // where it passes other boxes
+  const between = route.slice(1, -1);
+  const lane = between.length ? [{ ...between[0], y: first }, ...between, { ...between.at(-1), y: last }] : [];
+  const stops = [start, ...lane, { x: end.x, y: end.y - 7 }];
+  const curves = stops.slice(1).map(({ x, y }, index) => {
+    const middle = (stops[index].y + y) / 2;
+    return `C${stops[index].x} ${middle} ${x} ${middle} ${x} ${y}`;
   });
-  const d = `M${at(points[0])}${corners.join("")}L${at(points.at(-1))}`;
+  const d = `M${start.x} ${start.y}${curves.join("")}V${end.y}`;
   return element("path", { d, class: is_control ? "arrow control" : "arrow", "marker-end": "url(#arrowhead)" });
 }
 
@@ -110,7 +125,7 @@ function drawBranch({ title }, { x, y, width, height }) {
     "g",
     { class: "branch", transform: `translate(${x - width / 2} ${y - height / 2})` },
     element("rect", { width, height, rx: 10 }),
-    element("text", { x: 8, y: 10 }, title),
+    element("text", { x: 8, y: -8 }, title),
   );
 }
 
@@ -123,7 +138,7 @@ export function drawGraph(svg) {
     "g",
     {},
     ...diagram.branches.map((branch, index) => drawBranch(branch, graph.node(`branch ${index}`))),
-    ...graph.edges().map((edge) => drawArrow(graph.edge(edge))),
+    ...graph.edges().map((edge) => drawArrow(graph.edge(edge), graph.node(edge.v), graph.node(edge.w))),
     ...diagram.boxes.map((box, index) => drawBox(box, graph.node(`box ${index}`), sources)),
   );
   svg.replaceChildren(element("marker", { ...head, orient: "auto" }, element("path", { d: "M0 0L8 4L0 8z" })), scene);

@@ -10,15 +10,14 @@ find("#panel-graph").addEventListener("htmx:afterSettle", async () => {
   if (svg.isConnected && !svg.firstChild) drawGraph(svg);
 });
 
-async function showCode({ dataset: { language, code } }) {
+function showCode({ dataset: { language, code } }) {
   const [tab, panel] = [find(`#tab-${language}`), find(`#panel-${language}`)];
   panel.replaceChildren(); // or else showing the tab would fetch the source a second time
   selectTab(tab);
   panel.focus();
-  await htmx.ajax("GET", code, { source: panel, target: panel }).catch(() => {
+  htmx.ajax("GET", code, { source: panel, target: panel }).catch(() => {
     // job.js tells the user of every request that fails.
   });
-  panel.querySelector(".wanted")?.scrollIntoView({ block: "start" });
 }
 
 on("click", "[data-code]", showCode);
