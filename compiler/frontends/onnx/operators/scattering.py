@@ -104,6 +104,4 @@ def reverse_sequence(node: Node, x: Operand, lengths: Operand, *, batch_axis: in
     lengths = along(node, node.call("clip", lengths, min=0, max=node.shape(x)[time_axis]), batch_axis, node.rank(x))
     mirrored = node.call("subtract", node.call("subtract", lengths, 1), time)
     source = node.call("where", node.call("less", time, lengths), mirrored, time)
-    return call_fixing_sizes(
-        node, "gather_elements", x, node.call("broadcast_to", source, shape=node.shape(x)), axis=time_axis
-    )
+    return node.call("gather_elements", x, node.call("broadcast_to", source, shape=node.shape(x)), axis=time_axis)
