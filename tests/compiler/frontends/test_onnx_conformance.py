@@ -33,7 +33,7 @@ def test_a_sample_of_the_node_tests_passes(cases):
     targets = {name: "llvm" if position % 8 else "opencl" for position, name in enumerate(SAMPLE)}
     assert {name: run_case(cases[name], targets[name]) for name in SAMPLE} == dict.fromkeys(SAMPLE, Outcome("pass"))
     assert run_case(cases["bernoulli"], "llvm").verdict == "unsupported"
-    assert run_case(cases["hardswish"]._replace(rtol=0, atol=-1), None).verdict == "WRONG"
+    assert run_case(cases["gelu_tanh_2"]._replace(rtol=0, atol=0), None).verdict == "WRONG"
 
 
 @pytest.mark.long
