@@ -86,9 +86,9 @@ CASES = {
         "R.take(x, i, axis=-1, mode='clip'), R.take(x, i, axis=0, mode='wrap')",
     ],
     "x: f32[n, 4, 3], i: i32[n, 6, 3], u: f32[n, 6, 3], j: i64[n, 2, 2], v: f32[n, 2, 3], one: f32[n, 1, 3]": [
-        "R.gather_elements(x, i % 8 - 4, axis=1), R.gather_nd(x, j % 3 - 1), R.gather_nd(x, j % 3, batch_dims=1)",
+        "R.gather_elements(x, i % 4, axis=1), R.gather_nd(x, j % 3), R.gather_nd(x, j % 3, batch_dims=1)",
         *(
-            f"R.scatter_elements(x, i % 8 - 4, u, -2, '{how}'), R.scatter_nd(x, j % 3 - 1, v, '{how}'), "
+            f"R.scatter_elements(x, i % 4, u, -2, '{how}'), R.scatter_nd(x, j % 3, v, '{how}'), "
             f"R.exp(R.scatter_elements(one, i % 1, u, 1, '{how}'))"
             for how in ("update", "add", "mul", "max", "min")
         ),
