@@ -119,15 +119,18 @@ class _Job:
         self.tracer.parsed(source, _ms_since(self.started))
 
     def translate(self) -> None:
+        try:
+            self._lower()
+        except DiagnosticError:
+            self.graph = draw_graph(self.stages, None, {})
+            raise
+        self.graph = draw_graph(self.stages, self.final, self.host_code.symbols)
+
+    def _lower(self) -> None:
         source = self.stages["Parse"]
         context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
         context.libraries = self.machine.device.libraries if self.machine.device else None
-        try:
-            self.final = Runner(context, self._observe, self._begin).run(source)
-        except DiagnosticError:
-            self.graph = draw_graph(self.stages, None)
-            raise
-        self.graph = draw_graph(self.stages, self.final)
+        self.final = Runner(context, self._observe, self._begin).run(source)
         self.target = self.final.loop_function(self.final.entry).memory
         self.libraries = {
             call.library

@@ -18,8 +18,11 @@ from compiler.passes.graph.storage import is_view
 from compiler.passes.placement.reading import runs_on
 
 
-def draw_graph(stages: Mapping[str, Module], final: Module | None) -> Diagram | None:
-    """None for a program of loops alone. One that was refused is drawn as far as it got, with no `final` module."""
+def draw_graph(stages: Mapping[str, Module], final: Module | None, symbols: Mapping[str, str]) -> Diagram | None:
+    """None for a program of loops alone. One that was refused is drawn as far as it got, with no `final` module.
+
+    `symbols` are the names of the host's functions in the LLVM source.
+    """
     graphs = {name: each for name, each in stages.items() if isinstance(each.functions[each.entry], g.GraphFunction)}
     if not graphs:
         return None
@@ -30,14 +33,16 @@ def draw_graph(stages: Mapping[str, Module], final: Module | None) -> Diagram | 
         for binding in g.all_bindings(g.graph_function(last, last.entry))
         if isinstance(binding.value, g.CallLoops | g.CallHost)
     }
-    drawing = _Drawing(graphs[stage], called, final)
+    drawing = _Drawing(graphs[stage], called, final, symbols)
     return Diagram(stage=stage, boxes=drawing.boxes, arrows=drawing.arrows, branches=drawing.branches)
 
 
 class _Drawing:
-    def __init__(self, module: Module, called: Mapping[g.GraphVar, str], final: Module | None) -> None:
+    def __init__(
+        self, module: Module, called: Mapping[g.GraphVar, str], final: Module | None, symbols: Mapping[str, str]
+    ) -> None:
         """`called` names the loop function that computes a variable in the end."""
-        self.module, self.called, self.final = module, called, final
+        self.module, self.called, self.final, self.symbols = module, called, final, symbols
         self.target: TargetKind | None = final.loop_function(final.entry).memory if final else None
         self.boxes: list[Box] = []
         self.arrows: list[Arrow] = []
@@ -87,7 +92,7 @@ class _Drawing:
         if not self.final or title not in self.final.functions:
             return self._add(kind, title, device, operations, [call])
         kernels = _kernels(self.final, title)
-        return self._add(kind, title, device, operations, [call], function=title, kernels=kernels)
+        return self._add(kind, title, device, operations, [call], function=self.symbols.get(title), kernels=kernels)
 
     def _choice(self, binding: g.Binding, choice: g.If) -> int:
         condition = _operation(g.name_of(choice.condition), choice.condition, binding.origin)

@@ -30,6 +30,7 @@ class HostCode:
     assembly: Listing
     entry: str  # the symbol to call
     launch_sites: list[LaunchSite]
+    symbols: dict[str, str]  # by function name
 
 
 def generate_host(module: Module, host: Host) -> HostCode:
@@ -64,7 +65,9 @@ def generate_host(module: Module, host: Host) -> HostCode:
     listing = Listing(
         text="".join(f"{line}\n" for line in lines), origins=[line.origin.for_line_map() for line in lines]
     )
-    return HostCode(listing, assemble(lines, machine), program.symbols[entry.name], program.launch_sites)
+    return HostCode(
+        listing, assemble(lines, machine), program.symbols[entry.name], program.launch_sites, program.symbols
+    )
 
 
 def _symbols(entry: LoopFunction, helpers: list[LoopFunction]) -> dict[str, str]:
