@@ -25,8 +25,10 @@ from tasks.steps import Observer, Outcome
 
 if TYPE_CHECKING:
     from onnx import ModelProto
+    from torch.export import ExportedProgram
+    from torch.nn import Module
 
-Program: TypeAlias = "str | bytes | os.PathLike[str] | ModelProto"
+Program: TypeAlias = "str | bytes | os.PathLike[str] | ModelProto | Module | ExportedProgram"
 Inputs: TypeAlias = Mapping[str, ArrayLike] | ArrayLike | os.PathLike[str] | None
 
 
@@ -61,9 +63,9 @@ def run(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     return _result(_do(_submission(program, inputs, options), to_run=True))
 
 
-def compile(program: Program, **options: Any) -> Result:
+def compile(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     """Lower a program to its sources without running it. No device is needed."""
-    return _result(_do(_submission(program, None, options), to_run=False))
+    return _result(_do(_submission(program, inputs, options), to_run=False))
 
 
 def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs = None, **options: Any) -> Result:
@@ -78,6 +80,11 @@ def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs =
 
 
 def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Submission:
+    if "torch" in sys.modules:
+        from lowerlab import pytorch
+
+        if pytorch.is_model(program):
+            program, inputs = pytorch.saved(program, inputs)
     return Submission(_read(program), _options(options), _packed(inputs))
 
 

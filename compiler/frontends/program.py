@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
-
 from compiler.frontends.model_text import Imported, as_text
 from compiler.frontends.onnx.detect import is_onnx
+from compiler.frontends.pytorch.detect import is_pytorch
 from compiler.frontends.relay.paste import is_relay
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
@@ -13,8 +12,6 @@ from compiler.ir.module import Module
 from compiler.job.arrays import MAX_TENSOR_BYTES, Array, unpack_arrays
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
-
-_BINARY = re.compile(rb"[\x00-\x08]")
 
 
 def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | None:
@@ -24,11 +21,10 @@ def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | 
         from compiler.frontends.onnx.model import import_onnx
 
         return as_text(import_onnx(data, _inputs(submission), notes), "ONNX", notes)
-    if _BINARY.search(data, 0, 16):
-        from compiler.frontends.pytorch.model import import_pytorch, is_pytorch
+    if is_pytorch(data):
+        from compiler.frontends.pytorch.model import import_pytorch
 
-        if is_pytorch(data):
-            return as_text(import_pytorch(data, _inputs(submission), notes), "PyTorch", notes)
+        return as_text(import_pytorch(data, _inputs(submission), notes), "PyTorch", notes)
     return None
 
 

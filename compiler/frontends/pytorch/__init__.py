@@ -1,0 +1,1 @@
+"""Reads the archives of `torch.export` and `torch.jit.trace`, without PyTorch and without running them."""

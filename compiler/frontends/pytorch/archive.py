@@ -1,0 +1,71 @@
+"""The zip file around a model, and what to say about a file that is not one."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+import zlib
+
+from compiler.ir.origin import NOWHERE, fault
+from compiler.job.diagnostic import DiagnosticError
+
+MAX_UNPACKED_BYTES = 128 * 2**20
+
+HOW_TO_EXPORT = (
+    "Export the model, and submit `model.pt2`:\n"
+    "    exported = torch.export.export(model.eval(), (example_input,))\n"
+    '    torch.export.save(exported, "model.pt2")'
+)
+
+
+def bad_model(message: str, fix: str = HOW_TO_EXPORT) -> DiagnosticError:
+    return fault(NOWHERE, "bad-model", message, fix)
+
+
+def damaged(problem: str) -> DiagnosticError:
+    return bad_model(f"The PyTorch archive is damaged: {problem}.", "Save or download the file again.")
+
+
+def too_large(subject: str, size: int) -> DiagnosticError:
+    message = f"{subject} {size / 2**20:,.0f} MB, over the limit of {MAX_UNPACKED_BYTES >> 20} MB."
+    return fault(NOWHERE, "limit-exceeded", message, "Export a smaller model, or a part of this one.")
+
+
+class Archive:
+    """PyTorch puts everything in one folder, named after the file. Paths here are within that folder."""
+
+    def __init__(self, data: bytes) -> None:
+        try:
+            self._zip = zipfile.ZipFile(io.BytesIO(data))
+        except (zipfile.BadZipFile, NotImplementedError, ValueError):
+            message = (
+                f"The file starts like a PyTorch archive, but its {len(data):,} bytes do not end in a readable "
+                "table of contents. It is probably truncated."
+            )
+            raise bad_model(message, "Save or download the file again, and compare its size.") from None
+        members = self._zip.infolist()
+        if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
+            raise too_large("The archive unpacks to", size)
+        self.members = {member.filename.split("/", 1)[-1]: member for member in members if not member.is_dir()}
+        self._unpacked: dict[str, bytes] = {}
+
+    def __contains__(self, path: str) -> bool:
+        return path in self.members
+
+    def read(self, path: str) -> bytes:
+        if path not in self._unpacked:
+            if path not in self.members:
+                raise damaged(f"`{path}` is missing")
+            member = self.members[path]
+            if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without bound
+                raise damaged(f"`{path}` is compressed in a way that PyTorch does not use")
+            try:
+                with self._zip.open(member) as stream:
+                    self._unpacked[path] = stream.read(member.file_size + 1)
+            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+                raise damaged(f"`{path}` cannot be unpacked ({error})") from None
+        return self._unpacked[path]
+
+    @property
+    def is_big_endian(self) -> bool:
+        return "byteorder" in self and self.read("byteorder") == b"big"

@@ -1,0 +1,1 @@
+"""ATen, the operators of PyTorch, written with ours."""

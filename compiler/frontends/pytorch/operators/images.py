@@ -1,0 +1,224 @@
+"""Convolution, pooling and resizing, in one to three dimensions. PyTorch lets the batch axis be left out."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from functools import wraps
+from typing import Any
+
+import numpy as np
+
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable
+from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.movement import cat
+from compiler.frontends.resizing import interpolated, nearest, resizable_size, source_places
+from compiler.ops.slicing import MAX_PARTS
+
+_INDICES = Unavailable("the indices that a max pool returns", "Leave out `return_indices=True`.")
+_CUBIC_SLOPE = -0.75
+_SMALL_IMAGE = 128  # height plus width up to which PyTorch's CPU kernel ignores a scale that rounds to 1 or 2
+
+
+def _each(amounts: Sequence[int] | None, rank: int, default: int) -> list[int]:
+    given = list(amounts or [default])
+    return given * rank if len(given) == 1 else given
+
+
+def _batched(aten: Aten, x: Tensor, rank: int, apply: Callable[[Tensor], Tensor]) -> Tensor:
+    if aten.rank(x) != rank + 1:
+        return apply(x)
+    return aten.call("squeeze", apply(aten.call("expand_dims", x, axis=[0])), axis=[0])
+
+
+def _convolved(aten: Aten, x: Tensor, weight: Tensor, bias: Tensor | None, suffix: str, **attributes: Any) -> Tensor:
+    rank = aten.rank(weight) - 2
+    if rank not in (1, 2, 3):
+        raise aten.refuse(f"a convolution in {rank} dimensions")
+    y = _batched(aten, x, rank, lambda image: aten.call(f"nn.conv{rank}d{suffix}", image, weight, **attributes))
+    return y if bias is None else aten.call("add", y, aten.reshape(bias, [-1] + [1] * rank))
+
+
+@converts("conv1d", "conv2d", "conv3d", "_convolution_mode")
+def conv(
+    aten: Aten,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: list[int] | None = None,
+    padding: Any = None,
+    dilation: list[int] | None = None,
+    groups: int = 1,
+) -> Tensor:
+    rank = aten.rank(weight) - 2
+    dilation = _each(dilation, rank, 1)
+    if padding == "same":
+        spans = [step * (aten.static(size) - 1) for step, size in zip(dilation, aten.shape(weight)[2:], strict=True)]
+        sides = [span // 2 for span in spans] + [span - span // 2 for span in spans]
+    else:
+        sides = _each(None if padding == "valid" else padding, rank, 0) * 2
+    strides = _each(stride, rank, 1)
+    return _convolved(aten, x, weight, bias, "", strides=strides, padding=sides, dilation=dilation, groups=groups)
+
+
+@converts("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
+def conv_transpose(
+    aten: Aten,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: list[int] | None = None,
+    padding: list[int] | None = None,
+    output_padding: list[int] | None = None,
+    groups: int = 1,
+    dilation: list[int] | None = None,
+) -> Tensor:
+    rank = aten.rank(weight) - 2
+    steps = {"strides": _each(stride, rank, 1), "dilation": _each(dilation, rank, 1)}
+    sides = {"padding": _each(padding, rank, 0) * 2, "output_padding": _each(output_padding, rank, 0)}
+    return _convolved(aten, x, weight, bias, "_transpose", groups=groups, **steps, **sides)
+
+
+@converts("convolution", "_convolution")
+def convolution(
+    aten: Aten,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: list[int],
+    padding: list[int],
+    dilation: list[int],
+    transposed: bool,
+    output_padding: list[int],
+    groups: int,
+    *cudnn_settings: Any,
+) -> Tensor:
+    if transposed:
+        return conv_transpose(aten, x, weight, bias, stride, padding, output_padding, groups, dilation)
+    return conv(aten, x, weight, bias, stride, padding, dilation, groups)
+
+
+def _declare_pools(rank: int) -> None:
+    def pooled(
+        aten: Aten,
+        kind: str,
+        x: Tensor,
+        size: list[int],
+        stride: list[int] | None,
+        padding: list[int] | None,
+        **rest: Any,
+    ) -> Tensor:
+        window = {"pool_size": _each(size, rank, 1), "strides": _each(stride or size, rank, 1)}
+        window["padding"] = _each(padding, rank, 0) * 2
+        return _batched(aten, x, rank, lambda image: aten.call(f"nn.{kind}_pool{rank}d", image, **window, **rest))
+
+    @converts(f"max_pool{rank}d")
+    def max_pool(
+        aten: Aten,
+        x: Tensor,
+        kernel_size: list[int],
+        stride: list[int] | None = None,
+        padding: list[int] | None = None,
+        dilation: list[int] | None = None,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        return pooled(
+            aten, "max", x, kernel_size, stride, padding, dilation=_each(dilation, rank, 1), ceil_mode=ceil_mode
+        )
+
+    @converts(f"max_pool{rank}d_with_indices")
+    @wraps(max_pool)
+    def with_indices(*args: Any, **keywords: Any) -> list[Any]:
+        return [max_pool(*args, **keywords), _INDICES]
+
+    @converts(f"avg_pool{rank}d")
+    def avg_pool(
+        aten: Aten,
+        x: Tensor,
+        kernel_size: list[int],
+        stride: list[int] | None = None,
+        padding: list[int] | None = None,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> Tensor:
+        if divisor_override and ceil_mode:
+            raise aten.refuse("an average pool with both `ceil_mode` and `divisor_override`")
+        counts_pad = bool(count_include_pad or divisor_override)
+        mean = pooled(aten, "avg", x, kernel_size, stride, padding, ceil_mode=ceil_mode, count_include_pad=counts_pad)
+        if not divisor_override:
+            return mean
+        return aten.call("multiply", mean, math.prod(_each(kernel_size, rank, 1)) / divisor_override)
+
+    @converts(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")
+    def adaptive_avg_pool(aten: Aten, x: Tensor, output_size: list[int]) -> Tensor:
+        name, sizes = f"nn.adaptive_avg_pool{rank}d", _each(output_size, rank, 1)
+        return _batched(aten, x, rank, lambda image: aten.call(name, image, output_size=sizes))
+
+    @converts(f"adaptive_max_pool{rank}d")
+    def adaptive_max_pool(aten: Aten, x: Tensor, output_size: list[int]) -> list[Any]:
+        for axis, count in enumerate(_each(output_size, rank, 1), -rank):
+            if count > MAX_PARTS:
+                raise aten.refuse(f"an adaptive max pool to more than {MAX_PARTS} places")
+            windows = [x]
+            if count > 1:
+                size = aten.static(aten.size(x, axis))
+                windows = [aten.slice(x, axis, at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
+            x = cat(aten, [aten.call("max", window, axis=[axis], keepdims=True) for window in windows], axis)
+        return [x, _INDICES]
+
+
+def _axes_to_resize(
+    aten: Aten, x: Tensor, output_size: list[int] | None, scales: Sequence[Any]
+) -> list[tuple[int, int, int, float | None]]:
+    """Each axis with its old size, its new size and its scale. Scales come as one list, or one by one."""
+    factors = scales[0] if scales and isinstance(scales[0], list) else scales
+    plans = []
+    for place in range(aten.rank(x) - 2):
+        old, scale = resizable_size(aten, x, place + 2), factors[place] if place < len(factors) else None
+        plans.append((place + 2, old, output_size[place] if output_size else int(old * (scale or 0)), scale))
+    return plans
+
+
+def _declare_nearest(name: str, offset: float) -> None:
+    @converts(*(f"{name}{rank}d" for rank in (1, 2, 3)))
+    def upsample(aten: Aten, x: Tensor, output_size: list[int] | None, *scales: Any) -> Tensor:
+        """PyTorch multiplies by a float32 step, and which neighbour it picks depends on that rounding."""
+        plans = _axes_to_resize(aten, x, output_size, scales)
+        is_small = not offset and len(plans) == 2 and sum(plan[2] for plan in plans) <= _SMALL_IMAGE
+        for axis, old, new, given in plans:
+            scale = None if is_small and new in (old, 2 * old) else given
+            step = np.float32(1 / scale) if scale else np.float32(old) / np.float32(new)
+            x = nearest(aten, x, axis, (source_places(aten, "asymmetric", new, new) + offset) * step, "floor")
+        return x
+
+
+def _declare_smooth(names: list[str], slope: float | None) -> None:
+    @converts(*names)
+    def upsample(aten: Aten, x: Tensor, output_size: list[int] | None, align_corners: bool, *scales: Any) -> Tensor:
+        if not aten.dtype(x).is_float:
+            raise aten.refuse("interpolating integers", "Convert the image with `.float()`.")
+        for axis, old, new, scale in _axes_to_resize(aten, x, output_size, scales):
+            if new != old or slope:
+                places = source_places(aten, "align_corners" if align_corners else "half_pixel", old, new, scale)
+                x = interpolated(aten, x, axis, places, slope)
+        return x
+
+
+for _rank in (1, 2, 3):
+    _declare_pools(_rank)
+_declare_nearest("upsample_nearest", 0)
+_declare_nearest("_upsample_nearest_exact", 0.5)
+_declare_smooth(["upsample_linear1d", "upsample_bilinear2d", "upsample_trilinear3d"], None)
+_declare_smooth(["upsample_bicubic2d"], _CUBIC_SLOPE)
+
+
+@converts("grid_sampler", "grid_sampler_2d", "grid_sampler_3d")
+def grid_sampler(
+    aten: Aten, x: Tensor, grid: Tensor, interpolation_mode: int, padding_mode: int, align_corners: bool
+) -> Tensor:
+    method = ["bilinear", "nearest", "bicubic"][interpolation_mode]
+    padding, layout = ["zeros", "border", "reflection"][padding_mode], "NCHW" if aten.rank(x) == 4 else "NCDHW"
+    return aten.call(
+        "image.grid_sample", x, grid, method=method, layout=layout, padding_mode=padding, align_corners=align_corners
+    )

@@ -1,0 +1,106 @@
+"""Operators that read or write at places which a tensor holds."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from compiler.frontends.pytorch.operators.arithmetic import add, masked_fill
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
+from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.movement import stack
+from compiler.frontends.pytorch.operators.views import movedim
+from compiler.ir.dtype import INT64
+
+
+@converts("embedding")
+def embedding(
+    aten: Aten,
+    weight: Tensor,
+    indices: Tensor,
+    padding_idx: int = -1,
+    scale_grad_by_freq: bool = False,
+    sparse: bool = False,
+) -> Tensor:
+    return aten.call("take", weight, indices, axis=0)
+
+
+@converts("index_select")
+def index_select(aten: Aten, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    return aten.call("take", x, aten.reshape(index, [aten.product(aten.shape(index))]), axis=dim)
+
+
+@converts("gather")
+def gather(aten: Aten, x: Tensor, dim: int, index: Tensor) -> Tensor:
+    return aten.call("gather_elements", x, index, axis=dim)
+
+
+@converts("one_hot")
+def one_hot(aten: Aten, x: Tensor, num_classes: int = -1) -> Tensor:
+    if num_classes < 0:
+        raise aten.refuse("`one_hot` with a count of classes that depends on the data", "Give `num_classes`.")
+    return aten.call("one_hot", aten.cast(x, INT64), 1, 0, depth=num_classes)
+
+
+@converts("scatter")
+def scatter(aten: Aten, x: Tensor, dim: int, index: Tensor, src: Value, reduce: str = "update") -> Tensor:
+    """`src` may be larger than `index`."""
+    updates = aten.cast(src, aten.dtype(x))
+    for axis in range(aten.rank(updates)):
+        updates = aten.slice(updates, axis, 0, aten.size(index, axis))
+    updates = aten.broadcast(updates, aten.shape(index))
+    return aten.call("scatter_elements", x, index, updates, axis=dim, reduction=reduce.replace("multiply", "mul"))
+
+
+@converts("scatter_add")
+def scatter_add(aten: Aten, x: Tensor, dim: int, index: Tensor, src: Tensor) -> Tensor:
+    return scatter(aten, x, dim, index, src, "add")
+
+
+class _Places:
+    """What the tensors in `x[:, rows, columns]` pick, with the indexed axes moved to the front."""
+
+    def __init__(self, aten: Aten, indices: list[Tensor | None]) -> None:
+        expanded = [each for index in indices for each in _as_integers(aten, index)]
+        self.axes = [axis for axis, index in enumerate(expanded) if index is not None]
+        self.front = list(range(len(self.axes)))
+        tensors = [aten.cast(index, INT64) for index in expanded if index is not None]
+        together = tensors[0]
+        for each in tensors[1:]:
+            together = add(aten, together, each)  # only for its shape
+        self.coordinates = stack(aten, [aten.broadcast(each, aten.shape(together)) for each in tensors], -1)
+        self.picked = list(range(aten.rank(together)))
+        # As in NumPy, the picks stay where the indexed axes were only if those are neighbours.
+        first = self.axes[0] if self.axes[-1] - self.axes[0] < len(self.axes) else 0
+        self.in_result = [first + axis for axis in self.picked]
+
+    def read(self, aten: Aten, x: Tensor) -> Tensor:
+        picks = aten.call("gather_nd", movedim(aten, x, self.axes, self.front), self.coordinates)
+        return movedim(aten, picks, self.picked, self.in_result)
+
+
+def _as_integers(aten: Aten, index: Tensor | None) -> list[Tensor | None]:
+    if index is None or aten.dtype(index).name not in ("bool", "uint8"):
+        return [index]
+    if (mask := aten.known(index)) is None:
+        fix = "Keep the shape, with `torch.where` or `masked_fill`."
+        raise aten.refuse("indexing by a mask, whose result's size depends on the data", fix)
+    return [aten.constant(places, "places") for places in np.nonzero(mask)]
+
+
+@converts("index", "_unsafe_index")
+def index(aten: Aten, x: Tensor, indices: list[Tensor | None]) -> Tensor:
+    return _Places(aten, indices).read(aten, x)
+
+
+@converts("index_put", "_unsafe_index_put")
+def index_put(aten: Aten, x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
+    given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
+    axis, mask = given[0]
+    if len(given) == 1 and aten.dtype(mask).is_bool and not aten.rank(values) and not accumulate:
+        trailing = [1] * (aten.rank(x) - axis - aten.rank(mask))
+        return masked_fill(aten, x, aten.reshape(mask, [*aten.shape(mask), *trailing]), values)
+    places = _Places(aten, indices)
+    updates = aten.broadcast(aten.cast(values, aten.dtype(x)), aten.shape(places.read(aten, x)))
+    updates, x = movedim(aten, updates, places.in_result, places.picked), movedim(aten, x, places.axes, places.front)
+    written = aten.call("scatter_nd", x, places.coordinates, updates, reduction="add" if accumulate else "update")
+    return movedim(aten, written, places.front, places.axes)

@@ -1,0 +1,155 @@
+"""Operators that collapse an axis, scan it or sort it."""
+
+from __future__ import annotations
+
+import math
+
+from compiler.frontends.pytorch.operators.arithmetic import add, binary, div, masked_fill, power, sub
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor
+from compiler.frontends.pytorch.operators.converter import converts
+from compiler.ir import graph as g
+from compiler.ir.dtype import FLOAT16, FLOAT32, INT64, UINT8, DType
+
+
+def _reduced(aten: Aten, operator: str, x: Tensor, dim: list[int] | None, keepdim: bool) -> Tensor:
+    """An empty list of axes means all of them."""
+    if aten.dtype(x).is_bool:
+        return aten.truth(_reduced(aten, operator, aten.cast(x, UINT8), dim, keepdim))
+    return aten.call(operator, x, axis=dim if dim and aten.rank(x) else None, keepdims=keepdim)
+
+
+def _accumulated(aten: Aten, x: Tensor, dtype: DType | None) -> Tensor:
+    return aten.cast(x, dtype or (None if aten.dtype(x).is_float else INT64))
+
+
+def _declare_fold(name: str) -> None:
+    @converts(name)
+    def fold(
+        aten: Aten, x: Tensor, dim: list[int] | None = None, keepdim: bool = False, *, dtype: DType | None = None
+    ) -> Tensor:
+        return _reduced(aten, name, _accumulated(aten, x, dtype), dim, keepdim)
+
+
+def _declare_scan(name: str) -> None:
+    @converts(name)
+    def scan(aten: Aten, x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
+        return aten.call(name, _accumulated(aten, x, dtype), axis=dim)
+
+
+def _declare_extreme(name: str, logical: str) -> None:
+    @converts(f"a{name}")
+    def value(aten: Aten, x: Tensor, dim: list[int] | None = None, keepdim: bool = False) -> Tensor:
+        return _reduced(aten, name, x, dim, keepdim)
+
+    @converts(f"arg{name}")
+    def place(aten: Aten, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
+        return aten.call(
+            f"arg{name}", aten.cast(x, UINT8 if aten.dtype(x).is_bool else None), axis=dim, keepdims=keepdim
+        )
+
+    @converts(name)
+    def of_two(aten: Aten, x: Tensor, other: g.Operand | None = None) -> Tensor:
+        return value(aten, x) if other is None else binary(aten, f"{name}imum", x, other)
+
+    @converts(name)
+    def value_and_place(aten: Aten, x: Tensor, dim: int, keepdim: bool = False) -> list[Tensor]:
+        return [value(aten, x, [dim], keepdim), place(aten, x, dim, keepdim)]
+
+    @converts(logical)
+    def test(aten: Aten, x: Tensor, dim: list[int] | None = None, keepdim: bool = False) -> Tensor:
+        result = aten.truth(x) if dim == [] else value(aten, aten.truth(x), dim, keepdim)
+        return aten.cast(result, UINT8 if aten.dtype(x) is UINT8 else None)
+
+
+for _name in ("sum", "prod", "mean"):
+    _declare_fold(_name)
+_declare_scan("cumsum")
+_declare_scan("cumprod")
+_declare_extreme("max", "any")
+_declare_extreme("min", "all")
+
+
+def _declare_spread(name: str) -> None:
+    @converts(f"{name}_mean")
+    def of_all_with_mean(aten: Aten, x: Tensor, unbiased: bool) -> list[Tensor]:
+        return with_mean(aten, x, None, unbiased)
+
+    @converts(name)
+    def of_all(aten: Aten, x: Tensor, unbiased: bool) -> Tensor:
+        return spread(aten, x, None, unbiased)
+
+    @converts(name)
+    def spread(
+        aten: Aten,
+        x: Tensor,
+        dim: list[int] | None = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        correction: float | None = None,
+    ) -> Tensor:
+        variance = _reduced(aten, "variance", x, dim, keepdim)
+        if lost := (int(unbiased) if correction is None else correction):
+            count = aten.product(aten.size(x, axis) for axis in dim or range(aten.rank(x)))
+            freedom = binary(aten, "maximum", sub(aten, count, lost), 0)
+            variance = binary(aten, "multiply", variance, aten.cast(div(aten, count, freedom), aten.dtype(x)))
+        return aten.call("sqrt", variance) if name == "std" else variance
+
+    @converts(f"{name}_mean")
+    def with_mean(
+        aten: Aten,
+        x: Tensor,
+        dim: list[int] | None = None,
+        unbiased: bool = True,
+        keepdim: bool = False,
+        correction: float | None = None,
+    ) -> list[Tensor]:
+        return [spread(aten, x, dim, unbiased, keepdim, correction), _reduced(aten, "mean", x, dim, keepdim)]
+
+
+_declare_spread("var")
+_declare_spread("std")
+
+
+@converts("logsumexp")
+def logsumexp(aten: Aten, x: Tensor, dim: list[int], keepdim: bool = False) -> Tensor:
+    x = aten.floats(x)
+    peak = _reduced(aten, "max", x, dim, True)
+    peak = masked_fill(aten, peak, aten.call("isinf", peak), 0)
+    total = _reduced(aten, "sum", aten.call("exp", sub(aten, x, peak)), dim, keepdim)
+    return add(aten, aten.call("log", total), aten.reshape(peak, aten.shape(total)))
+
+
+@converts("linalg_vector_norm", "norm")
+def vector_norm(
+    aten: Aten,
+    x: Tensor,
+    ord: float | None = 2,
+    dim: list[int] | None = None,
+    keepdim: bool = False,
+    dtype: DType | None = None,
+) -> Tensor:
+    ord, sizes = 2 if ord is None else ord, aten.call("abs", aten.cast(x, dtype))
+    if math.isinf(ord):
+        return _reduced(aten, "max" if ord > 0 else "min", sizes, dim, keepdim)
+    if ord == 0:
+        return _reduced(aten, "sum", aten.cast(aten.truth(sizes), aten.dtype(sizes)), dim, keepdim)
+    wide = aten.cast(sizes, FLOAT32 if aten.dtype(sizes) is FLOAT16 else None)  # its squares would overflow
+    return aten.cast(
+        power(aten, _reduced(aten, "sum", power(aten, wide, ord), dim, keepdim), 1 / ord), aten.dtype(sizes)
+    )
+
+
+@converts("topk")
+def topk(aten: Aten, x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Tensor]:
+    results = g.items(aten.call("topk", x, k=k, axis=dim, largest=largest, dtype=INT64))
+    return results if k else [aten.slice(each, dim, 0, 0) for each in results]
+
+
+@converts("sort")
+def sort(aten: Aten, x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> list[Tensor]:
+    return g.items(aten.call("topk", x, k=0, axis=dim, largest=descending, dtype=INT64))
+
+
+@converts("argsort")
+def argsort(aten: Aten, x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Tensor:
+    return sort(aten, x, dim, descending)[1]

@@ -1,0 +1,84 @@
+"""Operators that give a plain number or nothing: sizes, items and checks."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Value, terms
+from compiler.frontends.pytorch.operators.converter import converts
+from compiler.ir import graph as g
+from compiler.ir.dtype import FLOAT64
+from compiler.ir.expr import Expr
+
+
+@converts("size", "sym_size")
+def size(aten: Aten, x: Tensor, dim: int | None = None) -> Size | list[Size]:
+    return [aten.size(x, axis) for axis in range(aten.rank(x))] if dim is None else aten.size(x, dim)
+
+
+@converts("numel", "sym_numel")
+def numel(aten: Aten, x: Tensor) -> Size:
+    return aten.formula(terms(aten.product(aten.shape(x))))
+
+
+@converts("dim")
+def dim(aten: Aten, x: Tensor) -> int:
+    return aten.rank(x)
+
+
+@converts("prim.dtype")
+def dtype(aten: Aten, x: Tensor) -> Any:
+    return aten.dtype(x)
+
+
+@converts("prim.device")
+def device(aten: Aten, x: Tensor) -> str:
+    return "cpu"
+
+
+@converts("prim.NumToTensor")
+def number_to_tensor(aten: Aten, number: Value) -> Tensor:
+    return aten.cast(number, FLOAT64 if isinstance(number, float) else None)
+
+
+@converts("item", "ScalarImplicit", "_local_scalar_dense")
+def item(aten: Aten, x: Tensor) -> Any:
+    """A number that is known only when the program runs stays a tensor."""
+    x = aten.reshape(x, [])
+    return x if (known := aten.known(x)) is None else known.item()
+
+
+def _declare_conversion(names: list[str], kind: type) -> None:
+    @converts(*names)
+    def convert(aten: Aten, x: Tensor) -> Any:
+        if (known := aten.known(x)) is None:
+            raise aten.refuse("a Python number that is read from an input's data", "Keep the value in a tensor.")
+        return kind(known.item())
+
+
+_declare_conversion(["Int", "IntImplicit"], int)
+_declare_conversion(["Float", "FloatImplicit"], float)
+_declare_conversion(["Bool"], bool)
+
+
+@converts("_assert_scalar")
+def assert_scalar(aten: Aten, x: Value, assert_msg: str) -> None:
+    if isinstance(x, Expr):
+        message = f"The model was exported for other sizes: {assert_msg}".replace("{", "(").replace("}", ")")
+        aten.bind(g.Check((g.Scalar(x, origin=aten.origin),), message, origin=aten.origin))
+
+
+@converts("_assert_async")
+def assert_tensor(aten: Aten, x: Tensor, assert_msg: str = "An assertion of the model failed") -> None:
+    aten.bind(g.Check((aten.truth(x),), assert_msg.replace("{", "(").replace("}", ")"), origin=aten.origin))
+
+
+@converts("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")
+def export_time_check(aten: Aten, *args: Any, **keywords: Any) -> None:
+    """These repeat what the inputs' types already say."""
+
+
+@converts("_update")
+def update(aten: Aten, name: str) -> None:
+    """Not ATen's: it stands for an output of a functional export that is the new value of a buffer or an input."""
+    aten.note_update(name)

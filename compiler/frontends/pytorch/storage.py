@@ -1,0 +1,58 @@
+"""Tensors as PyTorch stores them: sizes, strides and an offset into a block of bytes, which several may share."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from compiler.frontends.pytorch.archive import MAX_UNPACKED_BYTES, Archive, damaged, too_large
+from compiler.ir.dtype import SCALAR_TYPES, DType
+from compiler.ir.origin import NOWHERE, unsupported
+from compiler.job.arrays import Array
+
+# By their numbers in `c10::ScalarType`, which traces use.
+_FIRST_TYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
+TYPE_NAMES = dict(enumerate(_FIRST_TYPES.split())) | {15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
+
+
+def element_type(name: str) -> DType:
+    if name not in SCALAR_TYPES:
+        raise unsupported(NOWHERE, f"tensors of type {name}", "Export `model.float()`, with float32 inputs.")
+    return SCALAR_TYPES[name]
+
+
+def numbered_type(code: int) -> DType:
+    return element_type(TYPE_NAMES.get(code, f"number {code}"))
+
+
+@dataclass(frozen=True)
+class StoredTensor:
+    archive: Archive
+    path: str
+    type_name: str
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+
+    def array(self) -> Array:
+        """A row-major copy."""
+        native = np.dtype(element_type(self.type_name).name)
+        stored = native.newbyteorder(">" if self.archive.is_big_endian else "<")
+        numbers = (*self.shape, *self.strides, self.offset)
+        if len(self.shape) != len(self.strides) or not all(type(each) is int and each >= 0 for each in numbers):
+            raise damaged(f"the tensor in `{self.path}` has impossible sizes or strides")
+        if (size := math.prod(max(each, 1) for each in self.shape) * native.itemsize) > MAX_UNPACKED_BYTES:
+            raise too_large(f"The tensor in `{self.path}` unpacks to", size)
+        if 0 in self.shape:
+            return np.zeros(self.shape, native)
+        steps = [stride * native.itemsize * (count > 1) for count, stride in zip(self.shape, self.strides, strict=True)]
+        data = self.archive.read(self.path)
+        try:
+            if not data:  # NumPy checks the bounds of any other buffer
+                raise ValueError
+            view = np.ndarray(self.shape, stored, data, self.offset * native.itemsize, steps)
+        except (ValueError, TypeError, OverflowError):
+            raise damaged(f"`{self.path}` is too short for a tensor of shape {self.shape}") from None
+        return np.array(view.view(np.uint8) != 0) if native == np.bool_ else view.astype(native, order="C")
