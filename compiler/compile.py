@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import re
 import sys
 import time
@@ -39,6 +40,7 @@ from compiler.reference.expect import expect
 from compiler.reference.input_names import name_inputs
 from compiler.tracing import Tracer
 
+_ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # nodes form no cycles, so looking for some every 700 is wasted time
 _RECURSION_LIMIT = 4000  # frames: room for an expression some hundreds of operators deep, well inside the C stack
 
 
@@ -70,6 +72,7 @@ def compile_submission(
     work out the outputs that the run should give.
     """
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     job = _Job(submission, machine, on_pass)
     try:
         job.read(on_imported)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 
 from compiler.analysis.algebra import simplify
@@ -35,7 +36,9 @@ class Place:
         return [stmt for stmt in self.path if isinstance(stmt, s.For)]
 
     def resolve(self, expr: Expr) -> Expr:
-        return substitute(expr, self.values)
+        if type(expr) is Var:
+            return self.values.get(expr, expr)
+        return expr if type(expr) is e.IntConst else substitute(expr, self.values)
 
     def under(self, condition: Expr | None, holds: bool = True) -> Place:
         if condition is None:
@@ -79,10 +82,12 @@ def collect_accesses(function: LoopFunction) -> list[Access]:
     return collect_places(function)[0]
 
 
-def collect_places(function: LoopFunction) -> tuple[list[Access], dict[s.Stmt, Place]]:
-    """The accesses, and the place of every statement."""
+def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[list[Access], dict[s.Stmt, Place]]:
+    """The accesses, and the place of every statement. `facts` are the function's own trusting ones, if at hand."""
     collector = _Collector()
-    collector.suite(function.body, Place(Facts.of(function, trusting=True)))
+    collector.suite(function.body, Place(facts or Facts.of(function, trusting=True)))
+    if not collector.views and not collector.windows:
+        return collector.found, collector.places
     reshaped = {collector.owner(view) for view in collector.views}
     accesses = [
         replace(access, buffer=owner, indices=(flat_index(access.buffer, access.indices),))
@@ -128,6 +133,18 @@ def is_first_iteration(block: s.Block) -> Expr | None:
     return build.conjunction(build.equal(axis.var, axis.start) for axis in block.axes if axis.kind == "reduce")
 
 
+def _reading_memory(stmt: s.Stmt) -> Sequence[Node]:
+    """The statement's own expressions, but for those that plainly read nothing."""
+    if isinstance(stmt, s.For):
+        return [bound for bound in (stmt.start, stmt.stop) if type(bound) is not e.IntConst]
+    return [each for each in own_expressions(stmt) if not isinstance(each, s.Axis) or _axis_reads(each)]
+
+
+@lru_cache(maxsize=4096)
+def _axis_reads(axis: s.Axis) -> bool:
+    return contains(axis, e.Load)
+
+
 class _Collector:
     def __init__(self) -> None:
         self.found: list[Access] = []
@@ -142,8 +159,8 @@ class _Collector:
 
     def suite(self, suite: s.Suite, outer: Place) -> None:
         for stmt in suite:
-            place = self.places[stmt] = replace(outer, path=(*outer.path, stmt))
-            for expr in own_expressions(stmt):
+            place = self.places[stmt] = Place(outer.facts, (*outer.path, stmt), outer.guards, outer.values)
+            for expr in _reading_memory(stmt):
                 self.expression(expr, place)
             match stmt:
                 case s.Let(var, value) if var.dtype.is_integer or var.dtype.kind == "bool":
@@ -159,8 +176,10 @@ class _Collector:
                 case s.Window():
                     self.windows[stmt.buffer] = stmt
                 case s.For(_, start, stop, body):
-                    resolved = stmt.replace(start=place.resolve(start), stop=place.resolve(stop))
-                    self.suite(body, replace(place, facts=place.facts.with_loop(resolved)))
+                    resolved = (
+                        stmt.replace(start=place.resolve(start), stop=place.resolve(stop)) if place.values else stmt
+                    )
+                    self.suite(body, Place(place.facts.with_loop(resolved), place.path, place.guards, place.values))
                 case s.If(condition, body, orelse):
                     self.suite(body, place.under(condition))
                     self.suite(orelse, place.under(condition, False))
@@ -176,6 +195,8 @@ class _Collector:
 
     def expression(self, node: Node, place: Place) -> None:
         match node:
+            case Var() | e.IntConst():
+                pass
             case e.Select(condition, when_true, when_false) if contains(node, e.Load):
                 self.expression(condition, place)
                 self.expression(when_true, place.under(condition))

@@ -14,7 +14,7 @@ from itertools import product
 from compiler.analysis.accesses import Access
 from compiler.analysis.digits import Digit, as_digit, determine_number
 from compiler.analysis.polynomial import Atom, Polynomial
-from compiler.ir.expr import Buffer, Load, Pointer, Var
+from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
 from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
 from compiler.ir.visit import declared, find, statements
@@ -76,6 +76,8 @@ def may_differ(
 
     Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
     """
+    if _digits_pin(a.simplified, b.simplified, asked, varying):
+        return False
     if not _may_collide(a, b, asked, varying, written):
         return False
     # The two may spell one subscript differently, such as `f % 7` and `f` where `f` stays below 7.
@@ -88,6 +90,10 @@ def _may_collide(
     for left, right in zip(a.subscripts, b.subscripts, strict=False):
         if left.constant is not None and right.constant not in (None, left.constant):
             return False
+    if a.subscripts == b.subscripts:
+        unnamed = set(asked).intersection(varying).difference(*(subscript.vars() for subscript in a.subscripts))
+        if any(len({*a.place.facts.interval(var), *b.place.facts.interval(var)}) > 1 for var in unnamed):
+            return True
     # The deduction is dear, and the same for every loop asked about and every access with these subscripts here.
     question = (
         a.place.facts,
@@ -102,6 +108,28 @@ def _may_collide(
             _remembered.clear()
         _remembered[question] = _Collision(a, b, varying, written)
     return _remembered[question].may_differ(asked)
+
+
+def _digits_pin(a: Access, b: Access, asked: Collection[Var], varying: Collection[Var]) -> bool:
+    """The common case, in plain integers: each asked variable is a digit of a subscript like `i * 16 + j * 8 + v`."""
+    pinned: set[Expr] = set()
+    for subscript in a.subscripts if a.subscripts == b.subscripts else ():
+        digits: list[tuple[int, Expr]] = []
+        for term, scale in subscript.terms.items():
+            if len(term) == 1 and type(term[0].expr) is Var:
+                digits += [(abs(scale), term[0].expr)] if term[0].expr in varying else []
+            elif term:
+                break
+        else:
+            reach = 0
+            for scale, var in sorted(digits, key=lambda digit: digit[0]):
+                values = a.place.facts.interval(var).hull(b.place.facts.interval(var))
+                if scale <= reach and values.high > values.low:
+                    break
+                reach += scale * max(values.high - values.low, 0)
+            else:
+                pinned.update(var for _, var in digits)
+    return pinned.issuperset(asked)
 
 
 class _Collision:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from compiler.analysis.polynomial import Atom, Polynomial, is_index_arithmetic, opaque, polynomial
@@ -64,7 +64,11 @@ class Facts:
         self._limits: dict[Var, tuple[Polynomial, Polynomial]] = {}  # first and last values, outermost variable first
         self._guards: tuple[Polynomial, ...] = ()  # none is negative
         self._values: dict[Expr, Polynomial] = {}
+        self._intervals: dict[Expr, Interval] = {}
         self._atom_ranges: dict[Atom, Interval] = {}
+        self._in_loops: dict[
+            Hashable, Facts
+        ] = {}  # a loop that a change leaves alone keeps its facts, and all they have learnt
 
     @classmethod
     def of(cls, function: LoopFunction, *, trusting: bool = False) -> Facts:
@@ -79,6 +83,12 @@ class Facts:
         return facts
 
     def with_loop(self, loop: For) -> Facts:
+        header = (loop.var, loop.start, loop.stop, loop.thread)
+        if header not in self._in_loops:
+            self._in_loops[header] = self._entering(loop)
+        return self._in_loops[header]
+
+    def _entering(self, loop: For) -> Facts:
         first, last = self.value(loop.start), self.value(loop.stop) - 1
         high = min(self.range_of(last).high, MAX_SIZE - 1 if loop.thread else loop.var.dtype.highest - 1)
         inner = self._with_var(loop.var, Interval(self.range_of(first).low, high), first, last)
@@ -181,11 +191,13 @@ class Facts:
 
     def interval(self, expr: Expr) -> Interval:
         """Of a vector, the interval that holds every lane."""
-        return self.range_of(self.value(expr)).overlap(Interval.of(expr.dtype))
+        if expr not in self._intervals:
+            self._intervals[expr] = self.range_of(self.value(expr)).overlap(Interval.of(expr.dtype))
+        return self._intervals[expr]
 
     def range_of(self, value: Polynomial) -> Interval:
         known = self._sum_of_ranges(value)
-        for guard, scale in self._matching_guards(value):
+        for guard, scale in self._matching_guards(value) if self._guards else ():
             rest = self._sum_of_ranges(value - guard * scale)
             known = known.overlap(Interval(rest.low, known.high) if scale > 0 else Interval(known.low, rest.high))
         return known
@@ -244,6 +256,11 @@ class Facts:
     def _sum_of_ranges(self, value: Polynomial) -> Interval:
         low = high = 0
         for monomial, coefficient in value.terms.items():
+            if len(monomial) < 2:  # nearly always, and this is the hottest loop of the compiler
+                least, most = self._atom_range(monomial[0]) if monomial else (1, 1)
+                low += coefficient * (least if coefficient > 0 else most)
+                high += coefficient * (most if coefficient > 0 else least)
+                continue
             term = Interval(coefficient, coefficient)
             for atom in monomial:
                 term = term.times(self._atom_range(atom))
@@ -283,6 +300,7 @@ class Facts:
             case [((Atom(expr=Var() as var),), scale)]:
                 known = self._ranges.get(var, Interval.of(var.dtype))
                 edge = guard.offset // abs(scale)
+                self._intervals.clear()
                 self._ranges[var] = known.overlap(
                     Interval(-edge, known.high) if scale > 0 else Interval(known.low, edge)
                 )

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any
 
-from compiler.ir.expr import Buffer, Expr, Var
+from compiler.ir.expr import Buffer, Expr, IntConst, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.node import Node, field_names
 from compiler.ir.stmt import Block, Reducer
@@ -16,6 +16,8 @@ def key(node: Any) -> Hashable:
     kind = type(node)
     if kind is Var or kind is Buffer:
         return node  # type: ignore[no-any-return]
+    if kind is IntConst:
+        return (node.dtype, node.value)
     if kind is tuple:
         return tuple(map(key, node))
     if isinstance(node, Node):
@@ -24,6 +26,8 @@ def key(node: Any) -> Hashable:
 
 
 def same(left: Expr | tuple[Expr, ...], right: Expr | tuple[Expr, ...]) -> bool:
+    if type(left) is IntConst and type(right) is IntConst:
+        return left.value == right.value and left.dtype is right.dtype
     return left is right or (type(left) is type(right) and key(left) == key(right))
 
 

@@ -31,7 +31,7 @@ class Origin:
         return sorted({span.line for span in self.spans})
 
     def for_line_map(self) -> LineOrigin:
-        return [*self.lines, *self.nodes]
+        return [self.spans[0].line, *self.nodes] if len(self.spans) == 1 else [*self.lines, *self.nodes]
 
 
 NOWHERE = Origin()  # for values that an analysis makes for itself and that never enter a module

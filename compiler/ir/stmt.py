@@ -12,7 +12,7 @@ from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.node import Node
 
 # "thread_binding" is a loop that a schedule has bound. "launch_thread" means the same, in its lowered spelling.
-LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "thread_binding", "launch_thread"]
+LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "pragma_unroll", "thread_binding", "launch_thread"]
 AxisKind = Literal["spatial", "reduce", "scan", "opaque"]
 CallType = Literal["packed", "cpacked", "unpacked"]  # described and by name; described; bare pointers and scalars
 DeviceContext = Literal["opencl"]  # whose queue a function's launches and copies go to

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeAlias, TypeVar
 
-from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
+from compiler.ir.expr import Buffer, Expr, IntConst, Load, Pointer, Var
 from compiler.ir.node import Node, child_fields
 from compiler.ir.stmt import (
     Allocate,
@@ -145,7 +145,9 @@ def map_each(nodes: Iterable[AnyNode], change: Callable[[Any], Replacement]) -> 
 
 def map_suites(stmt: AnyStmt, change: Callable[[Suite], Suite]) -> AnyStmt:
     old = suites(stmt)
-    new = tuple(change(suite) for suite in old)
+    if not old:
+        return stmt
+    new = tuple(map(change, old))
     return stmt if new == old else stmt.replace(**dict(zip(("body", "orelse"), new, strict=False)))
 
 
@@ -183,6 +185,8 @@ def substitute_all(nodes: tuple[AnyNode, ...], mapping: Substitution, *, fresh: 
     def visit(node: Any) -> Any:
         if type(node) is Var:
             return known.get(node, node)
+        if type(node) is IntConst:
+            return node
         if isinstance(node, Stmt):
             node = _redeclare(node, known, visit, fresh)
         node = map_children(node, visit)

@@ -27,13 +27,20 @@ def _declare_softmax(name: str, *, logarithm: bool) -> None:
         need_elements(loops, "floats", data)
         over = Collapse(loops, data, [axis])
         peak = over.reduce(Max, "peak", lambda x, i: x)
-        total = over.reduce(Add, "total", lambda x, i: build.call("exp", build.sub(x, peak[i])))
+
+        def shifted(i: Index) -> Expr:
+            return build.sub(widened(data[i]), peak[over.kept(i)])
+
+        if logarithm:
+            total = over.reduce(Add, "total", lambda x, i: build.call("exp", build.sub(x, peak[i])))
+        else:
+            powers = loops.compute(data.shape, lambda i: build.call("exp", shifted(i)), "powers")
+            total = Collapse(loops, powers, [axis]).reduce(Add, "total", lambda x, i: x)
 
         def element(i: Index) -> Expr:
-            shifted = build.sub(widened(data[i]), peak[over.kept(i)])
             if logarithm:
-                return build.sub(shifted, build.call("log", total[over.kept(i)]))
-            return divide(build.call("exp", shifted), total[over.kept(i)])
+                return build.sub(shifted(i), build.call("log", total[over.kept(i)]))
+            return divide(powers[i], total[over.kept(i)])
 
         return loops.compute(data.shape, lambda i: build.cast(element(i), data.dtype))
 

@@ -1,9 +1,15 @@
 from __future__ import annotations
 
+from functools import partial
+
+from compiler.analysis.threads import has_threads
 from compiler.ir.module import LoopFunction, Module
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
+from compiler.passes.pack_constants import constant_parameters
 from compiler.schedule.default import bind_to_threads, inline_temporaries
+from compiler.schedule.rules.match import apply_rules
+from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Schedule
 
 
@@ -11,11 +17,16 @@ from compiler.schedule.state import Schedule
 def apply_default_schedule(module: Module, context: Context) -> Module:
     """Decide which iterations run at the same time.
 
-    A plain loop would run on the host, which cannot reach device memory, so every nest has to be bound to threads. The
-    loops whose iterations provably never touch each other's elements are fused into one, split into work-groups, and
-    bound to `blockIdx` and `threadIdx`. The others stay serial inside each work-item. If no loop is independent, as in
-    a histogram, a single work-item does it all: slow, but right.
+    A plain loop would run on the host, which cannot reach device memory, so every nest has to be bound to threads. A
+    large nest of a known shape gets a rule made for the device. A CPU gets tiles of totals in vector registers, and a
+    GPU gets tiles in shared memory. Rules go by the loops and their subscripts, never by an operator's name.
+
+    In any other nest, the loops whose iterations provably never touch each other's elements are fused into one, split
+    into work-groups, and bound to `blockIdx` and `threadIdx`. The others stay serial inside each work-item. If no loop
+    is independent, as in a histogram, a single work-item does it all: slow, but right.
     """
+
+    constants = constant_parameters(module)
 
     def schedule(function: LoopFunction) -> LoopFunction:
         if function.is_scheduled or function.is_host or function.convention or function.device:
@@ -23,8 +34,16 @@ def apply_default_schedule(module: Module, context: Context) -> Module:
         sch = Schedule(function)
         inline_temporaries(sch)
         if function.memory == "opencl":
-            bind_to_threads(sch, context.profile, lambda text: context.remark(f"In `{function.name}`, {text}"))
+            remark = partial(_remark, context, function.name)
+            is_hand_bound = has_threads(function.body)
+            if not is_hand_bound:
+                apply_rules(sch, Setting(context.profile, constants.get(function.name, frozenset())), remark)
+            bind_to_threads(sch, context.profile, remark, hand_bound=is_hand_bound)
         context.steps += sch.steps
         return sch.function.replace(is_scheduled=True) if sch.steps else function
 
     return module.map_loop_functions(schedule)
+
+
+def _remark(context: Context, function: str, text: str) -> None:
+    context.remark(f"In `{function}`, {text}")

@@ -33,6 +33,7 @@ from compiler.passes.loops.unify_thread_binding import unify_thread_binding
 from compiler.passes.loops.unroll_loop import unroll_loop
 from compiler.passes.loops.vectorize_loop import vectorize_loop
 from compiler.passes.loops.verify_bounds import verify_bounds
+from compiler.passes.pack_constants import pack_constants
 from compiler.passes.placement.annotate_target import annotate_target
 from compiler.passes.placement.compute_prim_value import compute_prim_value
 from compiler.passes.placement.merge_composite import merge_composite
@@ -64,7 +65,7 @@ PHASES: dict[str, list[Pass]] = {
     ],
     "Placement": [merge_composite, annotate_target, partition_graph, plan_devices, run_codegen, compute_prim_value],
     "Graph to loops": [legalize_ops, fuse_ops, fuse_tir, bind_target, verify_targets, verify_bounds],
-    "Schedule": [apply_schedule, apply_default_schedule],
+    "Schedule": [apply_schedule, apply_default_schedule, pack_constants],
     "Host program": [lower_main, plan_memory],
     "Loops": [
         lower_match_buffer,

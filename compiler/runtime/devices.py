@@ -52,7 +52,7 @@ def self_test(device_id: str) -> None:
     results = np.empty_like(values)
     handle = queue.memory.allocate(values.nbytes)
     queue.memory.write(handle, values)
-    queue.launch(0, "square", [handle], Grid(groups=(values.size,), group_size=(1,)))
+    queue.prepare(0, "square", [handle], Grid(groups=(values.size,), group_size=(1,)))()
     queue.take_site_uses()
     queue.memory.read(handle, results)
     if not np.array_equal(results, values * values + 1):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import itertools
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 import pyopencl as cl
@@ -74,7 +74,7 @@ class DeviceQueue:
             raise _driver_failure(description.name, "start", error.code) from error
         self.memory = DeviceMemory(self._queue, description.name)
         self._program: cl.Program | None = None
-        self._kernels: dict[str, cl.Kernel] = {}
+        self._kernels: dict[int, cl.Kernel] = {}
         self._pending: list[tuple[SiteUse, str, cl.Event, cl.Event | None]] = []
         self._uses: dict[int, SiteUse] = {}
 
@@ -94,13 +94,19 @@ class DeviceQueue:
                 raise DiagnosticError(diagnostic) from error
         self._program = program
 
-    def launch(self, site: int, name: str, arguments: Sequence[int | bytes], grid: Grid) -> None:
-        """Queues a kernel. An argument is a buffer's handle or a scalar's bytes."""
-        kernel = self._kernels.get(name) or self._load_kernel(name)
+    def prepare(self, site: int, name: str, arguments: Sequence[int | bytes], grid: Grid) -> Callable[[], None]:
+        """A function that queues the kernel. An argument is a buffer's handle or a scalar's bytes.
+
+        Each site has a kernel object of its own, so that its arguments stay set from one call to the next.
+        """
+        kernel = self._kernels.get(site) or self._kernels.setdefault(site, self._load_kernel(name))
         for position, argument in enumerate(arguments):
             kernel.set_arg(position, self.memory.buffers[argument] if isinstance(argument, int) else argument)
+        return partial(self._launch, site, name, kernel, grid, grid.global_size)
+
+    def _launch(self, site: int, name: str, kernel: cl.Kernel, grid: Grid, global_size: tuple[int, ...]) -> None:
         try:
-            event = cl.enqueue_nd_range_kernel(self._queue, kernel, grid.global_size, grid.group_size)
+            event = cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, grid.group_size)
         except cl.Error as error:
             if error.code in _GROUP_SIZE_STATUSES:
                 limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
@@ -153,7 +159,6 @@ class DeviceQueue:
         needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
         if needed > (available := self._device.local_mem_size):  # PoCL would abort the process
             raise DiagnosticError(too_much_local_memory(name, needed, available, self.description.name))
-        self._kernels[name] = kernel
         return kernel
 
 

@@ -56,6 +56,9 @@ class Runtime:
         if device:
             self._pools[MemoryKind.DEVICE] = Pool(device.memory)
         self._libraries = Libraries()
+        self._launches: dict[
+            int, tuple[object, Callable[[], None]]
+        ] = {}  # each site's last, which the next call repeats
         self._errors: list[BaseException] = []
         self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
         self._table = Table(
@@ -110,10 +113,16 @@ class Runtime:
         queue = self.queue(context)
         if min(extents) <= 0:
             return SUCCESS
-        name, grid = kernel.decode(), Grid(extents[:3], extents[3:])
+        request = ctypes.string_at(slots, len(layout) * SLOT_BYTES), extents
         try:
-            check_grid(name, grid, queue.description)
-            queue.launch(site, name, _read_slots(layout.decode(), slots), grid)
+            if site not in self._launches or self._launches[site][0] != request:
+                name, grid = kernel.decode(), Grid(extents[:3], extents[3:])
+                check_grid(name, grid, queue.description)
+                self._launches[site] = (
+                    request,
+                    queue.prepare(site, name, _read_slots(layout.decode(), request[0]), grid),
+                )
+            self._launches[site][1]()
         except DiagnosticError as error:
             raise at_line(error.diagnostic, self._sites[site].lines) from error
         return SUCCESS
@@ -164,9 +173,8 @@ class Runtime:
         raise at_line(diagnostic, [line])
 
 
-def _read_slots(layout: str, address: int) -> list[int | bytes]:
+def _read_slots(layout: str, slots: bytes) -> list[int | bytes]:
     """A handle for each buffer, and the bytes of each scalar."""
-    slots = ctypes.string_at(address, len(layout) * SLOT_BYTES)
     return [
         _HANDLE.unpack_from(slots, start)[0] if letter == BUFFER_SLOT else slots[start : start + int(letter)]
         for letter, start in zip(layout, range(0, len(slots), SLOT_BYTES), strict=True)

@@ -1,4 +1,4 @@
-"""The default schedule for a device: one work-item for each independent iteration, and the rest left serial.
+"""The plain schedule, for what no rule suits: one work-item for each independent iteration, and the rest left serial.
 
 It is always safe, since it is made of checked primitives and falls back on a single work-item when they refuse.
 """
@@ -120,9 +120,9 @@ def _unbound_blocks(sch: Schedule) -> list[BlockName]:
     return [BlockName(block.name) for block in find(unbound, Block)]
 
 
-def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark) -> None:
+def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark, *, hand_bound: bool) -> None:
     """Makes a kernel of everything that touches memory and is not in one yet."""
-    hand_bound, unbound = has_threads(sch.function.body), _unbound_blocks(sch)
+    unbound = _unbound_blocks(sch)
     attach_epilogues(sch)
     hoist_inits(sch, unbound)
     while run := _next_run(sch.function.body, hand_bound=hand_bound):

@@ -15,6 +15,8 @@ from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import Binary, Buffer, Expr, FloorDiv, FloorMod, IntConst, Load, Var
 from compiler.ir.node import Node
+from compiler.ir.origin import NOWHERE
+from compiler.ir.printer.expressions import as_tuple, show
 from compiler.ir.stmt import Allocate, Store
 from compiler.ir.visit import find, map_nodes, substitute
 from compiler.schedule.caching import cache_read, cache_write, pointwise
@@ -38,6 +40,12 @@ class IndexMap:
 
     def __str__(self) -> str:
         return self.text
+
+    @classmethod
+    def of(cls, apply: Callable[[Sequence[Var]], Sequence[Expr]], rank: int) -> IndexMap:
+        """The map of a Python function, with the text that a user would write for it."""
+        axes = [Var(f"i{n}", dtype=INT32, origin=NOWHERE) for n in range(rank)]
+        return cls(f"lambda {', '.join(axis.name for axis in axes)}: {as_tuple(map(show, apply(axes)))}", apply)
 
 
 @primitive

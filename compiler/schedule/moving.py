@@ -17,6 +17,7 @@ from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.stmt import ITEM_TAGS, VIRTUAL_TAGS, Allocate, Axis, Block, For, Init, Store
 from compiler.ir.visit import contains, find, used_vars
+from compiler.schedule.domains import is_at_least
 from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries
 from compiler.schedule.placing import (
     Placed,
@@ -176,7 +177,8 @@ def followed_axes(
             raise Refusal(reason, "Move the producer instead, with `compute_at`.", related)
         first, stop = _range_of(used[0] if used else None, shift)
         made_first, made_stop = _range_of(made, index_polynomial(write.node.indices[position]) if not made else None)
-        if not (facts.is_nonnegative(first - made_first) and facts.is_nonnegative(made_stop - stop)):
+        reaches_end = is_at_least(made_stop, stop) or facts.is_nonnegative(made_stop - stop)
+        if not (facts.is_nonnegative(first - made_first) and reaches_end):
             reason = f"`{consumer.name}` also runs where `{producer.name}` does not, so a part of it would be lost"
             raise Refusal(reason, "Move the producer instead, with `compute_at`.", related)
         if used:

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from compiler.analysis.accesses import Access, Place, collect_places
+from compiler.analysis.facts import Facts
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.origin import Origin, join_origins
@@ -66,6 +67,7 @@ class Schedule:
         self.foreseen = foreseen  # the same, for steps still to come
         self.refilled: set[str] = set()  # buffers of which each iteration around all their uses fills what it reads
         self.fused_from: dict[str, list[str]] = {}
+        self._facts = Facts.of(function, trusting=True)
         self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
 
     def loop(self, var: Var) -> For:
@@ -129,17 +131,17 @@ class Schedule:
     @contextmanager
     def attempt(self) -> Iterator[None]:
         """Undoes the steps taken inside if one of them is refused. The refusal is passed on."""
-        function, count, renamed = self.function, len(self.steps), dict(self.renamed)
+        function, count, renamed, refilled = self.function, len(self.steps), dict(self.renamed), set(self.refilled)
         try:
             yield
         except Refusal:
-            self.function, self.renamed = function, renamed
+            self.function, self.renamed, self.refilled = function, renamed, refilled
             del self.steps[count:]
             raise
 
     def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Place]]:
         if self._analysed is None or self._analysed[0] is not self.function:
-            self._analysed = (self.function, *collect_places(self.function))
+            self._analysed = (self.function, *collect_places(self.function, self._facts))
         return self._analysed
 
 

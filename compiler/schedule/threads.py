@@ -50,9 +50,9 @@ def vectorize(sch: Schedule, loop: Var) -> None:
 
 
 @primitive
-def unroll(sch: Schedule, loop: Var) -> None:
-    """Asks for one copy of the body for each iteration."""
-    _set_kind(sch, loop, "unroll")
+def unroll(sch: Schedule, loop: Var, explicit: bool = True) -> None:
+    """Asks for one copy of the body for each iteration: from UnrollLoop, or else from the driver, by a pragma."""
+    _set_kind(sch, loop, "unroll" if explicit else "pragma_unroll")
 
 
 def _set_kind(sch: Schedule, loop: Var, kind: LoopKind) -> None:

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support.corpus import CORPUS, VALID, named
 from tests.support.programs import stage_text
+from tests.support.rule_programs import CASES
 
 RUNNABLE = [str(case.folder.relative_to(CORPUS)) for case in VALID if not case.facts.get("needs")]
 
@@ -30,3 +31,10 @@ def test_a_deleted_barrier_raises_one(oclgrind_path, tmp_path):
     program = tmp_path / "racy.py"
     program.write_text(stage_text(case.compiled(), "ThreadSync").replace('T.tvm_storage_sync("shared")', "pass"))
     assert "data race at local memory" in alarms(oclgrind_path, tmp_path, [str(program)])
+
+
+def test_the_rules_for_gpus_raise_no_alarm(oclgrind_path, tmp_path):
+    for name, (text, _, on_gpu) in CASES.items():
+        if on_gpu:
+            (tmp_path / f"{name}.py").write_text(text)
+    assert alarms(oclgrind_path, tmp_path, sorted(map(str, tmp_path.glob("*.py")))) == ""

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
+from compiler.analysis.polynomial import is_index_arithmetic, polynomial
 from compiler.codegen.opencl.helpers import Helpers
 from compiler.codegen.opencl.language import has_vector_type, literal, value_type
 from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.dtype import FLOAT16, DType
 from compiler.ir.expr import Expr, Var
+from compiler.ir.stmt import For
 from compiler.ir.visit import children, contains, map_children
 from compiler.ir.writer import Names
 
@@ -61,6 +64,10 @@ class ExprWriter:
     def __init__(self, names: Names, helpers: Helpers, facts: Facts) -> None:
         self.names, self.helpers, self.facts = names, helpers, facts
         self.lanes: dict[Var, list[Var]] = {}  # vectors that have no C type, as one variable for each lane
+        self.loops: list[For] = []  # around the statement in hand, leaving out threads
+        self.lets: dict[Var, Expr] = {}
+        self.written: set[e.Buffer] = set()
+        self.spaces: dict[e.Buffer, str] = {}  # the qualifier of each array that the kernel declares
 
     def __call__(self, expr: Expr) -> str:
         return self.code(expr).text
@@ -71,6 +78,30 @@ class ExprWriter:
 
     def address(self, buffer: e.Buffer, index: Expr) -> str:
         return f"{self.names[buffer]} + {self.subscript(index).within(_SUM)}"
+
+    def aligned_vector(self, buffer: e.Buffer, index: Expr) -> str | None:
+        """The vector as an lvalue, if it is sure to be aligned. Drivers build that much sooner than `vloadN`.
+
+        OpenCL aligns a global buffer for its widest vector type, and a kernel's own arrays are declared aligned.
+        """
+        assert isinstance(index, e.Ramp)
+        if index.dtype.lanes == 3 or not self._is_multiple(index.base, index.dtype.lanes):
+            return None
+        space = self.spaces.get(buffer, "__global " if buffer in self.written else "__global const ")
+        c_type = value_type(buffer.dtype.with_lanes(index.dtype.lanes))
+        return f"*({space}{c_type}*)&{self.names[buffer]}[{self.subscript(index.base).text}]"
+
+    def _is_multiple(self, value: Expr, factor: int) -> bool:
+        """For a power of two, so that wrapping does not matter."""
+        return all(
+            scale % factor == 0
+            or any(
+                atom.expr in self.lets and self._is_multiple(self.lets[atom.expr], factor // math.gcd(scale, factor))
+                for atom in term
+                if isinstance(atom.expr, Var)
+            )
+            for term, scale in polynomial(value).terms.items()
+        )
 
     def lane(self, expr: Expr, number: int) -> Expr:
         """One lane of a vector expression, as a scalar expression."""
@@ -123,12 +154,38 @@ class ExprWriter:
 
     def _load(self, load: e.Load) -> Code:
         (index,), name = load.indices, self.names[load.buffer]
+        if isinstance(index, e.Ramp) and not is_contiguous(index):  # every second element, from two loads that overlap
+            lanes = load.dtype.lanes
+            halves = (self.address(load.buffer, start) for start in (index.base, build.add(index.base, lanes - 1)))
+            parts = (
+                f"vload{lanes}(0, {address}).{which}" for address, which in zip(halves, ("even", "odd"), strict=True)
+            )
+            return Code(f"({value_type(load.dtype)})({', '.join(parts)})", _UNARY)
+        if isinstance(index, e.Ramp) and (whole := self.aligned_vector(load.buffer, index)):
+            return Code(whole, _UNARY)
         if isinstance(index, e.Ramp):
             return Code(f"vload{load.dtype.lanes}(0, {self.address(load.buffer, index.base)})")
         if load.dtype is FLOAT16:
             return Code(f"vload_half({self.subscript(index).text}, {name})")
-        element = f"{name}[{self.subscript(index).text}]"
+        element = self._stepped_element(load.buffer, index) or f"{name}[{self.subscript(index).text}]"
         return Code(f"(bool){element}", _UNARY) if load.dtype.kind == "bool" else Code(element)
+
+    def _stepped_element(self, buffer: e.Buffer, index: Expr) -> str | None:
+        """In an unrolled tile, `(A + row + k)[i * 4]`: a pointer that moves with the loop, and a constant from there.
+
+        Given one sum for each copy, LLVM adds them all up in a vector register and spills the tile to make room.
+        """
+        unrolled = {loop.var for loop in self.loops if loop.kind == "pragma_unroll"}
+        stepping = [loop.var for loop in self.loops if loop.var not in unrolled][-1:]
+        if not unrolled or not stepping or buffer in self.spaces or not is_index_arithmetic(index):
+            return None
+        moving, still = polynomial(index).split(lambda atom: stepping[0] in atom.vars)
+        start, offset = still.split(lambda atom: not atom.vars <= unrolled)
+        if moving == 0 or not all(self.facts.is_nonnegative(part) for part in (start, moving, offset)):
+            return None  # C lets no pointer leave its array, even on the way
+        *steps, last = (self.subscript(part.to_expr(index.dtype, index.origin)) for part in (start, moving, offset))
+        pointer = " + ".join([self.names[buffer], *(step.within(_PRODUCT) for step in steps if step.text != "0")])
+        return f"({pointer})[{last.text}]"
 
     def _infix(self, expr: Expr) -> Code:
         assert isinstance(expr, e.Binary), f"cannot write a {type(expr).__name__} in a kernel"
@@ -251,7 +308,8 @@ def _is_vector_operation(expr: Expr) -> bool:
         case Var() | e.Broadcast():
             return True
         case e.Load(_, (index,)):
-            return is_contiguous(index)
+            is_every_second = isinstance(index, e.Ramp) and build.int_value(index.stride) == 2
+            return is_contiguous(index) or (is_every_second and expr.dtype.lanes >= 4)
         case e.Cast(value):
             return has_vector_type(value.dtype)
         case e.Select(e.Compare(left), when_true, when_false):  # both sides are evaluated

@@ -11,11 +11,11 @@ from compiler.codegen.opencl.helpers import Helpers
 from compiler.codegen.opencl.language import c_names, element_type, has_vector_type, value_type
 from compiler.ir import build
 from compiler.ir import stmt as s
-from compiler.ir.dtype import FLOAT16, FLOAT64
+from compiler.ir.dtype import FLOAT16, FLOAT64, DType
 from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, unsupported
-from compiler.ir.visit import contains, find
+from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
 from compiler.job.trace import Listing
 
@@ -44,11 +44,11 @@ class _KernelWriter:
     def __init__(self, kernel: LoopFunction, helpers: Helpers, out: Writer) -> None:
         self.kernel, self.out, self.names = kernel, out, c_names()
         self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
+        self.expr.written = {store.buffer for store in find(kernel.body, s.Store)}
 
     def write(self) -> None:
         kernel, out = self.kernel, self.out
-        written = {store.buffer for store in find(kernel.body, s.Store)}
-        params = [self._parameter(param, is_written=param in written) for param in kernel.params]
+        params = [self._parameter(param, is_written=param in self.expr.written) for param in kernel.params]
         opening = f"__kernel void {kernel.name}("
         if len(opening + ", ".join(params)) < 96:
             out.line(f"{opening}{', '.join(params)}) {{", kernel.origin)
@@ -70,13 +70,24 @@ class _KernelWriter:
         return f"__global {'' if is_written else 'const '}{element_type(param.dtype)}* {name}"
 
     def _array(self, buffer: Buffer, space: str) -> None:
+        self.expr.spaces[buffer] = space
         name, count = self.names.declare(buffer), max(build.int_value(buffer.shape[0]) or 0, 1)
         if buffer.dtype is FLOAT16:  # without cl_khr_fp16 a half can only be pointed at
             bits = self.names.fresh(f"{name}_bits")
             self.out.line(f"{space}ushort {bits}[{count}];", buffer.origin)
             self.out.line(f"{space}half* {name} = ({space}half*){bits};", buffer.origin)
         else:
-            self.out.line(f"{space}{element_type(buffer.dtype)} {name}[{count}];", buffer.origin)
+            widest = max((each.bytes for each in self._vector_types(buffer)), default=0)
+            aligned = f" __attribute__((aligned({1 << (widest - 1).bit_length()})))" if widest else ""
+            self.out.line(f"{space}{element_type(buffer.dtype)} {name}[{count}]{aligned};", buffer.origin)
+
+    def _vector_types(self, buffer: Buffer) -> set[DType]:
+        accesses = (
+            node for node in walk(self.kernel.body) if isinstance(node, Load | s.Store) and node.buffer is buffer
+        )
+        return {
+            buffer.dtype.with_lanes(each.indices[0].dtype.lanes) for each in accesses if is_contiguous(each.indices[0])
+        }
 
     @contextmanager
     def _inside(self, facts: Facts) -> Iterator[None]:
@@ -126,6 +137,7 @@ class _KernelWriter:
         text = self.expr(value)
         self.out.line(f"const {value_type(var.dtype)} {self.names.declare(var)} = {text};", origin)
         self.expr.facts = self.expr.facts.with_let(var, value)
+        self.expr.lets[var] = value
 
     def _named(self, value: Expr, name: str, origin: Origin) -> Var:
         var = Var(name, dtype=value.dtype, origin=origin)
@@ -147,7 +159,9 @@ class _KernelWriter:
         (index,), value, lanes = store.indices, store.value, store.value.dtype.lanes
         if is_contiguous(index) and has_vector_type(value.dtype):
             address = self.expr.address(store.buffer, self.expr.lane(index, 0))
-            self.out.line(f"vstore{lanes}({self.expr(value)}, 0, {address});", store.origin)
+            whole = self.expr.aligned_vector(store.buffer, index)
+            text = f"{whole} = {self.expr(value)}" if whole else f"vstore{lanes}({self.expr(value)}, 0, {address})"
+            self.out.line(f"{text};", store.origin)
             return
         # Every lane is computed before any is stored.
         value = self._named(value, "lanes", store.origin)
@@ -161,9 +175,13 @@ class _KernelWriter:
         with self.names.scope():
             name = self.names.declare(loop.var)
             test = self.expr(build.less(loop.var, stop))
+            if loop.kind == "pragma_unroll":
+                self.out.line("#pragma unroll", loop.origin)
             self.out.line(f"for ({value_type(loop.var.dtype)} {name} = {start}; {test}; ++{name}) {{", loop.origin)
+            self.expr.loops.append(loop)
             with self._inside(self.expr.facts.with_loop(loop)):
                 self._statements(loop.body)
+            self.expr.loops.pop()
         self.out.line("}", loop.origin)
 
     def _if(self, stmt: s.If, opening: str) -> None:

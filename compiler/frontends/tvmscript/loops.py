@@ -23,6 +23,7 @@ _KINDS: dict[str | None, LoopKind] = {
     "T.parallel": "parallel",
     "T.vectorized": "vectorized",
     "T.unroll": "unroll",
+    "T.pragma_unroll": "pragma_unroll",
 }
 
 

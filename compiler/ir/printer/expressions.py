@@ -7,12 +7,13 @@ import keyword
 import math
 import re
 from collections.abc import Iterable, Sequence
+from functools import cache
 
 import numpy as np
 
 from compiler.ir import build
 from compiler.ir import expr as e
-from compiler.ir.dtype import BOOL, FLOAT32, INT32, promote
+from compiler.ir.dtype import BOOL, FLOAT32, INT32, DType, promote
 from compiler.ir.expr import Buffer, Expr, FloatConst, IntConst
 from compiler.ir.writer import Names
 
@@ -103,13 +104,13 @@ class ExprPrinter:
         return self.untyped(index)
 
     def _print(self, expr: Expr, context: int) -> str:
+        if type(expr) is e.Var:
+            return self.names[expr]
         text, level = self._with_level(expr)
         return f"({text})" if level < context else text
 
     def _with_level(self, expr: Expr) -> tuple[str, int]:
         match expr:
-            case e.Var():
-                return self.names[expr], _ATOM
             case IntConst() | FloatConst():
                 plain = expr.dtype in (INT32, FLOAT32) and math.isfinite(expr.value)
                 return number(expr) if plain else _typed(expr), _ATOM
@@ -163,11 +164,16 @@ class ExprPrinter:
         return self._beside(left, left_context), self._beside(right, right_context)
 
     def _beside(self, expr: Expr, context: int) -> str:
-        if isinstance(expr, IntConst) and INT32.holds(expr.value) and promote(INT32, expr.dtype) is expr.dtype:
+        if isinstance(expr, IntConst) and INT32.holds(expr.value) and _absorbs_int32(expr.dtype):
             return number(expr)
         if isinstance(expr, FloatConst) and math.isfinite(expr.value) and expr.dtype.bits >= 32:
             return number(expr)
         return self._print(expr, context)
+
+
+@cache
+def _absorbs_int32(dtype: DType) -> bool:
+    return promote(INT32, dtype) is dtype
 
 
 def _typed(constant: IntConst | FloatConst) -> str:

@@ -218,7 +218,7 @@ class _LoopPrinter:
     def _is_whole_loop(self, axis: s.Axis) -> bool:
         loop = self.loops.get(axis.value)
         plain = axis.kind in ("spatial", "reduce")
-        return plain and loop is not None and same((loop.start, loop.stop), (axis.start, axis.stop))
+        return plain and loop is not None and same(loop.stop, axis.stop) and same(loop.start, axis.start)
 
 
 def _fits_grid(loop: s.For) -> bool:

@@ -6,6 +6,7 @@ from compiler.analysis.facts import Facts
 from compiler.codegen.opencl.language import VECTOR_WIDTHS
 from compiler.ir import build
 from compiler.ir import expr as e
+from compiler.ir.equal import same
 from compiler.ir.expr import Expr, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import For, If, Let, Stmt, Store, Suite
@@ -14,6 +15,7 @@ from compiler.ir.visit import (
     find,
     map_children,
     map_each,
+    map_nodes,
     map_suites,
     own_expressions,
     substitute,
@@ -72,7 +74,30 @@ def _vectorize(loop: For, facts: Facts) -> Suite:
             every_lane = build.conjunction(_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition))
             ragged = substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
             return (guard.replace(condition=every_lane, body=vectors.suite(body), orelse=ragged),)
+        case [Store() as store] if (unguarded := _without_lane_guards(store, loop, facts)) is not None:
+            every_lane, plain = unguarded
+            ragged = substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
+            return (If(every_lane, vectors.suite((plain,)), ragged, origin=store.origin),)
     return vectors.suite(loop.body)
+
+
+def _without_lane_guards(store: Store, loop: For, facts: Facts) -> tuple[Expr, Store] | None:
+    """When every lane passes the one `T.if_then_else` that guards a load, and the store as it is then."""
+    guards = [each for each in find(store, e.Select) if each.guards and contains(each.when_true, e.Load)]
+    if not guards or contains(guards[0].when_false, e.Load) or loop.var not in used_vars(guards[0].condition):
+        return None
+    condition = guards[0].condition
+    if contains(condition, e.Load):
+        return None
+    try:
+        every_lane = build.conjunction(_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition))
+    except _StaysSerial:
+        return None
+    (plain,) = map_nodes(
+        (store,),
+        lambda node: node.when_true if isinstance(node, e.Select) and same(node.condition, condition) else node,
+    )
+    return (every_lane, plain) if every_lane else None
 
 
 def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:

@@ -1,0 +1,91 @@
+"""Nests with no reduction: vectors along the rows for a CPU, and square tiles for a transpose on any device."""
+
+from __future__ import annotations
+
+from compiler.ir.expr import Call, Expr, Load, Select
+from compiler.ir.stmt import Axis, Store
+from compiler.ir.visit import contains, find
+from compiler.schedule.caching import cache_read
+from compiler.schedule.loops import split
+from compiler.schedule.moving import compute_at
+from compiler.schedule.queries import get_loops
+from compiler.schedule.rules.nests import Nest, elements, has_plain_subscripts, moves_with, stride
+from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_groups, fused, length, spread_over_cores
+from compiler.schedule.state import Schedule
+from compiler.schedule.threads import bind
+
+_CHUNK = 4096  # elements of one long row that a core takes at a time
+_SIDE = 16  # of a transposed tile: 16 floats are one cache line
+
+
+def suits_vectors(nest: Nest) -> bool:
+    """Choices and narrow types would be written out lane by lane, and a driver does better with the plain loop."""
+    if contains(nest.block, Call) and nest.store.buffer.dtype.bits >= 32:
+        return True
+    return not contains(nest.block, Select) and all(expr.dtype.bits >= 32 for expr in find(nest.store.value, Expr))
+
+
+def apply_vectors(sch: Schedule, nest: Nest, setting: Setting) -> str:
+    row = _contiguous_axes(nest)
+    outer = nest.loops_of(axis for axis in nest.spatial if axis not in row)
+    arrange(sch, nest.name, [*outer, *nest.loops_of(nest.units), *nest.loops_of(row)])
+    inner = fused(sch, nest.loops_of(row))
+    if nest.points(row) >= 2 * _CHUNK or not outer:
+        chunks, inner = split(sch, inner, factors=[None, _CHUNK])
+        outer.append(chunks)
+        arrange(sch, nest.name, [*outer, *nest.loops_of(nest.units)])
+    work, lanes = length(sch, inner), setting.lanes(nest.store.buffer.dtype)
+    if suits_vectors(nest) and work >= lanes > 1:
+        as_vectors(sch, inner, lanes)
+    spread_over_cores(sch, nest.name, outer, work)
+    return f"`{nest.block.name}` is cut into long runs of neighbouring elements, one for each work-group."
+
+
+def _contiguous_axes(nest: Nest) -> list[Axis]:
+    """The last axes, for as long as every access treats them as one."""
+    accesses: list[Load | Store] = [nest.store, *nest.operands]
+    row = nest.spatial[-1:]
+    for axis in reversed(nest.spatial[:-1]):
+        if contains(nest.block, Select) or not nest.divides(row[0], nest.size(row[0])):
+            break
+        strides = [(stride(access, axis), stride(access, row[0])) for access in accesses]
+        if any(inner is None or outer != inner * nest.size(row[0]) for outer, inner in strides):
+            break
+        row.insert(0, axis)
+    return row
+
+
+def match_transpose(nest: Nest) -> tuple[Load, Axis] | None:
+    """An operand that lies along another axis than the result does, and that axis."""
+    for load in nest.operands:
+        along = next((axis for axis in nest.spatial[:-1] if stride(load, axis) == 1), None)
+        is_alone = sum(other.buffer is load.buffer for other in nest.operands) == 1
+        is_whole = elements(load.buffer) >= nest.points() and has_plain_subscripts(load, nest)
+        if along and is_alone and is_whole and moves_with(load, nest.spatial[-1]) and not contains(nest.block, Select):
+            return (load, along) if min(nest.size(along), nest.size(nest.spatial[-1])) >= _SIDE else None
+    return None
+
+
+def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting: Setting) -> str:
+    """A tile is read along its rows and written along its columns, so both go through memory in whole lines."""
+    on_gpu = setting.profile.kind == "gpu"
+    side = _SIDE if not on_gpu or setting.largest_group >= _SIDE**2 else _SIDE // 2
+    tile = cache_read(sch, nest.name, load.buffer.name, "shared" if on_gpu else "local")
+    tiles = dict(nest.loops)
+    tiles[along], row = split(sch, nest.loops[along], factors=[None, side])
+    tiles[nest.spatial[-1]], column = split(sch, nest.loops[nest.spatial[-1]], factors=[None, side])
+    outer = [tiles[axis] for axis in (*nest.units, *nest.spatial)]
+    arrange(sch, nest.name, [*outer, row, column])
+    compute_at(sch, tile, outer[-1])
+    filling = get_loops(sch, tile)[-2:]
+    if on_gpu:
+        for loops in (filling, (row, column)):
+            bind(sch, loops[0], "threadIdx.y")
+            bind(sch, loops[1], "threadIdx.x")
+        bind_groups(sch, [fused(sch, outer)])
+    else:
+        if (lanes := min(setting.lanes(load.dtype), setting.lanes(nest.store.buffer.dtype))) > 1:
+            as_vectors(sch, filling[1], lanes)
+            as_vectors(sch, column, lanes)
+        spread_over_cores(sch, nest.name, outer, side * side)
+    return f"`{nest.block.name}` transposes `{load.buffer.name}` through tiles of {side} x {side}."

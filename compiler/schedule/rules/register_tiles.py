@@ -1,0 +1,137 @@
+"""For a CPU: a reduction keeps a tile of totals in vector registers, and its epilogue takes them from there.
+
+This serves matrix products, convolutions, pooling windows and sums down columns alike.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from compiler.ir import build
+from compiler.ir.expr import Expr, Load, Var
+from compiler.ir.stmt import Axis
+from compiler.schedule.decompose import decompose_reduction
+from compiler.schedule.inline import compute_inline
+from compiler.schedule.layout import IndexMap, transform_layout
+from compiler.schedule.loops import split
+from compiler.schedule.moving import reverse_compute_at
+from compiler.schedule.queries import buffers_of, get_loops
+from compiler.schedule.rules.nests import Nest, moves_with, nest_of
+from compiler.schedule.rules.steps import (
+    accumulate_locally,
+    arrange,
+    as_vectors,
+    epilogue_of,
+    length,
+    merge_producers,
+    pad_to_tiles,
+    spread_over_cores,
+)
+from compiler.schedule.rules.tile_choice import Tile
+from compiler.schedule.state import BlockName, Schedule
+from compiler.schedule.threads import unroll
+
+_LONGEST_UNROLLED_WINDOW = 3
+
+
+def _describe(nest: Nest, tile: Tile) -> str:
+    rows = f"{tile.rows} rows along `{nest.loops[tile.down].name}` of " if tile.down else ""
+    vectors = f"{tile.vectors} vector{'s' * (tile.vectors > 1)} of {tile.lanes} along `{nest.loops[tile.across].name}`"
+    return f"`{nest.block.name}` is computed in register tiles: {rows}{vectors}."
+
+
+def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, *, with_epilogue: bool) -> str:
+    epilogue = epilogue_of(sch, nest, nest.store.buffer) if with_epilogue else None
+    packed = [nest.operands.index(load) for load in tile.packed]
+    across, down, loops = nest.loops[tile.across], tile.down and nest.loops[tile.down], nest.loops
+    shared = [axis for axis in nest.spatial if any(moves_with(load, axis) for load in _columns(nest, tile))]
+    copy_out = _pad(sch, nest, tile)
+    for position in packed:
+        _pack(sch, nest.name, position, across, tile.width)
+    finish = accumulate_locally(sch, nest, epilogue, copy_out)
+
+    tiles = dict(loops)
+    tiles[tile.across], columns = split(sch, across, factors=[None, tile.width])
+    inner = [columns]
+    if tile.down and down:
+        tiles[tile.down], rows = split(sch, down, factors=[None, tile.rows])
+        inner.insert(0, rows)
+    # Neighbouring work-groups share a panel, so it stays in the cache.
+    ordered = [tiles[axis] for axis in sorted(nest.spatial, key=lambda axis: axis not in shared)]
+    outer = [loop for loop in ordered if length(sch, loop) > 1]
+    single = [loop for loop in ordered if loop not in outer] + [
+        loops[axis] for axis in nest.units if axis.kind != "reduce"
+    ]
+    steps = [loops[axis] for axis in nest.block.axes if axis.kind == "reduce"]
+    arrange(sch, nest.name, [*outer, *single, *steps, *inner])
+    reverse_compute_at(sch, finish, [*outer, *single][-1])
+    is_in_order = tile.across is nest.spatial[-1]
+    if not is_in_order:
+        _lanes_last(sch, nest, tile.across)
+    _finish(sch, finish, [*outer, *single][-1], tile, is_in_order=is_in_order)
+    start = decompose_reduction(sch, nest.name, steps[0])
+    for block in (start, nest.name):
+        own = get_loops(sch, block)[-len(inner) :]
+        for loop in own[:-1]:
+            unroll(sch, loop, explicit=False)
+        as_vectors(sch, own[-1], tile.lanes, unrolled=True)
+    if len(nest.reducing) > 1 and build.int_value(nest.reducing[-1].stop) in range(_LONGEST_UNROLLED_WINDOW + 1):
+        unroll(sch, loops[nest.reducing[-1]], explicit=False)
+    spread_over_cores(sch, nest.name, outer, nest.points(nest.reducing) * tile.rows * tile.vectors)
+    return _describe(nest, tile)
+
+
+def _columns(nest: Nest, tile: Tile) -> list[Load]:
+    return [load for load in nest.operands if moves_with(load, tile.across)]
+
+
+def _pad(sch: Schedule, nest: Nest, tile: Tile) -> Nest | None:
+    """Vectors need whole rows in memory. Any other operand is read in place, and repeats its last row past the end."""
+    copied = {load.buffer for load in (tile.packed if nest.divides(tile.across, tile.width) else _columns(nest, tile))}
+    copies, copy_out = pad_to_tiles(sch, nest, {axis: tile.extent(axis) for axis in nest.block.axes})
+    for copy in copies:
+        if copy.operands[0].buffer in copied:
+            merge_producers(sch, copy.operands[0].buffer)
+        else:
+            compute_inline(sch, copy.name)
+    return copy_out
+
+
+def _pack(sch: Schedule, block: BlockName, operand: int, across: Var, width: int) -> None:
+    """Stores an operand in panels: all that one column of tiles reads, in the order that it is read."""
+    nest = nest_of(sch, block)
+    assert nest is not None
+    load, axes = nest.operands[operand], {axis.var: axis for axis in nest.block.axes}
+    along = [axes.get(index) if isinstance(index, Var) else None for index in load.indices]
+    lanes = next(position for position, axis in enumerate(along) if axis and nest.loops[axis] is across)
+    steps = [along.index(axis) for axis in nest.block.axes if axis.kind == "reduce" and axis in along]
+    leading = [position for position in range(len(along)) if position not in steps]
+
+    def panels(at: Sequence[Var]) -> list[Expr]:
+        tile = [build.floordiv(at[n], width) if n == lanes else at[n] for n in leading]
+        return [*tile, *(at[n] for n in steps), build.floormod(at[lanes], width)]
+
+    transform_layout(sch, block, load.buffer.name, IndexMap.of(panels, len(along)))
+    panel = next(each.buffer for each in (nest_of(sch, block) or nest).operands[operand : operand + 1])
+    copy = next(access for access in sch.accesses if access.buffer is panel and access.writes).place
+    filler = BlockName(copy.path[-2].name)  # type: ignore[attr-defined]
+    loops = [loop.var for loop in copy.loops]
+    if len(loops) == len(along):
+        loops[lanes], within = split(sch, loops[lanes], factors=[None, width])
+        arrange(sch, filler, [*(loops[n] for n in (*leading, *steps)), within])
+        spread_over_cores(sch, filler, [loops[n] for n in (*leading, *steps)], width)
+
+
+def _lanes_last(sch: Schedule, nest: Nest, across: Axis) -> None:
+    """The totals of one vector have to lie side by side."""
+    lanes = nest.store.indices.index(across.var)
+    (totals,) = buffers_of(sch, sch.block(nest.name), writing=True)
+    order = IndexMap.of(lambda at: [*at[:lanes], *at[lanes + 1 :], at[lanes]], len(totals.shape))
+    transform_layout(sch, nest.name, ("write", 0), order)
+
+
+def _finish(sch: Schedule, block: BlockName, under: Var, tile: Tile, *, is_in_order: bool) -> None:
+    loops = get_loops(sch, block)
+    own = loops[loops.index(under) + 1 :]
+    if own and is_in_order and length(sch, own[-1]) >= tile.lanes:
+        as_vectors(sch, own[-1], tile.lanes)

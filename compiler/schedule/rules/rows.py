@@ -1,0 +1,173 @@
+"""Reductions along rows, with whatever else is done to each row: softmax, normalisations, matrix-vector products.
+
+All of a row's work goes into one work-group, so the row is read from memory once. On a CPU the lanes of a vector share
+each reduction. On a GPU the group's work-items do.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from compiler.ir.equal import same
+from compiler.ir.expr import Scope, Var
+from compiler.ir.stmt import Axis
+from compiler.ir.visit import used_vars
+from compiler.schedule.decompose import decompose_reduction
+from compiler.schedule.inline import compute_inline
+from compiler.schedule.legality import temporaries
+from compiler.schedule.loops import add_unit_loop, split
+from compiler.schedule.moving import compute_at
+from compiler.schedule.queries import buffers_of, get_loops
+from compiler.schedule.rfactor import rfactor
+from compiler.schedule.rules.elementwise import suits_vectors
+from compiler.schedule.rules.nests import Nest, elements, match_nest, moves_with, nest_of, readers, stride
+from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_groups, fused, length, spread_over_cores
+from compiler.schedule.state import BlockName, Refusal, Schedule
+from compiler.schedule.storage import set_buffer_scope
+from compiler.schedule.threads import bind
+
+_SHORTEST_ROW = 16
+_LARGEST_ROW_KEPT = 64 * 1024  # bytes
+
+
+@dataclass(frozen=True)
+class Rows:
+    """Nests that each work row by row. Only the last one's result is read by anything else."""
+
+    nests: list[Nest]
+    rank: int  # how many of the last nest's spatial axes count the rows
+
+
+def match_rows(sch: Schedule, nest: Nest) -> Rows | None:
+    """For a reduction that reads its largest operand once, along its last axis."""
+    if not nest.reducing or not nest.operands or nest.size(nest.reducing[-1]) < _SHORTEST_ROW:
+        return None
+    largest = max(nest.operands, key=lambda load: elements(load.buffer))
+    if stride(largest, nest.reducing[-1]) != 1 or not all(moves_with(largest, axis) for axis in nest.spatial):
+        return None
+    if len(nest.reducing) > 1 and any(
+        sum(axis.var in used_vars(index) for axis in nest.block.axes) > 1 for index in largest.indices
+    ):
+        return None
+    body, rank = sch.function.body, len(nest.spatial)
+    start = body.index(sch.place(nest.block).path[0])
+    run = [nest]
+    for stmt in body[start + 1 :]:
+        following = match_nest(sch, stmt)
+        if following is None or not _goes_by_rows(following, run, nest.spatial):
+            break
+        run.append(following)
+    while not _is_closed(sch, run):
+        run.pop()
+    return Rows(run, rank)
+
+
+def _goes_by_rows(nest: Nest, earlier: list[Nest], rows: list[Axis]) -> bool:
+    """Whether its leading axes are the rows, and it reads the earlier results of its own row only."""
+    own = nest.spatial[: len(rows)]
+    if len(own) < len(rows) or not all(same(ours.stop, theirs.stop) for ours, theirs in zip(own, rows, strict=True)):
+        return False
+    if nest.is_reduction and (len(nest.spatial) > len(rows) or not nest.reducing):
+        return False
+    reads = [(load, each) for load in nest.operands for each in earlier if load.buffer is each.store.buffer]
+    return bool(reads) and all(
+        load.indices[producer.store.indices.index(theirs.var)] is ours.var
+        for load, producer in reads
+        for ours, theirs in zip(own, producer.spatial, strict=False)
+    )
+
+
+def _is_closed(sch: Schedule, run: list[Nest]) -> bool:
+    blocks = [nest.block for nest in run]
+    return all(
+        each.store.buffer in temporaries(sch) and not readers(sch, each.store.buffer, blocks) for each in run[:-1]
+    )
+
+
+def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
+    blocks: list[BlockName] = []
+    partial: dict[BlockName, tuple[int, int]] = {}  # the lanes of each block of partial results, and how many it keeps
+    for nest in rows.nests:
+        lanes = setting.lanes(nest.store.buffer.dtype)
+        if nest.reducing and lanes > 1 and (steps := nest.size(nest.reducing[-1])) >= lanes:
+            width = lanes * (
+                4 if steps >= 2048 else 2 if steps >= 16 * lanes else 1
+            )  # totals that do not wait for each other
+            _, within = split(sch, nest.loops[nest.reducing[-1]], factors=[None, width])
+            blocks.append(rfactor(sch, within, factor_axis=-1))
+            partial[blocks[-1]] = lanes, width
+        blocks.append(nest.name)
+    row_loops = _gather(sch, blocks, rows.rank)
+    for nest in rows.nests[:-1]:
+        row_bytes = nest.points(nest.spatial[rows.rank :]) * nest.store.buffer.dtype.bytes
+        is_known = all(nest.divides(axis, nest.size(axis)) for axis in nest.spatial[rows.rank :])
+        if is_known and row_bytes <= min(_LARGEST_ROW_KEPT, setting.profile.local_memory_bytes // len(rows.nests)):
+            _keep(sch, nest.name, "local" if row_bytes <= 4096 else "shared")
+    for block, (lanes, _) in partial.items():
+        _keep(sch, block, "local")
+        within, *steps_loops = _own_loops(sch, block, row_loops[-1])
+        arrange(sch, block, [*steps_loops, within])
+        start = decompose_reduction(sch, block, steps_loops[0]) if steps_loops else None
+        for each in filter(None, (start, block)):
+            as_vectors(sch, get_loops(sch, each)[-1], lanes, unrolled=True)
+    for nest in rows.nests:
+        own = _own_loops(sch, nest.name, row_loops[-1])
+        lanes = setting.lanes(nest.store.buffer.dtype)
+        if own and nest.is_reduction:
+            decompose_reduction(sch, nest.name, own[0])
+        elif own and suits_vectors(nest) and length(sch, own[-1]) >= lanes > 1:
+            as_vectors(sch, own[-1], lanes)
+    spread_over_cores(
+        sch,
+        blocks[-1],
+        row_loops,
+        sum(nest.points() for nest in rows.nests) // rows.nests[0].points(rows.nests[0].spatial),
+    )
+    return f"`{rows.nests[-1].block.name}` is computed row by row, with a partial result in each lane."
+
+
+def apply_rows_on_gpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
+    nests = []
+    for nest in rows.nests[:-1]:
+        if len(nest.spatial) > rows.rank:
+            compute_inline(sch, nest.name)  # arithmetic is cheaper than a row's worth of shared memory
+        else:
+            nests.append(nest)
+    nests.append(rows.nests[-1])
+    steps = nests[0].size(nests[0].reducing[-1])
+    items = min(setting.largest_group, 256 if steps >= 4096 else 64 if steps >= 64 else 16)
+    row_loops = _gather(sch, [nest.name for nest in nests], rows.rank)
+    for nest in nests[:-1]:
+        _keep(sch, nest.name, "local")
+    for nest in nests:
+        if own := _own_loops(sch, nest.name, row_loops[-1]):
+            turns, item = split(sch, own[-1], factors=[None, items])  # neighbouring work-items read neighbours
+            arrange(sch, nest.name, [item, *own[:-1], turns])
+            bind(sch, item, "threadIdx.x")
+    bind_groups(sch, [fused(sch, row_loops)])
+    return f"`{nests[-1].block.name}` has a work-group for each row, whose {items} work-items share the reductions."
+
+
+def _gather(sch: Schedule, blocks: list[BlockName], rank: int) -> list[Var]:
+    """Moves every block under the last one's loops over the rows, and returns those."""
+    last = nest_of(sch, blocks[-1])
+    if last is None:
+        raise Refusal("the last block of the row is no plain nest", "Schedule it by hand.")
+    row_loops = last.loops_of([*last.spatial[:rank], *(axis for axis in last.units if axis.kind != "reduce")])
+    everything = get_loops(sch, blocks[-1])
+    row_loops.sort(key=everything.index)
+    arrange(sch, blocks[-1], [*row_loops, *(loop for loop in everything if loop not in row_loops)])
+    row_loops = row_loops or [add_unit_loop(sch, everything[0] if everything else blocks[-1])]
+    for block in reversed(blocks[:-1]):
+        compute_at(sch, block, row_loops[-1])
+    return row_loops
+
+
+def _own_loops(sch: Schedule, block: BlockName, row: Var) -> list[Var]:
+    loops = get_loops(sch, block)
+    return loops[loops.index(row) + 1 :]
+
+
+def _keep(sch: Schedule, block: BlockName, scope: Scope) -> None:
+    (buffer,) = buffers_of(sch, sch.block(block), writing=True)
+    set_buffer_scope(sch, buffer, scope)
