@@ -20,6 +20,10 @@ from compiler.ops.reductions import Collapse, mean_meaning, square, variance_mea
 from compiler.ops.sizes import as_size
 
 
+def _exp_unless_zero(x: Expr) -> Expr:
+    return build.select(build.equal(x, 0), 0, build.call("exp", x))
+
+
 def _declare_softmax(name: str, *, logarithm: bool) -> None:
     @operator(name, Fusion.ANCHOR)
     def softmax(loops: Loops, data: Tensor, axis: int = -1) -> Tensor:
@@ -32,14 +36,17 @@ def _declare_softmax(name: str, *, logarithm: bool) -> None:
             return build.sub(widened(data[i]), peak[over.kept(i)])
 
         if logarithm:
-            total = over.reduce(Add, "total", lambda x, i: build.call("exp", build.sub(x, peak[i])))
+            # Each peak adds exactly 1. They are counted apart, or the others would be lost beside them.
+            peaks = over.reduce(Add, "peaks", lambda x, i: build.cast(build.equal(x, peak[i]), x.dtype))
+            total = over.reduce(Add, "total", lambda x, i: _exp_unless_zero(build.sub(x, peak[i])))
         else:
             powers = loops.compute(data.shape, lambda i: build.call("exp", shifted(i)), "powers")
             total = Collapse(loops, powers, [axis]).reduce(Add, "total", lambda x, i: x)
 
         def element(i: Index) -> Expr:
             if logarithm:
-                return build.sub(shifted(i), build.call("log", total[over.kept(i)]))
+                beyond_one = build.add(total[over.kept(i)], build.sub(peaks[over.kept(i)], 1))
+                return build.sub(shifted(i), build.call("log1p", beyond_one))
             return divide(powers[i], total[over.kept(i)])
 
         return loops.compute(data.shape, lambda i: build.cast(element(i), data.dtype))
@@ -47,7 +54,8 @@ def _declare_softmax(name: str, *, logarithm: bool) -> None:
     @softmax.meaning
     def _meaning(data: Array, axis: int) -> Any:
         shifted = data.astype(float) - data.max(axis, keepdims=True, initial=-np.inf)
-        logarithms = shifted - np.log(np.exp(shifted).sum(axis, keepdims=True))
+        others = np.exp(shifted).sum(axis, keepdims=True, where=shifted != 0)
+        logarithms = shifted - np.log1p(others + ((shifted == 0).sum(axis, keepdims=True) - 1))
         return logarithms if logarithm else np.exp(logarithms)
 
 
