@@ -42,7 +42,7 @@ def shown(figure: Figure, unit: str = "") -> str:
         return figure
     if math.isnan(figure):
         return "none"
-    return (f"{figure:.0f}" if figure >= 99.95 else f"{figure:#.3g}") + unit
+    return (f"{figure:.0f}" if figure >= 99.95 or not figure else f"{figure:#.3g}") + unit
 
 
 class Target(NamedTuple):
