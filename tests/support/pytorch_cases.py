@@ -56,11 +56,14 @@ def in_place(x, y):
 def promotion(x, y):
     whole, small = (x * 9).int(), y.abs().to(torch.uint8)
     return (
-        *(whole + 1.5, whole / 2, whole * y.long()[0, 0], small + y.to(torch.int8), x.half() * y[0, 0], (x > 0) + (y > 0)),
+        *(whole + 1.5, whole / 2, whole * y.long()[0, 0], small + y.to(torch.int8), x.half() * y[0, 0],
+          (x > 0) + (y > 0)),
         *(whole // 4, whole % -3, torch.fmod(whole, 3), torch.div(whole, 4, rounding_mode="trunc"), x // 0.3, whole**3),
         *(whole.sum(), (x > 0).sum(1), torch.where(x > 0, whole, 0.5), 2 - whole, torch.add(x, whole, alpha=2), 2**x),
         *(whole.clamp(-1.5, 2), torch.cat([whole[0], y]), whole.abs().sqrt(), ~(x > 0) & (y < 0), whole.type_as(y)),
-        *((x > 0).cumsum(1), (x > 0) < (y > 0), x.half() / 1e5, whole << 1, torch.logical_or(x, whole), x.double() + 0.1),
+        *((x > 0).cumsum(1), (x > 0) < (y > 0), x.half() / 1e5, whole << 1, torch.logical_or(x, whole),
+          x.double() + 0.1),
+        (x * 200).to(torch.uint8),
     )  # fmt: skip
 
 
@@ -70,7 +73,8 @@ def functions(x, y):
     return (
         *(f(x) for f in unary), *(f(x.abs()) for f in positive), torch.log1p(x * 1e-9) * 1e9, x.abs() ** 1.7,
         torch.lerp(x, y, 0.3), torch.addcmul(x, y, y, value=2), torch.addcdiv(x, y, x), torch.maximum(x, y),
-        torch.nan_to_num(x.log(), 3.0), torch.max(x, y), x.clamp(min=y), x.clamp(1, -1), x.masked_fill(y > 0, -torch.inf),
+        torch.nan_to_num(x.log(), 3.0), torch.max(x, y), x.clamp(min=y), x.clamp(1, -1),
+        x.masked_fill(y > 0, -torch.inf),
     )  # fmt: skip
 
 
@@ -101,9 +105,12 @@ def shapes(x, y):
     return (
         x.view(n * rows, -1), x.flatten(1), x.unflatten(-1, (2, -1)), x.permute(2, 0, 1).contiguous(), y.T, x.mT,
         x[:, None].squeeze(), x.movedim(0, -1), y.expand(n, -1, -1), x[..., 1:-1:2], x[:, -1], x.narrow(2, -3, 2),
-        *x.split(4, -1), *x.split([1, rows - 1], 1), *x.chunk(3, 1), *y.unbind(0), *x.tensor_split(4, 2), x.repeat(2, 1, 1, 2),
-        y.repeat_interleave(2, 1), x.flip(0, 2), x.roll((1, -2), (1, 2)), y.roll(3), torch.stack([y, y * 2], -1), y.tril(1),
-        x.triu(), F.pad(x, (1, -2, 0, 1), value=2.0), *(F.pad(x, (2, 1), mode) for mode in ("reflect", "replicate", "circular")),
+        *x.split(4, -1), *x.split([1, rows - 1], 1), *x.chunk(3, 1), *y.unbind(0), *x.tensor_split(4, 2),
+        x.repeat(2, 1, 1, 2),
+        y.repeat_interleave(2, 1), x.flip(0, 2), x.roll((1, -2), (1, 2)), y.roll(3), torch.stack([y, y * 2], -1),
+        y.tril(1),
+        x.triu(), F.pad(x, (1, -2, 0, 1), value=2.0),
+        *(F.pad(x, (2, 1), mode) for mode in ("reflect", "replicate", "circular")),
         x[..., : width // 2] / width**0.5, *torch.meshgrid(y[0], y[:, 0], indexing="xy"), y.tile(2),
     )  # fmt: skip
 
@@ -118,8 +125,10 @@ def creation(x, y):
 
 def reductions(x, y):
     return (
-        x.sum(), x.sum((0, 2), keepdim=True), x.mean(-1), x.prod(1), x.amax((0, 1)), x.min(), *x.max(1), *x.min(0, True),
-        x.argmax(), x.argmin(1), (x > 1).any(1), (x > -2).all(), x.var(), x.var(False), x.std(1), x.var(0, correction=0),
+        x.sum(), x.sum((0, 2), keepdim=True), x.mean(-1), x.prod(1), x.amax((0, 1)), x.min(), *x.max(1),
+        *x.min(0, True),
+        x.argmax(), x.argmin(1), (x > 1).any(1), (x > -2).all(), x.var(), x.var(False), x.std(1),
+        x.var(0, correction=0),
         x.var(1, False, True), *torch.var_mean(x, 2), x.logsumexp(1), x.norm(), x.norm(1, 2), x.norm(torch.inf, -1),
         x.cumsum(1), x.cumprod(-1), *x.topk(2), *x.topk(2, 1, largest=False), *y.sort(0, True), y.argsort(),
     )  # fmt: skip
@@ -128,7 +137,8 @@ def reductions(x, y):
 def indexing(x, y, embedding):
     rows, places = torch.tensor([1, -1, 0]), y.argsort()[:, :3]
     return (
-        x[:, rows], x[rows, :, places], x[:, rows, places], x[:, torch.tensor([True, False, True, True])], embedding(places),
+        x[:, rows], x[rows, :, places], x[:, rows, places], x[:, torch.tensor([True, False, True, True])],
+        embedding(places),
         x.index_select(2, places[0]), y.gather(1, places), y.gather(1, places[:2]), y.scatter(1, places, 2.0),
         y.scatter(1, places, x[0]), y.scatter_add(1, places // 2, x[1]), F.one_hot(places, 6),
         y.index_put((rows.abs(),), x[0, 0], accumulate=True),
@@ -153,9 +163,11 @@ def pooling(x, y):
 
 def resizing(x, y):
     return (
-        *(F.interpolate(x, scale_factor=s, mode=m) for s in (1.1, 1.7, 2) for m in ("nearest", "nearest-exact", "bilinear", "bicubic")),
+        *(F.interpolate(x, scale_factor=s, mode=m) for s in (1.1, 1.7, 2)
+          for m in ("nearest", "nearest-exact", "bilinear", "bicubic")),
         *(F.interpolate(x, (4, 9), mode=m, align_corners=a) for m in ("bilinear", "bicubic") for a in (False, True)),
-        F.interpolate(x, (5, 10)), F.interpolate(y, 11, mode="linear"), F.pixel_shuffle(x, 2), F.pixel_unshuffle(x[..., :6], 2),
+        F.interpolate(x, (5, 10)), F.interpolate(y, 11, mode="linear"), F.pixel_shuffle(x, 2),
+        F.pixel_unshuffle(x[..., :6], 2),
         F.grid_sample(x, x[:, :, :, :2], align_corners=False),
     )  # fmt: skip
 
@@ -164,7 +176,8 @@ def attention(x, y):
     heads, attend = x.view(2, 4, 3, 2), F.scaled_dot_product_attention
     hidden = torch.tensor([[True, False, True], [False, False, False], [True, True, True]])
     return (
-        attend(heads, heads, heads), attend(heads, heads, heads, is_causal=True, scale=0.3), attend(heads, heads, heads, hidden),
+        attend(heads, heads, heads), attend(heads, heads, heads, is_causal=True, scale=0.3),
+        attend(heads, heads, heads, hidden),
         attend(heads, heads, heads, y[:3, :3]), attend(heads, heads[:, :2], heads[:, 2:], enable_gqa=True),
     )  # fmt: skip
 
@@ -193,18 +206,21 @@ def cnn(x, y, *layers):
 _PLAIN, _IMAGES = ((2, 4, 6), (4, 6)), ((2, 4, 6, 7), (2, 4, 7))
 _ENCODER = {"d_model": 6, "nhead": 2, "dim_feedforward": 8, "batch_first": True}
 CASES = {  # a function, the shapes of `x` and `y`, and the layers that it is given
-    **{each.__name__: (each, _PLAIN, list) for each in (in_place, promotion, functions, shapes, creation, reductions, attention)},
+    **{each.__name__: (each, _PLAIN, list)
+       for each in (in_place, promotion, functions, shapes, creation, reductions, attention)},
     "activations": (activations, _PLAIN, lambda: [nn.PReLU(4)]),
     "indexing": (indexing, _PLAIN, lambda: [nn.Embedding(6, 3)]),
     "products": (products, _PLAIN, lambda: [nn.Linear(6, 3)]),
     "pooling": (pooling, _IMAGES, list),
     "resizing": (resizing, _IMAGES, list),
     "convolutions": (each_layer, _IMAGES, lambda: [
-        nn.Conv2d(4, 2, (2, 3), (2, 1), (1, 0), (1, 2), 2), nn.Conv2d(4, 2, 2, padding="same"), nn.Conv1d(4, 2, 3, bias=False),
+        nn.Conv2d(4, 2, (2, 3), (2, 1), (1, 0), (1, 2), 2), nn.Conv2d(4, 2, 2, padding="same"),
+        nn.Conv1d(4, 2, 3, bias=False),
         nn.Conv3d(2, 1, 2), nn.ConvTranspose2d(4, 2, 3, 2, 1, 1, 2), nn.ConvTranspose1d(4, 2, 2, dilation=2),
     ]),
     "norms": (each_layer, _IMAGES, lambda: [
-        nn.BatchNorm2d(4), nn.BatchNorm1d(4, affine=False, track_running_stats=False), nn.LayerNorm((6, 7)), nn.RMSNorm(7),
+        nn.BatchNorm2d(4), nn.BatchNorm1d(4, affine=False, track_running_stats=False), nn.LayerNorm((6, 7)),
+        nn.RMSNorm(7),
         nn.LayerNorm(7, elementwise_affine=False), nn.GroupNorm(2, 4), nn.InstanceNorm2d(4, affine=True),
     ]),
     "cnn": (cnn, _IMAGES, lambda: [
@@ -216,7 +232,8 @@ CASES = {  # a function, the shapes of `x` and `y`, and the layers that it is gi
         nn.TransformerEncoderLayer(**_ENCODER, activation="gelu", norm_first=True),
     ]),
     "recurrent": (recurrent, _PLAIN, lambda: [
-        nn.LSTM(6, 3, 2, bidirectional=True, proj_size=2), nn.GRU(6, 2, batch_first=True), nn.RNN(6, 2, bias=False), nn.LSTMCell(6, 2),
+        nn.LSTM(6, 3, 2, bidirectional=True, proj_size=2), nn.GRU(6, 2, batch_first=True), nn.RNN(6, 2, bias=False),
+        nn.LSTMCell(6, 2),
     ]),
 }  # fmt: skip
 

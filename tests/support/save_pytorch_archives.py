@@ -107,6 +107,12 @@ def main():
         for form in ("export", "core"):
             write(name + FORMS[form], saved(model, (torch.randn(4, 6), torch.randn(6, 6)), form, sizes))
 
+    encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(6, 2, 8, batch_first=True), 2)
+    ragged = Program(lambda x, y, layers: layers(x, src_key_padding_mask=y > 0), [encoder]).eval()
+    padded = torch.randn(2, 4, 6), torch.tensor([[0, 0, 0, 1], [0, 0, 1, 1]])
+    write_values("ragged", ragged, padded)
+    write("ragged.pt", saved(ragged, padded, "trace"))
+
     refused = {
         "unknown_operators": Program(lambda x, y: (x.lgamma().lgamma(), y.nonzero()), []),
         "unsure_alias": Program(unsure_alias, []),

@@ -11,7 +11,7 @@ from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.frontends.builder import Builder
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, DType
+from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.module import Module
 from compiler.ir.origin import diagnostic_at, fault, unsupported
@@ -90,6 +90,8 @@ class Aten(Builder):
             value = self.reshape(self.call("arange", start=size, end=build.add(size, 1)), [])
         if not isinstance(value, Tensor):
             return self.number(value, dtype)
+        if dtype is UINT8 and self.dtype(value).is_float:  # PyTorch wraps round, where `astype` would saturate
+            value = self.cast(value, INT64)
         return value if self.dtype(value) is dtype else self.call("astype", value, dtype=dtype)
 
     def floats(self, value: Value) -> Tensor:

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 from compiler.frontends.pytorch.operators.activations import dropout, safe_softmax
 from compiler.frontends.pytorch.operators.arithmetic import add, binary, masked_fill, where
-from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable, Value
+from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Unavailable, Value
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.frontends.pytorch.operators.creation import full
 from compiler.frontends.pytorch.operators.layers import layer_norm, linear, matmul
-from compiler.frontends.pytorch.operators.views import chunk, flatten, transpose, unflatten
-from compiler.ir.dtype import FLOAT16, FLOAT32
+from compiler.frontends.pytorch.operators.views import chunk, flatten, transpose, unflatten, unsqueeze
+from compiler.ir.dtype import FLOAT16, FLOAT32, INT32
 
 _KEY_PADDING = 1  # the `mask_type` of a mask of shape (batch, keys)
+_LAYER_SETTINGS = 17  # the arguments of the fused encoder layer between its input and its mask
 
 
 def _scores(aten: Aten, query: Tensor, key: Tensor, scale: Value | None) -> Tensor:
@@ -144,3 +146,32 @@ def encoder_layer(
         else:
             x = layer_norm(aten, add(aten, x, block(x)), [embed_dim], weight, bias, eps)
     return x
+
+
+@dataclass
+class _Ragged:
+    """Sequences of several lengths, as `nn.TransformerEncoder` packs them. Here they stay padded."""
+
+    padded: Tensor
+    padding: Tensor
+
+
+@converts("_nested_tensor_from_mask")
+def pack(aten: Aten, t: Tensor, mask: Tensor, mask_check: bool = True) -> _Ragged:
+    """Each sequence ends where its mask is first false."""
+    return _Ragged(t, aten.call("equal", aten.call("cumprod", aten.cast(mask, INT32), axis=1), 0))
+
+
+@converts("_transformer_encoder_layer_fwd")
+def ragged_encoder_layer(aten: Aten, src: Any, *settings: Any) -> _Ragged:
+    if not isinstance(src, _Ragged) or len(settings) != _LAYER_SETTINGS:
+        raise aten.refuse("this form of the fused encoder layer", "Use `torch.export`.")
+    arguments: list[Any] = [src.padded, *settings, src.padding, _KEY_PADDING]
+    return _Ragged(encoder_layer(aten, *arguments), src.padding)
+
+
+@converts("to_padded_tensor")
+def unpack(aten: Aten, x: Any, padding: float, output_size: list[Size] | None = None) -> Tensor:
+    if not isinstance(x, _Ragged) or not output_size:
+        raise aten.refuse("a nested tensor outside `nn.TransformerEncoder`", "Pad the sequences, and use a mask.")
+    return aten.broadcast(masked_fill(aten, x.padded, unsqueeze(aten, x.padding, -1), padding), output_size)
