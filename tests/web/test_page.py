@@ -196,7 +196,7 @@ def test_a_copied_stage_compiles_on(lab):
 def test_uploaded_inputs_are_used(lab, tmp_path):
     np.savez(tmp_path / "mine.npz", A=np.full(4096, 40, np.float32), B=np.full(4096, 2, np.float32))
     with lab.new_job():
-        lab.page.get_by_label("Inputs (.npz)").set_input_files(tmp_path / "mine.npz")
+        lab.page.get_by_label("Inputs", exact=True).set_input_files(tmp_path / "mine.npz")
     expect(lab.open_tab("Outputs")).to_contain_text(re.compile(r"Minimum\s*42"))
     expect(lab.page.locator("#chips")).to_contain_text("mine.npz")
 

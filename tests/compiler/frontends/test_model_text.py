@@ -69,3 +69,14 @@ def test_a_refused_model_still_has_its_text_and_its_graph():
     assert compilation.report.status == "rejected"
     assert "R.matmul" in compilation.report.model.text
     assert [box.kind for box in compilation.trace.graph.boxes] == ["input", "call", "output"]
+
+
+def test_no_pass_gives_a_weight_s_name_to_other_data():
+    """A stage may be pasted over a model's text, and then takes the model's weights by name."""
+    text = compiled(MODEL).report.model.text.replace(
+        'Module.constants["fc_weight"])', 'R.negative(Module.constants["fc_weight"]))'
+    )
+    stages = compiled(text, constants=WEIGHTS).stages
+    assert any(np.array_equal(each, -WEIGHT) for each in stages["FuseOps"].constants.values())
+    for module in stages.values():
+        assert all(np.array_equal(module.constants.get(name, array), array) for name, array in WEIGHTS.items())

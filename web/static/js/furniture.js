@@ -80,7 +80,9 @@ menu.addEventListener("keydown", ({ key }) => {
 
 // Copying
 
-on("click", "[data-copy]", (button) => copyFor(button, document.getElementById(button.dataset.copy).content.textContent));
+on("click", "[data-copy]", (button) => {
+  copyFor(button, document.getElementById(button.dataset.copy).content.textContent);
+});
 on("click", "[data-copy-from]", async (button) => {
   const answer = await fetch(button.dataset.copyFrom).catch(() => null);
   if (answer?.ok) copyFor(button, await answer.text());

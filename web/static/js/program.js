@@ -16,7 +16,7 @@ export const editors = {
   source: new Editor(find("#source-editor"), {
     ...callbacks,
     label: "Program",
-    placeholder: "Paste TVMScript, Relay or ONNX text here, or drop a model on the page",
+    placeholder: "Paste a program, or drop a model",
   }),
   schedule: new Editor(find("#schedule-editor"), {
     ...callbacks,

@@ -111,7 +111,8 @@ export class Viewport {
   #reveal(box) {
     if (!box.matches(":focus-visible")) return;
     const [frame, inner] = [this.#frame, box.getBoundingClientRect()];
-    const shift = (low, high) => Math.max(frame[low] + 20 - inner[low], 0) + Math.min(frame[high] - 20 - inner[high], 0);
+    const shift = (low, high) =>
+      Math.max(frame[low] + 20 - inner[low], 0) + Math.min(frame[high] - 20 - inner[high], 0);
     this.#pan(shift("left", "right"), shift("top", "bottom"));
   }
 }
