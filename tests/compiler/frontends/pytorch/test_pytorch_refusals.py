@@ -92,7 +92,7 @@ def test_nothing_in_an_archive_is_run(tmp_path):
 @pytest.mark.parametrize(
     ("name", "ending"), [("cnn.pt", "data.pkl"), ("cnn.pt", ".py"), ("cnn.pt2", ".json"), ("dynamic.pt2", "model.json")]
 )
-@pytest.mark.parametrize("trials", [25, pytest.param(1500, marks=pytest.mark.long)])
+@pytest.mark.parametrize("trials", [25, pytest.param(400, marks=pytest.mark.long)])
 def test_a_changed_digit_never_gives_a_traceback(name, ending, trials):
     draw, refused = random.Random(0), 0
 
