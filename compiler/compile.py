@@ -10,6 +10,7 @@ import traceback
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
+from compiler.analysis.work import outline_kernels
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
 from compiler.drawing import draw_graph
@@ -178,6 +179,7 @@ class _Job:
                 for each in parameters(entry)
             ],
             launch_sites=self.host_code.launch_sites,
+            outlines=outline_kernels(self.final),
             repeat=self.options.repeat,
             unchecked_reason=expectation.unchecked_reason,
         )

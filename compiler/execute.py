@@ -127,7 +127,7 @@ class _Job:
         else:
             calls = timing.repeat_calls(loaded.call_afresh, self.program.repeat)
         run = timing.summarize([call.ms for call in calls], first.ms)
-        self._record(run_ms=run.ms, run=run, kernels=timing.kernel_timings(self.program.launch_sites, first, calls))
+        self._record(run_ms=run.ms, run=run, kernels=timing.kernel_timings(self.program, first, calls))
 
     def _record(self, **timings: Any) -> None:
         self.report = self.report.replace(timings=self.report.timings.replace(**timings))

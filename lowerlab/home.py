@@ -8,6 +8,10 @@ from pathlib import Path
 import platformdirs
 
 
+def peaks_folder() -> Path:
+    return data_folder() / "peaks"
+
+
 def data_folder() -> Path:
     if given := os.environ.get("LOWERLAB_HOME"):
         return Path(given).expanduser().absolute()

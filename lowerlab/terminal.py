@@ -16,6 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from compiler.job.diagnostic import Diagnostic
+from compiler.job.machine import Peaks
 from compiler.job.report import Report
 from tasks.steps import Observer
 from tasks.survey import Survey
@@ -100,7 +101,7 @@ def show_compilation(report: Report, with_source: bool) -> None:
             console.print(Syntax(code, language, theme="ansi_dark").highlight(code), soft_wrap=True, end="")
 
 
-def show_devices(survey: Survey) -> None:
+def show_devices(survey: Survey, peaks: Mapping[str, Peaks | None]) -> None:
     console = _console()
     for device in survey.devices:
         fault = survey.faults.get(device.id)
@@ -114,6 +115,9 @@ def show_devices(survey: Survey) -> None:
             f"  libraries  {', '.join(device.libraries) or 'none'}",
             Text.assemble("  self-test  ", _plain(f"failed: {fault}", "red") if fault else Text("passed", "green")),
         ]
+        if best := peaks.get(device.id):
+            rates = f"{_rate(best.gflops)} GFLOP/s in float32, {_rate(best.gigabytes_per_second)} GB/s from memory"
+            lines.append(f"  peaks      {rates} (the best measured so far)")
         for line in lines:
             console.print(line, soft_wrap=True)
     console.print(f"Host for --target llvm: {survey.host.cpu} ({survey.host.triple})", soft_wrap=True)
@@ -179,10 +183,14 @@ def _outputs_table(report: Report) -> Table:
 
 
 def _kernels_table(report: Report) -> Table:
-    table = _table("Kernel", "Groups", "Group size", numbers=("Launches", "Fastest", "Median"))
+    table = _table("Kernel", "Groups", "Group size", numbers=("Launches", "Fastest", "Median", "GFLOP/s", "GB/s"))
     for kernel in report.timings.kernels:
         grid = ("x".join(map(str, sizes)) for sizes in (kernel.groups, kernel.group_size))
-        table.add_row(_plain(kernel.name), *grid, str(kernel.launches), _time(kernel.ms), _time(kernel.median_ms))
+        times, rates = (
+            map(_time, (kernel.ms, kernel.median_ms)),
+            map(_rate, (kernel.gflops, kernel.gigabytes_per_second)),
+        )
+        table.add_row(_plain(kernel.name), *grid, str(kernel.launches), *times, *rates)
     return table
 
 
@@ -206,6 +214,10 @@ def _verdict(verdict: str) -> Text:
 def _time(ms: float) -> str:
     value, unit = (ms / 1000, "s") if ms >= 999.5 else (ms, "ms") if ms >= 0.9995 else (ms * 1000, "us")
     return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
+
+
+def _rate(value: float | None) -> str:
+    return "" if value is None else f"{value:.3g}" if value < 999.5 else f"{value:.0f}"
 
 
 def _prose(text: str) -> Text:

@@ -12,7 +12,7 @@ from redis import RedisError
 
 from compiler.job.choose import choose_machine
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.machine import Device, Machine
+from compiler.job.machine import Device, Machine, Peaks
 from compiler.job.record import Record
 from compiler.job.report import Report
 from compiler.job.submission import Submission
@@ -149,6 +149,15 @@ class Jobs:
                 queued = self._store.redis.llen(run_queue(machine))  # Celery keeps a queue as a list of that name
                 statuses[machine.device.id] = DeviceStatus(device=machine.device, queued=queued)
         return list(statuses.values())
+
+    @_plain_errors()
+    def peaks(self, job_id: str) -> Peaks | None:
+        """What a worker says now of the job's device, so that even a cached result gets the best measurement."""
+        order = self._store.jobs.order(job_id)
+        if not (order and order.machine and order.machine.device):
+            return None
+        serving = (worker for worker in self._store.registry.workers() if order.machine in worker.machines)
+        return next(filter(None, (worker.peaks.get(order.machine.device.id) for worker in serving)), None)
 
     def healthy(self) -> bool:
         """Whether a job submitted now would find workers."""

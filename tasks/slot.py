@@ -14,6 +14,7 @@ from redis import RedisError
 from compiler.job.diagnostic import DiagnosticError
 from compiler.job.report import Report
 from tasks import faults, roles
+from tasks.peaks import PeakFiles
 from tasks.queues import TASK, run_queue
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
@@ -78,7 +79,9 @@ class Recorder(Observer):
 
 
 class Slot:
-    def __init__(self, worker: Worker, store: Store, celery: Celery) -> None:
+    def __init__(self, worker: Worker, store: Store, celery: Celery, peaks: PeakFiles) -> None:
+        self._peaks = peaks
+        self._unmeasured = [device for device in worker.devices if not peaks.known([device])]
         self._worker = worker
         self._store = store
         self._celery = celery
@@ -103,6 +106,7 @@ class Slot:
         finally:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle())
+        self._measure_while_idle()
 
     def _work(self, job_id: str, order: Order, event: Event) -> Outcome:
         recorder = Recorder(self._store, job_id)
@@ -137,6 +141,15 @@ class Slot:
             self._celery.send_task(TASK, [job_id], queue=queue)
         else:
             self._store.blobs.discard(blobs["bundle"])
+
+    def _measure_while_idle(self) -> None:
+        """Only after a job, so that a server's first result does not wait. A job that arrives ends the attempt."""
+        while self._unmeasured and self._is_idle():
+            self._replace_spare_if_dead()  # which waits for its warm-up to leave the processor
+            with self._launcher.start_child() as child:
+                self._peaks.measure(child, self._unmeasured[0], abandoned=lambda: not self._is_idle())
+            if self._is_idle():
+                del self._unmeasured[0]
 
     def _start_spare(self, warm: bool) -> Child:
         """A driver's first build takes about a second, so the next job's child does one while nobody is waiting."""

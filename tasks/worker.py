@@ -1,4 +1,4 @@
-"""One Celery worker: `python -m tasks.worker DESCRIPTION`, where DESCRIPTION is a Worker as JSON.
+"""One Celery worker: `python -m tasks.worker DESCRIPTION FOLDER`, for a Worker as JSON and its peaks' folder.
 
 `lowerlab worker` starts one of these for compiling and one for each device.
 """
@@ -12,11 +12,13 @@ import sys
 import threading
 import time
 import warnings
+from pathlib import Path
 
 from celery import signals
 from celery.exceptions import SecurityWarning
 from redis import RedisError
 
+from tasks.peaks import PeakFiles
 from tasks.queues import TASK, celery_app
 from tasks.settings import Settings
 from tasks.slot import Slot
@@ -24,13 +26,13 @@ from tasks.store import Store
 from tasks.store.registry import Worker
 
 
-def work(worker: Worker, redis_url: str, settings: Settings) -> None:
+def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -> None:
     app = celery_app(redis_url)
 
     @functools.cache
     def slot() -> Slot:
         """Each of the pool's processes has its own, made after Celery has forked it."""
-        return Slot(worker, Store(redis_url, settings), app)
+        return Slot(worker, Store(redis_url, settings), app, peaks)
 
     def advance(job_id: str) -> None:
         slot().advance(job_id)
@@ -39,7 +41,7 @@ def work(worker: Worker, redis_url: str, settings: Settings) -> None:
         registry = Store(redis_url, settings).registry
         while True:
             with contextlib.suppress(RedisError):
-                registry.advertise(worker)
+                registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
             time.sleep(settings.heartbeat_seconds / 5)
 
     warnings.simplefilter("ignore", SecurityWarning)  # about running as root; jobs run in children that give that up
@@ -61,4 +63,9 @@ def work(worker: Worker, redis_url: str, settings: Settings) -> None:
 
 
 if __name__ == "__main__":
-    work(Worker.model_validate_json(sys.argv[1]), os.environ["LOWERLAB_REDIS_URL"], Settings.from_environment())
+    work(
+        Worker.model_validate_json(sys.argv[1]),
+        os.environ["LOWERLAB_REDIS_URL"],
+        Settings.from_environment(),
+        PeakFiles(Path(sys.argv[2])),
+    )

@@ -38,6 +38,7 @@ class Routine:
     buffers: tuple[BufferParameter, ...]
     integers: tuple[str, ...]
     meaning: Callable[..., None]  # does the same to NumPy arrays of the buffers' shapes
+    work: Callable[..., tuple[int, int]]  # from the integers: floating-point operations, and bytes read and written
     c_body: str  # for exports: C that sees `queue` and each argument by name, and returns the library's status
 
     @property

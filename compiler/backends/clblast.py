@@ -30,6 +30,12 @@ def _gemm_meaning(a: Array, b: Array, c: Array, m: int, n: int, k: int, transpos
         c[...] = c + product if accumulate else product
 
 
+def _gemm_work(m: int, n: int, k: int, transposed: int, accumulate: int) -> tuple[int, int]:
+    if min(m, n, k) <= 0:
+        return 0, 0
+    return 2 * m * n * k, FLOAT32.bytes * (m * k + k * n + m * n * (2 if accumulate else 1))
+
+
 _GEMM_IN_C = """\
 if (m <= 0 || n <= 0 || k <= 0) return 0;
 return CLBlastSgemm(CLBlastLayoutRowMajor, CLBlastTransposeNo, transposed ? CLBlastTransposeYes : CLBlastTransposeNo,
@@ -46,6 +52,7 @@ GEMM = Routine(
     ),
     integers=("m", "n", "k", "transposed", "accumulate"),
     meaning=_gemm_meaning,
+    work=_gemm_work,
     c_body=_GEMM_IN_C,
 )
 

@@ -186,6 +186,7 @@ class Copy(Stmt):
     destination: Expr
     source: Expr
     count: Expr
+    tensor: str | None = None  # what the source holds, once its buffer is a block that several tensors share
 
 
 @dataclass(frozen=True, slots=True, eq=False)

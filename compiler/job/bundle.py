@@ -11,6 +11,7 @@ from compiler.job.arrays import Array, pack_arrays, unpack_arrays
 from compiler.job.machine import Host
 from compiler.job.record import Record
 from compiler.job.trace import LineOrigin
+from compiler.job.work import KernelOutline
 
 
 class Argument(Record):
@@ -41,6 +42,7 @@ class Program(Record):
     device: str | None  # the id of the device that it was compiled for
     arguments: list[Argument]
     launch_sites: list[LaunchSite]
+    outlines: dict[str, KernelOutline] = {}  # by the kernel's name
     repeat: int
     unchecked_reason: str = ""  # why there are no expected outputs, if there are none
 

@@ -41,6 +41,15 @@ class Device(Record):
     libraries: list[str] = []  # the backends whose libraries its machine has
 
 
+class Peaks(Record):
+    """The roofs of a device's roofline, as measured, and what its driver says of its size."""
+
+    gflops: float  # in float32
+    gigabytes_per_second: float  # beyond the caches
+    compute_units: int
+    cache_bytes: int
+
+
 class Host(Record):
     """The processor that runs the host program, in LLVM's terms."""
 

@@ -85,6 +85,10 @@ class KernelTiming(Samples):
     groups: list[int] = []
     group_size: list[int] = []
     lines: list[int] = []  # of the user's source
+    flops: int | None = None  # of all its launches, like the next; None where it cannot be known
+    bytes: int | None = None  # of global memory that it has to read or write
+    gflops: float | None = None  # in the fastest call, like the next
+    gigabytes_per_second: float | None = None
 
 
 class CopyTiming(Record):

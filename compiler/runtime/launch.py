@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
 
 MAX_GROUPS = 2**31 - 1
+MAX_ARGUMENT_LISTS = 4096  # a host loop may pass new values without end
+
+Scalars = tuple[bytes, ...]  # a launch's arguments; for a buffer, the first position at which it is passed
 
 
 class Grid(NamedTuple):
@@ -36,6 +40,11 @@ class SiteUse:
     grid: Grid  # of its first launch
     launches: int = 0
     ms: float = 0.0
+    scalars: Counter[Scalars] = field(default_factory=Counter)  # how often each was passed, up to a limit
+
+    def note(self, scalars: Scalars) -> None:
+        if len(self.scalars) < MAX_ARGUMENT_LISTS:
+            self.scalars[scalars] += 1
 
 
 def check_grid(kernel: str, grid: Grid, device: Device) -> None:

@@ -4,18 +4,32 @@ from __future__ import annotations
 
 import ctypes
 import struct
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from compiler.backends.backend import DeviceContext
 from compiler.backends.table import BACKENDS, ROUTINES
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.work import Work
+from compiler.runtime.launch import Scalars
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
 
+_INTEGER = struct.Struct("q")
+
 
 def installed_libraries() -> list[str]:
     return [name for name, backend in BACKENDS.items() if backend.library]
+
+
+def library_work(name: str, calls: Mapping[Scalars, int]) -> Work:
+    """What the routine declares, summed over its calls."""
+    flops = size = 0
+    for scalars, times in calls.items():
+        call_flops, call_bytes = ROUTINES[name].work(*(_INTEGER.unpack(each)[0] for each in scalars))
+        flops, size = flops + times * call_flops, size + times * call_bytes
+    return Work(flops, size)
 
 
 class Libraries:
@@ -32,7 +46,7 @@ class Libraries:
         pairs = zip(buffers, routine.buffers, strict=True)
         routine.shapes(integers, [buffer.size // parameter.dtype.bytes for buffer, parameter in pairs])
         context = self._context(routine.library, queue)
-        with queue.timed(site, name):
+        with queue.timed(site, name, tuple(_INTEGER.pack(each) for each in integers)):
             status = context.enqueue(routine.name, [buffer.int_ptr for buffer in buffers], integers)
         if status:
             message = f"`{name}` failed on {queue.description.name}, with status {status}."

@@ -16,7 +16,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
 from compiler.job.trace import LineOrigin
 from compiler.runtime.build_log import explain_build_failure, too_much_local_memory
-from compiler.runtime.launch import Grid, SiteUse, group_too_large
+from compiler.runtime.launch import Grid, Scalars, SiteUse, group_too_large
 from compiler.runtime.memory import out_of_memory
 
 MAX_PENDING_LAUNCHES = 4096  # a host loop may launch without end, and every event takes memory
@@ -66,7 +66,7 @@ class DeviceQueue:
 
     def __init__(self, description: Device, device: cl.Device) -> None:
         self.description = description
-        self._device = device
+        self.device = device
         properties = cl.command_queue_properties.PROFILING_ENABLE
         try:
             self._queue = cl.CommandQueue(_context(device), device, properties)
@@ -80,7 +80,7 @@ class DeviceQueue:
 
     def build(self, source: str, origins: Sequence[LineOrigin] = ()) -> None:
         options = ["-w"]
-        if self._device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
+        if self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
             options.append("-cl-fp32-correctly-rounded-divide-sqrt")
         program = cl.Program(self._queue.context, source)
         with warnings.catch_warnings():
@@ -89,7 +89,7 @@ class DeviceQueue:
             try:
                 program.build(options)
             except cl.Error as error:
-                log = program.get_build_info(self._device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
+                log = program.get_build_info(self.device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
                 diagnostic = explain_build_failure(log.strip() or str(error), origins, self.description.name)
                 raise DiagnosticError(diagnostic) from error
         self._program = program
@@ -102,18 +102,21 @@ class DeviceQueue:
         kernel = self._kernels.get(site) or self._kernels.setdefault(site, self._load_kernel(name))
         for position, argument in enumerate(arguments):
             kernel.set_arg(position, self.memory.buffers[argument] if isinstance(argument, int) else argument)
-        return partial(self._launch, site, name, kernel, grid, grid.global_size)
+        scalars = tuple(b"%d" % arguments.index(each) if isinstance(each, int) else each for each in arguments)
+        return partial(self._launch, site, name, kernel, grid, grid.global_size, scalars)
 
-    def _launch(self, site: int, name: str, kernel: cl.Kernel, grid: Grid, global_size: tuple[int, ...]) -> None:
+    def _launch(
+        self, site: int, name: str, kernel: cl.Kernel, grid: Grid, global_size: tuple[int, ...], scalars: Scalars
+    ) -> None:
         try:
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, grid.group_size)
         except cl.Error as error:
             if error.code in _GROUP_SIZE_STATUSES:
-                limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self._device)
+                limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.device)
                 reason = f"the driver refuses that shape for this kernel, which may have up to {limit}"
                 raise group_too_large(name, grid, reason) from error
             raise _driver_failure(self.description.name, f"launch `{name}`", error.code) from error
-        self._queued(site, name, grid, event)
+        self._queued(site, name, grid, scalars, event)
 
     @property
     def handle(self) -> int:
@@ -121,14 +124,17 @@ class DeviceQueue:
         return self._queue.int_ptr
 
     @contextmanager
-    def timed(self, site: int, name: str) -> Iterator[None]:
+    def timed(self, site: int, name: str, scalars: Scalars) -> Iterator[None]:
         """Times whatever a library queues, between two markers. Its own event would cover only its last kernel."""
         before = cl.enqueue_marker(self._queue)
         yield
-        self._queued(site, name, Grid((), ()), cl.enqueue_marker(self._queue), before)
+        self._queued(site, name, Grid((), ()), scalars, cl.enqueue_marker(self._queue), before)
 
-    def _queued(self, site: int, name: str, grid: Grid, event: cl.Event, since: cl.Event | None = None) -> None:
+    def _queued(
+        self, site: int, name: str, grid: Grid, scalars: Scalars, event: cl.Event, since: cl.Event | None = None
+    ) -> None:
         use = self._uses.get(site) or self._uses.setdefault(site, SiteUse(grid))
+        use.note(scalars)
         self._pending.append((use, name, event, since))
         if len(self._pending) >= MAX_PENDING_LAUNCHES:
             self._read_events()
@@ -156,8 +162,8 @@ class DeviceQueue:
     def _load_kernel(self, name: str) -> cl.Kernel:
         assert self._program is not None, "a kernel was launched before any was built"
         kernel = cl.Kernel(self._program, name)
-        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self._device)
-        if needed > (available := self._device.local_mem_size):  # PoCL would abort the process
+        needed = kernel.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.device)
+        if needed > (available := self.device.local_mem_size):  # PoCL would abort the process
             raise DiagnosticError(too_much_local_memory(name, needed, available, self.description.name))
         return kernel
 

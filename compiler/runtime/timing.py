@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.job.bundle import LaunchSite
+from compiler.job.bundle import LaunchSite, Program
 from compiler.job.report import KernelTiming, Samples
+from compiler.job.work import Work
+from compiler.runtime.counting import count_work
 from compiler.runtime.launch import SiteUse
+from compiler.runtime.libraries import library_work
 
 BUDGET_SECONDS = 3.0  # no timed call starts after this much
 SLOWEST_REPEATED_MS = 10_000.0  # a first call that takes longer is the only one
@@ -43,20 +46,37 @@ def summarize(times_ms: Sequence[float], warmup_ms: float) -> Samples:
     )
 
 
-def kernel_timings(sites: Sequence[LaunchSite], first: Call, timed: Sequence[Call]) -> list[KernelTiming]:
+def kernel_timings(program: Program, first: Call, timed: Sequence[Call]) -> list[KernelTiming]:
     """One row for each site that launched something, in the order of their first launches."""
     rows = []
     for index, use in first.sites.items():
         times_ms = [call.sites[index].ms for call in timed if index in call.sites] or [use.ms]
-        grid = use.grid.trimmed()
+        site, grid, samples = program.launch_sites[index], use.grid.trimmed(), summarize(times_ms, use.ms)
+        work = _work(program, site, use)
         rows.append(
             KernelTiming(
-                name=sites[index].kernel,
+                name=site.kernel,
                 launches=use.launches,
                 groups=list(grid.groups),
                 group_size=list(grid.group_size),
-                lines=sites[index].lines,
-                **summarize(times_ms, use.ms).model_dump(),
+                lines=site.lines,
+                flops=work.flops,
+                bytes=work.bytes,
+                gflops=_billions_a_second(work.flops, samples.ms),
+                gigabytes_per_second=_billions_a_second(work.bytes, samples.ms),
+                **samples.model_dump(),
             )
         )
     return rows
+
+
+def _work(program: Program, site: LaunchSite, use: SiteUse) -> Work:
+    if use.scalars.total() != use.launches:
+        return Work()
+    if site.is_library:
+        return library_work(site.kernel, use.scalars)
+    return count_work(program.outlines[site.kernel], use.scalars) if site.kernel in program.outlines else Work()
+
+
+def _billions_a_second(count: int | None, ms: float) -> float | None:
+    return count / ms / 1e6 if count is not None and ms > 0 else None

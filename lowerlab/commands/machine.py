@@ -12,7 +12,7 @@ from tasks.settings import Settings
 
 @click.command()
 def devices() -> None:
-    """List the OpenCL devices, and try a kernel on each."""
+    """List the OpenCL devices, try a kernel on each, and measure its peak rates."""
     if not _show_devices(install=False):
         raise MissingService("no OpenCL device works here. `lowerlab setup` installs a CPU driver.")
 
@@ -31,11 +31,17 @@ def setup() -> None:
 def _show_devices(install: bool) -> bool:
     """True if any of them works."""
     with Launcher(roles.RUNNING, Settings.from_environment()) as launcher:
+        from lowerlab.home import peaks_folder
         from lowerlab.terminal import show_devices
         from lowerlab.toolchain import set_up_clblast, set_up_opencl
+        from tasks.peaks import PeakFiles
 
-        _, found = set_up_opencl(launcher, install=install)
+        drivers, found = set_up_opencl(launcher, install=install)
         found = set_up_clblast(launcher, found) if install else found
-    show_devices(found)
+        peaks = {}
+        for device in found.working:
+            with launcher.start_child(drivers.environment, Settings()) as child:
+                peaks[device.id] = PeakFiles(peaks_folder()).measure(child, device)
+    show_devices(found, peaks)
     warn_if_unconfined(found.missing_protections)
     return bool(found.working)

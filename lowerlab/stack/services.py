@@ -14,6 +14,7 @@ from redis import RedisError
 
 from compiler.job.choose import choose_device
 from compiler.job.machine import Device, Host, Machine
+from lowerlab.home import peaks_folder
 from lowerlab.notices import say, warn_if_unconfined
 from lowerlab.stack.address import Address, allowed_hosts, is_loopback
 from lowerlab.stack.supervisor import Service, Supervisor, python_module
@@ -97,7 +98,7 @@ class Workers:
     def _start_worker(self, title: str, machines: list[Machine], environment: Mapping[str, str]) -> None:
         name = f"{secrets.token_hex(4)}@{socket.gethostname()}"
         worker = Worker(name=name, compiler_digest=compiler_digest(), machines=machines)
-        command = python_module("tasks.worker", worker.model_dump_json())
+        command = python_module("tasks.worker", worker.model_dump_json(), str(peaks_folder()))
         self._supervisor.start(Service(title, command, {**environment, "LOWERLAB_REDIS_URL": self._redis_url}))
         self._names.add(name)
 

@@ -11,6 +11,7 @@ from compiler.job.diagnostic import DiagnosticError
 from compiler.job.report import Report
 from compiler.runtime import devices
 from compiler.runtime.host import this_host
+from compiler.runtime.peaks import measure_peaks
 from tasks.sandbox.channel import Message, Send
 
 
@@ -28,6 +29,13 @@ def self_test(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     except DiagnosticError as error:
         return {"fault": error.diagnostic.message.encode()}
     return {}
+
+
+def peaks(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    try:
+        return {"peaks": measure_peaks(devices.open_device(request["device"].decode())).model_dump_json().encode()}
+    except DiagnosticError:
+        return {}
 
 
 def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
@@ -49,4 +57,10 @@ def warm_up() -> None:
 
 
 USES_DEVICES = True
-HANDLERS = {"host": describe_host, "devices": list_devices, "self-test": self_test, "execute": execute_bundle}
+HANDLERS = {
+    "host": describe_host,
+    "devices": list_devices,
+    "self-test": self_test,
+    "peaks": peaks,
+    "execute": execute_bundle,
+}

@@ -6,7 +6,7 @@ from typing import cast
 
 from redis import Redis
 
-from compiler.job.machine import Machine
+from compiler.job.machine import Device, Machine, Peaks
 from compiler.job.record import Record
 from tasks.queues import COMPILE_QUEUE, run_queue
 from tasks.settings import Settings
@@ -19,6 +19,11 @@ class Worker(Record):
     name: str
     compiler_digest: str
     machines: list[Machine]  # what it runs programs on; with none, it compiles
+    peaks: dict[str, Peaks] = {}  # by id, for the devices that have been measured
+
+    @property
+    def devices(self) -> list[Device]:
+        return [machine.device for machine in self.machines if machine.device]
 
     @property
     def queues(self) -> list[str]:

@@ -4,7 +4,7 @@ from compiler.job.diagnostic import Diagnostic, Related
 from compiler.job.options import Options
 from compiler.job.report import Report
 from compiler.job.submission import Submission
-from lowerlab.commands.jobs import exit_status, run
+from lowerlab.commands.jobs import exit_status, export, run
 from lowerlab.terminal import SourceFile, show_diagnostics
 
 
@@ -52,4 +52,5 @@ def test_exit_status(status, code, expected):
 
 
 def test_the_command_has_every_option():
-    assert set(Options.model_fields) <= {parameter.name for parameter in run.params}
+    """`export` alone is no flag of `run`, since it is a command of its own."""
+    assert set(Options.model_fields) - {parameter.name for parameter in run.params} == {export.name}

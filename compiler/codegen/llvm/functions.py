@@ -241,7 +241,8 @@ class FunctionWriter:
             sides += [constant(memory, INT32), pointer]
             if memory is MemoryKind.DEVICE:
                 context = context_in(self.function, copy.origin)
-        name = self.out.globals.string(buffer.name, f"name.{c_identifier(buffer.name)}")
+        tensor = copy.tensor or buffer.name
+        name = self.out.globals.string(tensor, f"name.{c_identifier(tensor)}")
         size = self._bytes(buffer.replace(shape=(copy.count,)))
         call = self._service("copy", context, *sides, size, name, self._source_line())
         self._test_status(call, f"{buffer.name}.copied")

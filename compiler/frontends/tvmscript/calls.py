@@ -74,10 +74,15 @@ def read_context(node: ast.expr, scope: Scope) -> DeviceContext:
 
 def read_copy(node: ast.Call, scope: Scope) -> Copy:
     origin = scope.origin(node)
+    tensor = next((read_value(each.value, scope) for each in node.keywords if each.arg == "tensor"), None)
+    if not isinstance(tensor, str | None):
+        raise fault(origin, "syntax", "A copy's `tensor` is a name, for the timings.", 'Write `tensor="x"`.')
     match [read_value(arg, scope) for arg in node.args]:
         case [Buffer() as destination, Buffer() as source, count] if destination.dtype is source.dtype:
             elements = plain(as_integer(count, origin, "A count"))
-            return Copy(build.pointer(destination, origin), build.pointer(source, origin), elements, origin=origin)
+            return Copy(
+                build.pointer(destination, origin), build.pointer(source, origin), elements, tensor, origin=origin
+            )
     message = "A copy needs two buffers of one element type, and a number of elements."
     raise fault(origin, "syntax", message, "Write `T.copy(destination, source, count)`.")
 

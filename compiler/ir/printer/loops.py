@@ -120,8 +120,9 @@ class _LoopPrinter:
                 return f"{declare(result)}: T.{result.dtype} = {call}" if result else call
             case s.Return(value):
                 return f"return {expr.untyped(value)}"
-            case s.Copy(destination, source, count):
-                return f"T.copy({expr(destination)}, {expr(source)}, {expr.untyped(count)})"
+            case s.Copy(destination, source, count, tensor):
+                label = f", tensor={quoted(tensor)}" if tensor else ""
+                return f"T.copy({expr(destination)}, {expr(source)}, {expr.untyped(count)}{label})"
             case s.CallLibrary(library, routine, args):
                 return f'T.call_library("{library}", "{routine}", {", ".join(map(expr.untyped, args))})'
             case s.LaunchKernel(function, args, groups, group_size):

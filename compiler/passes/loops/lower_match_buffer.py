@@ -8,7 +8,7 @@ from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.origin import unsupported
 from compiler.ir.signature import storage_roots
-from compiler.ir.stmt import Allocate, Let, Stmt, Store, Suite, View, Window
+from compiler.ir.stmt import Allocate, Copy, Let, Stmt, Store, Suite, View, Window
 from compiler.ir.visit import Replacement, contains, find, map_nodes, map_statements, statements
 from compiler.passes.base import Context, Invariant, compiler_pass
 
@@ -66,7 +66,14 @@ def _lower(function: LoopFunction) -> Suite:
             node = node.replace(buffer=alias.base)
         return node
 
-    return map_nodes(function.body, lower)
+    def keep_name(stmt: Stmt) -> Stmt:
+        """A copy is timed under its tensor's name, which the owner of the memory does not have."""
+        match stmt:
+            case Copy(_, Pointer(source), _, None) if source in aliases:
+                return stmt.replace(tensor=source.name)
+        return stmt
+
+    return map_nodes(map_statements(function.body, keep_name), lower)
 
 
 def _read_corner_once(stmt: Stmt) -> Stmt | Suite:
