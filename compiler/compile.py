@@ -34,6 +34,7 @@ from compiler.job.options import Options
 from compiler.job.report import MemoryUse, Model, Report, Sources, Timings
 from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
+from compiler.job.tuning import device_key
 from compiler.passes.base import Context
 from compiler.passes.runner import Outcome, Runner
 from compiler.reference.constants import fill_constants, unprinted_constants
@@ -63,6 +64,7 @@ def compile_submission(
     machine: Machine,
     *,
     prepare: bool = True,
+    consult_reference: bool = True,
     on_pass: Callable[[str], None] | None = None,
     on_imported: Callable[[Imported], None] | None = None,
     on_traced: Callable[[Trace, Report], None] | None = None,
@@ -83,7 +85,7 @@ def compile_submission(
         if submission.options.export:
             project = job.export()
             return Compilation(job.trace(), job.report(), None, project=project)
-        bundle = job.prepare() if prepare else None
+        bundle = job.prepare(consult_reference) if prepare else None
         return Compilation(job.trace(), job.report(), bundle, job.stages)
     except Exception as error:
         return Compilation(job.trace(), job.report().stopped("rejected", _as_diagnostic(error, job.step)), None)
@@ -133,6 +135,7 @@ class _Job:
     def _lower(self) -> None:
         source = self.stages["Parse"]
         context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
+        context.device = device_key(self.machine, self.options)
         context.libraries = self.machine.device.libraries if self.machine.device else None
         self.final = Runner(context, self._observe, self._begin).run(source)
         self.target = self.final.loop_function(self.final.entry).memory
@@ -150,12 +153,13 @@ class _Job:
         self.listings |= {"llvm": self.host_code.llvm, "assembly": self.host_code.assembly}
         self.timings = Timings(compile_ms=_ms_since(self.started))
 
-    def prepare(self) -> Bundle:
+    def prepare(self, consult_reference: bool = True) -> Bundle:
         self.step, start = "the reference", time.perf_counter()
         source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
         aliases = input_aliases(self.submission.program.decode(errors="replace"))
         inputs = name_inputs(source, self.submission, aliases).inputs
-        expectation = expect(source, self.stages.get("ThreadSync", source), self.final, inputs, self.options)
+        synced = self.stages.get("ThreadSync", source) if consult_reference else None
+        expectation = expect(source, synced, self.final, inputs, self.options)
         self.notes += expectation.diagnostics
         self.timings = self.timings.replace(reference_ms=_ms_since(start))
         keys = output_keys(self.final, entry)

@@ -111,24 +111,30 @@ def _may_collide(
 
 
 def _digits_pin(a: Access, b: Access, asked: Collection[Var], varying: Collection[Var]) -> bool:
-    """The common case, in plain integers: each asked variable is a digit of a subscript like `i * 16 + j * 8 + v`."""
+    """The common case, in plain integers: each asked variable is a digit of a subscript like `i * 16 + j * 8 + v`.
+
+    The terms that only one side has, such as its own loops over a tile, count together as the lowest digit.
+    """
     pinned: set[Expr] = set()
-    for subscript in a.subscripts if a.subscripts == b.subscripts else ():
-        digits: list[tuple[int, Expr]] = []
-        for term, scale in subscript.terms.items():
-            if len(term) == 1 and type(term[0].expr) is Var:
-                digits += [(abs(scale), term[0].expr)] if term[0].expr in varying else []
-            elif term:
+    for left, right in zip(a.subscripts, b.subscripts, strict=False):
+        terms = (*left.terms, *right.terms)
+        if not all(len(term) < 2 and (not term or type(term[0].expr) is Var) for term in terms):
+            continue
+        shared = {term: scale for term, scale in left.terms.items() if right.terms.get(term) == scale}
+        reach = 0
+        if len(shared) * 2 < len(terms):
+            ours, theirs = (
+                each.place.facts.range_of(side - Polynomial(shared)) for each, side in ((a, left), (b, right))
+            )
+            reach = max(ours.high - theirs.low, theirs.high - ours.low)
+        digits = [(abs(scale), term[0].expr) for term, scale in shared.items() if term and term[0].expr in varying]
+        for scale, var in sorted(digits, key=lambda digit: digit[0]):
+            values = a.place.facts.interval(var).hull(b.place.facts.interval(var))
+            if scale <= reach and values.high > values.low:
                 break
+            reach += scale * max(values.high - values.low, 0)
         else:
-            reach = 0
-            for scale, var in sorted(digits, key=lambda digit: digit[0]):
-                values = a.place.facts.interval(var).hull(b.place.facts.interval(var))
-                if scale <= reach and values.high > values.low:
-                    break
-                reach += scale * max(values.high - values.low, 0)
-            else:
-                pinned.update(var for _, var in digits)
+            pinned.update(var for _, var in digits)
     return pinned.issuperset(asked)
 
 

@@ -31,6 +31,7 @@ Replacement: TypeAlias = Node | tuple[Node, ...]  # a statement may become any n
 Substitution: TypeAlias = Mapping[Any, Any]  # variables to expressions, and buffers to buffers
 
 BUFFER_DECLARATIONS = (Allocate, View, Window, UnpackBuffer)
+_ACCESSES = (Load, Store, Pointer)  # a union would be built anew at each test
 
 
 def children(node: Node) -> list[Node]:
@@ -50,8 +51,12 @@ def walk(tree: Tree) -> Iterator[Node]:
     while stack:
         node = stack.pop()
         yield node
-        if child_fields(type(node)):
-            stack.extend(reversed(children(node)))
+        for name in reversed(child_fields(type(node))):
+            child = getattr(node, name)
+            if type(child) is tuple:
+                stack += child[::-1]
+            elif child is not None:
+                stack.append(child)
 
 
 def find(tree: Tree, wanted: type[AnyNode]) -> Iterator[AnyNode]:
@@ -99,12 +104,15 @@ def used_vars(tree: Tree) -> set[Var]:
 
 def mentioned(tree: Tree) -> set[Var | Buffer]:
     """The variables and buffers that a tree uses."""
-    found: set[Var | Buffer] = {*used_vars(tree)}
+    found: set[Var | Buffer] = set()
     for node in walk(tree):
-        if isinstance(node, Load | Store | Pointer):
+        if type(node) is Var:
+            found.add(node)
+        elif isinstance(node, _ACCESSES):
             found.add(node.buffer)
-        elif isinstance(node, View | Window):
-            found.add(node.base)
+        elif isinstance(node, BUFFER_DECLARATIONS):
+            found |= used_vars(node.buffer.shape)
+            found.update([node.base] if isinstance(node, View | Window) else [])
     return found
 
 
@@ -190,9 +198,9 @@ def substitute_all(nodes: tuple[AnyNode, ...], mapping: Substitution, *, fresh: 
         if isinstance(node, Stmt):
             node = _redeclare(node, known, visit, fresh)
         node = map_children(node, visit)
-        if isinstance(node, Load | Store | Pointer) and node.buffer in known:
+        if isinstance(node, _ACCESSES) and node.buffer in known:
             return node.replace(buffer=known[node.buffer])
-        if isinstance(node, View | Window) and node.base in known:
+        if isinstance(node, (View, Window)) and node.base in known:
             return node.replace(base=known[node.base])
         return node
 

@@ -22,6 +22,7 @@ class Options(Record):
     offload: str | None = None  # the backend that takes the operators that it can
     call_type: Literal["packed", "cpacked", "unpacked"] = "unpacked"  # how host functions call one another
     schedule: str = ""  # the text of the user's schedule
+    records: str = ""  # tuning records, as JSON Lines
     export: bool = False  # make a C project of the program, instead of running it
     seed: int = Field(default=0, ge=0)
     check: bool = False

@@ -2,13 +2,12 @@ from __future__ import annotations
 
 from functools import partial
 
-from compiler.analysis.threads import has_threads
 from compiler.ir.module import LoopFunction, Module
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.pack_constants import constant_parameters
-from compiler.schedule.default import bind_to_threads, inline_temporaries
-from compiler.schedule.rules.match import apply_rules
+from compiler.schedule.default import inline_temporaries
+from compiler.schedule.rules.match import finish_schedule
 from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Schedule
 
@@ -29,21 +28,21 @@ def apply_default_schedule(module: Module, context: Context) -> Module:
     constants = constant_parameters(module)
 
     def schedule(function: LoopFunction) -> LoopFunction:
-        if function.is_scheduled or function.is_host or function.convention or function.device:
+        if not awaits_schedule(function):
             return function
-        sch = Schedule(function)
+        sch, setting = Schedule(function), Setting(context.profile, constants.get(function.name, frozenset()))
         inline_temporaries(sch)
         if function.memory == "opencl":
-            remark = partial(_remark, context, function.name)
-            is_hand_bound = has_threads(function.body)
-            if not is_hand_bound:
-                apply_rules(sch, Setting(context.profile, constants.get(function.name, frozenset())), remark)
-            bind_to_threads(sch, context.profile, remark, hand_bound=is_hand_bound)
+            finish_schedule(sch, setting, partial(remark_on, context, function))
         context.steps += sch.steps
         return sch.function.replace(is_scheduled=True) if sch.steps else function
 
     return module.map_loop_functions(schedule)
 
 
-def _remark(context: Context, function: str, text: str) -> None:
-    context.remark(f"In `{function}`, {text}")
+def awaits_schedule(function: LoopFunction) -> bool:
+    return not (function.is_scheduled or function.is_host or function.convention or function.device)
+
+
+def remark_on(context: Context, function: LoopFunction, text: str) -> None:
+    context.remark(f"In `{function.name}`, {text}")

@@ -50,6 +50,7 @@ class Context:
     profile: Profile
     target: Target
     libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
+    device: str = ""  # what tuning records call the device and the profile
     remarks: list[str] = field(default_factory=list)
     notes: list[Diagnostic] = field(default_factory=list)
     memory: list[MemoryUse] = field(default_factory=list)

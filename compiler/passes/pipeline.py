@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from compiler.passes.apply_default_schedule import apply_default_schedule
 from compiler.passes.apply_schedule import apply_schedule
+from compiler.passes.apply_tuning_records import apply_tuning_records
 from compiler.passes.base import Pass
 from compiler.passes.bind_target import bind_target
 from compiler.passes.graph.aot_lower_main import lower_main
@@ -65,7 +66,7 @@ PHASES: dict[str, list[Pass]] = {
     ],
     "Placement": [merge_composite, annotate_target, partition_graph, plan_devices, run_codegen, compute_prim_value],
     "Graph to loops": [legalize_ops, fuse_ops, fuse_tir, bind_target, verify_targets, verify_bounds],
-    "Schedule": [apply_schedule, apply_default_schedule, pack_constants],
+    "Schedule": [apply_schedule, apply_tuning_records, apply_default_schedule, pack_constants],
     "Host program": [lower_main, plan_memory],
     "Loops": [
         lower_match_buffer,

@@ -34,15 +34,17 @@ class Expectation:
     diagnostics: list[Diagnostic] = field(default_factory=list)  # notes and warnings
 
 
-def expect(source: Module, synced: Module, final: Module, inputs: bytes | None, options: Options) -> Expectation:
+def expect(source: Module, synced: Module | None, final: Module, inputs: bytes | None, options: Options) -> Expectation:
     """Raises DiagnosticError for bad inputs or a faulty program.
 
     `source` is the module as parsed, `synced` is as it stood after ThreadSync's turn, and `final` is what the code
-    generators got.
+    generators got. With no `synced`, only the inputs are wanted.
     """
     given = unpack_arrays(inputs, MAX_TENSOR_BYTES) if inputs is not None else {}
     values, diagnostics = draw_inputs(source, given, options)
     arguments = complete(final, values)
+    if synced is None:
+        return Expectation(arguments, {}, unchecked_reason="The reference was not asked.")
     try:
         expectation = _evaluate_source(source, values, options)
         diagnostics += expectation.diagnostics

@@ -34,7 +34,6 @@ from compiler.ir.stmt import (
     Window,
 )
 from compiler.ir.visit import contains, declared, find, mentioned, own_expressions, suites, used_vars, walk
-from compiler.job.machine import Profile
 from compiler.schedule.decompose import decompose_reduction
 from compiler.schedule.inline import compute_inline, match_definition
 from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries, true_dependences
@@ -120,7 +119,7 @@ def _unbound_blocks(sch: Schedule) -> list[BlockName]:
     return [BlockName(block.name) for block in find(unbound, Block)]
 
 
-def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark, *, hand_bound: bool) -> None:
+def bind_to_threads(sch: Schedule, largest_group: int, remark: Remark, *, hand_bound: bool = False) -> None:
     """Makes a kernel of everything that touches memory and is not in one yet."""
     unbound = _unbound_blocks(sch)
     attach_epilogues(sch)
@@ -130,9 +129,7 @@ def bind_to_threads(sch: Schedule, profile: Profile, remark: Remark, *, hand_bou
         independent = _independent_loops(sch, sch.loop(outermost), remark)
         for chosen in (independent, independent[:1]) if independent else ():
             with suppress(Refusal), sch.attempt():
-                _spread(
-                    sch, outermost, chosen, min(GROUP_SIZE, profile.max_work_group_size, profile.max_work_item_sizes[0])
-                )
+                _spread(sch, outermost, chosen, min(GROUP_SIZE, largest_group))
                 break
         else:
             unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from itertools import groupby
 
 from compiler.ir import build
@@ -12,7 +13,7 @@ from compiler.ir.expr import Buffer, Expr, IntConst, Pointer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names, quoted
 from compiler.ir.signature import size_vars
-from compiler.ir.visit import used_vars
+from compiler.ir.visit import mentioned, used_vars
 from compiler.ir.writer import Writer
 
 
@@ -93,8 +94,8 @@ class _LoopPrinter:
     def _simple(self, stmt: s.Stmt) -> str:
         expr, declare = self.expr, self.names.declare
         match stmt:
-            case s.Store(buffer, indices, value):
-                return f"{expr.element(buffer, indices)} = {expr.untyped(value)}"
+            case s.Store():
+                return self._store(stmt)
             case s.Let(var, value):
                 return f"{declare(var)}: T.{var.dtype} = {expr.untyped(value)}"
             case s.Assert(condition, message):
@@ -146,6 +147,14 @@ class _LoopPrinter:
         shape, name = self.expr.shape(arg.shape), self.names[arg.buffer]
         return name if shape == self.expr.shape(arg.buffer.shape) else f"T.tensor({name}, {shape})"
 
+    def _store(self, store: s.Store) -> str:
+        """Most passes and schedule steps leave a store as it is, so its text is kept for as long as its names are."""
+        named, texts = _printed_stores(store)
+        spelling = tuple([self.names[each] for each in named])
+        if spelling not in texts:
+            texts[spelling] = f"{self.expr.element(store.buffer, store.indices)} = {self.expr.untyped(store.value)}"
+        return texts[spelling]
+
     def _reducer(self, reducer: s.Reducer) -> str:
         with self.names.scope():
             operands = ", ".join(map(self.names.declare, reducer.left + reducer.right))
@@ -167,7 +176,7 @@ class _LoopPrinter:
     def _for(self, loop: s.For) -> None:
         nest = [loop]
         while _fits_grid(nest[-1]) and len(nest[-1].body) == 1 and isinstance(inner := nest[-1].body[0], s.For):
-            if not _fits_grid(inner) or not used_vars(inner.stop).isdisjoint(each.var for each in nest):
+            if not _fits_grid(inner) or _uses(inner.stop, nest):
                 break
             nest.append(inner)
         bounds = [self.expr(each.stop) for each in nest]
@@ -220,6 +229,15 @@ class _LoopPrinter:
         loop = self.loops.get(axis.value)
         plain = axis.kind in ("spatial", "reduce")
         return plain and loop is not None and same(loop.stop, axis.stop) and same(loop.start, axis.start)
+
+
+@lru_cache(maxsize=2048)
+def _printed_stores(store: s.Store) -> tuple[tuple[Var | Buffer, ...], dict[tuple[str, ...], str]]:
+    return tuple(mentioned(store)), {}
+
+
+def _uses(bound: Expr, loops: list[s.For]) -> bool:
+    return type(bound) is not IntConst and not used_vars(bound).isdisjoint(loop.var for loop in loops)
 
 
 def _fits_grid(loop: s.For) -> bool:

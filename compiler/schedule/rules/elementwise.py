@@ -14,8 +14,8 @@ from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_gro
 from compiler.schedule.state import Schedule
 from compiler.schedule.threads import bind
 
-_CHUNK = 4096  # elements of one long row that a core takes at a time
-_SIDE = 16  # of a transposed tile: 16 floats are one cache line
+USUAL_CHUNK = 4096  # elements of one long row that a core takes at a time
+USUAL_SIDE = 16  # of a transposed tile: 16 floats are one cache line
 
 
 def suits_vectors(nest: Nest) -> bool:
@@ -25,13 +25,13 @@ def suits_vectors(nest: Nest) -> bool:
     return not contains(nest.block, Select) and all(expr.dtype.bits >= 32 for expr in find(nest.store.value, Expr))
 
 
-def apply_vectors(sch: Schedule, nest: Nest, setting: Setting) -> str:
+def apply_vectors(sch: Schedule, nest: Nest, setting: Setting, chunk: int) -> str:
     row = _contiguous_axes(nest)
     outer = nest.loops_of(axis for axis in nest.spatial if axis not in row)
     arrange(sch, nest.name, [*outer, *nest.loops_of(nest.units), *nest.loops_of(row)])
     inner = fused(sch, nest.loops_of(row))
-    if nest.points(row) >= 2 * _CHUNK or not outer:
-        chunks, inner = split(sch, inner, factors=[None, _CHUNK])
+    if nest.points(row) >= 2 * chunk or not outer:
+        chunks, inner = split(sch, inner, factors=[None, chunk])
         outer.append(chunks)
         arrange(sch, nest.name, [*outer, *nest.loops_of(nest.units)])
     work, lanes = length(sch, inner), setting.lanes(nest.store.buffer.dtype)
@@ -62,15 +62,13 @@ def match_transpose(nest: Nest) -> tuple[Load, Axis] | None:
         is_alone = sum(other.buffer is load.buffer for other in nest.operands) == 1
         is_whole = elements(load.buffer) >= nest.points() and has_plain_subscripts(load, nest)
         if along and is_alone and is_whole and moves_with(load, nest.spatial[-1]) and not contains(nest.block, Select):
-            return (load, along) if min(nest.size(along), nest.size(nest.spatial[-1])) >= _SIDE else None
+            return (load, along) if min(nest.size(along), nest.size(nest.spatial[-1])) >= USUAL_SIDE else None
     return None
 
 
-def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting: Setting) -> str:
+def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting: Setting, side: int) -> str:
     """A tile is read along its rows and written along its columns, so both go through memory in whole lines."""
-    on_gpu = setting.profile.kind == "gpu"
-    side = _SIDE if not on_gpu or setting.largest_group >= _SIDE**2 else _SIDE // 2
-    tile = cache_read(sch, nest.name, load.buffer.name, "shared" if on_gpu else "local")
+    tile = cache_read(sch, nest.name, load.buffer.name, "shared" if setting.is_gpu else "local")
     tiles = dict(nest.loops)
     tiles[along], row = split(sch, nest.loops[along], factors=[None, side])
     tiles[nest.spatial[-1]], column = split(sch, nest.loops[nest.spatial[-1]], factors=[None, side])
@@ -78,13 +76,13 @@ def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting:
     arrange(sch, nest.name, [*outer, row, column])
     compute_at(sch, tile, outer[-1])
     filling = get_loops(sch, tile)[-2:]
-    if on_gpu:
+    if setting.is_gpu:
         for loops in (filling, (row, column)):
             bind(sch, loops[0], "threadIdx.y")
             bind(sch, loops[1], "threadIdx.x")
         bind_groups(sch, [fused(sch, outer)])
     else:
-        if (lanes := min(setting.lanes(load.dtype), setting.lanes(nest.store.buffer.dtype))) > 1:
+        if (lanes := min(setting.lanes(load.dtype), setting.lanes(nest.store.buffer.dtype), side)) > 1:
             as_vectors(sch, filling[1], lanes)
             as_vectors(sch, column, lanes)
         spread_over_cores(sch, nest.name, outer, side * side)

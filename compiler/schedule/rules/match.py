@@ -1,49 +1,145 @@
-"""Finds the rule that suits each nest. One whose primitives are refused leaves no trace, and the next is tried."""
+"""Finds the rules that suit a nest. A plan is a rule with a value for each of its decisions."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
+from typing import NamedTuple
 
-from compiler.schedule.rules.elementwise import apply_transpose, apply_vectors, match_transpose
+from compiler.analysis.threads import has_threads
+from compiler.schedule.default import Remark, bind_to_threads
+from compiler.schedule.rules import elementwise, rows
 from compiler.schedule.rules.nests import Nest, plain_nests
 from compiler.schedule.rules.register_tiles import apply_register_tile
-from compiler.schedule.rules.rows import apply_rows_on_cpu, apply_rows_on_gpu, match_rows
-from compiler.schedule.rules.shared_tiles import apply_shared_tile, choose_shared_tile
+from compiler.schedule.rules.shared_tiles import (
+    SharedTile,
+    apply_shared_tile,
+    choose_shared_tile,
+    plausible_shared_tiles,
+)
 from compiler.schedule.rules.steps import LEAST_WORK, Setting
-from compiler.schedule.rules.tile_choice import best_tile
+from compiler.schedule.rules.tile_choice import Tile, best_tile, plausible_tiles
 from compiler.schedule.state import Refusal, Schedule
 
-Attempt = Callable[[], str]  # applies a rule, and says what it did
+
+class Plan(NamedTuple):
+    rule: str
+    decisions: dict[str, int]
+    apply: Callable[[], str]  # and say what was done
+    estimate: float = 0.0  # of its cost, if the rule has one
 
 
-def apply_rules(sch: Schedule, setting: Setting, remark: Callable[[str], None]) -> None:
-    """Reductions go first, since they take the nests around them along."""
+def finish_schedule(sch: Schedule, setting: Setting, remark: Remark) -> None:
+    """Gives each nest that has no threads yet its usual plan. One that is refused leaves no trace."""
+    is_hand_bound = has_threads(sch.original.body)
     tried: set[str] = set()
-    while waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]:
-        nest = min(waiting, key=lambda each: not each.is_reduction)
+    while not is_hand_bound and (waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]):
+        nest = min(waiting, key=lambda each: not each.is_reduction)  # a reduction takes its neighbours along
         tried.add(nest.block.name)
-        for attempt in _attempts(sch, nest, setting) if nest.points() >= LEAST_WORK else ():
+        for plan in usual_plans(sch, nest, setting) if nest.points() >= LEAST_WORK else ():
             with suppress(Refusal), sch.attempt():
-                remark(attempt())
+                remark(plan.apply())
                 break
+    bind_to_threads(sch, setting.largest_group, remark, hand_bound=is_hand_bound)
 
 
-def _attempts(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Attempt]:
-    on_gpu = setting.profile.kind == "gpu"
+def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan]:
+    """The best first."""
     if not nest.is_reduction:
-        if transposed := match_transpose(nest):
-            yield partial(apply_transpose, sch, nest, *transposed, setting)
-        if not on_gpu:
-            yield partial(apply_vectors, sch, nest, setting)
+        fits = not setting.is_gpu or setting.largest_group >= elementwise.USUAL_SIDE**2
+        yield from _transposes(sch, nest, setting, elementwise.USUAL_SIDE // (1 if fits else 2))
+        yield from () if setting.is_gpu else _vectors(sch, nest, setting, elementwise.USUAL_CHUNK)
         return
-    rows = match_rows(sch, nest)
-    is_packable = not on_gpu and any(load.buffer.name in setting.constants for load in nest.operands)
-    if rows and not (is_packable and len(rows.nests) <= 2 and len(nest.operands) > 1):
-        yield partial(apply_rows_on_gpu if on_gpu else apply_rows_on_cpu, sch, rows, setting)
-    for with_epilogue in (True, False):
-        if on_gpu and (shared := choose_shared_tile(nest, setting)):
-            yield partial(apply_shared_tile, sch, nest, shared, with_epilogue=with_epilogue)
-        elif not on_gpu and nest.reducing and (tile := best_tile(nest, setting)):
-            yield partial(apply_register_tile, sch, nest, tile, with_epilogue=with_epilogue)
+    found = rows.match_rows(sch, nest)
+    is_packable = not setting.is_gpu and any(load.buffer.name in setting.constants for load in nest.operands)
+    if found and not (is_packable and len(found.nests) <= 2 and len(nest.operands) > 1):
+        yield _by_rows(
+            sch, found, setting, (rows.usual_items if setting.is_gpu else rows.usual_vectors)(found, setting)
+        )
+    if setting.is_gpu and (shared := choose_shared_tile(nest, setting)):
+        yield _shared_tile(sch, nest, shared)
+    elif not setting.is_gpu and nest.reducing and (tile := best_tile(nest, setting)):
+        yield _register_tile(sch, nest, tile)
+
+
+def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
+    """What a search may choose from, for the function's largest nest. None is beyond the device's limits."""
+    nest = max(plain_nests(sch), key=lambda each: (each.points(), each.is_reduction), default=None)
+    if nest is None or nest.points() < LEAST_WORK or has_threads(sch.original.body):
+        return
+    groups = [size for size in (8, 16, 32, 64, 128, 256) if size <= setting.largest_group]
+    for size in groups if setting.is_gpu else ():
+        yield Plan("plain", {"items": size}, partial(_plain, sch, size))
+    if not nest.is_reduction:
+        sides = (side for side in (4, 8, 16, 32) if not setting.is_gpu or side**2 <= setting.largest_group)
+        yield from _transposes(sch, nest, setting, *sides)
+        yield from () if setting.is_gpu else _vectors(sch, nest, setting, 512, 4096, 1 << 15, 1 << 18)
+        return
+    if found := rows.match_rows(sch, nest):
+        yield from (_by_rows(sch, found, setting, width) for width in (groups if setting.is_gpu else (1, 2, 4, 8)))
+    if setting.is_gpu:
+        yield from (_shared_tile(sch, nest, tile) for tile in plausible_shared_tiles(nest, setting))
+    elif nest.reducing:
+        for tile, cycles in plausible_tiles(nest, setting):
+            yield _register_tile(sch, nest, tile)._replace(estimate=cycles)
+
+
+def _plain(sch: Schedule, items: int) -> str:
+    bind_to_threads(sch, items, lambda remark: None)
+    return f"each independent iteration has a work-item, in groups of {items}."
+
+
+def _transposes(sch: Schedule, nest: Nest, setting: Setting, *sides: int) -> Iterator[Plan]:
+    if found := elementwise.match_transpose(nest):
+        for side in sides:
+            yield Plan(
+                "transpose", {"side": side}, partial(elementwise.apply_transpose, sch, nest, *found, setting, side)
+            )
+
+
+def _vectors(sch: Schedule, nest: Nest, setting: Setting, *chunks: int) -> Iterator[Plan]:
+    for chunk in chunks:
+        yield Plan("vectors", {"chunk": chunk}, partial(elementwise.apply_vectors, sch, nest, setting, chunk))
+
+
+def _by_rows(sch: Schedule, found: rows.Rows, setting: Setting, width: int) -> Plan:
+    if setting.is_gpu:
+        return Plan("rows", {"items": width}, partial(rows.apply_rows_on_gpu, sch, found, width))
+    return Plan("rows", {"vectors": width}, partial(rows.apply_rows_on_cpu, sch, found, setting, width))
+
+
+def _register_tile(sch: Schedule, nest: Nest, tile: Tile) -> Plan:
+    decisions = {
+        "across": nest.block.axes.index(tile.across),
+        "lanes": tile.lanes,
+        "vectors": tile.vectors,
+        "down": nest.block.axes.index(tile.down or tile.across),
+        "rows": tile.rows,
+        "packed": int(bool(tile.packed)),
+        "unrolled": int(tile.unrolls_window),
+        "panels_first": int(tile.panels_first),
+    }
+    return Plan(
+        "register-tile", decisions, partial(_preferring_epilogue, sch, partial(apply_register_tile, sch, nest, tile))
+    )
+
+
+def _shared_tile(sch: Schedule, nest: Nest, tile: SharedTile) -> Plan:
+    decisions = {
+        **dict(zip(("items_y", "items_x"), tile.items.values(), strict=True)),
+        **dict(zip(("each_y", "each_x", "each_z"), [*tile.each.values(), 1], strict=False)),
+        "depth": tile.depth,
+        "cached": int(tile.is_cached),
+        "unrolled": tile.unrolled_steps,
+    }
+    return Plan(
+        "group-tile", decisions, partial(_preferring_epilogue, sch, partial(apply_shared_tile, sch, nest, tile))
+    )
+
+
+def _preferring_epilogue(sch: Schedule, apply: Callable[..., str]) -> str:
+    """An epilogue cannot move in if it also needs something that is computed later."""
+    with suppress(Refusal), sch.attempt():
+        return apply(with_epilogue=True)
+    return apply(with_epilogue=False)

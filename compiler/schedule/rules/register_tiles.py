@@ -31,8 +31,6 @@ from compiler.schedule.rules.tile_choice import Tile
 from compiler.schedule.state import BlockName, Schedule
 from compiler.schedule.threads import unroll
 
-_LONGEST_UNROLLED_WINDOW = 3
-
 
 def _describe(nest: Nest, tile: Tile) -> str:
     rows = f"{tile.rows} rows along `{nest.loops[tile.down].name}` of " if tile.down else ""
@@ -56,8 +54,7 @@ def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, *, with_epilogue:
     if tile.down and down:
         tiles[tile.down], rows = split(sch, down, factors=[None, tile.rows])
         inner.insert(0, rows)
-    # Neighbouring work-groups share a panel, so it stays in the cache.
-    ordered = [tiles[axis] for axis in sorted(nest.spatial, key=lambda axis: axis not in shared)]
+    ordered = [tiles[axis] for axis in sorted(nest.spatial, key=lambda axis: (axis in shared) != tile.panels_first)]
     outer = [loop for loop in ordered if length(sch, loop) > 1]
     single = [loop for loop in ordered if loop not in outer] + [
         loops[axis] for axis in nest.units if axis.kind != "reduce"
@@ -75,7 +72,7 @@ def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, *, with_epilogue:
         for loop in own[:-1]:
             unroll(sch, loop, explicit=False)
         as_vectors(sch, own[-1], tile.lanes, unrolled=True)
-    if len(nest.reducing) > 1 and build.int_value(nest.reducing[-1].stop) in range(_LONGEST_UNROLLED_WINDOW + 1):
+    if tile.unrolls_window:
         unroll(sch, loops[nest.reducing[-1]], explicit=False)
     spread_over_cores(sch, nest.name, outer, nest.points(nest.reducing) * tile.rows * tile.vectors)
     return _describe(nest, tile)

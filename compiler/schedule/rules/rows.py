@@ -37,6 +37,10 @@ class Rows:
     nests: list[Nest]
     rank: int  # how many of the last nest's spatial axes count the rows
 
+    @property
+    def steps(self) -> int:
+        return self.nests[0].size(self.nests[0].reducing[-1])
+
 
 def match_rows(sch: Schedule, nest: Nest) -> Rows | None:
     """For a reduction that reads its largest operand once, along its last axis."""
@@ -84,15 +88,23 @@ def _is_closed(sch: Schedule, run: list[Nest]) -> bool:
     )
 
 
-def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
+def usual_vectors(rows: Rows, setting: Setting) -> int:
+    """Several vectors of partial results need not wait for each other, but take longer to add up at the end."""
+    steps = rows.steps // setting.lanes(rows.nests[0].store.buffer.dtype)
+    return 4 if steps >= 256 else 2 if steps >= 16 else 1
+
+
+def usual_items(rows: Rows, setting: Setting) -> int:
+    return min(setting.largest_group, 256 if rows.steps >= 4096 else 64 if rows.steps >= 64 else 16)
+
+
+def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting, vectors: int) -> str:
     blocks: list[BlockName] = []
     partial: dict[BlockName, tuple[int, int]] = {}  # the lanes of each block of partial results, and how many it keeps
     for nest in rows.nests:
         lanes = setting.lanes(nest.store.buffer.dtype)
         if nest.reducing and lanes > 1 and (steps := nest.size(nest.reducing[-1])) >= lanes:
-            width = lanes * (
-                4 if steps >= 2048 else 2 if steps >= 16 * lanes else 1
-            )  # totals that do not wait for each other
+            width = lanes * (vectors if steps >= lanes * vectors else 1)
             _, within = split(sch, nest.loops[nest.reducing[-1]], factors=[None, width])
             blocks.append(rfactor(sch, within, factor_axis=-1))
             partial[blocks[-1]] = lanes, width
@@ -126,7 +138,7 @@ def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
     return f"`{rows.nests[-1].block.name}` is computed row by row, with a partial result in each lane."
 
 
-def apply_rows_on_gpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
+def apply_rows_on_gpu(sch: Schedule, rows: Rows, items: int) -> str:
     nests = []
     for nest in rows.nests[:-1]:
         if len(nest.spatial) > rows.rank:
@@ -134,8 +146,6 @@ def apply_rows_on_gpu(sch: Schedule, rows: Rows, setting: Setting) -> str:
         else:
             nests.append(nest)
     nests.append(rows.nests[-1])
-    steps = nests[0].size(nests[0].reducing[-1])
-    items = min(setting.largest_group, 256 if steps >= 4096 else 64 if steps >= 64 else 16)
     row_loops = _gather(sch, [nest.name for nest in nests], rows.rank)
     for nest in nests[:-1]:
         _keep(sch, nest.name, "local")

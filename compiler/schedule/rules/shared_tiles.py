@@ -6,7 +6,10 @@ Every element that is fetched from global memory then serves a whole row or colu
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import product
 
 from compiler.analysis.polynomial import index_polynomial
 from compiler.ir.expr import Load, Var
@@ -32,48 +35,78 @@ from compiler.schedule.rules.steps import (
 from compiler.schedule.state import Schedule
 from compiler.schedule.threads import bind, unroll, vectorize
 
-_MOST_STEPS_UNROLLED = 4
-
 
 @dataclass(frozen=True)
 class SharedTile:
     items: dict[Axis, int]  # work-items along each of two axes: threadIdx.y, then threadIdx.x
     each: dict[Axis, int]  # totals that one work-item keeps along an axis
     depth: int  # steps of the first reduce axis in one slab
+    is_cached: bool = True  # if not, work-items read global memory, and count on the device's own cache
+    unrolled_steps: int = 4  # at most
 
     def extent(self, axis: Axis) -> int:
         return self.items.get(axis, 1) * self.each.get(axis, 1)
 
 
 def choose_shared_tile(nest: Nest, setting: Setting) -> SharedTile | None:
-    """For a reduction with two large operands, each of which stays put along an axis that the other moves with."""
+    if (axes := _tiled_axes(nest)) is None or setting.largest_group < 64:
+        return None
+    y_axis, x_axis, third = axes
+    items, each = {}, {}
+    for axis in (y_axis, x_axis):
+        items[axis], each[axis] = _share(nest, axis, 16 if setting.largest_group >= 256 else 8)
+    if third and each[x_axis] < 4:
+        each[third] = next(count for count in range(8 // each[x_axis], 0, -1) if nest.divides(third, count))
+    tiles = (SharedTile(items, each, depth) for depth in (16, 8, 4, 2, 1))
+    return next((tile for tile in tiles if _is_possible(nest, tile, setting)), None)
+
+
+def plausible_shared_tiles(nest: Nest, setting: Setting) -> Iterator[SharedTile]:
+    """For a search: all that are within the device's limits and leave few work-items idle."""
+    if (axes := _tiled_axes(nest)) is None:
+        return
+    y_axis, x_axis, third = axes
+
+    def shares(axis: Axis, totals: Sequence[int]) -> list[tuple[int, int]]:
+        pairs = product((1, 2, 4, 7, 8, 14, 16, 32), totals)
+        fitting = [(items, each) for items, each in pairs if -nest.size(axis) % (items * each) <= nest.size(axis) / 7]
+        return [(items, each) for items, each in fitting if items % 7 or nest.divides(axis, items * each)]
+
+    heights = [count for count in (1, 2, 4, 7) if count == 1 or (third and nest.divides(third, count))]
+    for along_y, along_x, height in product(shares(y_axis, (1, 2, 4, 8)), shares(x_axis, (1, 2, 4, 8, 16)), heights):
+        if not 8 <= along_y[0] * along_x[0] <= setting.largest_group or along_y[1] * along_x[1] * height > 128:
+            continue
+        items, each = {y_axis: along_y[0], x_axis: along_x[0]}, {y_axis: along_y[1], x_axis: along_x[1]}
+        each |= {third: height} if third and height > 1 else {}
+        for depth, is_cached, unrolled in ((4, True, 4), (16, True, 1), (16, True, 4), (1, False, 1), (4, False, 4)):
+            if _is_possible(nest, tile := SharedTile(items, each, depth, is_cached, unrolled), setting):
+                yield tile
+
+
+def _tiled_axes(nest: Nest) -> tuple[Axis, Axis, Axis | None] | None:
+    """For two operands, each of which stays put along an axis that the other moves with: those axes, the last one last.
+
+    The third is another that goes with the last, like a convolution's rows of pixels. It can make up for short rows.
+    """
     if not nest.reducing or len(nest.spatial) < 2 or len({load.buffer for load in nest.operands}) != 2:
         return None
     x_axis = nest.spatial[-1]
     moving = [load for load in nest.operands if moves_with(load, x_axis)]
-    if len(nest.operands) != 2 or len(moving) != 1 or setting.largest_group < 64:
+    if len(nest.operands) != 2 or len(moving) != 1:
         return None
     (columns,), (rows,) = moving, [load for load in nest.operands if load not in moving]
-    choices = [axis for axis in nest.spatial if moves_with(rows, axis) and not moves_with(columns, axis)]
-    if not choices:
-        return None
-    y_axis = max(choices, key=nest.size)
-    items, each = {}, {}
-    for axis in (y_axis, x_axis):
-        items[axis], each[axis] = _share(nest, axis, 16 if setting.largest_group >= 256 else 8)
-    for axis in nest.spatial[:-1]:  # a convolution's rows of pixels can make up for short ones
-        if axis not in items and moves_with(columns, axis) and not moves_with(rows, axis) and each[x_axis] < 4:
-            most = 8 // each[x_axis]
-            each[axis] = next(count for count in range(most, 0, -1) if nest.divides(axis, count))
-            break
-    for depth in (16, 8, 4, 2, 1):
-        tile = SharedTile(items, each, depth)
-        fits = sum(_footprint(nest, load, tile) for load in nest.operands) <= min(
-            setting.profile.local_memory_bytes, 1 << 15
-        )
-        if fits and (nest.divides(nest.reducing[0], depth) or nest.size(nest.reducing[0]) > 4 * depth >= 32):
-            return tile
-    return None
+    downs = [axis for axis in nest.spatial if moves_with(rows, axis) and not moves_with(columns, axis)]
+    thirds = [axis for axis in nest.spatial[:-1] if moves_with(columns, axis) and not moves_with(rows, axis)]
+    return (max(downs, key=nest.size), x_axis, thirds[-1] if thirds else None) if downs else None
+
+
+def _is_possible(nest: Nest, tile: SharedTile, setting: Setting) -> bool:
+    first, (along_y, along_x) = nest.reducing[0], tile.items.values()
+    if not nest.divides(first, tile.depth) and not nest.size(first) > 4 * tile.depth >= 32:
+        return False
+    shared = sum(_footprint(nest, load, tile) for load in nest.operands) if tile.is_cached else 0
+    most_x, most_y, _ = setting.profile.max_work_item_sizes
+    return shared <= min(setting.profile.local_memory_bytes, 1 << 15) and along_x <= most_x and along_y <= most_y
 
 
 def _share(nest: Nest, axis: Axis, most_items: int) -> tuple[int, int]:
@@ -90,18 +123,28 @@ def _share(nest: Nest, axis: Axis, most_items: int) -> tuple[int, int]:
 
 def _footprint(nest: Nest, load: Load, tile: SharedTile) -> float:
     """The bytes of an operand that one slab holds."""
-    spans = {axis.var: nest.size(axis) if axis.kind == "reduce" else tile.extent(axis) for axis in nest.block.axes}
-    spans[nest.reducing[0].var] = tile.depth
+
+    def span(axis: Axis) -> int:
+        return (
+            tile.depth if axis is nest.reducing[0] else nest.size(axis) if axis.kind == "reduce" else tile.extent(axis)
+        )
+
     total = float(load.dtype.bytes)
-    for index in load.indices:
-        reach, rest = 1, index_polynomial(index)
-        for var in used_vars(index) & spans.keys():
-            slope, rest = rest.divide(index_polynomial(var))
-            if slope.constant is None or (var in rest.vars() and spans[var] > 1):
-                return math.inf
-            reach += abs(slope.constant) * (spans[var] - 1)
-        total *= reach
+    for slopes in _slopes(nest, load):
+        total *= 1 + sum(slope * (span(axis) - 1) for axis, slope in slopes.items() if span(axis) > 1)
     return total if all(nest.divides(axis, nest.size(axis)) for axis in nest.reducing[1:]) else math.inf
+
+
+@lru_cache(maxsize=8)
+def _slopes(nest: Nest, load: Load) -> list[dict[Axis, float]]:
+    """How far each subscript moves for a step along each axis. Infinitely far, if the steps are uneven."""
+    found: list[dict[Axis, float]] = []
+    for index in load.indices:
+        found.append({})
+        for axis in (each for each in nest.block.axes if each.var in used_vars(index)):
+            slope, rest = index_polynomial(index).divide(index_polynomial(axis.var))
+            found[-1][axis] = math.inf if slope.constant is None or axis.var in rest.vars() else abs(slope.constant)
+    return found
 
 
 def apply_shared_tile(sch: Schedule, nest: Nest, tile: SharedTile, *, with_epilogue: bool) -> str:
@@ -109,7 +152,7 @@ def apply_shared_tile(sch: Schedule, nest: Nest, tile: SharedTile, *, with_epilo
     extents = {axis: tile.depth if axis is nest.reducing[0] else tile.extent(axis) for axis in nest.block.axes}
     _, copy_out = pad_to_tiles(sch, nest, extents)
     slabs = []
-    for load in (nest_of(sch, nest.name) or nest).operands:
+    for load in (nest_of(sch, nest.name) or nest).operands if tile.is_cached else ():
         slabs.append(cache_read(sch, nest.name, load.buffer.name, "shared"))
         merge_producers(sch, load.buffer)  # padding is done on the way in, and needs no kernel of its own
     finish = accumulate_locally(sch, nest, epilogue, copy_out)
@@ -137,7 +180,7 @@ def apply_shared_tile(sch: Schedule, nest: Nest, tile: SharedTile, *, with_epilo
         if filling := loops[loops.index(slab) + 1 :]:
             _bind_items(sch, *split(sch, fused(sch, filling), factors=[None, *tile.items.values()])[1:])
     start = decompose_reduction(sch, nest.name, slab)
-    for loop in _short_steps(sch, [within, *others]):
+    for loop in _short_steps(sch, [within, *others], tile.unrolled_steps):
         unroll(sch, loop, explicit=False)
     for *rows, columns in (get_loops(sch, start)[-len(own) :], own):
         for loop in rows:
@@ -145,13 +188,14 @@ def apply_shared_tile(sch: Schedule, nest: Nest, tile: SharedTile, *, with_epilo
         if length(sch, columns) > 1:
             vectorize(sch, columns)
     bind_groups(sch, [fused(sch, groups)])
+    source = "from slabs of its operands in shared memory" if tile.is_cached else "straight from global memory"
     sizes = " x ".join(str(tile.extent(axis)) for axis in nest.spatial if axis in tile.each)
-    return f"`{nest.block.name}` is computed in tiles of {sizes}, from slabs of its operands in shared memory."
+    return f"`{nest.block.name}` is computed in tiles of {sizes}, {source}."
 
 
-def _short_steps(sch: Schedule, steps: list[Var]) -> list[Var]:
+def _short_steps(sch: Schedule, steps: list[Var], most: int) -> list[Var]:
     """The innermost steps of the reduction, as many as are worth unrolling."""
-    while math.prod(length(sch, loop) for loop in steps) > _MOST_STEPS_UNROLLED:
+    while math.prod(length(sch, loop) for loop in steps) > most:
         steps = steps[1:]
     return steps
 

@@ -39,6 +39,10 @@ class Setting:
         return min(max(self.profile.vector_width * 32 // dtype.bits, 1), 16) if dtype.bits >= 32 else 1
 
     @property
+    def is_gpu(self) -> bool:
+        return self.profile.kind == "gpu"
+
+    @property
     def registers(self) -> int:
         """Of the processors whose vectors are this wide, x86 has 16 with AVX2 and SSE, and 32 with AVX-512."""
         return 32 if self.profile.vector_width >= 16 else 16

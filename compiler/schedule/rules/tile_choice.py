@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import product
 
+from compiler.ir import build
 from compiler.ir.expr import Load
 from compiler.ir.stmt import Axis
 from compiler.schedule.rules.nests import Nest, elements, has_plain_subscripts, moves_with, stride
@@ -28,6 +30,8 @@ class Tile:
     down: Axis | None
     rows: int
     packed: tuple[Load, ...]  # operands that are first rearranged into panels, one tile wide
+    unrolls_window: bool  # the innermost reduce loop
+    panels_first: bool = True  # neighbouring work-groups share a panel, so it stays in the cache
 
     @property
     def width(self) -> int:
@@ -42,8 +46,26 @@ def best_tile(nest: Nest, setting: Setting) -> Tile | None:
     return min(costs.candidates(), key=costs.cycles, default=None)
 
 
+def plausible_tiles(nest: Nest, setting: Setting) -> Iterator[tuple[Tile, float]]:
+    """For a search, each with its estimate: also tiles that may not fit the registers, and other loop orders."""
+    costs = _Costs(nest, setting, spare_registers=6)
+    estimates = {tile: costs.cycles(tile) for tile in costs.candidates()}
+    least = min(estimates.values(), default=0)
+    for tile, cycles in estimates.items():
+        unrollings = (False, True) if _window(nest) <= 7 else (False,)
+        for unrolls, panels_first in product(unrollings, (True, False)) if cycles <= 3 * least else ():
+            yield replace(tile, unrolls_window=unrolls, panels_first=panels_first), cycles
+
+
+def _window(nest: Nest) -> float:
+    """The length of the innermost reduce loop, if there are others around it."""
+    return (build.int_value(nest.reducing[-1].stop) or math.inf) if len(nest.reducing) > 1 else math.inf
+
+
 class _Costs:
-    def __init__(self, nest: Nest, setting: Setting) -> None:
+    def __init__(self, nest: Nest, setting: Setting, spare_registers: int = 0) -> None:
+        self.registers = setting.registers + spare_registers
+        self.unrolls = _window(nest) <= 3
         self.nest, self.setting = nest, setting
         self.moves = {(load, axis): moves_with(load, axis) for load in nest.operands for axis in nest.block.axes}
         self.strides = {(load, axis): stride(load, axis) for load in nest.operands for axis in nest.spatial}
@@ -58,7 +80,9 @@ class _Costs:
             for lanes in (widest, widest // 2) if widest >= 8 and not nest.divides(across, widest) else (widest,):
                 for vectors in range(1, min(-(-nest.size(across) // lanes), 8) + 1):
                     for down, rows in self._heights(across, vectors):
-                        yield from (Tile(across, lanes, vectors, down, rows, packed) for packed in packings)
+                        yield from (
+                            Tile(across, lanes, vectors, down, rows, packed, self.unrolls) for packed in packings
+                        )
 
     def _heights(self, across: Axis, vectors: int) -> Iterator[tuple[Axis | None, int]]:
         """As many rows as leave a register for each column's operand, and one for a row's.
@@ -66,8 +90,7 @@ class _Costs:
         A window's taps overlap, so LLVM keeps what they share in registers, and needs half of them for that.
         """
         yield None, 1
-        registers = self.setting.registers
-        room = registers // 2 if len(self.nest.reducing) > 1 else registers - vectors - 1
+        room = self.registers // 2 if len(self.nest.reducing) > 1 else self.registers - vectors - 1
         fits = range(2, min(room // vectors, 8) + 1)
         for down in self.nest.spatial:
             if down is not across:

@@ -1,0 +1,150 @@
+"""Decides what to try next, from the records alone. So a search that was stopped resumes exactly where it was."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from collections.abc import Sequence
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from compiler.job.arrays import Array
+from compiler.job.tuning import Choice, Task, TuningRecord
+
+BATCH = 4
+_BLIND_TRIALS = 8  # of a task, before there is anything to learn from
+_LEAST_GAIN = 1.03
+_CHANCE = 0.05  # that a schedule which is no faster wins its rematch
+
+
+class History:
+    """What the records say of some tasks on one device."""
+
+    def __init__(self, tasks: Sequence[Task], records: Sequence[TuningRecord], device: str) -> None:
+        self.tasks, self.device = tasks, device
+        self._own: dict[str, list[TuningRecord]] = {task.kernel: [] for task in tasks}
+        for record in records:
+            self.add(record)
+
+    def add(self, record: TuningRecord) -> None:
+        if record.device == self.device and record.kernel in self._own:
+            self._own[record.kernel].append(record)
+
+    def trials(self, task: Task) -> list[TuningRecord]:
+        return [each for each in self._own[task.kernel] if each.kind == "trial" and each.choice]
+
+    def default(self, task: Task) -> TuningRecord | None:
+        """The default schedule's trial. It is not counted against the budget."""
+        return next((each for each in self._own[task.kernel] if each.kind == "trial" and not each.choice), None)
+
+    def best(self, task: Task) -> TuningRecord | None:
+        return min((each for each in self.trials(task) if each.ms), key=lambda each: each.ms or 0, default=None)
+
+    def verdict(self, task: Task) -> TuningRecord | None:
+        """Only one that no trial has followed."""
+        last = self._own[task.kernel][-1:]
+        return last[0] if last and last[0].kind == "verdict" else None
+
+    @property
+    def spent(self) -> int:
+        return sum(len(self.trials(task)) for task in self.tasks)
+
+    def record(self, task: Task, choice: Choice | None, **fields: Any) -> TuningRecord:
+        fields = {"kind": "trial", "kernel": task.kernel, "device": self.device, "name": task.name} | fields
+        return TuningRecord(choice=choice, **fields)
+
+
+def next_batch(history: History, budget: int, seed: int, *, guided: bool = True) -> tuple[Task, list[Choice]] | None:
+    """None once the budget is spent, or every choice has been tried. Each task's default must have been measured.
+
+    A task's share of the trials is its share of the program's time, as that stands after the trials so far.
+    """
+
+    def claim(task: Task) -> float:
+        times = [each.ms for each in (history.default(task), history.best(task)) if each and each.ms]
+        return task.calls * min(times) / (len(history.trials(task)) + BATCH)
+
+    measured = [task for task in history.tasks if (default := history.default(task)) and default.ms]
+    for task in sorted(measured, key=claim, reverse=True) if history.spent < budget else ():
+        tried = history.trials(task)
+        known = {str(each.choice) for each in tried}
+        if untried := [number for number, choice in enumerate(task.choices) if str(choice) not in known]:
+            random = np.random.default_rng([seed, len(tried)])
+            count = min(BATCH, budget - history.spent, len(untried))
+            chosen = random.choice(untried, count, replace=False).tolist()
+            if guided and len(tried) >= _BLIND_TRIALS and any(each.ms for each in tried):
+                promising = _most_promising(task, tried, untried, random)
+                chosen = list(dict.fromkeys([*promising[: count - 1], *chosen, *promising]))[
+                    :count
+                ]  # one still explores
+            return task, [task.choices[number] for number in chosen]
+    return None
+
+
+def _most_promising(
+    task: Task, tried: list[TuningRecord], untried: list[int], random: np.random.Generator
+) -> list[int]:
+    """By a forest that has learnt the logarithm of the time. Where its trees disagree, a choice gets the benefit."""
+    from sklearn.ensemble import ExtraTreesRegressor  # it takes a second to import
+
+    features, numbers = _features(task), {str(choice): number for number, choice in enumerate(task.choices)}
+    known = [each for each in tried if str(each.choice) in numbers]
+    slowest = max((each.ms for each in tried if each.ms), default=1.0)
+    forest = ExtraTreesRegressor(48, max_features=0.5, random_state=int(random.integers(2**31)))
+    if not known:
+        return untried[:BATCH]
+    forest.fit(
+        features[[numbers[str(each.choice)] for each in known]], [math.log(each.ms or 2 * slowest) for each in known]
+    )
+    guesses = np.array([tree.predict(features[untried]) for tree in forest.estimators_])
+    hopes = guesses.mean(axis=0) - 0.5 * guesses.std(axis=0)
+    return [untried[position] for position in np.argsort(hopes, kind="stable")[:BATCH]]
+
+
+def _features(task: Task) -> Array:
+    """The decisions, and their products in pairs: a tile's area says more than either of its sides."""
+    names = sorted({(choice.rule, name) for choice in task.choices for name in choice.decisions})
+    table = [
+        [each.decisions.get(name, -1) if each.rule == rule else -1 for rule, name in names] for each in task.choices
+    ]
+    values = np.array(table, np.float32)
+    logs = np.log2(np.maximum(values, 0.5))
+    sizes = [column for column in range(len(names)) if values[:, column].max() > 2]
+    products = [logs[:, first] + logs[:, second] for first, second in combinations(sizes, 2)]
+    return np.column_stack([values, *products, np.log1p(task.estimates)]).astype(np.float32)
+
+
+def verdict_without_rematch(history: History, task: Task) -> TuningRecord | None:
+    """The default stays if nothing challenges it. None if something does."""
+    default, best, trials = history.default(task), history.best(task), history.trials(task)
+    if default is None or default.ms is None:
+        why = f"The default schedule could not be measured: {default.detail if default else 'it was not tried.'}"
+    elif not trials:
+        why = "It takes too little of the time to have been given a trial."
+    elif best is None or best.ms is None:
+        outcomes = ", ".join(
+            f"{[each.outcome for each in trials].count(kind)} {kind}"
+            for kind in dict.fromkeys(each.outcome for each in trials)
+        )
+        why = f"No trial succeeded ({outcomes}). The first said: {trials[0].detail}"
+    elif best.ms > default.ms * 1.1:  # the two were measured at different times, so a near miss gets its rematch
+        why = "No trial was faster than the default schedule."
+    else:
+        return None
+    return history.record(task, None, kind="verdict", detail=why)
+
+
+def verdict_of_rematch(history: History, task: Task, rounds: Sequence[tuple[float, float]]) -> TuningRecord:
+    """The challenger has to be faster by a margin, and in more rounds than luck would explain."""
+    best = history.best(task)
+    assert best is not None
+    ms, default_ms = (statistics.median(times) for times in zip(*rounds, strict=True))
+    wins = sum(ours < theirs for ours, theirs in rounds)
+    by_luck = sum(math.comb(len(rounds), count) for count in range(wins, len(rounds) + 1)) / 2 ** len(rounds)
+    score = f"won {wins} of {len(rounds)} rounds against the default schedule"
+    if by_luck <= _CHANCE and default_ms >= ms * _LEAST_GAIN:
+        return history.record(task, best.choice, kind="verdict", ms=ms, default_ms=default_ms, detail=f"It {score}.")
+    why = f"The best trial {score}, at {default_ms / ms:.2f} times its speed. That is no sure gain."
+    return history.record(task, None, kind="verdict", ms=default_ms, default_ms=default_ms, detail=why)
