@@ -8,6 +8,9 @@ from pydantic import ConfigDict, Field, field_validator
 
 from compiler.job.record import Record
 
+MAX_TRIALS = 2000
+MAX_RECORDS_CHARACTERS = 8_000_000  # some 25,000 records
+
 
 class Options(Record):
     model_config = ConfigDict(extra="forbid")
@@ -22,7 +25,9 @@ class Options(Record):
     offload: str | None = None  # the backend that takes the operators that it can
     call_type: Literal["packed", "cpacked", "unpacked"] = "unpacked"  # how host functions call one another
     schedule: str = ""  # the text of the user's schedule
-    records: str = ""  # tuning records, as JSON Lines
+    records: str = Field(default="", max_length=MAX_RECORDS_CHARACTERS)  # tuning records, as JSON Lines
+    trials: int = Field(default=0, ge=0, le=MAX_TRIALS)  # tune before the run, until `records` holds this many trials
+    search: Literal["guided", "random"] = "guided"
     export: bool = False  # make a C project of the program, instead of running it
     seed: int = Field(default=0, ge=0)
     check: bool = False

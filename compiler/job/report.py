@@ -6,6 +6,7 @@ from typing import Literal
 
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.record import Record
+from compiler.job.search import Tuning
 
 Status = Literal["ok", "rejected", "failed", "wrong"]
 
@@ -136,6 +137,7 @@ class Report(Record):
     constant_bytes: int = 0
     memory: list[MemoryUse] = []
     timings: Timings = Timings()
+    tuning: Tuning | None = None  # of a job with the option `trials`
     cached: bool = False
 
     def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:
