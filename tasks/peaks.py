@@ -6,7 +6,7 @@ import contextlib
 import hashlib
 import os
 import platform
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,13 +30,13 @@ class PeakFiles:
                 found[device.id] = Peaks.model_validate_json(self._file(device).read_bytes())
         return found
 
-    def measure(self, child: Child, device: Device, abandoned: Callable[[], bool] = lambda: False) -> Peaks | None:
+    def measure(self, child: Child, device: Device) -> Peaks | None:
         """The best so far, since other work on the machine can only make a measurement too low."""
         reply = {}
         if device.kind != "simulator":
             with contextlib.suppress(ChildStopped):
                 request = Message("peaks", {"device": device.id.encode()})
-                reply = child.ask(request, Settings.run_seconds, lambda _: None, abandoned)
+                reply = child.ask(request, Settings.run_seconds)
         before = self.known([device]).get(device.id)
         if "peaks" not in reply:
             return before

@@ -143,13 +143,11 @@ class Slot:
             self._store.blobs.discard(blobs["bundle"])
 
     def _measure_while_idle(self) -> None:
-        """Only after a job, so that a server's first result does not wait. A job that arrives ends the attempt."""
+        """Only after a job, so that a server's first result does not wait. The spare has seen no user's program."""
         while self._unmeasured and self._is_idle():
-            self._replace_spare_if_dead()  # which waits for its warm-up to leave the processor
-            with self._launcher.start_child() as child:
-                self._peaks.measure(child, self._unmeasured[0], abandoned=lambda: not self._is_idle())
+            self._replace_spare_if_dead()  # this waits out its warm-up, in which a job may arrive
             if self._is_idle():
-                del self._unmeasured[0]
+                self._peaks.measure(self._spare, self._unmeasured.pop())
 
     def _start_spare(self, warm: bool) -> Child:
         """A driver's first build takes about a second, so the next job's child does one while nobody is waiting."""

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from markupsafe import Markup, escape
 
 from compiler.job.machine import Device
@@ -25,6 +26,11 @@ def duration(ms: float) -> str:
         value, unit = rounded * 1000, "µs"
     decimals = 0 if value >= 100 or value == 0 else 1 if value >= 10 else 2
     return f"{value:.{decimals}f}\N{NO-BREAK SPACE}{unit}"
+
+
+def rate(value: float) -> str:
+    """Three significant digits, with no exponent."""
+    return np.format_float_positional(value, precision=3, fractional=False, trim="-")
 
 
 def device_kind(device: Device | DeviceSummary) -> str:
@@ -78,5 +84,5 @@ def _option_change(name: str, value: object) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
-    for function in (counted, depth, device_kind, duration, extents, option_changes, paragraphs, prose)
+    for function in (counted, depth, device_kind, duration, extents, option_changes, paragraphs, prose, rate)
 }

@@ -12,7 +12,7 @@ from compiler.job.arrays import unpack_arrays
 from compiler.job.options import Options
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
-from web import folding, heat_map, highlight, outline
+from web import folding, heat_map, highlight, outline, roofline
 from web.diff.module import compare_stages, compare_step
 from web.errors import EXPIRED
 from web.polling import Poller
@@ -27,6 +27,7 @@ blueprint.add_app_template_global(highlight.render_lines, "highlighted")
 blueprint.add_app_template_global(heat_map.has_plane)
 blueprint.add_app_template_global(folding.open_functions)
 blueprint.add_app_template_global(folding.is_long)
+blueprint.add_app_template_global(roofline.slowest_first)
 
 
 @blueprint.get("/")
@@ -137,6 +138,13 @@ def show_graph(job_id: str) -> str:
     sources = {language: url_for(".show_source", job_id=job_id, language=language) for language in ("opencl", "llvm")}
     graph, was_read = (trace.graph, bool(trace.stages)) if trace else (None, False)
     return render_template("jobs/_graph.html", graph=graph, was_read=was_read, sources=sources)
+
+
+@blueprint.get("/jobs/<job_id>/roofline")
+def show_roofline(job_id: str) -> str:
+    report = jobs.view(job_id).report or abort(409, "The timings are not ready yet.")
+    kernels, peaks = roofline.slowest_first(report.timings.kernels), jobs.peaks(job_id)
+    return render_template("jobs/_roofline.html", job_id=job_id, kernels=kernels, peaks=peaks, roofline=roofline)
 
 
 @blueprint.get("/jobs/<job_id>/outputs/<path:name>")
