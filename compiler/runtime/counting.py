@@ -17,7 +17,7 @@ from compiler.job.arrays import Array
 from compiler.job.work import Access, KernelOutline, Place, Work
 from compiler.runtime.terms import Budget, Terms, TooCostly
 
-_BUDGET_POINTS = 10**8  # for each count of each site: about a tenth of a second
+_BUDGET_POINTS = 10**8  # for each count of each site: about half a second
 _BITS_PER_POINT = 16
 _SIGNED = ("int32", "int64")  # an index in these types does not wrap, so it can be multiplied out
 
