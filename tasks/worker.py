@@ -1,4 +1,4 @@
-"""One Celery worker: `python -m tasks.worker DESCRIPTION FOLDER`, for a Worker as JSON and its peaks' folder.
+"""One Celery worker: `python -m tasks.worker FOLDER DESCRIPTION`, with the peaks' folder and a Worker as JSON.
 
 `lowerlab worker` starts one of these for compiling and one for each device.
 """
@@ -64,8 +64,8 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
 
 if __name__ == "__main__":
     work(
-        Worker.model_validate_json(sys.argv[1]),
+        Worker.model_validate_json(sys.argv[2]),
         os.environ["LOWERLAB_REDIS_URL"],
         Settings.from_environment(),
-        PeakFiles(Path(sys.argv[2])),
+        PeakFiles(Path(sys.argv[1])),
     )
