@@ -46,17 +46,29 @@ class Setting:
 
 
 def passes(setting: Setting) -> Findings:
-    """From a model's file to its sources, with the IR printed after every pass."""
+    """From a model's file to its sources, with the IR printed after every pass.
+
+    A process's first compilation also starts its libraries up. A worker has done that before any job arrives.
+    """
+
+    def twice(name: str, model: Path, other: Path) -> tuple[float, float]:
+        with setting.fresh_process(name) as process:
+            first, _ = process.ask("print_passes", model)
+        with setting.fresh_process(name) as process:
+            process.ask("print_passes", other)
+            return first, process.ask("print_passes", model)[0]
+
     rows, targets = [], []
+    other, _ = save(build("conv3x3"), setting.folder)
     for name in MODELS:
         model, _ = save(build(name), setting.folder)
-        rounds = [
-            [setting.ask_afresh(each, "print_passes", model) for each in (OURS, TVM)] for _ in range(setting.rounds)
-        ]
-        (ours, our_passes), (theirs, their_passes) = map(min, zip(*rounds, strict=True))
-        rows.append([name, shown(ours), str(our_passes), shown(theirs), str(their_passes)])
-        targets.append(Target(f"Sources and passes, TVM / lowerlab, {name}", theirs / ours, "at least", 2))
-    return Table(["Sources and passes, s", OURS, "its passes", TVM, "its passes"], rows), targets
+        rounds = [[*twice(OURS, model, other), *twice(TVM, model, other)] for _ in range(setting.rounds)]
+        best = [min(times) for times in zip(*rounds, strict=True)]
+        rows.append([name, *map(shown, best)])
+        for when, ours, theirs in zip(("first in its process", "after another"), best[:2], best[2:], strict=True):
+            targets.append(Target(f"Sources and passes, TVM / lowerlab, {name}, {when}", theirs / ours, "at least", 2))
+    header = [f"{name}, {when}" for name in (OURS, TVM) for when in ("first", "after another")]
+    return Table(["Sources and passes, s", *header], rows), targets
 
 
 def cold(setting: Setting) -> Findings:

@@ -178,6 +178,7 @@ class _Job:
                     name=each.name,
                     scalar=isinstance(each, Var),
                     output=keys.get(each.name),
+                    is_result=each.name in (entry.results or ()),
                     on_host=isinstance(each, Buffer) and each.on_host,
                 )
                 for each in parameters(entry)

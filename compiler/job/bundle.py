@@ -20,6 +20,7 @@ class Argument(Record):
     name: str
     scalar: bool = False
     on_host: bool = False  # a tensor in the host's memory, though the program's others are on the device
+    is_result: bool = False  # of a graph: each call overwrites all of it, and reads none of what it held
     output: str | None = None  # its key among the outputs, if the program writes it
 
 

@@ -31,6 +31,7 @@ class LoadedProgram:
         arguments = bundle.program.arguments
         self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
         self._output_keys = {argument.name: argument.output for argument in arguments if argument.output is not None}
+        self._updated = [each.name for each in arguments if each.output is not None and not each.is_result]
         self._memories: dict[str, Memory] = {
             argument.name: device.memory if device and not argument.on_host else host for argument in arguments
         }
@@ -46,7 +47,7 @@ class LoadedProgram:
 
     def call_afresh(self) -> Call:
         """Undoes what the last call wrote, so that this one does the same work."""
-        for name in self._output_keys:
+        for name in self._updated:
             self._memories[name].write(self._handles[name], self._values[name])
         return self.call()
 

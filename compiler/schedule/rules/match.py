@@ -60,7 +60,7 @@ def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan]:
     if setting.is_gpu and (shared := choose_shared_tile(nest, setting)):
         yield _shared_tile(sch, nest, shared)
     elif not setting.is_gpu and nest.reducing and (tile := best_tile(nest, setting)):
-        yield _register_tile(sch, nest, tile)
+        yield _register_tile(sch, nest, tile, setting)
 
 
 def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
@@ -82,7 +82,7 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
         yield from (_shared_tile(sch, nest, tile) for tile in plausible_shared_tiles(nest, setting))
     elif nest.reducing:
         for tile, cycles in plausible_tiles(nest, setting):
-            yield _register_tile(sch, nest, tile)._replace(estimate=cycles)
+            yield _register_tile(sch, nest, tile, setting)._replace(estimate=cycles)
 
 
 def _plain(sch: Schedule, items: int) -> str:
@@ -109,7 +109,7 @@ def _by_rows(sch: Schedule, found: rows.Rows, setting: Setting, width: int) -> P
     return Plan("rows", {"vectors": width}, partial(rows.apply_rows_on_cpu, sch, found, setting, width))
 
 
-def _register_tile(sch: Schedule, nest: Nest, tile: Tile) -> Plan:
+def _register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting) -> Plan:
     decisions = {
         "across": nest.block.axes.index(tile.across),
         "lanes": tile.lanes,
@@ -121,7 +121,9 @@ def _register_tile(sch: Schedule, nest: Nest, tile: Tile) -> Plan:
         "panels_first": int(tile.panels_first),
     }
     return Plan(
-        "register-tile", decisions, partial(_preferring_epilogue, sch, partial(apply_register_tile, sch, nest, tile))
+        "register-tile",
+        decisions,
+        partial(_preferring_epilogue, sch, partial(apply_register_tile, sch, nest, tile, setting)),
     )
 
 

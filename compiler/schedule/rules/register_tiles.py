@@ -6,21 +6,27 @@ This serves matrix products, convolutions, pooling windows and sums down columns
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
+from itertools import takewhile
 
 from compiler.ir import build
 from compiler.ir.expr import Expr, Load, Var
 from compiler.ir.stmt import Axis
+from compiler.ir.visit import find
 from compiler.schedule.decompose import decompose_reduction
 from compiler.schedule.inline import compute_inline
 from compiler.schedule.layout import IndexMap, transform_layout
+from compiler.schedule.legality import temporaries
 from compiler.schedule.loops import split
-from compiler.schedule.moving import reverse_compute_at
+from compiler.schedule.moving import compute_at, reverse_compute_at
 from compiler.schedule.queries import buffers_of, get_loops
-from compiler.schedule.rules.nests import Nest, moves_with, nest_of
+from compiler.schedule.rules.nests import Nest, elements, moves_with, nest_of, writer
 from compiler.schedule.rules.steps import (
+    Setting,
     accumulate_locally,
     arrange,
     as_vectors,
+    bind_groups,
     epilogue_of,
     length,
     merge_producers,
@@ -28,8 +34,12 @@ from compiler.schedule.rules.steps import (
     spread_over_cores,
 )
 from compiler.schedule.rules.tile_choice import Tile
-from compiler.schedule.state import BlockName, Schedule
+from compiler.schedule.state import BlockName, Refusal, Schedule
+from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import unroll
+
+_FEWEST_PLANES = 16
+_LARGEST_PLANE = 128 * 1024  # bytes
 
 
 def _describe(nest: Nest, tile: Tile) -> str:
@@ -38,7 +48,7 @@ def _describe(nest: Nest, tile: Tile) -> str:
     return f"`{nest.block.name}` is computed in register tiles: {rows}{vectors}."
 
 
-def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, *, with_epilogue: bool) -> str:
+def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting, *, with_epilogue: bool) -> str:
     epilogue = epilogue_of(sch, nest, nest.store.buffer) if with_epilogue else None
     packed = [nest.operands.index(load) for load in tile.packed]
     across, down, loops = nest.loops[tile.across], tile.down and nest.loops[tile.down], nest.loops
@@ -74,8 +84,32 @@ def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, *, with_epilogue:
         as_vectors(sch, own[-1], tile.lanes, unrolled=True)
     if tile.unrolls_window:
         unroll(sch, loops[nest.reducing[-1]], explicit=False)
-    spread_over_cores(sch, nest.name, outer, nest.points(nest.reducing) * tile.rows * tile.vectors)
+    if not _fill_planes(sch, nest, tile, outer, setting):
+        spread_over_cores(sch, nest.name, outer, nest.points(nest.reducing) * tile.rows * tile.vectors)
     return _describe(nest, tile)
+
+
+def _fill_planes(sch: Schedule, nest: Nest, tile: Tile, outer: list[Var], setting: Setting) -> bool:
+    """Where each plane of the result reads one plane of a padded image, its own work-group pads that plane."""
+    planes = list(takewhile(lambda axis: tile.extent(axis) == 1, nest.spatial[:-2]))
+    groups = nest.loops_of(planes)
+    if nest.points(planes) < _FEWEST_PLANES or outer[: len(groups)] != groups:
+        return False
+    for load in find(sch.block(nest.name).body, Load):
+        image = writer(sch, load.buffer) if all(moves_with(load, axis) for axis in planes) else None
+        if image is None or image.is_reduction or load.buffer not in temporaries(sch):
+            continue
+        plane_bytes = elements(load.buffer) // nest.points(planes) * load.dtype.bytes
+        is_known = all(image.divides(axis, image.size(axis)) for axis in image.spatial[-2:])
+        if is_known and plane_bytes <= min(_LARGEST_PLANE, setting.profile.local_memory_bytes):
+            with suppress(Refusal), sch.attempt():
+                compute_at(sch, image.name, groups[-1])
+                set_buffer_scope(sch, load.buffer, "shared")
+                if 4 <= length(sch, row := get_loops(sch, image.name)[-1]) / tile.lanes <= 8:  # its edges fold away
+                    as_vectors(sch, row, tile.lanes, unrolled=True)
+                bind_groups(sch, groups)
+                return True
+    return False
 
 
 def _columns(nest: Nest, tile: Tile) -> list[Load]:

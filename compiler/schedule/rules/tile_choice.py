@@ -92,7 +92,7 @@ class _Costs:
         yield None, 1
         room = self.registers // 2 if len(self.nest.reducing) > 1 else self.registers - vectors - 1
         fits = range(2, min(room // vectors, 8) + 1)
-        for down in self.nest.spatial:
+        for down in reversed(self.nest.spatial):  # of equals, the later axis stays nearer in memory
             if down is not across:
                 yield from ((down, rows) for rows in fits if rows <= self.nest.size(down))
 
