@@ -1,4 +1,4 @@
-"""A Compiler Explorer for tensor compilers. From Python, call `lowerlab.run`, `compile` or `export`."""
+"""A Compiler Explorer for tensor compilers. From Python, call `lowerlab.run`, `compile`, `tune` or `export`."""
 
 from __future__ import annotations
 
@@ -6,9 +6,9 @@ import importlib
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from lowerlab.api import Result, compile, export, run
+    from lowerlab.api import Result, compile, export, run, tune
 
-__all__ = ["Result", "compile", "export", "run"]
+__all__ = ["Result", "compile", "export", "run", "tune"]
 
 
 def __getattr__(name: str) -> object:

@@ -1,4 +1,4 @@
-"""The Python API: the command's `run`, `compile` and `export`, with arrays for files."""
+"""The Python API: the command's `run`, `compile`, `tune` and `export`, with arrays for files."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
+from lowerlab.records import RecordsFile, decode_records
 from tasks.steps import Observer, Outcome
 
 if TYPE_CHECKING:
@@ -68,6 +69,22 @@ def compile(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     return _result(_do(_submission(program, inputs, options), to_run=False))
 
 
+def tune(
+    program: Program, inputs: Inputs = None, *, trials: int = 64, records: str | os.PathLike[str] = "", **options: Any
+) -> Result:
+    """Search for faster schedules, then run the program with them. `report.tuning` tells of the search.
+
+    `records` is earlier records to resume from. If it is a path, each trial is also appended to that file.
+    """
+    if trials < 1:
+        raise ValueError("A search needs at least one trial.")
+    observer = Observer()
+    if _is_path(records):
+        observer = RecordsFile(Path(records))
+        records = observer.text
+    return _result(_do(_submission(program, inputs, options | {"trials": trials, "records": records}), True, observer))
+
+
 def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs = None, **options: Any) -> Result:
     """Write a program as a C project, whose `make test` checks it on `inputs`. A refused program writes nothing."""
     folder = Path(directory)
@@ -88,9 +105,9 @@ def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Su
     return Submission(_read(program), _options(options), _packed(inputs))
 
 
-def _do(submission: Submission, to_run: bool) -> Outcome:
+def _do(submission: Submission, to_run: bool, observer: Observer | None = None) -> Outcome:
     with start_launchers() as launchers:
-        return do_job(launchers, submission, Observer(), to_run=to_run)
+        return do_job(launchers, submission, observer or Observer(), to_run=to_run)
 
 
 def _result(outcome: Outcome) -> Result:
@@ -104,7 +121,14 @@ def _result(outcome: Outcome) -> Result:
 def _options(options: dict[str, Any]) -> Options:
     if isinstance(options.get("schedule"), os.PathLike):
         options["schedule"] = _read(options["schedule"]).decode("utf-8-sig")
+    if _is_path(options.get("records")):
+        options["records"] = decode_records(Path(options["records"]).read_bytes())
     return Options(**options)
+
+
+def _is_path(records: object) -> bool:
+    """A record has braces, and a file's name has none."""
+    return isinstance(records, os.PathLike) or (isinstance(records, str) and bool(re.fullmatch(r"[^{\n]+", records)))
 
 
 def _packed(inputs: Inputs) -> bytes | None:

@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from lowerlab.commands import jobs, machine, service
+from lowerlab.commands import jobs, machine, service, tune
 from lowerlab.notices import MissingService, say
 from tasks.sandbox.child import ChildStopped
 from tasks.settings import SettingsError
@@ -18,6 +18,7 @@ from tasks.settings import SettingsError
     commands=[
         jobs.run,
         jobs.compile,
+        tune.tune,
         jobs.export,
         service.serve,
         service.web,

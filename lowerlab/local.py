@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -14,16 +15,17 @@ from compiler.job.report import Report
 from compiler.job.submission import Submission
 from lowerlab.launchers import Launchers
 from lowerlab.notices import say, warn_if_unconfined
+from lowerlab.search import search_here
 from lowerlab.toolchain import Drivers, remembered_drivers, set_up_opencl
 from tasks.sandbox.child import Child
 from tasks.sandbox.launcher import Launcher
 from tasks.steps import Observer, Outcome, compile_in, execute_in
-from tasks.survey import describe_host, list_devices
+from tasks.survey import describe_host, list_devices, self_test_request
 
 
 def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, to_run: bool) -> Outcome:
     """Compile the submission and, if `to_run`, run it. Only a job that will run may install a driver."""
-    with _runner(launchers.running, submission.options, to_run) as (runner, devices):
+    with _runner(launchers.running, submission.options, to_run) as (runner, devices, environment):
         with launchers.compiling.start_child() as compiler:
             host = describe_host(compiler)
             warn_if_unconfined(compiler.missing_protections)
@@ -32,29 +34,43 @@ def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, 
                 machine = choose_machine(machines, submission.options)
             except DiagnosticError as error:
                 return Outcome(Report().stopped("rejected", error.diagnostic))
+            if to_run and submission.options.trials and not submission.options.export:
+                runner.close()
+                compiler.close()
+                start_runner = functools.partial(_warm_runner, launchers.running, environment, machine)
+                return search_here(launchers.compiling.start_child, start_runner, submission, machine, observer)
             compiled = compile_in(compiler, submission, machine, observer, to_run=to_run)
         if compiled.bundle is None:
             return compiled
         return replace(execute_in(runner, compiled.bundle, compiled.report, observer), trace=compiled.trace)
 
 
+def _warm_runner(running: Launcher, environment: dict[str, str], machine: Machine) -> Child:
+    """A driver's first build takes about a second, which the child can spend while candidates are compiled."""
+    child = running.start_child(environment)
+    if machine.device:
+        child.tell(self_test_request(machine.device))
+    return child
+
+
 @contextlib.contextmanager
-def _runner(running: Launcher, options: Options, to_run: bool) -> Iterator[tuple[Child, list[Device]]]:
-    """A child to run the job in, and the devices that it can use."""
+def _runner(running: Launcher, options: Options, to_run: bool) -> Iterator[tuple[Child, list[Device], dict[str, str]]]:
+    """A child to run the job in, the devices that it can use, and the variables that offer them."""
     if not needs_device(options):
         with running.start_child() as child:
-            yield child, []
+            yield child, [], {}
         return
     drivers = remembered_drivers()
     if drivers or not to_run:
-        with running.start_child(drivers.environment if drivers else {}) as child:
+        environment = drivers.environment if drivers else {}
+        with running.start_child(environment) as child:
             devices = _sound_devices(child, drivers)
             if devices or not to_run:
-                yield child, devices
+                yield child, devices, environment
                 return
     drivers, _ = set_up_opencl(running)  # a first run, or the driver has gone since
     with running.start_child(drivers.environment) as child:
-        yield child, _sound_devices(child, drivers)
+        yield child, _sound_devices(child, drivers), drivers.environment
 
 
 def _sound_devices(child: Child, drivers: Drivers | None) -> list[Device]:

@@ -12,11 +12,13 @@ from http.client import HTTPException
 from typing import Any
 
 from compiler.job.report import Report
+from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from lowerlab.notices import MissingService
 from tasks.steps import Observer, Outcome
 
 _POLL_SECONDS = 0.1
+_SEARCH_POLL_SECONDS = 0.5
 _TIMEOUT_SECONDS = 60
 
 
@@ -28,22 +30,31 @@ def do_remote_job(server: str, submission: Submission, observer: Observer, *, wi
     jobs = f"{server.rstrip('/')}/api/v1/jobs"
     try:
         job = f"{jobs}/{json.loads(_request('POST', jobs, *_as_form(submission)))['id']}"
-        report = Report.model_validate(_wait(job, observer))
+        report = Report.model_validate(
+            _wait(job, observer, _SEARCH_POLL_SECONDS if submission.options.trials else _POLL_SECONDS)
+        )
     except (ValueError, KeyError, TypeError) as error:
         raise MissingService(f"{server} does not answer as a lowerlab playground of this version does.") from error
     return Outcome(report, outputs=_request("GET", f"{job}/outputs.npz") if with_outputs and report.outputs else None)
 
 
-def _wait(job: str, observer: Observer) -> Any:
+def _wait(job: str, observer: Observer, pause: float) -> Any:
     try:
-        while (answer := json.loads(_request("GET", job)))["state"] != "done":
+        while (answer := _ask("GET", job, observer))["state"] != "done":
             observer.step(answer.get("step") or answer["state"])
-            time.sleep(_POLL_SECONDS)
+            time.sleep(pause)
     except KeyboardInterrupt:
         with contextlib.suppress(MissingService, Refused):
-            _request("DELETE", job)
+            _ask("DELETE", job, observer)
         raise
     return answer["report"]
+
+
+def _ask(method: str, job: str, observer: Observer) -> Any:
+    answer = json.loads(_request(method, job))
+    if tuning := (answer.get("report") or {}).get("tuning"):
+        observer.tuned(lambda: Tuning.model_validate(tuning))
+    return answer
 
 
 def _as_form(submission: Submission) -> tuple[bytes, str]:

@@ -44,19 +44,19 @@ class _Spinner(Observer):
     status: Status
 
     def step(self, phrase: str) -> None:
-        self.status.update(_plain(phrase))
+        self.status.update(plain(phrase))
 
 
 @contextlib.contextmanager
 def spinner() -> Iterator[Observer]:
     """Shows a job's current step until it is over."""
-    with _console(stderr=True).status("Starting", refresh_per_second=8) as status:
+    with new_console(stderr=True).status("Starting", refresh_per_second=8) as status:
         yield _Spinner(status)
 
 
 def show_diagnostics(report: Report, files: Mapping[str, SourceFile]) -> None:
     """`files` holds the text of each pane."""
-    console = _console(stderr=True)
+    console = new_console(stderr=True)
     for diagnostic in report.diagnostics:
         for line in _diagnostic_lines(diagnostic, files[diagnostic.pane]):
             console.print(line, soft_wrap=True)
@@ -64,7 +64,7 @@ def show_diagnostics(report: Report, files: Mapping[str, SourceFile]) -> None:
 
 
 def show_run(report: Report) -> None:
-    console = _console()
+    console = new_console()
     console.print(_heading(report), soft_wrap=True)
     if report.status not in ("ok", "wrong"):
         console.print(Text("The program was refused." if report.status == "rejected" else "The job failed.", "red"))
@@ -82,19 +82,19 @@ def show_run(report: Report) -> None:
 
 
 def show_compilation(report: Report, with_source: bool) -> None:
-    console = _console()
+    console = new_console()
     console.print(_heading(report), soft_wrap=True)
-    table = _table("Pass", "Phase", numbers=("Lines", "Time"))
+    table = new_table("Pass", "Phase", numbers=("Lines", "Time"))
     for number, summary in enumerate(report.passes):
         if summary.added or summary.removed or summary.disabled:
             lines = Text.assemble((f"+{summary.added}", "green"), " ", (f"-{summary.removed}", "red"))
             name = f"{number:02} {summary.name}"
-            table.add_row(name, summary.phase, "turned off" if summary.disabled else lines, _time(summary.ms))
+            table.add_row(name, summary.phase, "turned off" if summary.disabled else lines, duration(summary.ms))
     if table.row_count:
         unchanged = sum(not (summary.changed or summary.disabled) for summary in report.passes)
         console.print("", table, f"{unchanged} other passes changed nothing.", sep="\n")
     if report.status == "ok":
-        console.print(f"Compiled in {_time(report.timings.compile_ms)}.")
+        console.print(f"Compiled in {duration(report.timings.compile_ms)}.")
         if with_source:
             code, language = (report.sources.opencl, "c") if report.sources.opencl else (report.sources.llvm, "llvm")
             console.print()
@@ -102,18 +102,18 @@ def show_compilation(report: Report, with_source: bool) -> None:
 
 
 def show_devices(survey: Survey, peaks: Mapping[str, Peaks | None]) -> None:
-    console = _console()
+    console = new_console()
     for device in survey.devices:
         fault = survey.faults.get(device.id)
         profile = device.profile
         lines = [
-            Text.assemble(_plain(device.name, "bold"), f" ({_KINDS.get(device.kind, device.kind)})"),
+            Text.assemble(plain(device.name, "bold"), f" ({_KINDS.get(device.kind, device.kind)})"),
             f"  id         {device.id}",
             f"  driver     {device.platform}, {device.driver}",
             f"  limits     {profile.max_work_group_size} work-items a group, "
             f"{profile.local_memory_bytes >> 10} KB of local memory",
             f"  libraries  {', '.join(device.libraries) or 'none'}",
-            Text.assemble("  self-test  ", _plain(f"failed: {fault}", "red") if fault else Text("passed", "green")),
+            Text.assemble("  self-test  ", plain(f"failed: {fault}", "red") if fault else Text("passed", "green")),
         ]
         if best := peaks.get(device.id):
             rates = f"{_rate(best.gflops)} GFLOP/s in float32, {_rate(best.gigabytes_per_second)} GB/s from memory"
@@ -128,17 +128,17 @@ def _diagnostic_lines(diagnostic: Diagnostic, file: SourceFile) -> Iterator[Text
     yield Text.assemble((f"{diagnostic.severity}[{diagnostic.code}]: ", colour), _prose(diagnostic.message))
     if diagnostic.line:
         place = ":".join(str(part) for part in (file.name, diagnostic.line, diagnostic.column) if part)
-        yield Text.assemble(("   --> ", "blue"), _plain(place))
+        yield Text.assemble(("   --> ", "blue"), plain(place))
         end = diagnostic.end_column if diagnostic.end_line in (None, diagnostic.line) else None
         yield from _excerpt(file, diagnostic.line, diagnostic.column, end, colour)
     for related in diagnostic.related:
         *excerpt, underline = [*_excerpt(file, related.line, None, None, "blue")] or [Text(f"line {related.line}:")]
         yield from (*excerpt, Text.assemble(underline, " ", _prose(related.message)))
     if diagnostic.pass_name:
-        yield Text.assemble((" pass: ", "blue"), _plain(diagnostic.pass_name))
+        yield Text.assemble((" pass: ", "blue"), plain(diagnostic.pass_name))
     if diagnostic.fix:
         yield Text.assemble(("  fix: ", "bold green"), _prose(diagnostic.fix))
-    yield from (_plain(f"       {line}", "dim") for line in diagnostic.detail.splitlines())
+    yield from (plain(f"       {line}", "dim") for line in diagnostic.detail.splitlines())
 
 
 def _excerpt(file: SourceFile, number: int, column: int | None, end_column: int | None, colour: str) -> Iterator[Text]:
@@ -152,11 +152,11 @@ def _excerpt(file: SourceFile, number: int, column: int | None, end_column: int 
     shown = line[skipped : skipped + _EXCERPT_CHARACTERS]
 
     def width_up_to(index: int) -> int:
-        return cell_len(_plain(shown[: max(0, index - skipped)].expandtabs(4)).plain)
+        return cell_len(plain(shown[: max(0, index - skipped)].expandtabs(4)).plain)
 
     carets = "^" * max(1, width_up_to(end) - width_up_to(start))
     gutter = f"{number:4} | "
-    yield Text.assemble((gutter, "blue"), _plain(shown.expandtabs(4)))
+    yield Text.assemble((gutter, "blue"), plain(shown.expandtabs(4)))
     yield Text.assemble(("| ".rjust(len(gutter)), "blue"), " " * width_up_to(start), (carets, colour))
 
 
@@ -170,38 +170,38 @@ def _heading(report: Report) -> Text:
         f"profile {report.profile}" if report.profile and not name.startswith(report.profile) else "",
         "from the cache" if report.cached else "",
     ]
-    return Text.assemble("Device: ", _plain(name, "bold"), *(_plain(f", {fact}") for fact in facts if fact))
+    return Text.assemble("Device: ", plain(name, "bold"), *(plain(f", {fact}") for fact in facts if fact))
 
 
 def _outputs_table(report: Report) -> Table:
-    table = _table("Output", "Type", numbers=("Minimum", "Maximum", "Largest error", "Reference"))
+    table = new_table("Output", "Type", numbers=("Minimum", "Maximum", "Largest error", "Reference"))
     for output in report.outputs:
         error = "" if output.max_abs_error is None else f"{output.max_abs_error:.2g}"
         cells = (output.name, f"{output.dtype}{output.shape}", output.minimum, output.maximum, error)
-        table.add_row(*map(_plain, cells), _verdict(output.verdict))
+        table.add_row(*map(plain, cells), _verdict(output.verdict))
     return table
 
 
 def _kernels_table(report: Report) -> Table:
-    table = _table("Kernel", "Groups", "Group size", numbers=("Launches", "Fastest", "Median", "GFLOP/s", "GB/s"))
+    table = new_table("Kernel", "Groups", "Group size", numbers=("Launches", "Fastest", "Median", "GFLOP/s", "GB/s"))
     for kernel in report.timings.kernels:
         grid = ("x".join(map(str, sizes)) for sizes in (kernel.groups, kernel.group_size))
         times, rates = (
-            map(_time, (kernel.ms, kernel.median_ms)),
+            map(duration, (kernel.ms, kernel.median_ms)),
             map(_rate, (kernel.gflops, kernel.gigabytes_per_second)),
         )
-        table.add_row(_plain(kernel.name), *grid, str(kernel.launches), *times, *rates)
+        table.add_row(plain(kernel.name), *grid, str(kernel.launches), *times, *rates)
     return table
 
 
 def _timing_line(report: Report) -> Text:
     timings = report.timings
-    spread = f" (fastest of {timings.run.count}; median {_time(timings.run.median_ms)})" if timings.run else ""
-    before = f"Compile {_time(timings.compile_ms)}, build {_time(timings.build_ms)}, "
-    return Text.assemble(before, (f"run {_time(timings.run_ms)}", "bold"), spread)
+    spread = f" (fastest of {timings.run.count}; median {duration(timings.run.median_ms)})" if timings.run else ""
+    before = f"Compile {duration(timings.compile_ms)}, build {duration(timings.build_ms)}, "
+    return Text.assemble(before, (f"run {duration(timings.run_ms)}", "bold"), spread)
 
 
-def _table(*labels: str, numbers: Iterable[str]) -> Table:
+def new_table(*labels: str, numbers: Iterable[str]) -> Table:
     columns = [Column(label, overflow="fold") for label in labels]
     columns += [Column(label, justify="right", overflow="fold") for label in numbers]
     return Table(*columns, box=None, pad_edge=False)
@@ -211,7 +211,7 @@ def _verdict(verdict: str) -> Text:
     return Text(verdict, _VERDICT_STYLES[verdict])
 
 
-def _time(ms: float) -> str:
+def duration(ms: float) -> str:
     value, unit = (ms / 1000, "s") if ms >= 999.5 else (ms, "ms") if ms >= 0.9995 else (ms * 1000, "us")
     return f"{value:.3g} {unit}" if value < 999.5 else f"{value:.0f} {unit}"
 
@@ -221,14 +221,14 @@ def _rate(value: float | None) -> str:
 
 
 def _prose(text: str) -> Text:
-    prose = _plain(text)
+    prose = plain(text)
     prose.highlight_regex(r"`[^`]*`", "cyan")
     return prose
 
 
-def _plain(text: str, style: str = "") -> Text:
+def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL_CHARACTERS.sub("?", text), style)
 
 
-def _console(stderr: bool = False) -> Console:
+def new_console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False)

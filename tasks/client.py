@@ -15,16 +15,20 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device, Machine, Peaks
 from compiler.job.record import Record
 from compiler.job.report import Report
+from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from tasks import faults
 from tasks.queues import COMPILE_QUEUE, TASK, celery_app, run_queue
 from tasks.settings import Settings
+from tasks.steps import Observer
 from tasks.store import Store
 from tasks.store.blobs import BlobGone
 from tasks.store.cache import cache_key
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
+from tasks.tuning.dispatch import dispatch
+from tasks.tuning.driver import Search
 
 
 class ServiceUnavailable(Exception):
@@ -68,10 +72,12 @@ class Jobs:
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
         self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
         self._report = functools.lru_cache(16)(self._store.report)
+        self._order = functools.lru_cache(16)(self._store.jobs.order)
+        self._tuning = functools.lru_cache(8)(self._summarize)
 
     @_plain_errors()
     def submit(self, submission: Submission, *, fresh: bool = False, constants: str | None = None) -> str:
-        """The new job's id. Unless `fresh`, a job that has been done before is done at once.
+        """The new job's id. Unless `fresh` or a search, a job that has been done before is done at once.
 
         `constants` is an earlier job's `JobView.constants`. It stands for `submission.constants`, without the upload.
         """
@@ -93,20 +99,29 @@ class Jobs:
             return self._refuse(order, error.diagnostic)
 
         order = order.replace(cache_key=cache_key(order, (worker.compiler_digest for worker in workers)))
-        if not fresh and (result := store.cache.get(order.cache_key)):
+        if not (fresh or order.is_search) and (result := store.cache.get(order.cache_key)):
             return store.jobs.create(order, result)
         waiting = Event(state="queued", step="Waiting for a compiler", queue=COMPILE_QUEUE, constants=constants)
         job_id = store.jobs.create(order, waiting)
+        if order.is_search:
+            store.search(job_id).open()
         self._celery.send_task(TASK, [job_id], queue=COMPILE_QUEUE)
         return job_id
 
     @_plain_errors()
     def view(self, job_id: str) -> JobView:
         version, event = self._last(job_id)
-        if event.state != "done" and (fault := self._why_stranded(job_id, event)):
+        order = self._order(job_id)
+        is_search = bool(order and order.is_search)
+        if event.state != "done" and is_search:
+            dispatch(self._store, self._celery, job_id, order)
+            version, event = self._last(job_id)
+        elif event.state != "done" and (fault := self._why_stranded(job_id, event)):
             self._store.end_with_fault(job_id, fault, after=version)
             version, event = self._last(job_id)
         report = self._report(event.report).replace(cached=event.cached) if event.report else None
+        if report and is_search:
+            report = report.replace(tuning=self._tuning(job_id, version))
         return JobView(
             id=job_id, state=event.state, step=event.step, report=report, constants=event.constants, version=version
         )
@@ -171,6 +186,13 @@ class Jobs:
         if last is None:
             raise UnknownJob(job_id)
         return last
+
+    def _summarize(self, job_id: str, version: str) -> Tuning | None:
+        """Every change to a search is followed by an event, so the summary of one version can be kept."""
+        order = self._order(job_id)
+        if order is None or order.machine is None:
+            return None
+        return Search(self._store.search(job_id), order.options, order.machine, Observer()).summary()
 
     def _refuse(self, order: Order, diagnostic: Diagnostic) -> str:
         report = self._store.put_report(Report().stopped("rejected", diagnostic))

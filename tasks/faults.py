@@ -64,6 +64,18 @@ def lost(cause: str) -> Diagnostic:
     )
 
 
+def search_stranded(settings: Settings) -> Diagnostic:
+    return Diagnostic(
+        code="lost",
+        message=f"The search has ended early: no worker took its next step within {settings.queue_seconds} s.",
+        fix="Start a `lowerlab worker`, and tune again with the same records. They hold every finished trial.",
+    )
+
+
+def nothing_to_tune(message: str, fix: str) -> Diagnostic:
+    return Diagnostic(code="nothing-to-tune", message=message, fix=fix)
+
+
 def weights_expired() -> Diagnostic:
     return Diagnostic(
         code="lost",

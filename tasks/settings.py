@@ -19,6 +19,7 @@ class Settings:
     run_seconds: int = 30  # the driver's build, the checked call and the timed calls
     library_seconds: int = 60  # added to that for a program whose external library has to build its kernels
     model_seconds: int = 120  # added to each step's time for a program with over a megabyte of weights
+    trial_seconds: int = 15  # one candidate of a search: its build, its check and its timing
     memory_mb: int = 4096  # resident, for each child
     file_mb: int = 256  # any one file in a child's scratch folder
     queue_seconds: int = 600  # how long a job may wait in one queue

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import threading
 import traceback
 from collections.abc import Iterator
 
@@ -12,70 +11,25 @@ from celery import Celery
 from redis import RedisError
 
 from compiler.job.diagnostic import DiagnosticError
-from compiler.job.report import Report
 from tasks import faults, roles
 from tasks.peaks import PeakFiles
 from tasks.queues import TASK, run_queue
+from tasks.recorder import Recorder
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
 from tasks.sandbox.launcher import Launcher
-from tasks.steps import Observer, Outcome, compile_in, execute_in
+from tasks.steps import Outcome, compile_in, execute_in
 from tasks.store import Store
 from tasks.store.blobs import BlobGone
 from tasks.store.cache import is_repeatable
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
 from tasks.survey import self_test_request
-
-_BEAT_SECONDS = 0.2  # also how soon a cancelled job's child dies
+from tasks.tuning.children import Children
+from tasks.tuning.dispatch import dispatch
+from tasks.tuning.turns import Turn
 
 logger = logging.getLogger(__name__)
-
-
-class Recorder(Observer):
-    """Appends a job's progress to its stream, and keeps its lease alive."""
-
-    wants_weights = True
-
-    def __init__(self, store: Store, job_id: str) -> None:
-        self._store = store
-        self._job_id = job_id
-        self._ended_elsewhere = False
-
-    def step(self, phrase: str) -> None:
-        self._append(step=phrase)
-
-    def imported(self, weights: bytes) -> None:
-        self._append(constants=self._store.blobs.put(weights))
-
-    def traced(self, trace: bytes, report: Report) -> None:
-        self._append(trace=self._store.blobs.put(trace), report=self._store.put_report(report))
-
-    def abandoned(self) -> bool:
-        return self._ended_elsewhere
-
-    @contextlib.contextmanager
-    def heartbeat(self) -> Iterator[None]:
-        finished = threading.Event()
-
-        def beat() -> None:
-            while not finished.wait(_BEAT_SECONDS):
-                with contextlib.suppress(RedisError):  # it may be back before the lease runs out
-                    if not self._store.jobs.beat(self._job_id):
-                        self._ended_elsewhere = True
-                        return
-
-        thread = threading.Thread(target=beat, daemon=True)
-        thread.start()
-        try:
-            yield
-        finally:
-            finished.set()
-            thread.join()
-
-    def _append(self, **changes: str) -> None:
-        if self._store.jobs.append(self._job_id, **changes) is None:
-            self._ended_elsewhere = True
 
 
 class Slot:
@@ -91,11 +45,34 @@ class Slot:
     def advance(self, job_id: str) -> None:
         """Compile the job or run it, whichever this worker does."""
         order = self._store.jobs.order(job_id)
+        if order and order.is_search:
+            self._take_turn(job_id, order)
+            return
         event = self._store.jobs.append(job_id, state="running", step="Starting", queue=None)
         if order is None or event is None:
             return  # it was cancelled, or expired, while it waited
-        try:
+        with self._using_spare(job_id):
             self._record(job_id, order, self._work(job_id, order, event))
+        self._measure_while_idle()
+
+    def _take_turn(self, job_id: str, order: Order) -> None:
+        turn = Turn(self._store, job_id, order)
+        if not turn.take(on_device=bool(self._worker.machines)):
+            return
+        with self._using_spare(job_id), turn.heartbeat():
+            self._replace_spare_if_dead()
+            children = Children(self._spare, lambda: self._start_spare(warm=False), turn.abandoned)
+            with contextlib.closing(children):
+                if outcome := turn.play(children):
+                    self._record(job_id, order, outcome)
+        turn.let_go()
+        dispatch(self._store, self._celery, job_id, order)
+
+    @contextlib.contextmanager
+    def _using_spare(self, job_id: str) -> Iterator[None]:
+        """Whatever goes wrong ends the job, and not the worker. The next job gets a new child."""
+        try:
+            yield
         except DiagnosticError as error:
             self._store.end_with_fault(job_id, error.diagnostic)
         except BlobGone:
@@ -106,7 +83,6 @@ class Slot:
         finally:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle())
-        self._measure_while_idle()
 
     def _work(self, job_id: str, order: Order, event: Event) -> Outcome:
         recorder = Recorder(self._store, job_id)
@@ -129,7 +105,8 @@ class Slot:
             self._hand_on(job_id, order, blobs | {"bundle": store.blobs.put(outcome.bundle, owner=job_id)})
             return
         last = store.jobs.last(job_id)
-        if last and is_repeatable(outcome.report):  # first, so that whoever sees the job done finds it cached
+        # First, so that whoever sees the job done finds it cached.
+        if last and not order.is_search and is_repeatable(outcome.report):
             store.cache.put(order.cache_key, last[1].replace(state="done", step="Done", bundle=None, **blobs))
         store.jobs.append(job_id, state="done", step="Done", bundle=None, **blobs)
 

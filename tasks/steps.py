@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from pydantic import ValidationError
@@ -9,6 +10,7 @@ from pydantic import ValidationError
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
 from compiler.job.report import DeviceSummary, Model, Report
+from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from tasks import faults
 from tasks.sandbox.channel import Message
@@ -32,6 +34,9 @@ class Observer:
     def traced(self, trace: bytes, report: Report) -> None:
         """The passes and the sources are ready to be shown."""
 
+    def tuned(self, summary: Callable[[], Tuning | None]) -> None:
+        """A search has a new record, or more to show. The summary takes time, so it is made only if asked for."""
+
     def abandoned(self) -> bool:
         return False
 
@@ -43,10 +48,17 @@ class Outcome:
     bundle: bytes | None = None  # only if the job should go on to run
     outputs: bytes | None = None  # .npz
     project: bytes | None = None  # .zip, in place of a run
+    tasks: bytes | None = None  # the kernels that can be tuned, as JSON Lines, in place of a bundle
 
 
 def compile_in(
-    child: Child, submission: Submission, machine: Machine, observer: Observer, *, to_run: bool = True
+    child: Child,
+    submission: Submission,
+    machine: Machine,
+    observer: Observer,
+    *,
+    to_run: bool = True,
+    find_tasks: bool = False,
 ) -> Outcome:
     """However the child ends, this gives a report, and the trace if there was one."""
     to_run = to_run and not submission.options.export
@@ -66,9 +78,11 @@ def compile_in(
         else:
             so_far, pass_name = _compiled(progress.parts, machine), None
             observer.traced(progress.parts["trace"], so_far.report)
-            observer.step("Computing the expected outputs")
+            observer.step("Finding the kernels to tune" if find_tasks else "Computing the expected outputs")
 
     request = _compile_request(submission, machine, prepare=to_run and runnable, weights=observer.wants_weights)
+    if find_tasks:
+        request.parts["find tasks"] = b""
     is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
     seconds = child.settings.compile_seconds + (child.settings.model_seconds if is_large else 0)
     try:
@@ -127,4 +141,4 @@ def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     report = Report.model_validate_json(parts["report"])
     if device := machine.device:  # named now, since a kernel that crashes leaves no report of its own
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
-    return Outcome(report, parts["trace"], parts.get("bundle"), project=parts.get("project"))
+    return Outcome(report, parts["trace"], parts.get("bundle"), project=parts.get("project"), tasks=parts.get("tasks"))

@@ -16,6 +16,7 @@ from pathlib import Path
 
 from celery import signals
 from celery.exceptions import SecurityWarning
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from tasks.peaks import PeakFiles
@@ -24,6 +25,7 @@ from tasks.settings import Settings
 from tasks.slot import Slot
 from tasks.store import Store
 from tasks.store.registry import Worker
+from tasks.tuning.dispatch import dispatch_all
 
 
 def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -> None:
@@ -38,10 +40,11 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
         slot().advance(job_id)
 
     def keep_advertising() -> None:
-        registry = Store(redis_url, settings).registry
+        store, sender = Store(redis_url, settings), celery_app(redis_url)
         while True:
-            with contextlib.suppress(RedisError):
-                registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
+            with contextlib.suppress(RedisError, OperationalError):
+                store.registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
+                dispatch_all(store, sender)
             time.sleep(settings.heartbeat_seconds / 5)
 
     warnings.simplefilter("ignore", SecurityWarning)  # about running as root; jobs run in children that give that up

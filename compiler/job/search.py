@@ -1,11 +1,22 @@
-"""How a search stands: the `tuning` section of a report. All of it but the schedules' texts follows from the records."""
+"""How a search stands: the `tuning` section of a report. Most of it follows from the records."""
 
 from __future__ import annotations
 
-from typing import Literal
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import Field
 
 from compiler.job.record import Record
 from compiler.job.tuning import Choice, Outcome
+
+Milliseconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
+
+
+class Measurement(NamedTuple):
+    outcome: Outcome
+    ms: Milliseconds | None = None
+    detail: str = ""
+    rounds: tuple[tuple[Milliseconds, Milliseconds], ...] = ()  # of a rematch: the challenger's time and the default's
 
 
 class ShownSchedule(Record):

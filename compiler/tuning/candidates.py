@@ -5,7 +5,9 @@ from __future__ import annotations
 from compiler.compile import Compilation, compile_submission
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.search import ShownSchedule
 from compiler.job.submission import Submission
+from compiler.job.trace import Trace
 from compiler.job.tuning import Choice, Task, TuningRecord, device_key
 
 
@@ -24,3 +26,10 @@ def compile_candidate(task: Task, choice: Choice | None, options: Options, machi
     if skipped := next((each for each in compiled.report.diagnostics if each.code == "record-skipped"), None):
         return Compilation(compiled.trace, compiled.report.stopped("rejected", skipped.replace(severity="error")), None)
     return compiled
+
+
+def shown_schedule(trace: Trace, choice: Choice | None) -> ShownSchedule:
+    """What the scheduling passes did to a candidate."""
+    steps = [step for stage in trace.stages for step in stage.steps]
+    text = trace.listings[steps[-1].after].text if steps else ""
+    return ShownSchedule(choice=choice, text=text, steps=[step.call for step in steps])

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from compiler.compile import compile_submission
+from compiler.compile import Compilation, compile_submission
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Var
@@ -15,6 +15,7 @@ from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.module import print_module
 from compiler.job.arrays import Array
 from compiler.job.machine import GENERIC_GPU, Machine
+from compiler.job.options import Options
 from compiler.job.report import Report
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task
@@ -40,8 +41,12 @@ class Extraction:
 def extract_tasks(submission: Submission, machine: Machine) -> Extraction:
     options = submission.options.replace(records="", export=False)
     whole = compile_submission(replace(submission, options=options), machine, consult_reference=False)
+    return Extraction(whole.report, tasks_of(whole, options, machine))
+
+
+def tasks_of(whole: Compilation, options: Options, machine: Machine) -> list[Task]:
     if whole.bundle is None or (module := whole.stages.get("ApplySchedule")) is None:
-        return Extraction(whole.report, [])
+        return []
     profile = machine.device.profile if machine.device and options.profile != "generic-gpu" else GENERIC_GPU
     sizes, constants = _sizes(module, whole.bundle.values), constant_parameters(module)
     calls = [
@@ -71,7 +76,7 @@ def extract_tasks(submission: Submission, machine: Machine) -> Extraction:
                 choices=[Choice(rule=plan.rule, decisions=plan.decisions) for plan in plans],
                 estimates=[plan.estimate for plan in plans],
             )
-    return Extraction(whole.report, list(tasks.values()))
+    return list(tasks.values())
 
 
 def _sizes(module: Module, values: Mapping[str, Array]) -> dict[Var, int]:

@@ -6,11 +6,10 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
-from typing import NamedTuple
 
 from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import DiagnosticError
-from compiler.job.tuning import Outcome
+from compiler.job.search import Measurement
 from compiler.reference.compare import judge
 from compiler.runtime.devices import open_device
 from compiler.runtime.jit import Entry
@@ -21,12 +20,6 @@ _CALLS = 12
 _SECONDS = 0.15  # of timed calls, for one trial
 _ROUNDS = 15
 _REMATCH_SECONDS = 4.0
-
-
-class Measurement(NamedTuple):
-    outcome: Outcome
-    ms: float | None = None
-    detail: str = ""
 
 
 def with_answers(default: Bundle) -> Bundle:
@@ -48,7 +41,14 @@ def measure(candidate: Bundle, default: Bundle) -> Measurement:
                 return Measurement("wrong", None, complaints[0].message if complaints else check.reason)
             return Measurement("ok", min(call.ms for call in repeat_calls(program.call_afresh, _CALLS, _SECONDS)))
     except DiagnosticError as error:
-        return Measurement("failed", None, error.diagnostic.message)
+        return failure(error)
+
+
+def failure(error: DiagnosticError) -> Measurement:
+    """A fault of the configuration is raised again. Every trial would meet it, and it is to be reported once."""
+    if error.diagnostic.code in ("foreign-host", "no-device"):
+        raise error
+    return Measurement("failed", None, error.diagnostic.message)
 
 
 def rematch(challenger: Bundle, default: Bundle) -> list[tuple[float, float]]:

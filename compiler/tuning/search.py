@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations
 from typing import Any
 
@@ -24,12 +24,14 @@ class History:
 
     def __init__(self, tasks: Sequence[Task], records: Sequence[TuningRecord], device: str) -> None:
         self.tasks, self.device = tasks, device
+        self.records: list[TuningRecord] = []
         self._own: dict[str, list[TuningRecord]] = {task.kernel: [] for task in tasks}
         for record in records:
             self.add(record)
 
     def add(self, record: TuningRecord) -> None:
         if record.device == self.device and record.kernel in self._own:
+            self.records.append(record)
             self._own[record.kernel].append(record)
 
     def trials(self, task: Task) -> list[TuningRecord]:
@@ -37,7 +39,7 @@ class History:
 
     def default(self, task: Task) -> TuningRecord | None:
         """The default schedule's trial. It is not counted against the budget."""
-        return next((each for each in self._own[task.kernel] if each.kind == "trial" and not each.choice), None)
+        return next((each for each in self._own[task.kernel][::-1] if each.kind == "trial" and not each.choice), None)
 
     def best(self, task: Task) -> TuningRecord | None:
         return min((each for each in self.trials(task) if each.ms), key=lambda each: each.ms or 0, default=None)
@@ -56,10 +58,19 @@ class History:
         return TuningRecord(choice=choice, **fields)
 
 
-def next_batch(history: History, budget: int, seed: int, *, guided: bool = True) -> tuple[Task, list[Choice]] | None:
+def next_batch(
+    history: History,
+    budget: int,
+    seed: int,
+    *,
+    guided: bool = True,
+    size: int = BATCH,
+    whole: Callable[[Task], Task] = lambda task: task,
+) -> tuple[Task, list[Choice]] | None:
     """None once the budget is spent, or every choice has been tried. Each task's default must have been measured.
 
     A task's share of the trials is its share of the program's time, as that stands after the trials so far.
+    Choices are slow to load, so the history's tasks may come without them if `whole` supplies them.
     """
 
     def claim(task: Task) -> float:
@@ -67,18 +78,16 @@ def next_batch(history: History, budget: int, seed: int, *, guided: bool = True)
         return task.calls * min(times) / (len(history.trials(task)) + BATCH)
 
     measured = [task for task in history.tasks if (default := history.default(task)) and default.ms]
-    for task in sorted(measured, key=claim, reverse=True) if history.spent < budget else ():
+    for task in map(whole, sorted(measured, key=claim, reverse=True)) if history.spent < budget else ():
         tried = history.trials(task)
         known = {str(each.choice) for each in tried}
         if untried := [number for number, choice in enumerate(task.choices) if str(choice) not in known]:
             random = np.random.default_rng([seed, len(tried)])
-            count = min(BATCH, budget - history.spent, len(untried))
+            count = min(size, budget - history.spent, len(untried))
             chosen = random.choice(untried, count, replace=False).tolist()
             if guided and len(tried) >= _BLIND_TRIALS and any(each.ms for each in tried):
-                promising = _most_promising(task, tried, untried, random)
-                chosen = list(dict.fromkeys([*promising[: count - 1], *chosen, *promising]))[
-                    :count
-                ]  # one still explores
+                promising = _most_promising(task, tried, untried, random)[:count]
+                chosen = list(dict.fromkeys([*promising[:-1], *chosen, *promising]))[:count]  # one still explores
             return task, [task.choices[number] for number in chosen]
     return None
 
@@ -94,13 +103,13 @@ def _most_promising(
     slowest = max((each.ms for each in tried if each.ms), default=1.0)
     forest = ExtraTreesRegressor(48, max_features=0.5, random_state=int(random.integers(2**31)))
     if not known:
-        return untried[:BATCH]
+        return untried
     forest.fit(
         features[[numbers[str(each.choice)] for each in known]], [math.log(each.ms or 2 * slowest) for each in known]
     )
     guesses = np.array([tree.predict(features[untried]) for tree in forest.estimators_])
     hopes = guesses.mean(axis=0) - 0.5 * guesses.std(axis=0)
-    return [untried[position] for position in np.argsort(hopes, kind="stable")[:BATCH]]
+    return [untried[position] for position in np.argsort(hopes, kind="stable")]
 
 
 def _features(task: Task) -> Array:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import shlex
 import sys
 from collections.abc import Callable, Iterator
@@ -39,44 +40,47 @@ _COMPILER_OPTIONS = [
     click.option("--check", is_flag=True, help="Look for races and out-of-bounds accesses."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone, on standard output."),
 ]
+_RUN_OPTIONS = [
+    click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10."),
+    click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs by name, or a lone one as .npy."),
+    click.option(
+        "--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs."
+    ),
+    click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine."),
+]
+_records_option = click.option(
+    "--records", type=click.File("rb"), metavar="F.jsonl", help="Use the schedules that `lowerlab tune` found."
+)
 
 
-def _with_compiler_options(command: Callable[..., None]) -> Callable[..., None]:
-    for option in reversed(_COMPILER_OPTIONS):
-        command = option(command)
-    return command
+def with_compiler_options(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda so_far, option: option(so_far), reversed(_COMPILER_OPTIONS), command)
+
+
+def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
+    return functools.reduce(lambda so_far, option: option(so_far), reversed(_RUN_OPTIONS), command)
 
 
 @click.command()
-@_with_compiler_options
-@click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10.")
-@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs by name, or a lone one as .npy.")
-@click.option("--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs.")
-@click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine.")
+@with_compiler_options
+@_records_option
+@with_run_options
 def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
     """Compile FILE, run it, check its outputs and time it."""
-    if outputs and not outputs.parent.is_dir():
-        raise click.BadParameter(f"there is no folder '{outputs.parent}'.", param_hint="--outputs")
+    check_folder_of(outputs)
     if server:
-        submission = _read_submission(file, given)
-        outcome = _run_remotely(server, submission, as_json, with_outputs=outputs is not None)
+        submission = read_submission(file, given)
+        with _progress(as_json) as observer:
+            outcome = run_remotely(server, submission, observer, with_outputs=outputs is not None)
     else:
         submission, outcome = _do_here(file, given, as_json, to_run=True)
-    if outputs and outcome.outputs:
-        with _writing("--outputs"):
-            outputs.write_bytes(outcome.outputs)
-    if as_json:
-        _print_json(outcome.report)
-    else:
-        from lowerlab.terminal import show_run
-
-        _show_diagnostics(outcome.report, submission, file, given["schedule"])
-        show_run(outcome.report)
+    finish_run(outcome, submission, file, given["schedule"], outputs, as_json)
     sys.exit(exit_status(outcome.report, submission))
 
 
 @click.command()
-@_with_compiler_options
+@with_compiler_options
+@_records_option
 @click.option(
     "--dump",
     "folder",
@@ -98,13 +102,14 @@ def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -
         from compiler.job.trace import Trace
         from lowerlab.dump import dump
 
-        with _writing("--dump"):
+        with writing("--dump"):
             say(f"wrote {dump(folder, Trace.model_validate_json(outcome.trace), outcome.report)} files to {folder}")
     sys.exit(exit_status(outcome.report, submission))
 
 
 @click.command()
-@_with_compiler_options
+@with_compiler_options
+@_records_option
 @click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="The test's inputs, keyed by parameter name.")
 @click.option(
     "-o",
@@ -119,7 +124,7 @@ def export(file: IO[bytes], folder: Path, as_json: bool, **given: Any) -> None:
     """Write FILE as a C project that `make -C DIR test` builds and checks. No device is needed."""
     from compiler.job.project import may_hold_export, unpack_project
 
-    with _writing("-o"):
+    with writing("-o"):
         if not may_hold_export(folder):
             message = f"'{folder}' is not empty, and is not an earlier export. Name a new folder."
             raise click.BadParameter(message, param_hint="-o")
@@ -129,10 +134,35 @@ def export(file: IO[bytes], folder: Path, as_json: bool, **given: Any) -> None:
     else:
         _show_diagnostics(outcome.report, submission, file, given["schedule"])
     if outcome.project:
-        with _writing("-o"):
+        with writing("-o"):
             count = unpack_project(outcome.project, folder)
         say(f"wrote {count} files to {folder}. Build and check them with: make -C {shlex.quote(str(folder))} test")
     sys.exit(exit_status(outcome.report, submission))
+
+
+def check_folder_of(outputs: Path | None) -> None:
+    if outputs and not outputs.parent.is_dir():
+        raise click.BadParameter(f"there is no folder '{outputs.parent}'.", param_hint="--outputs")
+
+
+def finish_run(
+    outcome: Outcome,
+    submission: Submission,
+    file: IO[bytes],
+    schedule: IO[bytes] | None,
+    outputs: Path | None,
+    as_json: bool,
+) -> None:
+    if outputs and outcome.outputs:
+        with writing("--outputs"):
+            outputs.write_bytes(outcome.outputs)
+    if as_json:
+        _print_json(outcome.report)
+    else:
+        from lowerlab.terminal import show_run
+
+        _show_diagnostics(outcome.report, submission, file, schedule)
+        show_run(outcome.report)
 
 
 def exit_status(report: Report, submission: Submission) -> int:
@@ -149,33 +179,35 @@ def _do_here(file: IO[bytes], given: dict[str, Any], quiet: bool, to_run: bool) 
     with start_launchers() as launchers:
         from lowerlab.local import do_job
 
-        submission = _read_submission(file, given)
+        submission = read_submission(file, given)
         with _progress(quiet) as observer:
             return submission, do_job(launchers, submission, observer, to_run=to_run)
 
 
-def _run_remotely(server: str, submission: Submission, quiet: bool, with_outputs: bool) -> Outcome:
+def run_remotely(server: str, submission: Submission, observer: Observer, with_outputs: bool) -> Outcome:
     from lowerlab.remote import Refused, do_remote_job
 
     if not server.startswith(("http://", "https://")):
         raise click.BadParameter("give a whole URL, such as http://127.0.0.1:8000.", param_hint="--server")
     try:
-        with _progress(quiet) as observer:
-            return do_remote_job(server, submission, observer, with_outputs=with_outputs)
+        return do_remote_job(server, submission, observer, with_outputs=with_outputs)
     except Refused as error:
         raise click.ClickException(str(error)) from error
 
 
-def _read_submission(file: IO[bytes], given: dict[str, Any]) -> Submission:
+def read_submission(file: IO[bytes], given: dict[str, Any]) -> Submission:
     from pydantic import ValidationError
 
     from compiler.job.options import Options
     from compiler.job.submission import Submission
+    from lowerlab.records import decode_records
 
     fields = {name: value for name, value in given.items() if value is not None}
     inputs = fields.pop("inputs", None)
     if "schedule" in fields:
         fields["schedule"] = _as_text(fields["schedule"].read())
+    if "records" in fields:
+        fields["records"] = decode_records(fields["records"].read())
     try:
         options = Options(**fields)
     except ValidationError as error:
@@ -220,7 +252,7 @@ def _show_diagnostics(report: Report, submission: Submission, file: IO[bytes], s
 
 
 @contextlib.contextmanager
-def _writing(option: str) -> Iterator[None]:
+def writing(option: str) -> Iterator[None]:
     try:
         yield
     except OSError as error:

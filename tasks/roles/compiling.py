@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import json
+
+from pydantic import TypeAdapter
 
 from compiler.compile import compile_submission
 from compiler.frontends.model_text import Imported
@@ -12,7 +15,11 @@ from compiler.job.options import Options
 from compiler.job.report import Report
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
+from compiler.job.tuning import Choice, Task, read_records
 from compiler.runtime.host import this_host
+from compiler.tuning.candidates import compile_candidate, shown_schedule
+from compiler.tuning.extract import tasks_of
+from compiler.tuning.search import History, next_batch
 from tasks.sandbox.channel import Message, Send
 
 _SMALL_PROGRAM = b"""
@@ -35,21 +42,46 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
             parts["weights"] = pack_arrays(imported.weights)
         send(Message("imported", parts))
 
-    options = Options.model_validate_json(request["options"])
+    options, machine = Options.model_validate_json(request["options"]), Machine.model_validate_json(request["machine"])
     compilation = compile_submission(
         Submission(request["program"], options, request.get("inputs"), request.get("constants")),
-        Machine.model_validate_json(request["machine"]),
+        machine,
         prepare="prepare" in request,
+        consult_reference="find tasks" not in request,
         on_pass=lambda name: send(Message("step", {"name": name.encode()})),
         on_imported=send_model,
         on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
     )
     reply = _as_parts(compilation.trace, compilation.report)
-    if compilation.bundle:
+    if "find tasks" in request:
+        reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks_of(compilation, options, machine)).encode()
+    elif compilation.bundle:
         reply["bundle"] = compilation.bundle.to_bytes()
     if compilation.project:
         reply["project"] = compilation.project
     return reply
+
+
+def decide(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    outlines, question = TypeAdapter(list[Task]).validate_json(request["outlines"]), json.loads(request["question"])
+    history = History(outlines, read_records(request["records"].decode())[0], question.pop("device"))
+    kernels, lines = [task.kernel for task in outlines], request["tasks"].splitlines()
+    batch = next_batch(
+        history, whole=lambda task: Task.model_validate_json(lines[kernels.index(task.kernel)]), **question
+    )
+    if batch is None:
+        return {}
+    return {"batch": json.dumps([kernels.index(batch[0].kernel), [each.model_dump() for each in batch[1]]]).encode()}
+
+
+def candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    choice = Choice.model_validate_json(request["choice"]) if "choice" in request else None
+    options, machine = Options.model_validate_json(request["options"]), Machine.model_validate_json(request["machine"])
+    compiled = compile_candidate(Task.model_validate_json(request["task"]), choice, options, machine)
+    if compiled.bundle is None:
+        return {"refusal": compiled.report.diagnostics[0].message.encode()}
+    schedule = shown_schedule(compiled.trace, choice)
+    return {"bundle": compiled.bundle.to_bytes(), "schedule": schedule.model_dump_json().encode()}
 
 
 def warm_up() -> None:
@@ -73,4 +105,4 @@ def _as_parts(trace: Trace, report: Report) -> dict[str, bytes]:
 
 
 USES_DEVICES = False
-HANDLERS = {"host": describe_host, "compile": compile_program}
+HANDLERS = {"host": describe_host, "compile": compile_program, "decide": decide, "candidate": candidate}

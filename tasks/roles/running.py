@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 import json
+from collections.abc import Callable
 
 from compiler.execute import execute
 from compiler.job.arrays import pack_arrays
 from compiler.job.bundle import Bundle, Program
 from compiler.job.diagnostic import DiagnosticError
 from compiler.job.report import Report
+from compiler.job.search import Measurement
 from compiler.runtime import devices
 from compiler.runtime.host import this_host
 from compiler.runtime.peaks import measure_peaks
+from compiler.tuning.measure import failure, measure, rematch, with_answers
 from tasks.sandbox.channel import Message, Send
 
 
@@ -50,6 +54,30 @@ def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     return reply
 
 
+def measure_candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return _measured(request, measure)
+
+
+def hold_rematch(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return _measured(request, lambda best, default: Measurement("ok", rounds=tuple(rematch(best, default))))
+
+
+def _measured(request: dict[str, bytes], how: Callable[[Bundle, Bundle], Measurement]) -> dict[str, bytes]:
+    try:
+        try:
+            measurement = how(Bundle.from_bytes(request["candidate"]), _with_answers(request["default"]))
+        except DiagnosticError as error:
+            measurement = failure(error)
+    except DiagnosticError as error:
+        return {"fault": error.diagnostic.model_dump_json().encode()}
+    return {"measurement": json.dumps(measurement).encode()}
+
+
+@functools.lru_cache(1)
+def _with_answers(default: bytes) -> Bundle:
+    return with_answers(Bundle.from_bytes(default))
+
+
 def warm_up() -> None:
     """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
     Program.model_rebuild()
@@ -63,4 +91,6 @@ HANDLERS = {
     "self-test": self_test,
     "peaks": peaks,
     "execute": execute_bundle,
+    "measure": measure_candidate,
+    "rematch": hold_rematch,
 }

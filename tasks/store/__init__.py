@@ -16,6 +16,7 @@ from tasks.store.blobs import BlobGone, Blobs
 from tasks.store.cache import ResultCache
 from tasks.store.events import JobLog, Order
 from tasks.store.registry import Registry
+from tasks.store.searches import StoredSearch
 
 
 class Store:
@@ -39,6 +40,9 @@ class Store:
     def submission(self, order: Order) -> Submission:
         inputs, constants = (self.blobs.get(name) if name else None for name in (order.inputs, order.constants))
         return Submission(self.blobs.get(order.program), order.options, inputs, constants)
+
+    def search(self, job_id: str) -> StoredSearch:
+        return StoredSearch(self.redis, self.blobs, self.settings, job_id)
 
     def put_report(self, report: Report) -> str:
         return self.blobs.put(report.model_dump_json().encode())

@@ -27,13 +27,17 @@ class Order(Record):
     machine: Machine | None = None  # None if the job was refused before one was chosen
     cache_key: str = ""
 
+    @property
+    def is_search(self) -> bool:
+        return self.options.trials > 0 and not self.options.export
+
 
 class Event(Record):
     """The whole state of a job at one moment, so that a reader needs only the last."""
 
     state: Literal["queued", "running", "done"]
     step: str
-    queue: str | None = None  # where it waits; None while a worker holds it
+    queue: str | None = None  # where it waits; None while a worker holds it. A search keeps its first throughout
     cached: bool = False
     report: str | None = None  # these six are names of blobs
     trace: str | None = None
@@ -81,9 +85,9 @@ class JobLog:
                 pipeline.execute()
                 return event
 
-    def beat(self, job_id: str) -> bool:
+    def beat(self, job_id: str, seconds: int | None = None) -> bool:
         """Renew the lease on a job that is being worked on. False once it has ended, for whatever reason."""
-        return bool(self._redis.expire(_key(job_id, "lease"), self._settings.heartbeat_seconds))
+        return bool(self._redis.expire(_key(job_id, "lease"), seconds or self._settings.heartbeat_seconds))
 
     def is_leased(self, job_id: str) -> bool:
         return bool(self._redis.exists(_key(job_id, "lease")))

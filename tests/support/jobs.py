@@ -26,6 +26,13 @@ def endless(A: T.Buffer((1,), "int32"), B: T.Buffer((1,), "int32")):
         B[0] = (B[0] * 3 + A[0] * 2) % 1024
 """
 
+# Just large enough to be tuned.
+PRODUCT = """\
+@R.function
+def main(a: R.Tensor((32, 48), "float32"), b: R.Tensor((48, 32), "float32")):
+    return R.matmul(a, b)
+"""
+
 # OpenCL C for the top of a kernel, whose first parameter is BUFFER. The compiler would refuse the like in a program.
 WILD_STORE = "((volatile __global int*)BUFFER)[1L << 44] = 1;"
 SPIN = "for (;;) ((volatile __global int*)BUFFER)[0] += 1;"
@@ -38,12 +45,16 @@ def submission(program=DOUBLE, inputs=None, **options):
 def sabotaged(machine, statement):
     """A real compilation of DOUBLE, with `statement` put first in its kernel."""
     compilation = compile_submission(submission(), machine)
-    program = compilation.bundle.program
+    return replace(compilation, bundle=with_statement(compilation.bundle, statement))
+
+
+def with_statement(bundle, statement):
+    program = bundle.program
     opencl, count = re.subn(
         r"void \w+\([^,]*?(\w+),[^{]*\{", lambda head: head[0] + statement.replace("BUFFER", head[1]), program.opencl
     )
     assert count == 1, program.opencl
-    return replace(compilation, bundle=replace(compilation.bundle, program=program.replace(opencl=opencl)))
+    return replace(bundle, program=program.replace(opencl=opencl))
 
 
 def finished(jobs, job_id):

@@ -14,7 +14,7 @@ from torch import nn
 from torch.export import Dim
 
 from tests.support.pytorch_archives import FOLDER, FORMS
-from tests.support.pytorch_cases import CASES, Program, model_and_inputs, outputs_of, saved
+from tests.support.pytorch_cases import CASES, Program, cnn, model_and_inputs, outputs_of, saved
 
 
 def write(name, data):
@@ -80,8 +80,19 @@ class Branching(nn.Module):
         return -x
 
 
+def write_tunable_cnn():
+    """Its convolutions are just large enough to have schedules to choose from."""
+    torch.manual_seed(0)
+    layers = [nn.Conv2d(3, 8, 3, padding=1), nn.ReLU(), nn.MaxPool2d(2), nn.Conv2d(8, 8, 3), nn.BatchNorm2d(8)]
+    layers += [nn.ReLU(), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(8, 5)]
+    model, inputs = Program(cnn, layers).eval(), (torch.randn(1, 3, 16, 16), torch.randn(1))
+    write_values("tunable_cnn", model, inputs)
+    write("tunable_cnn.pt", saved(model, inputs, "trace"))
+
+
 def main():
     FOLDER.mkdir(exist_ok=True)
+    write_tunable_cnn()
     for name in CASES:
         write_values(name, *model_and_inputs(name))
         for form, suffix in FORMS.items():

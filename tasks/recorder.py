@@ -1,0 +1,64 @@
+"""What a worker tells Redis of the job that it holds."""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+from redis import RedisError
+
+from compiler.job.report import Report
+from tasks.steps import Observer
+from tasks.store import Store
+
+_BEAT_SECONDS = 0.2  # also how soon a cancelled job's child dies
+
+
+class Recorder(Observer):
+    """Appends a job's progress to its stream, and keeps its lease alive."""
+
+    wants_weights = True
+
+    def __init__(self, store: Store, job_id: str) -> None:
+        self._store = store
+        self._job_id = job_id
+        self._ended_elsewhere = False
+
+    def step(self, phrase: str) -> None:
+        self._append(step=phrase)
+
+    def imported(self, weights: bytes) -> None:
+        self._append(constants=self._store.blobs.put(weights))
+
+    def traced(self, trace: bytes, report: Report) -> None:
+        self._append(trace=self._store.blobs.put(trace), report=self._store.put_report(report))
+
+    def abandoned(self) -> bool:
+        return self._ended_elsewhere
+
+    @contextlib.contextmanager
+    def heartbeat(self) -> Iterator[None]:
+        finished = threading.Event()
+
+        def beat() -> None:
+            while not finished.wait(_BEAT_SECONDS):
+                with contextlib.suppress(RedisError):  # it may be back before the lease runs out
+                    if not self._beat():
+                        self._ended_elsewhere = True
+                        return
+
+        thread = threading.Thread(target=beat, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            finished.set()
+            thread.join()
+
+    def _beat(self) -> bool:
+        return self._store.jobs.beat(self._job_id)
+
+    def _append(self, **changes: str) -> None:
+        if self._store.jobs.append(self._job_id, **changes) is None:
+            self._ended_elsewhere = True
