@@ -21,6 +21,7 @@ PAGE = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
 MARK = "# <- here"
 NOT_THE_PROGRAMS_DOING = {"cancelled", "crashed", "device-failed", "driver-build-failed", "internal", "lost"}
 NEED_AN_ARCHIVE = {"model-assumption"}  # a page cannot quote one; tests/compiler/frontends/pytorch has the example
+NEED_A_SEARCH = {"nothing-to-tune"}  # tests/tasks/test_search_service.py has the examples
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,8 @@ class Example:
         fields, words = {}, iter(self.arguments)
         for word in words:
             fields[word.removeprefix("--").replace("-", "_")] = True if word == "--check" else next(words)
-        if "schedule" in fields:
-            fields["schedule"] = self.files[fields["schedule"]]
+        for name in {"schedule", "records"} & fields.keys():
+            fields[name] = self.files[fields[name]]
         inputs = self.inputs(fields.pop("inputs")) if "inputs" in fields else None
         return Submission(self.files["example.py"].encode(), Options(repeat=1, **fields | changes), inputs)
 
@@ -148,4 +149,5 @@ def test_the_table_has_exactly_the_codes_of_the_source():
 
 
 def test_every_code_that_a_program_can_cause_has_an_example():
-    assert sorted(example.code for example in EXAMPLES) == sorted(set(TABLE) - NOT_THE_PROGRAMS_DOING - NEED_AN_ARCHIVE)
+    without = NOT_THE_PROGRAMS_DOING | NEED_AN_ARCHIVE | NEED_A_SEARCH
+    assert sorted(example.code for example in EXAMPLES) == sorted(set(TABLE) - without)
