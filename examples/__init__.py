@@ -121,6 +121,14 @@ EXAMPLES = [
         settings={"profile": "generic-gpu"},
     ),
     Example(
+        "large_matmul",
+        "Schedules",
+        "A matmul worth tuning",
+        "The default rule has to guess its tile sizes. The Tune tab tries others on the device.",
+        focus="ApplyDefaultSchedule",
+        settings={"profile": "generic-gpu"},
+    ),
+    Example(
         "opencl_host",
         "Mistakes",
         "OpenCL as the host",

@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined
 
 import templates
 from tasks.client import Jobs
-from web import api, errors, formatting, pages, security, service, submissions
+from web import api, errors, formatting, pages, searches, security, service, submissions
 
 
 def create_app(redis_url: str, allowed_hosts: Sequence[str] = ()) -> Flask:
@@ -26,5 +26,6 @@ def create_app(redis_url: str, allowed_hosts: Sequence[str] = ()) -> Flask:
     security.protect(app, allowed_hosts)
     errors.explain_errors(app)
     app.register_blueprint(pages.blueprint)
+    app.register_blueprint(searches.blueprint)
     app.register_blueprint(api.blueprint)
     return app

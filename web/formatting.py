@@ -13,6 +13,13 @@ from compiler.job.machine import Device
 from compiler.job.report import DeviceSummary
 
 DEVICE_KINDS = {"cpu": "CPU", "gpu": "GPU"}
+OUTCOMES = {
+    "refused": "Did not compile",
+    "wrong": "Wrong outputs",
+    "failed": "Failed to run",
+    "crashed": "Crashed",
+    "timeout": "Took too long",
+}
 
 
 def duration(ms: float) -> str:
@@ -31,6 +38,20 @@ def duration(ms: float) -> str:
 def rate(value: float) -> str:
     """Three significant digits, with no exponent."""
     return np.format_float_positional(value, precision=3, fractional=False, trim="-")
+
+
+def speed_up(ratio: float) -> str:
+    return f"{ratio:.{2 if ratio < 10 else 1}f}\N{MULTIPLICATION SIGN}"
+
+
+def outcome(name: str) -> str:
+    """Why a trial has no time."""
+    return OUTCOMES.get(name, name)
+
+
+def identifier(text: str) -> str:
+    """Fit for an element's id."""
+    return re.sub(r"[^\w-]", "_", text)
 
 
 def device_kind(device: Device | DeviceSummary) -> str:
@@ -84,5 +105,18 @@ def _option_change(name: str, value: object) -> str:
 
 FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
-    for function in (counted, depth, device_kind, duration, extents, option_changes, paragraphs, prose, rate)
+    for function in (
+        counted,
+        depth,
+        device_kind,
+        duration,
+        extents,
+        identifier,
+        option_changes,
+        outcome,
+        paragraphs,
+        prose,
+        rate,
+        speed_up,
+    )
 }

@@ -9,7 +9,7 @@ from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from compiler.job.arrays import unpack_arrays
-from compiler.job.options import Options
+from compiler.job.options import MAX_RECORDS_CHARACTERS, MAX_TRIALS, Options
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
 from web import folding, heat_map, highlight, outline, roofline
@@ -36,7 +36,14 @@ def playground() -> str:
     with suppress(ServiceUnavailable):  # the page still opens, with the user's text; its first run says what is wrong
         devices = jobs.devices()
     examples = [example.as_json() for example in EXAMPLES]
-    return render_template("playground.html", examples=examples, devices=devices, defaults=Options().model_dump())
+    return render_template(
+        "playground.html",
+        examples=examples,
+        devices=devices,
+        defaults=Options().model_dump(),
+        max_trials=MAX_TRIALS,
+        max_records_bytes=MAX_RECORDS_CHARACTERS,
+    )
 
 
 @blueprint.get("/healthz")

@@ -22,7 +22,8 @@ export function run({ fresh = false } = {}) {
   htmx.trigger(runButton, "run");
 }
 
-runButton.addEventListener("htmx:configRequest", (event) => {
+/** Puts the program into a request that htmx is about to send, with `changes` laid over its options. */
+export function fillSubmission(event, changes = {}) {
   const { source, options, weights } = currentProgram();
   const [model, inputs] = [pendingUpload(), uploadedInputs()];
   const files = [model, inputs].filter(Boolean);
@@ -36,9 +37,13 @@ runButton.addEventListener("htmx:configRequest", (event) => {
   if (model) formData.set("file", model);
   else formData.set("source", source);
   if (weights) formData.set("constants", weights.digest);
-  formData.set("options", JSON.stringify(options));
+  formData.set("options", JSON.stringify({ ...options, ...changes }));
   if (inputs) formData.set("inputs", inputs);
+}
 
+runButton.addEventListener("htmx:configRequest", (event) => {
+  fillSubmission(event);
+  if (event.defaultPrevented) return;
   const query = new URLSearchParams({ supersedes: thisTab.get("unfinished-job", "") });
   if (afresh) query.set("fresh", "1");
   event.detail.path += `?${query}`;
@@ -97,7 +102,7 @@ function markEdits() {
 }
 
 function underline() {
-  const elements = "compiling" in find("#job").dataset ? [] : findAll("[data-diagnostic]");
+  const elements = "compiling" in find("#job").dataset ? [] : findAll("#diagnostics [data-diagnostic]");
   const diagnostics = elements.map((element) => JSON.parse(element.dataset.diagnostic));
   const texts = { ...shown, ...importedModel() };
   for (const [pane, editor] of Object.entries(editors)) {

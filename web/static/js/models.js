@@ -1,12 +1,13 @@
 // Files that are dropped or picked, and the Relax text that a model comes back as.
 
 import { setInputs } from "./options.js";
-import { find, on, showNotice } from "./page.js";
+import { find, on, pageData, showNotice } from "./page.js";
 import { changeOptions, openFile, showAsRelax } from "./program.js";
 
 const LONGEST_TEXT = 4 * 2 ** 20; // bytes; a longer file is uploaded as it is
 
 const isInputs = (file) => /\.np[yz]$/i.test(file.name);
+const isRecords = (file) => /\.jsonl$/i.test(file.name);
 
 async function textOf(file) {
   if (file.size > LONGEST_TEXT) return null;
@@ -19,10 +20,19 @@ async function textOf(file) {
   }
 }
 
+/** Runs the program with a file of tuning records. The compiler judges its lines. */
+export async function openRecords(file) {
+  const limit = pageData.maxRecordsBytes;
+  const records = file.size > limit ? "" : await file.text().catch(() => "");
+  if (records) changeOptions({ records });
+  else showNotice(`\`${file.name}\` is empty, unreadable, or over the ${limit / 1e6} MB that records may take.`);
+}
+
 async function take(files) {
-  const [programs, inputs] = [files.filter((file) => !isInputs(file)), files.filter(isInputs)];
-  if (programs.length > 1 || inputs.length > 1) {
-    showNotice("Open one model or program at a time, with at most one `.npz` or `.npy` file of inputs.");
+  const [inputs, records] = [files.filter(isInputs), files.filter(isRecords)];
+  const programs = files.filter((file) => !isInputs(file) && !isRecords(file));
+  if (programs.length > 1 || inputs.length > 1 || records.length > 1) {
+    showNotice("Open one model or program at a time, with at most one file of inputs and one of tuning records.");
     return;
   }
   try {
@@ -33,7 +43,8 @@ async function take(files) {
     return;
   }
   if (inputs.length) setInputs(inputs[0]);
-  changeOptions({});
+  if (records.length) await openRecords(records[0]);
+  else changeOptions({});
 }
 
 /** What the model of the job on show was translated into, if it has one. */

@@ -5,6 +5,7 @@ import { find, make, pageData } from "./page.js";
 const form = find("#options");
 const controls = [...form.elements].filter((control) => control.name);
 let disabledPasses = [];
+let records = ""; // the text of the tuning records in use
 let weights; // { digest, label } of those that the server keeps for the text in the editor
 
 /** Only what differs from a blank form, so that the server's defaults apply. */
@@ -13,6 +14,7 @@ export function readOptions() {
     control.name,
     control.type === "checkbox" ? control.checked : control.value.trim(),
   ]);
+  values.push(["records", records]);
   return { ...Object.fromEntries(values.filter(([, value]) => value)), disable_pass: disabledPasses };
 }
 
@@ -23,6 +25,7 @@ export function writeOptions(options) {
     else setText(control, asText(control.name, value));
   }
   disabledPasses = options.disable_pass ?? [];
+  records = options.records ?? "";
   showChips();
 }
 
@@ -58,6 +61,7 @@ export function showChips() {
   for (const { name, value } of controls.filter((control) => control.closest("#more") && control.value)) {
     chips.push(chip(`${name} ${value}`, `Clear ${name}`, { setOptions: JSON.stringify({ [name]: null }) }));
   }
+  if (records) chips.unshift(chip("tuning records", "Go back to the default schedules", { forgetRecords: "" }));
   if (weights) chips.unshift(chip(`weights ${weights.label}`, "Run on stand-in values instead", { forgetWeights: "" }));
   if (uploadedInputs()) chips.push(chip(`inputs ${uploadedInputs().name}`, "Remove the inputs", { forgetInputs: "" }));
   find("#chips").replaceChildren(...chips);

@@ -8,6 +8,7 @@ import { forgetInputs, keepWeights, switchPass } from "./options.js";
 import { find, on } from "./page.js";
 import { hasChosenPass, preferPass } from "./passes.js";
 import { changeOptions, discardProgram, editors, findProgram, openProgram, startingProgram } from "./program.js";
+import "./tune.js";
 
 on("change", "#picker", (picker) => {
   const program = findProgram(picker.value) ?? startingProgram(); // another tab may have discarded a draft
@@ -31,6 +32,7 @@ on("click", "[data-forget-inputs]", () => {
   forgetInputs();
   changeOptions({});
 });
+on("click", "[data-forget-records]", () => changeOptions({ records: "" }));
 on("click", "[data-forget-weights]", () => {
   keepWeights(undefined);
   changeOptions({});
