@@ -62,7 +62,7 @@ def show_tuning(tuning: Tuning) -> None:
         table.add_row(plain(task.name), str(task.calls), f"{task.trials} of {task.choices:,}", *times, gain)
     console.print(table, "", sep="\n")
     for task in tuning.tasks:
-        if task.verdict != "pending":
+        if task.verdict != "pending" and (task.trials or task.default_ms is None):
             console.print(plain(f"{task.name}: {f'{task.best}. ' if task.best else ''}{task.detail}"), soft_wrap=True)
     outcomes = Counter(trial.outcome for trial in tuning.trials)
     counts = "".join(f", {count} {outcome}" for outcome, count in outcomes.most_common())

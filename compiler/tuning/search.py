@@ -131,7 +131,7 @@ def verdict_without_rematch(history: History, task: Task) -> TuningRecord | None
     if default is None or default.ms is None:
         why = f"The default schedule could not be measured: {default.detail if default else 'it was not tried.'}"
     elif not trials:
-        why = "It takes too little of the time to have been given a trial."
+        why = "It had no trial: the budget went to kernels that take more of the time."
     elif best is None or best.ms is None:
         outcomes = ", ".join(
             f"{[each.outcome for each in trials].count(kind)} {kind}"
