@@ -15,13 +15,14 @@ from compiler.job.bundle import Bundle
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.search import Measurement
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, device_key
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import processor_name, this_host
 from compiler.tuning.candidates import compile_candidate
 from compiler.tuning.extract import extract_tasks
-from compiler.tuning.measure import Measurement, measure, rematch, with_answers
+from compiler.tuning.measure import measure, rematch, with_answers
 from compiler.tuning.search import History, next_batch, verdict_of_rematch, verdict_without_rematch
 
 TRIALS = 64
@@ -48,7 +49,8 @@ class Workload:
         while batch := next(batches, None) or next_batch(history, trials, seed, guided=guided):
             task, choices = batch
             for choice in choices:
-                history.add(history.record(task, choice, **self._measure(task, choice)._asdict()))
+                outcome, ms, detail, _ = self._measure(task, choice)
+                history.add(history.record(task, choice, outcome=outcome, ms=ms, detail=detail))
         return history
 
     def records(self, history: History) -> str:

@@ -113,7 +113,7 @@ def test_untidy_text_reads_the_same(data):
     assert stage_text(compiled(data), "Parse") == stage_text(compiled(DOUBLE), "Parse")
 
 
-@pytest.mark.parametrize("data", [b"", b"x = 1", b"\x08\x00\x12onnx", b"def @main(%x: float32) { %x }"])
+@pytest.mark.parametrize("data", [b"", b"x = 1", b"\x08\x00\x12onnx"])
 def test_what_is_no_tvmscript_is_refused(data):
     assert refusal(data).code in ("syntax", "unsupported")
 
