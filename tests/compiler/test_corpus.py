@@ -27,7 +27,7 @@ def test_check_raises_no_alarm_for_a_generic_gpu(case):
         assert [each.code for each in execution.report.diagnostics] == ["missing-extension"]
     else:
         case.assert_right(execution)
-        notes = ["missing-library"] if '"clml"' in case.text else []
+        notes = ["missing-library"] if '"clml"' in case.text or '"dnnl"' in case.text else []
         assert [each.code for each in execution.report.diagnostics] == notes
 
 
