@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from lowerlab.commands import jobs, machine, service, tune
+from lowerlab.commands import jobs, links, machine, service, tune
 from lowerlab.notices import MissingService, say
 from tasks.sandbox.child import ChildStopped
 from tasks.settings import SettingsError
@@ -20,6 +20,8 @@ from tasks.settings import SettingsError
         jobs.compile,
         tune.tune,
         jobs.export,
+        links.share,
+        links.delete_link,
         service.serve,
         service.web,
         service.worker,

@@ -1,4 +1,4 @@
-"""The data folder, where set-up keeps what it installs and what it has found out."""
+"""The data folder, where set-up keeps what it installs and what it has found out, and the server its links."""
 
 from __future__ import annotations
 

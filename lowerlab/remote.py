@@ -1,4 +1,4 @@
-"""A job on a playground's workers, through its HTTP API."""
+"""Jobs and links on a playground, through its HTTP API."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ import secrets
 import time
 import urllib.error
 import urllib.request
+from collections.abc import Container, Iterator
 from http.client import HTTPException
 from typing import Any
 
+from compiler.job.record import Record
 from compiler.job.report import Report
 from compiler.job.search import Tuning
 from compiler.job.submission import Submission
@@ -26,16 +28,46 @@ class Refused(Exception):
     """The playground answered that the request was at fault."""
 
 
+class Shared(Record):
+    id: str
+    url: str
+    report: Report
+
+
 def do_remote_job(server: str, submission: Submission, observer: Observer, *, with_outputs: bool) -> Outcome:
-    jobs = f"{server.rstrip('/')}/api/v1/jobs"
+    job_id, report = _finish(server, submission, observer)
+    outputs = _request("GET", _api(server, f"jobs/{job_id}/outputs.npz")) if with_outputs and report.outputs else None
+    return Outcome(report, outputs=outputs)
+
+
+def share_remote_job(server: str, submission: Submission, observer: Observer) -> Shared:
+    job_id, report = _finish(server, submission, observer)
+    answer = _request("POST", _api(server, "links"), json.dumps({"job": job_id}).encode(), "application/json")
+    with _expecting_a_playground(server):
+        return Shared(**json.loads(answer), report=report)
+
+
+def download_repro(server: str, link_id: str) -> bytes:
+    return _request("GET", _api(server, f"links/{link_id}/repro"), refusals=(404, 422))
+
+
+def _finish(server: str, submission: Submission, observer: Observer) -> tuple[str, Report]:
+    pause = _SEARCH_POLL_SECONDS if submission.options.trials else _POLL_SECONDS
+    with _expecting_a_playground(server):
+        job_id = json.loads(_request("POST", _api(server, "jobs"), *_as_form(submission)))["id"]
+        return job_id, Report.model_validate(_wait(_api(server, f"jobs/{job_id}"), observer, pause))
+
+
+def _api(server: str, path: str) -> str:
+    return f"{server.rstrip('/')}/api/v1/{path}"
+
+
+@contextlib.contextmanager
+def _expecting_a_playground(server: str) -> Iterator[None]:
     try:
-        job = f"{jobs}/{json.loads(_request('POST', jobs, *_as_form(submission)))['id']}"
-        report = Report.model_validate(
-            _wait(job, observer, _SEARCH_POLL_SECONDS if submission.options.trials else _POLL_SECONDS)
-        )
+        yield
     except (ValueError, KeyError, TypeError) as error:
         raise MissingService(f"{server} does not answer as a lowerlab playground of this version does.") from error
-    return Outcome(report, outputs=_request("GET", f"{job}/outputs.npz") if with_outputs and report.outputs else None)
 
 
 def _wait(job: str, observer: Observer, pause: float) -> Any:
@@ -73,15 +105,22 @@ def _as_form(submission: Submission) -> tuple[bytes, str]:
     return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"
 
 
-def _request(method: str, url: str, body: bytes | None = None, content_type: str | None = None) -> bytes:
+def _request(
+    method: str,
+    url: str,
+    body: bytes | None = None,
+    content_type: str | None = None,
+    refusals: Container[int] = (400, 413, 415, 422),
+) -> bytes:
     request = urllib.request.Request(url, body, {"Content-Type": content_type} if content_type else {}, method=method)
     try:
         with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
             data: bytes = response.read()
             return data
     except urllib.error.HTTPError as error:
-        is_our_fault = error.code in (400, 413, 415, 422)
-        raise (Refused if is_our_fault else MissingService)(f"{url} answered: {_explanation(error)}") from error
+        raise (Refused if error.code in refusals else MissingService)(
+            f"{url} answered: {_explanation(error)}"
+        ) from error
     except (OSError, HTTPException) as error:
         reason = getattr(error, "reason", error)
         raise MissingService(f"could not reach {url} ({reason}). Is `lowerlab serve` running there?") from error

@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import contextlib
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from rich.cells import cell_len
@@ -16,6 +16,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from compiler.job.diagnostic import Diagnostic
+from compiler.job.differences import Difference
 from compiler.job.machine import Peaks
 from compiler.job.report import Report
 from tasks.steps import Observer
@@ -79,6 +80,14 @@ def show_run(report: Report) -> None:
             console.print(f"\nTop five of output {output.name}: {scores}", soft_wrap=True)
     verdict = Text.assemble("Reference: ", _verdict(report.check.verdict), ". ", _prose(report.check.reason))
     console.print(Text.assemble("\n", _timing_line(report), "\n", verdict), soft_wrap=True)
+
+
+def show_differences(version: str, differences: Sequence[Difference]) -> None:
+    console = new_console()
+    console.print(Text(f"\nAgainst the shared run, by lowerlab {version}:", "bold"))
+    for each in differences:
+        mark = ("differs  ", "yellow") if each.differs else " " * 9
+        console.print(Text.assemble("  ", f"{each.subject:<13}", mark, _prose(each.text)), soft_wrap=True)
 
 
 def show_compilation(report: Report, with_source: bool) -> None:

@@ -145,6 +145,17 @@ class Jobs:
         return self._store.blobs.get(event.outputs) if event.outputs else None
 
     @_plain_errors()
+    def weights(self, job_id: str) -> bytes | None:
+        """The .npz archive whose digest is `JobView.constants`."""
+        _, event = self._last(job_id)
+        return self._store.blobs.get(event.constants) if event.constants else None
+
+    @_plain_errors()
+    def holds(self, digest: str) -> bool:
+        """Whether a submission can still give this digest in place of its weights."""
+        return self._store.blobs.renew(digest)
+
+    @_plain_errors()
     def project(self, job_id: str) -> bytes | None:
         """The zip archive that an export made."""
         _, event = self._last(job_id)

@@ -10,11 +10,13 @@ from htmx_flask import Htmx
 from jinja2 import StrictUndefined
 
 import templates
-from tasks.client import Jobs
 from web import api, errors, formatting, pages, searches, security, service, submissions
+from web.links import routes as link_routes
+from web.links.jobs import JobsAndLinks
+from web.links.store import LinkStore
 
 
-def create_app(redis_url: str, allowed_hosts: Sequence[str] = ()) -> Flask:
+def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = ()) -> Flask:
     """A web server for the workers on `redis_url`. It answers to loopback names and to `allowed_hosts`."""
     app = Flask(__name__, template_folder=Path(templates.__file__).parent)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
@@ -22,10 +24,11 @@ def create_app(redis_url: str, allowed_hosts: Sequence[str] = ()) -> Flask:
     app.jinja_env.filters.update(formatting.FILTERS)
 
     Htmx(app)
-    service.connect(app, Jobs(redis_url))
+    service.connect(app, JobsAndLinks(redis_url, links))
     security.protect(app, allowed_hosts)
     errors.explain_errors(app)
     app.register_blueprint(pages.blueprint)
     app.register_blueprint(searches.blueprint)
     app.register_blueprint(api.blueprint)
+    app.register_blueprint(link_routes.blueprint)
     return app

@@ -6,9 +6,12 @@ from flask import Flask, Response, current_app, jsonify, render_template
 from htmx_flask import request
 from werkzeug import exceptions
 
+from compiler.job.link import UnreadableLink
 from tasks.client import ServiceUnavailable, UnknownJob
+from web.links.store import StoreUnavailable, UnknownLink
 
 EXPIRED = "There is no such job. Results are kept only for a while: run the program again."
+NO_LINK = "There is no such link. Check that all of it was copied. It may also have been deleted."
 
 
 def explain_errors(app: Flask) -> None:
@@ -16,6 +19,9 @@ def explain_errors(app: Flask) -> None:
     app.register_error_handler(exceptions.RequestEntityTooLarge, _too_large)
     app.register_error_handler(UnknownJob, lambda _: _render(exceptions.NotFound(EXPIRED)))
     app.register_error_handler(ServiceUnavailable, _unavailable)
+    app.register_error_handler(UnknownLink, lambda _: _render(exceptions.NotFound(NO_LINK)))
+    app.register_error_handler(UnreadableLink, lambda error: _render(exceptions.UnprocessableEntity(str(error))))
+    app.register_error_handler(StoreUnavailable, _unavailable)
 
 
 def _too_large(_: Exception) -> Response:

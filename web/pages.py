@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from compiler.job.arrays import unpack_arrays
+from compiler.job.link import Link
 from compiler.job.options import MAX_RECORDS_CHARACTERS, MAX_TRIALS, Options
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
@@ -32,12 +34,19 @@ blueprint.add_app_template_global(roofline.slowest_first)
 
 @blueprint.get("/")
 def playground() -> str:
+    return render_playground(None, None)
+
+
+def render_playground(link: Link | None, opening: dict[str, Any] | None) -> str:
+    """`opening` is what the page's script needs to show `link`."""
     devices: list[DeviceStatus] = []
     with suppress(ServiceUnavailable):  # the page still opens, with the user's text; its first run says what is wrong
         devices = jobs.devices()
     examples = [example.as_json() for example in EXAMPLES]
     return render_template(
         "playground.html",
+        link=link,
+        opening=opening,
         examples=examples,
         devices=devices,
         defaults=Options().model_dump(),

@@ -8,12 +8,12 @@ from flask import Flask, abort, current_app
 from werkzeug.local import LocalProxy
 
 from compiler.job.trace import Trace
-from tasks.client import Jobs
+from web.links.jobs import JobsAndLinks
 
-jobs = cast(Jobs, LocalProxy(lambda: current_app.extensions["jobs"]))
+jobs = cast(JobsAndLinks, LocalProxy(lambda: current_app.extensions["jobs"]))
 
 
-def connect(app: Flask, client: Jobs) -> None:
+def connect(app: Flask, client: JobsAndLinks) -> None:
     app.extensions["jobs"] = client
 
 

@@ -6,22 +6,26 @@ import contextlib
 import functools
 import shlex
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from lowerlab.commands.program_file import ProgramFile, ProgramFileType
 from lowerlab.launchers import start_launchers
 from lowerlab.notices import say
 
 if TYPE_CHECKING:
+    from compiler.job.link import Link
     from compiler.job.report import Report
     from compiler.job.submission import Submission
     from tasks.steps import Observer, Outcome
 
+_Command = Callable[..., None]
+
 _COMPILER_OPTIONS = [
-    click.argument("file", type=click.File("rb")),
+    click.argument("file", type=ProgramFileType()),
     click.option("--target", metavar="TARGET", help="Where loops run: opencl (default), llvm, or a TVM target string."),
     click.option("--host", metavar="TARGET", help="Where the host program runs: llvm (default)."),
     click.option("--device", metavar="NAME", help="A device's id or part of its name. Default: a GPU if there is one."),
@@ -40,38 +44,42 @@ _COMPILER_OPTIONS = [
     click.option("--check", is_flag=True, help="Look for races and out-of-bounds accesses."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone, on standard output."),
 ]
-_RUN_OPTIONS = [
+_INPUT_OPTIONS = [
     click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10."),
     click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs by name, or a lone one as .npy."),
+]
+_RUN_OPTIONS = [
+    *_INPUT_OPTIONS,
     click.option(
         "--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs."
     ),
     click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine."),
 ]
-_records_option = click.option(
+records_option = click.option(
     "--records", type=click.File("rb"), metavar="F.jsonl", help="Use the schedules that `lowerlab tune` found."
 )
 
 
-def with_compiler_options(command: Callable[..., None]) -> Callable[..., None]:
-    return functools.reduce(lambda so_far, option: option(so_far), reversed(_COMPILER_OPTIONS), command)
+def _all_of(options: Sequence[Callable[[_Command], _Command]]) -> Callable[[_Command], _Command]:
+    return lambda command: functools.reduce(lambda so_far, option: option(so_far), reversed(options), command)
 
 
-def with_run_options(command: Callable[..., None]) -> Callable[..., None]:
-    return functools.reduce(lambda so_far, option: option(so_far), reversed(_RUN_OPTIONS), command)
+with_compiler_options = _all_of(_COMPILER_OPTIONS)
+with_input_options = _all_of(_INPUT_OPTIONS)
+with_run_options = _all_of(_RUN_OPTIONS)
 
 
 @click.command()
 @with_compiler_options
-@_records_option
+@records_option
 @with_run_options
-def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
-    """Compile FILE, run it, check its outputs and time it."""
+def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
+    """Compile FILE, run it, check its outputs and time it. FILE may be a link's URL, or a repro file."""
     check_folder_of(outputs)
     if server:
         submission = read_submission(file, given)
-        with _progress(as_json) as observer:
-            outcome = run_remotely(server, submission, observer, with_outputs=outputs is not None)
+        with progress(as_json) as observer:
+            outcome = run_remotely(server, submission, observer, with_outputs=bool(outputs or file.link))
     else:
         submission, outcome = _do_here(file, given, as_json, to_run=True)
     finish_run(outcome, submission, file, given["schedule"], outputs, as_json)
@@ -80,7 +88,7 @@ def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool
 
 @click.command()
 @with_compiler_options
-@_records_option
+@records_option
 @click.option(
     "--dump",
     "folder",
@@ -88,7 +96,7 @@ def run(file: IO[bytes], outputs: Path | None, server: str | None, as_json: bool
     metavar="DIR",
     help="Write NN-PassName.py for each pass, and the generated sources.",
 )
-def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -> None:
+def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any) -> None:
     """Lower FILE to OpenCL C and LLVM IR without running it. No device is needed."""
     submission, outcome = _do_here(file, given, as_json, to_run=False)
     if as_json:
@@ -109,7 +117,7 @@ def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -
 
 @click.command()
 @with_compiler_options
-@_records_option
+@records_option
 @click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="The test's inputs, keyed by parameter name.")
 @click.option(
     "-o",
@@ -120,7 +128,7 @@ def compile(file: IO[bytes], folder: Path | None, as_json: bool, **given: Any) -
     metavar="DIR",
     help="A new or empty folder, or an earlier export.",
 )
-def export(file: IO[bytes], folder: Path, as_json: bool, **given: Any) -> None:
+def export(file: ProgramFile, folder: Path, as_json: bool, **given: Any) -> None:
     """Write FILE as a C project that `make -C DIR test` builds and checks. No device is needed."""
     from compiler.job.project import may_hold_export, unpack_project
 
@@ -148,7 +156,7 @@ def check_folder_of(outputs: Path | None) -> None:
 def finish_run(
     outcome: Outcome,
     submission: Submission,
-    file: IO[bytes],
+    file: ProgramFile,
     schedule: IO[bytes] | None,
     outputs: Path | None,
     as_json: bool,
@@ -163,6 +171,8 @@ def finish_run(
 
         _show_diagnostics(outcome.report, submission, file, schedule)
         show_run(outcome.report)
+        if file.link:
+            _show_differences(file.link, outcome)
 
 
 def exit_status(report: Report, submission: Submission) -> int:
@@ -175,46 +185,56 @@ def exit_status(report: Report, submission: Submission) -> int:
     return 0 if report.status == "ok" else 1
 
 
-def _do_here(file: IO[bytes], given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
+def _do_here(file: ProgramFile, given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
     with start_launchers() as launchers:
         from lowerlab.local import do_job
 
         submission = read_submission(file, given)
-        with _progress(quiet) as observer:
+        with progress(quiet) as observer:
             return submission, do_job(launchers, submission, observer, to_run=to_run)
 
 
 def run_remotely(server: str, submission: Submission, observer: Observer, with_outputs: bool) -> Outcome:
-    from lowerlab.remote import Refused, do_remote_job
+    from lowerlab.remote import do_remote_job
+
+    with asking(server):
+        return do_remote_job(server, submission, observer, with_outputs=with_outputs)
+
+
+@contextlib.contextmanager
+def asking(server: str) -> Iterator[None]:
+    from lowerlab.remote import Refused
 
     if not server.startswith(("http://", "https://")):
         raise click.BadParameter("give a whole URL, such as http://127.0.0.1:8000.", param_hint="--server")
     try:
-        return do_remote_job(server, submission, observer, with_outputs=with_outputs)
+        yield
     except Refused as error:
         raise click.ClickException(str(error)) from error
 
 
-def read_submission(file: IO[bytes], given: dict[str, Any]) -> Submission:
+def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
+    """What is `given` is laid over a link's own options. Its device is left out, since this may be another machine."""
     from pydantic import ValidationError
 
     from compiler.job.options import Options
     from compiler.job.submission import Submission
     from lowerlab.records import decode_records
 
-    fields = {name: value for name, value in given.items() if value is not None}
+    fields = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
+    base = file.link.submission() if file.link else Submission(file.data)
     inputs = fields.pop("inputs", None)
     if "schedule" in fields:
         fields["schedule"] = _as_text(fields["schedule"].read())
     if "records" in fields:
         fields["records"] = decode_records(fields["records"].read())
     try:
-        options = Options(**fields)
+        options = Options(**base.options.model_dump(exclude={"device"}) | fields)
     except ValidationError as error:
         fault = error.errors()[0]
         option = f"--{str(fault['loc'][0]).replace('_', '-')}"
         raise click.BadParameter(f"{fault['msg'].removeprefix('Value error, ')}.", param_hint=option) from error
-    return Submission(file.read(), options, inputs.read() if inputs else None)
+    return Submission(base.program, options, inputs.read() if inputs else base.inputs, base.constants)
 
 
 def _as_text(data: bytes) -> str:
@@ -224,7 +244,7 @@ def _as_text(data: bytes) -> str:
         raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule") from error
 
 
-def _progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:
+def progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:
     from tasks.steps import Observer
 
     if quiet or not sys.stderr.isatty():
@@ -238,10 +258,10 @@ def _print_json(report: Report) -> None:
     click.echo(report.model_dump_json(indent=2).encode())
 
 
-def _show_diagnostics(report: Report, submission: Submission, file: IO[bytes], schedule: IO[bytes] | None) -> None:
+def _show_diagnostics(report: Report, submission: Submission, file: ProgramFile, schedule: IO[bytes] | None) -> None:
     from lowerlab.terminal import SourceFile, show_diagnostics
 
-    name, model = getattr(file, "name", "-"), report.model
+    name, model = file.name, report.model
     panes = {
         "source": SourceFile(f"{name} as Relax", model.text.encode())
         if model
@@ -249,6 +269,16 @@ def _show_diagnostics(report: Report, submission: Submission, file: IO[bytes], s
         "schedule": SourceFile(getattr(schedule, "name", "schedule"), submission.options.schedule.encode()),
     }
     show_diagnostics(report, panes)
+
+
+def _show_differences(link: Link, outcome: Outcome) -> None:
+    from compiler.job.differences import Evidence, differences
+    from compiler.job.trace import Trace
+    from lowerlab.terminal import show_differences
+
+    then = Evidence(link.report, link.trace, link.part("outputs"))
+    now = Evidence(outcome.report, Trace.model_validate_json(outcome.trace) if outcome.trace else None, outcome.outputs)
+    show_differences(link.manifest.version, differences(then, now))
 
 
 @contextlib.contextmanager

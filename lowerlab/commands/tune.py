@@ -6,11 +6,12 @@ import contextlib
 import io
 import sys
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from lowerlab.commands import jobs
+from lowerlab.commands.program_file import ProgramFile
 from lowerlab.launchers import start_launchers
 from lowerlab.notices import say
 
@@ -39,7 +40,7 @@ if TYPE_CHECKING:
 )
 @click.option("--search", type=click.Choice(["guided", "random"]), help="How trials are chosen. Default: guided.")
 @jobs.with_run_options
-def tune(file: IO[bytes], path: Path, outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
+def tune(file: ProgramFile, path: Path, outputs: Path | None, server: str | None, as_json: bool, **given: Any) -> None:
     """Search for faster schedules for FILE's kernels, then run it with them."""
     from lowerlab.records import NotRecords, RecordsFile
 

@@ -8,6 +8,7 @@ import pytest
 
 from tests.web.support import SPINNING_KERNEL
 from web.app import create_app
+from web.links.store import LinkStore
 from web.submissions import MAX_REQUEST_BYTES
 
 DOUBLE = """
@@ -22,7 +23,9 @@ def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
 
 @pytest.fixture
 def no_redis(tmp_path):
-    return create_app(f"unix://{tmp_path}/absent", allowed_hosts=["Lab.example"]).test_client()
+    return create_app(
+        f"unix://{tmp_path}/absent", LinkStore(str(tmp_path)), allowed_hosts=["Lab.example"]
+    ).test_client()
 
 
 def test_a_json_job_gives_its_report_and_every_pass(api):

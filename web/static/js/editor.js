@@ -81,6 +81,18 @@ export class Editor {
     this.view.setState(cm.EditorState.create({ doc: text, extensions }));
   }
 
+  /** The first and the last, or null if nothing is selected. */
+  get selectedLines() {
+    const { doc, selection } = this.view.state;
+    const { from, to, empty } = selection.main;
+    return empty ? null : [doc.lineAt(from).number, doc.lineAt(to - 1).number];
+  }
+
+  selectLines(first, last) {
+    this.view.dispatch({ selection: { anchor: this.#line(last).to, head: this.#line(first).from }, scrollIntoView: true });
+    this.view.focus(); // the browser draws a selection only there
+  }
+
   goTo(line, column) {
     this.view.dispatch({ selection: { anchor: this.#offset(line, column) }, scrollIntoView: true });
     this.view.focus();

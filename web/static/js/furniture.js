@@ -106,7 +106,7 @@ async function copy(text) {
     return true;
   } catch {
     // A page served over plain HTTP, as on a classroom's network, has only the older way.
-    const area = document.body.appendChild(make("textarea", { value: text }));
+    const area = (find("dialog[open]") ?? document.body).appendChild(make("textarea", { value: text }));
     area.select();
     const copied = document.execCommand("copy");
     area.remove();

@@ -22,6 +22,14 @@ export function run({ fresh = false } = {}) {
   htmx.trigger(runButton, "run");
 }
 
+/** Shows a finished job as the result of what the editors hold now. */
+export function showStored(url) {
+  shown = snapshot();
+  return htmx.ajax("GET", url, { source: "#status", target: "#status" }).catch(() => {
+    // The listeners below tell the user of every request that fails.
+  });
+}
+
 /** Puts the program into a request that htmx is about to send, with `changes` laid over its options. */
 export function fillSubmission(event, changes = {}) {
   const { source, options, weights } = currentProgram();

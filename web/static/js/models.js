@@ -20,6 +20,19 @@ async function textOf(file) {
   }
 }
 
+/** A zip whose first entry is a link's manifest. */
+const isRepro = async (file) => (await file.slice(30, 48).text()) === "lowerlab-link.json";
+
+/** Stores the file's link on this server, and goes to it. */
+async function openRepro(file) {
+  const body = new FormData();
+  body.set("file", file);
+  const request = fetch("/api/v1/links", { method: "POST", body }).then((answer) => answer.json());
+  const { id, error } = await request.catch(() => ({ error: "The server cannot be reached." }));
+  if (id) location.assign(`/s/${id}`);
+  else showNotice(`\`${file.name}\` was not opened. ${error}`);
+}
+
 /** Runs the program with a file of tuning records. The compiler judges its lines. */
 export async function openRecords(file) {
   const limit = pageData.maxRecordsBytes;
@@ -36,6 +49,7 @@ async function take(files) {
     return;
   }
   try {
+    if (programs.length && (await isRepro(programs[0]))) return await openRepro(programs[0]);
     if (programs.length) openFile(programs[0], await textOf(programs[0]));
   } catch (error) {
     if (!(error instanceof DOMException)) throw error;

@@ -11,6 +11,11 @@ let layout = thisBrowser.get("layout", "unified");
 
 export const hasChosenPass = () => choice !== null;
 
+export function passInView() {
+  const key = currentPass()?.dataset.key ?? null;
+  return { stage: key, step: key === choice?.key ? choice.step : 0 };
+}
+
 /** Choose the pass to show once a job has it. */
 export function preferPass(key, step = 0) {
   choice = { key, step };

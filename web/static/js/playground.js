@@ -3,9 +3,10 @@
 import { revealEditor } from "./furniture.js";
 import "./graph_tab.js";
 import { run } from "./job.js";
+import { openLink } from "./links.js";
 import { editAsRelax } from "./models.js";
 import { forgetInputs, keepWeights, switchPass } from "./options.js";
-import { find, on } from "./page.js";
+import { find, on, pageData } from "./page.js";
 import { hasChosenPass, preferPass } from "./passes.js";
 import { changeOptions, discardProgram, editors, findProgram, openProgram, startingProgram } from "./program.js";
 import "./tune.js";
@@ -51,9 +52,13 @@ document.addEventListener("keydown", (event) => {
   run();
 });
 
-const program = startingProgram();
-openProgram(program);
-if (!hasChosenPass() && program.focus) preferPass(program.focus);
 if (navigator.userAgent.includes("Mac")) find("#run kbd").textContent = "⌘ Enter";
-// htmx readies the Run button on this event too, and its listener was added first.
-document.addEventListener("DOMContentLoaded", () => run());
+// htmx readies the Run button on DOMContentLoaded too, and its listener was added first.
+if (pageData.link) {
+  document.addEventListener("DOMContentLoaded", openLink);
+} else {
+  const program = startingProgram();
+  openProgram(program);
+  if (!hasChosenPass() && program.focus) preferPass(program.focus);
+  document.addEventListener("DOMContentLoaded", () => run());
+}

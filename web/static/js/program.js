@@ -39,7 +39,8 @@ export function startingProgram() {
   const last = thisTab.get("program") ?? findProgram(thisBrowser.get("last-program"));
   if (!last) return pageData.examples[0];
   if (isDraft(last)) return findDraft(last.name) ?? last;
-  const example = findProgram(last.name) ?? pageData.examples[0];
+  const example = findProgram(last.name);
+  if (!example) return pageData.examples[0]; // it was a link
   return { ...example, options: { ...last.options, schedule: example.options.schedule } };
 }
 
@@ -121,4 +122,5 @@ function showIdentity() {
   find("#picker").value = identity.name;
   const about = isDraft(identity) ? "draft" : identity.name;
   for (const paragraph of findAll("[data-about]")) paragraph.hidden = paragraph.dataset.about !== about;
+  announce("program-changed");
 }

@@ -1,0 +1,53 @@
+"""The FILE of a command: a path, `-`, or a link's URL."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from compiler.job.link import Link
+
+_LINK_URL = re.compile(r"(?P<server>https?://[^?#]+)/s/(?P<id>\w+)/?([?#].*)?")
+
+
+@dataclass
+class ProgramFile:
+    name: str
+    data: bytes
+
+    @cached_property
+    def link(self) -> Link | None:
+        """The shared job, if this is a repro file."""
+        from compiler.job.link import UnreadableLink
+        from compiler.job.repro import is_repro, unpack_repro
+
+        try:
+            return unpack_repro(self.data) if is_repro(self.data) else None
+        except UnreadableLink as error:
+            raise click.ClickException(f"{self.name}: {error}") from error
+
+
+class ProgramFileType(click.ParamType):
+    name = "file"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> ProgramFile:
+        if not value.startswith(("http://", "https://")):
+            file = click.File("rb").convert(value, param, ctx)
+            return ProgramFile(getattr(file, "name", "-"), file.read())
+        from compiler.job.repro import is_repro
+        from lowerlab.remote import Refused, download_repro
+
+        if not (url := _LINK_URL.fullmatch(value)):
+            self.fail("a URL must be a playground's link, such as http://127.0.0.1:8000/s/ID.", param, ctx)
+        try:
+            data = download_repro(url["server"], url["id"])
+        except Refused as error:
+            self.fail(str(error), param, ctx)
+        if not is_repro(data):
+            self.fail(f"{url['server']} does not answer as a lowerlab playground does.", param, ctx)
+        return ProgramFile(f"link {url['id']}", data)

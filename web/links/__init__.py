@@ -1,0 +1,1 @@
+"""Shared jobs: their store, their routes, and the text that takes one elsewhere."""

@@ -1,0 +1,71 @@
+"""Lets a link stand wherever a finished job can, so that every view of a job is also a view of a link."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from compiler.job.link import Link, View, freeze
+from compiler.job.machine import Peaks
+from compiler.job.submission import Submission
+from compiler.job.trace import Trace
+from tasks.client import Jobs, JobView
+from web.links.store import LinkStore, is_link_id
+
+
+class JobsAndLinks(Jobs):
+    """A link's id is shorter than a job's. Nothing that is asked of a link touches Redis."""
+
+    def __init__(self, redis_url: str, links: LinkStore) -> None:
+        super().__init__(redis_url)
+        self.links = links
+        self._parsed_link = functools.lru_cache(4)(links.open)
+
+    def link(self, link_id: str) -> Link:
+        self.links.open(link_id)  # a link never changes, but another process may have deleted it
+        return self._parsed_link(link_id)
+
+    def share(self, job_id: str, view: View) -> Link | None:
+        """The job's link, safely stored. None if the job has not finished."""
+        job = self.view(job_id)
+        if job.state != "done" or job.report is None:
+            return None
+        if is_link_id(job_id):
+            link = self.link(job_id).seen_as(view)
+        else:
+            link = freeze(
+                self.submission(job_id),
+                job.report,
+                self.trace(job_id),
+                outputs=self.outputs(job_id),
+                weights=self.weights(job_id),
+                peaks=self.peaks(job_id),
+                view=view,
+            )
+        self.links.save(link)
+        return link
+
+    def submit(self, submission: Submission, *, fresh: bool = False, constants: str | None = None) -> str:
+        """A link's weights outlive Redis, so an edit of a shared model can still name them by their digest."""
+        if constants and not self.holds(constants) and (weights := self.links.part(constants)):
+            submission, constants = replace(submission, constants=weights), None
+        return super().submit(submission, fresh=fresh, constants=constants)
+
+    def view(self, job_id: str) -> JobView:
+        if not is_link_id(job_id):
+            return super().view(job_id)
+        link = self.link(job_id)
+        weights = link.manifest.parts.get("weights")
+        return JobView(id=job_id, state="done", step="Done", report=link.report, constants=weights, version=job_id)
+
+    def submission(self, job_id: str) -> Submission:
+        return self.link(job_id).submission() if is_link_id(job_id) else super().submission(job_id)
+
+    def trace(self, job_id: str) -> Trace | None:
+        return self.link(job_id).trace if is_link_id(job_id) else super().trace(job_id)
+
+    def outputs(self, job_id: str) -> bytes | None:
+        return self.link(job_id).part("outputs") if is_link_id(job_id) else super().outputs(job_id)
+
+    def peaks(self, job_id: str) -> Peaks | None:
+        return self.link(job_id).manifest.peaks if is_link_id(job_id) else super().peaks(job_id)

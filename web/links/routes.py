@@ -1,0 +1,154 @@
+"""Making a link and reading one, from the page and through the API."""
+
+from __future__ import annotations
+
+import io
+from typing import Any
+
+from flask import Blueprint, abort, render_template, request, send_file, url_for
+from flask.typing import ResponseReturnValue
+from pydantic import ConfigDict, ValidationError
+
+from compiler.job.diagnostic import DiagnosticError
+from compiler.job.differences import Difference, Evidence, differences
+from compiler.job.link import Link, UnreadableLink, View
+from compiler.job.record import Record
+from compiler.job.repro import pack_repro, unpack_repro
+from web import api, pages
+from web.links import takeaway
+from web.links.store import is_link_id
+from web.service import jobs
+
+_HOW_TO_SHARE = 'Send `application/json` such as {"job": "ID"}, or `multipart/form-data` with a repro file in `file`.'
+
+blueprint = Blueprint("links", __name__)
+blueprint.add_app_template_global(is_link_id)
+
+
+class _Request(Record):
+    model_config = ConfigDict(extra="forbid")
+
+    job: str
+    view: View = View()
+
+
+@blueprint.get("/s/<link_id>")
+def open_link(link_id: str) -> str:
+    link = jobs.link(link_id)
+    text, model, parts = takeaway.program_text(link), link.report.model, link.manifest.parts
+    is_own_text = text is not None  # or else the editor gets the Relax that the model became
+    weights = parts.get("constants" if is_own_text else "weights")
+    opening = {
+        "id": link.id,
+        "source": text if is_own_text else model.text if model else "",
+        "options": link.options_to_repeat.model_dump(exclude_defaults=True),
+        "weights": {"digest": weights, "label": "of the link"} if weights else None,
+        "inputs": url_for(".download_inputs", link_id=link.id) if "inputs" in parts else None,
+        "view": link.manifest.view.model_dump(),
+        "result": url_for("pages.poll_job", job_id=link.id),
+    }
+    return pages.render_playground(link, opening)
+
+
+@blueprint.post("/jobs/<job_id>/share")
+def share_dialog(job_id: str) -> str:
+    try:
+        view = View.model_validate_json(request.form.get("view", "{}"))
+    except ValidationError:
+        abort(400, "The page sent a view that makes no sense. Reload it, and share again.")
+    link = _share(job_id, view)
+    url = _url(link)
+    command, markdown = takeaway.command_line(url), takeaway.markdown(link, url)
+    return render_template("links/_dialog.html", link=link, url=url, command=command, markdown=markdown)
+
+
+@blueprint.get("/s/<link_id>/differences/<job_id>")
+def show_differences(link_id: str, job_id: str) -> str:
+    return render_template("links/_differences.html", differences=_differences(link_id, job_id))
+
+
+@blueprint.post("/api/v1/links")
+def make_link() -> ResponseReturnValue:
+    if "file" in request.files:
+        try:
+            link = unpack_repro(request.files["file"].stream.read())
+        except UnreadableLink as error:
+            abort(400, str(error))
+        jobs.links.save(link)
+    elif request.is_json:
+        try:
+            asked = _Request.model_validate_json(request.get_data())
+        except ValidationError as error:
+            problem = error.errors()[0]
+            abort(400, f"`{'.'.join(map(str, problem['loc'])) or 'body'}`: {problem['msg']}. {_HOW_TO_SHARE}")
+        link = _share(asked.job, asked.view)
+    else:
+        abort(415, _HOW_TO_SHARE)
+    return {"id": link.id, "url": _url(link)}, 201, {"Location": url_for(".show_link", link_id=link.id)}
+
+
+@blueprint.get("/api/v1/links/<link_id>")
+def show_link(link_id: str) -> dict[str, Any]:
+    link = jobs.link(link_id)
+    return {
+        "id": link.id,
+        **link.manifest.model_dump(mode="json", include={"format", "version", "view"}),
+        "submission": {"source": takeaway.program_text(link), "options": link.options.model_dump(mode="json")},
+        "report": link.report.model_dump(mode="json"),
+    }
+
+
+@blueprint.get("/api/v1/links/<link_id>/passes/<int:number>")
+def show_pass(link_id: str, number: int) -> dict[str, Any]:
+    return api.show_pass(jobs.link(link_id).id, number)
+
+
+@blueprint.get("/api/v1/links/<link_id>/outputs.npz")
+def download_outputs(link_id: str) -> ResponseReturnValue:
+    return api.download_outputs(jobs.link(link_id).id)
+
+
+@blueprint.get("/api/v1/links/<link_id>/inputs")
+def download_inputs(link_id: str) -> ResponseReturnValue:
+    inputs = jobs.link(link_id).part("inputs") or abort(404, "This link's inputs are all drawn from its seed.")
+    name = "inputs.npy" if inputs.startswith(b"\x93NUMPY") else "inputs.npz"
+    return send_file(io.BytesIO(inputs), "application/octet-stream", as_attachment=True, download_name=name)
+
+
+@blueprint.get("/api/v1/links/<link_id>/repro")
+def download_repro(link_id: str) -> ResponseReturnValue:
+    repro = io.BytesIO(pack_repro(jobs.link(link_id)))
+    return send_file(repro, "application/zip", as_attachment=True, download_name=f"lowerlab-{link_id}.zip")
+
+
+@blueprint.get("/api/v1/links/<link_id>/markdown")
+def show_markdown(link_id: str) -> ResponseReturnValue:
+    link = jobs.link(link_id)
+    return takeaway.markdown(link, _url(link)), {"Content-Type": "text/markdown; charset=utf-8"}
+
+
+@blueprint.get("/api/v1/links/<link_id>/differences/<job_id>")
+def list_differences(link_id: str, job_id: str) -> dict[str, Any]:
+    return {"differences": [each.model_dump() for each in _differences(link_id, job_id)]}
+
+
+def _share(job_id: str, view: View) -> Link:
+    return jobs.share(job_id, view) or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
+
+
+def _url(link: Link) -> str:
+    return url_for(".open_link", link_id=link.id, _external=True)
+
+
+def _differences(link_id: str, job_id: str) -> list[Difference]:
+    try:
+        return differences(_evidence(jobs.link(link_id).id), _evidence(job_id))
+    except DiagnosticError as error:
+        abort(422, f"The outputs cannot be compared. {error}")
+
+
+def _evidence(job_id: str) -> Evidence:
+    job = jobs.view(job_id)
+    if job.state != "done" or job.report is None:
+        abort(409, "The job has not finished yet.")
+    return Evidence(job.report, jobs.trace(job_id), jobs.outputs(job_id))
