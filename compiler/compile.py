@@ -31,12 +31,13 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.diagram import Diagram
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
-from compiler.job.report import MemoryUse, Model, Report, Sources, Timings
+from compiler.job.report import Check, MemoryUse, Model, Report, Sources, Timings
 from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
 from compiler.job.tuning import device_key
 from compiler.passes.base import Context
 from compiler.passes.runner import Outcome, Runner
+from compiler.reference.bisection import bisect
 from compiler.reference.constants import fill_constants, unprinted_constants
 from compiler.reference.expect import expect
 from compiler.reference.input_names import name_inputs
@@ -109,6 +110,7 @@ class _Job:
         self.listings: dict[str, Listing] = {}
         self.timings = Timings()
         self.target = ""
+        self.first_wrong_pass: str | None = None
         self.libraries: set[str] = set()
 
     def read(self, on_imported: Callable[[Imported], None] | None) -> None:
@@ -161,6 +163,9 @@ class _Job:
         synced = self.stages.get("ThreadSync", source) if consult_reference else None
         expectation = expect(source, synced, self.final, inputs, self.options)
         self.notes += expectation.diagnostics
+        if self.options.bisect and consult_reference:
+            self.notes.append(finding := bisect(self.stages, expectation))
+            self.first_wrong_pass = finding.pass_name
         self.timings = self.timings.replace(reference_ms=_ms_since(start))
         keys = output_keys(self.final, entry)
         if isinstance(written := source.functions[source.entry], LoopFunction):
@@ -208,6 +213,7 @@ class _Job:
             sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
             target=self.target,
             profile=self.profile.name if self.target != "llvm" else "",
+            check=Check(first_wrong_pass=self.first_wrong_pass),
             libraries=sorted(self.libraries),
             constant_bytes=sum(each.nbytes for each in parsed.constants.values()) if parsed else 0,
             memory=self.memory,

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.report import Check, DeviceSummary, Report
+from compiler.job.report import DeviceSummary, Report
 from compiler.reference.compare import judge
 from compiler.runtime import timing
 from compiler.runtime.host import processor_name
@@ -80,7 +80,7 @@ class _Job:
     def stop(self, diagnostic: Diagnostic) -> None:
         self.report = self.report.stopped("failed", diagnostic)
         if self._called and self.step == "run":
-            self.report = self.report.replace(check=Check(reason="The program did not finish."))
+            self.report = self.report.replace(check=self.report.check.replace(reason="The program did not finish."))
 
     def _begin(self, step: str) -> None:
         self.step = step
@@ -114,7 +114,7 @@ class _Job:
         check, summaries, diagnostics = judge(self.outputs, self.bundle)
         self.report = self.report.replace(
             status="wrong" if check.verdict == "differs" else "ok",
-            check=check,
+            check=check.replace(first_wrong_pass=self.report.check.first_wrong_pass),
             outputs=summaries,
             diagnostics=[*diagnostics, *self.report.diagnostics],
         )

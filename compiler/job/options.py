@@ -31,6 +31,7 @@ class Options(Record):
     export: bool = False  # make a C project of the program, instead of running it
     seed: int = Field(default=0, ge=0)
     check: bool = False
+    bisect: bool = False  # look for the first pass that changes what the program computes
     repeat: int = Field(default=10, ge=1, le=10_000)
 
     @field_validator("dim", mode="before")

@@ -36,7 +36,7 @@ def judge(outputs: Mapping[str, Array], bundle: Bundle) -> tuple[Check, list[Out
         verdict: Literal["matches", "differs", "skipped"] = "skipped"
         error = None
         if key in bundle.expected:
-            error, complaint = _compare(key, output, bundle.expected[key], bundle.slack.get(key))
+            error, complaint = compare_output(key, output, bundle.expected[key], bundle.slack.get(key))
             verdict = "differs" if complaint else "matches"
             if complaint:
                 diagnostics.append(_wrong_result(complaint))
@@ -96,7 +96,7 @@ def _pieces(size: int) -> list[slice]:
     return [slice(start, start + _PIECE_SIZE) for start in range(0, size, _PIECE_SIZE)]
 
 
-def _compare(key: str, output: Array, expected: Array, slack: Array | None) -> tuple[float | None, str]:
+def compare_output(key: str, output: Array, expected: Array, slack: Array | None) -> tuple[float | None, str]:
     """The largest error, if it is finite, and what is wrong, if anything."""
     if (output.shape, output.dtype) != (expected.shape, expected.dtype):
         found, wanted = (f"{array.dtype}{list(array.shape)}" for array in (output, expected))
@@ -154,7 +154,7 @@ def _wrong_result(message: str) -> Diagnostic:
         code="wrong-result",
         message=message,
         fix="Run with `--check` to look for a data race. If it finds none and every pass is on, "
-        "the fault is in lowerlab or in the driver: please report it.",
+        "the fault is in lowerlab or in the driver: `--bisect` finds the pass. Please report it.",
         fix_options={"check": True},
     )
 

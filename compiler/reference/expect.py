@@ -32,6 +32,7 @@ class Expectation:
     slack: dict[str, Array] = field(default_factory=dict)
     unchecked_reason: str = ""
     diagnostics: list[Diagnostic] = field(default_factory=list)  # notes and warnings
+    inputs: dict[str, Array] = field(default_factory=dict)  # of the parsed entry, which serve for every stage
 
 
 def expect(source: Module, synced: Module | None, final: Module, inputs: bytes | None, options: Options) -> Expectation:
@@ -55,7 +56,7 @@ def expect(source: Module, synced: Module | None, final: Module, inputs: bytes |
         if not seeded:
             raise
         raise DiagnosticError(_blame_the_seed(error.diagnostic, seeded)) from error
-    return replace(expectation, values=arguments, diagnostics=diagnostics)
+    return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values)
 
 
 def _evaluate_source(source: Module, values: dict[str, Array], options: Options) -> Expectation:

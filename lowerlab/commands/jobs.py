@@ -42,6 +42,7 @@ _COMPILER_OPTIONS = [
     click.option("--schedule", type=click.File("rb"), metavar="FILE", help="A schedule to apply instead of ours."),
     click.option("--seed", type=int, metavar="N", help="Seeds the inputs that are not given. Default: 0."),
     click.option("--check", is_flag=True, help="Look for races and out-of-bounds accesses."),
+    click.option("--bisect", is_flag=True, help="Find the first pass that changes what the program computes."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone, on standard output."),
 ]
 _INPUT_OPTIONS = [

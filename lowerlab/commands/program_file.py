@@ -32,7 +32,7 @@ class ProgramFile:
             raise click.ClickException(f"{self.name}: {error}") from error
 
 
-class ProgramFileType(click.ParamType):
+class ProgramFileType(click.ParamType):  # type: ignore[type-arg]  # generic only in newer clicks
     name = "file"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> ProgramFile:

@@ -35,7 +35,7 @@ class Example:
     def submission(self, **changes):
         fields, words = {}, iter(self.arguments)
         for word in words:
-            fields[word.removeprefix("--").replace("-", "_")] = True if word == "--check" else next(words)
+            fields[word.removeprefix("--").replace("-", "_")] = True if word in ("--check", "--bisect") else next(words)
         for name in {"schedule", "records"} & fields.keys():
             fields[name] = self.files[fields[name]]
         inputs = self.inputs(fields.pop("inputs")) if "inputs" in fields else None

@@ -118,7 +118,7 @@ def test_the_page_runs_a_link_again_and_an_edit_forks_it(visit, shared, playgrou
     assert lab.job_id == link["id"]
     with lab.new_job():
         lab.page.get_by_role("button", name="Run it again today").click()
-    expect(lab.page.locator("#differences")).to_contain_text("The same, element for element.")
+    expect(lab.page.locator("#same")).to_contain_text("diagnostics, passes, sources, outputs")
     expect(lab.page.locator("#differences")).not_to_contain_text("Differs")
 
     lab.type_over(lab.program, DOUBLE.replace("(2)", "(3)"))

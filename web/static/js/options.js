@@ -58,7 +58,8 @@ export function showChips() {
   const chips = disabledPasses.map((name) =>
     chip(`${name} off`, `Turn ${name} on`, { setOptions: JSON.stringify(switchPass(name, true)) }),
   );
-  for (const { name, value } of controls.filter((control) => control.closest("#more") && control.value)) {
+  const inForce = readOptions();
+  for (const { name, value } of controls.filter((control) => control.closest("#more") && inForce[control.name])) {
     chips.push(chip(`${name} ${value}`, `Clear ${name}`, { setOptions: JSON.stringify({ [name]: null }) }));
   }
   if (records) chips.unshift(chip("tuning records", "Go back to the default schedules", { forgetRecords: "" }));

@@ -74,6 +74,16 @@ export function showAsRelax({ source, weights }) {
   showIdentity();
 }
 
+/** Start a draft from a text that the compiler made of this program. The options and the inputs stay. */
+export function deriveProgram(source, title, weights = keptWeights()) {
+  identity = newDraft(`${identity.title}, ${title}`);
+  upload = undefined;
+  editors.source.open(source);
+  keepWeights(weights);
+  remember();
+  showIdentity();
+}
+
 /** Lay `changes` over the options, and run again. */
 export function changeOptions(changes) {
   writeOptions({ ...readOptions(), ...changes });

@@ -1,0 +1,57 @@
+"""`--bisect` names a pass that was made faulty, wherever it stands, and no sound one."""
+
+import numpy as np
+import pytest
+
+from compiler.execute import execute
+from tests.support.corpus import VALID
+from tests.support.faulty_passes import plant
+from tests.support.jobs import DOUBLE, with_statement
+from tests.support.programs import compiled, run
+
+RELU = """
+@R.function
+def main(x: R.Tensor((2, 3), "float32")):
+    return R.nn.relu(R.add(x, x))
+"""
+X = {"x": np.float32([[0, 0, 1], [2, -3, 0]])}
+
+
+def finding(report):
+    (found,) = (each for each in report.diagnostics if each.code == "bisection")
+    return found
+
+
+@pytest.mark.parametrize("name", ["LegalizeOps", "ApplyDefaultSchedule", "FlattenBuffer", "Simplify", "SplitHostDevice"])
+def test_a_planted_fault_is_traced_to_its_pass(monkeypatch, name):
+    plant(monkeypatch, name)
+    report = run(RELU, X, bisect=True).report
+    assert (report.status, report.check.first_wrong_pass) == ("wrong", name)
+    assert "3 of 6 elements. The first is at [0, 2]: it is 0.0, and should be 2.0" in finding(report).message
+
+
+def test_of_two_faults_the_earlier_is_named(monkeypatch):
+    plant(monkeypatch, "FuseTIR")
+    plant(monkeypatch, "LowerIntrin")
+    assert compiled(RELU, X, prepare=True, bisect=True).report.check.first_wrong_pass == "FuseTIR"
+
+
+def test_a_fault_after_the_last_pass_is_laid_at_the_code_generator_or_the_driver():
+    compilation = compiled(DOUBLE, prepare=True, bisect=True)
+    report = execute(with_statement(compilation.bundle, "return;"), compilation.report).report
+    assert (report.status, report.check.first_wrong_pass) == ("wrong", None)
+    assert "the code generator or the driver" in finding(report).fix
+
+
+def test_a_search_that_runs_out_of_time_blames_no_pass(monkeypatch):
+    plant(monkeypatch, "Simplify")
+    monkeypatch.setattr("compiler.reference.bisection._SECONDS", -1.0)
+    running_sum = next(case for case in VALID if str(case) == "tir/running_sum")
+    report = compiled(running_sum.program, prepare=True, bisect=True).report
+    assert report.check.first_wrong_pass is None and "could not be looked for" in finding(report).message
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("case", VALID, ids=str)
+def test_no_sound_pass_is_blamed(case):
+    assert finding(case.run(bisect=True).report).message.startswith("No pass is at fault")
