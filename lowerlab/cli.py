@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from lowerlab.commands import jobs, links, machine, service, tune
+from lowerlab.commands import jobs, links, machine, service, shrink, tune
 from lowerlab.notices import MissingService, say
 from tasks.sandbox.child import ChildStopped
 from tasks.settings import SettingsError
@@ -20,6 +20,7 @@ from tasks.settings import SettingsError
         jobs.compile,
         tune.tune,
         jobs.export,
+        shrink.shrink,
         links.share,
         links.delete_link,
         service.serve,

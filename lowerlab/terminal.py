@@ -84,7 +84,7 @@ def show_run(report: Report) -> None:
 
 def show_differences(version: str, differences: Sequence[Difference]) -> None:
     console = new_console()
-    console.print(Text(f"\nAgainst the shared run, by lowerlab {version}:", "bold"))
+    console.print(Text(f"\nFrom the shared run, by lowerlab {version}, to this one:", "bold"))
     for each in differences:
         mark = ("differs  ", "yellow") if each.differs else " " * 9
         console.print(Text.assemble("  ", f"{each.subject:<13}", mark, _prose(each.text)), soft_wrap=True)

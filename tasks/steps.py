@@ -71,6 +71,8 @@ def compile_in(
         if progress.kind == "step":
             pass_name = progress.parts["name"].decode()
             observer.step(f"Running {pass_name}")
+        elif progress.kind == "shrinking":
+            observer.step(f"Shrinking: {int(progress.parts['left'])} statements left")
         elif progress.kind == "imported":
             so_far = Outcome(Report(model=Model.model_validate_json(progress.parts["model"])))
             if "weights" in progress.parts:
@@ -85,6 +87,7 @@ def compile_in(
         request.parts["find tasks"] = b""
     is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
     seconds = child.settings.compile_seconds + (child.settings.model_seconds if is_large else 0)
+    seconds += submission.options.shrink
     try:
         outcome = _compiled(child.ask(request, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:

@@ -10,7 +10,7 @@ from htmx_flask import Htmx
 from jinja2 import StrictUndefined
 
 import templates
-from web import api, errors, formatting, pages, searches, security, service, submissions
+from web import api, comparison, errors, formatting, pages, searches, security, service, submissions
 from web.links import routes as link_routes
 from web.links.jobs import JobsAndLinks
 from web.links.store import LinkStore
@@ -31,4 +31,5 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     app.register_blueprint(searches.blueprint)
     app.register_blueprint(api.blueprint)
     app.register_blueprint(link_routes.blueprint)
+    app.register_blueprint(comparison.blueprint)
     return app

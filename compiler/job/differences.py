@@ -1,4 +1,4 @@
-"""How a new run of a shared job differs from the frozen one, in a few sentences."""
+"""How one finished job differs from another, in a few sentences. The first is `then`, and the second `now`."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from compiler.job.record import Record
 from compiler.job.report import Report
 from compiler.job.trace import Trace
 
-_SOURCES = {"opencl": "OpenCL C", "llvm": "LLVM IR", "assembly": "assembly"}
+SOURCES = {"opencl": "OpenCL C", "llvm": "LLVM IR", "assembly": "assembly"}
 
 
 class Evidence(NamedTuple):
@@ -47,7 +47,7 @@ _Finding = tuple[bool | None, str] | None  # None where neither side has anythin
 
 
 def _either(then: str, now: str) -> _Finding:
-    return (False, f"The same: {now}.") if then == now else (True, f"Then {then}; now {now}.")
+    return (False, f"The same: {now}.") if then == now else (True, f"From {then} to {now}.")
 
 
 def _device(report: Report) -> str:
@@ -70,16 +70,16 @@ def _passes(then: Trace | None, now: Trace | None) -> _Finding:
         return (None, "Only one side has the passes' text.") if then or now else None
     for number, (before, after) in enumerate(itertools.zip_longest(then.stages, now.stages)):
         if before is None or after is None:
-            return True, f"Only the {'new' if before is None else 'shared'} run reaches {(before or after).name}."
+            return True, f"Only the {'second' if before is None else 'first'} run reaches {(before or after).name}."
         if before.name != after.name:
-            return True, f"Pass {number} was {before.name}, and is now {after.name}."
+            return True, f"Pass {number} goes from {before.name} to {after.name}."
         if then.body(number) != now.body(number):
             return True, f"The text first differs after {after.name}."
     return False, "The same text after every pass."
 
 
 def _sources(then: Report, now: Report) -> _Finding:
-    changed = [title for name, title in _SOURCES.items() if getattr(then.sources, name) != getattr(now.sources, name)]
+    changed = [title for name, title in SOURCES.items() if getattr(then.sources, name) != getattr(now.sources, name)]
     if changed:
         return True, f"Changed: {', '.join(changed)}."
     return (False, "The same.") if now.sources.llvm else None
@@ -87,7 +87,7 @@ def _sources(then: Report, now: Report) -> _Finding:
 
 def _outputs(then: bytes | None, now: bytes | None) -> _Finding:
     if then is None or now is None:
-        return (True, f"Only the {'shared' if then else 'new'} run has outputs.") if then or now else None
+        return (True, f"Only the {'first' if then else 'second'} run has outputs.") if then or now else None
     before, after = unpack_arrays(then), unpack_arrays(now)
     if before.keys() != after.keys():
         return _either(*(", ".join(f"`{name}`" for name in arrays) for arrays in (before, after)))
@@ -97,17 +97,17 @@ def _outputs(then: bytes | None, now: bytes | None) -> _Finding:
 
 def _change(before: Array, after: Array) -> str:
     if (before.dtype, before.shape) != (after.dtype, after.shape):
-        return f"was {before.dtype}{list(before.shape)}, and is now {after.dtype}{list(after.shape)}"
+        return f"goes from {before.dtype}{list(before.shape)} to {after.dtype}{list(after.shape)}"
     unequal = (before != after) & ((before == before) | (after == after))  # a NaN equals a NaN here
     if not unequal.any():
         return ""
     first = tuple(map(int, np.unravel_index(unequal.argmax(), before.shape)))
     count = f"{int(unequal.sum()):,} of {before.size:,}"
-    return f"differs in {count} elements, first at {list(first)}: then {before[first]!s}, now {after[first]!s}"
+    return f"differs in {count} elements, first at {list(first)}: from {before[first]!s} to {after[first]!s}"
 
 
 def _time(then: Report, now: Report) -> _Finding:
-    """Times taken on different days are noisy, so they are stated and not judged."""
+    """Times taken at different moments are noisy, so they are stated and not judged."""
     if then.timings.run is None or now.timings.run is None:
         return None
-    return None, f"Then {then.timings.run_ms:.3g} ms; now {now.timings.run_ms:.3g} ms."
+    return None, f"From {then.timings.run_ms:.3g} ms to {now.timings.run_ms:.3g} ms."

@@ -32,6 +32,7 @@ class Options(Record):
     seed: int = Field(default=0, ge=0)
     check: bool = False
     bisect: bool = False  # look for the first pass that changes what the program computes
+    shrink: int = Field(default=0, ge=0, le=300)  # seconds to spend on a smaller program with the same fault
     repeat: int = Field(default=10, ge=1, le=10_000)
 
     @field_validator("dim", mode="before")

@@ -121,6 +121,12 @@ class Timings(Record):
     copies: list[CopyTiming] = []
 
 
+class Shrunk(Record):
+    text: str | None = None  # a smaller program with the same fault, under the same options
+    needs_data: bool = False  # whether it has the fault only with the job's inputs and weights
+    summary: str
+
+
 class Report(Record):
     format: Literal[1] = 1
     status: Status = "ok"
@@ -138,6 +144,7 @@ class Report(Record):
     memory: list[MemoryUse] = []
     timings: Timings = Timings()
     tuning: Tuning | None = None  # of a job with the option `trials`
+    shrunk: Shrunk | None = None  # of a job with the option `shrink`
     cached: bool = False
 
     def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:

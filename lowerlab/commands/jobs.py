@@ -82,7 +82,7 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
         with progress(as_json) as observer:
             outcome = run_remotely(server, submission, observer, with_outputs=bool(outputs or file.link))
     else:
-        submission, outcome = _do_here(file, given, as_json, to_run=True)
+        submission, outcome = do_here(file, given, as_json, to_run=True)
     finish_run(outcome, submission, file, given["schedule"], outputs, as_json)
     sys.exit(exit_status(outcome.report, submission))
 
@@ -99,9 +99,9 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
 )
 def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any) -> None:
     """Lower FILE to OpenCL C and LLVM IR without running it. No device is needed."""
-    submission, outcome = _do_here(file, given, as_json, to_run=False)
+    submission, outcome = do_here(file, given, as_json, to_run=False)
     if as_json:
-        _print_json(outcome.report)
+        print_json(outcome.report)
     else:
         from lowerlab.terminal import show_compilation
 
@@ -137,9 +137,9 @@ def export(file: ProgramFile, folder: Path, as_json: bool, **given: Any) -> None
         if not may_hold_export(folder):
             message = f"'{folder}' is not empty, and is not an earlier export. Name a new folder."
             raise click.BadParameter(message, param_hint="-o")
-    submission, outcome = _do_here(file, given | {"export": True}, as_json, to_run=False)
+    submission, outcome = do_here(file, given | {"export": True}, as_json, to_run=False)
     if as_json:
-        _print_json(outcome.report)
+        print_json(outcome.report)
     else:
         _show_diagnostics(outcome.report, submission, file, given["schedule"])
     if outcome.project:
@@ -166,7 +166,7 @@ def finish_run(
         with writing("--outputs"):
             outputs.write_bytes(outcome.outputs)
     if as_json:
-        _print_json(outcome.report)
+        print_json(outcome.report)
     else:
         from lowerlab.terminal import show_run
 
@@ -186,7 +186,7 @@ def exit_status(report: Report, submission: Submission) -> int:
     return 0 if report.status == "ok" else 1
 
 
-def _do_here(file: ProgramFile, given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
+def do_here(file: ProgramFile, given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
     with start_launchers() as launchers:
         from lowerlab.local import do_job
 
@@ -255,7 +255,7 @@ def progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:
     return spinner()
 
 
-def _print_json(report: Report) -> None:
+def print_json(report: Report) -> None:
     click.echo(report.model_dump_json(indent=2).encode())
 
 

@@ -17,6 +17,7 @@ from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from compiler.job.tuning import Choice, Task, read_records
 from compiler.runtime.host import this_host
+from compiler.shrink.search import shrink
 from compiler.tuning.candidates import compile_candidate, shown_schedule
 from compiler.tuning.extract import tasks_of
 from compiler.tuning.search import History, next_batch
@@ -43,8 +44,9 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         send(Message("imported", parts))
 
     options, machine = Options.model_validate_json(request["options"]), Machine.model_validate_json(request["machine"])
+    submission = Submission(request["program"], options, request.get("inputs"), request.get("constants"))
     compilation = compile_submission(
-        Submission(request["program"], options, request.get("inputs"), request.get("constants")),
+        submission,
         machine,
         prepare="prepare" in request,
         consult_reference="find tasks" not in request,
@@ -52,7 +54,13 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         on_imported=send_model,
         on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
     )
-    reply = _as_parts(compilation.trace, compilation.report)
+    report = compilation.report
+    if options.shrink:
+        send(Message("traced", _as_parts(compilation.trace, report)))  # kept, even if the search is stopped
+        send(Message("step", {"name": b"Shrink"}))
+        shrunk = shrink(submission, machine, lambda left: send(Message("shrinking", {"left": b"%d" % left})))
+        report = report.replace(shrunk=shrunk)
+    reply = _as_parts(compilation.trace, report)
     if "find tasks" in request:
         reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks_of(compilation, options, machine)).encode()
     elif compilation.bundle:

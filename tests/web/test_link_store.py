@@ -160,9 +160,9 @@ def holds_all_of(now, then):
     ("now", "said"),
     [
         ([[np.nan, 1], [2, 3]], "The same, element for element."),
-        ([[np.nan, 1], [2.5, np.nan]], "`y` differs in 2 of 4 elements, first at [1, 0]: then 2.0, now 2.5."),
-        ([[0, 1], [2, 3]], "`y` differs in 1 of 4 elements, first at [0, 0]: then nan, now 0.0."),
-        ([1, 2], "`y` was float32[2, 2], and is now float32[2]."),
+        ([[np.nan, 1], [2.5, np.nan]], "`y` differs in 2 of 4 elements, first at [1, 0]: from 2.0 to 2.5."),
+        ([[0, 1], [2, 3]], "`y` differs in 1 of 4 elements, first at [0, 0]: from nan to 0.0."),
+        ([1, 2], "`y` goes from float32[2, 2] to float32[2]."),
     ],
 )
 def test_outputs_are_compared_exactly(now, said):

@@ -90,7 +90,7 @@ def test_the_command_runs_a_link_with_its_inputs_and_says_what_differs(shared, t
     done = lowerlab("run", url, "--outputs", tmp_path / "out.npz", "--disable-pass", "Simplify")
     assert done.returncode == 0, done.stderr
     assert unpack_arrays((tmp_path / "out.npz").read_bytes())["B"].tolist() == [2, 4, 6, 8]
-    assert "Against the shared run" in done.stdout and "The same, element for element." in done.stdout
+    assert "From the shared run" in done.stdout and "The same, element for element." in done.stdout
     missing = lowerlab("run", url[:-1] + ("a" if url[-1] != "a" else "b"))
     assert missing.returncode == 2 and "no such link" in missing.stderr
 
@@ -102,14 +102,6 @@ def test_the_command_shares_a_refused_program_and_its_repro_file_runs(api, playg
     (tmp_path / "repro.zip").write_bytes(api.get(f"/api/v1/links/{link_id}/repro").body)
     again = lowerlab("run", tmp_path / "repro.zip", "--json")
     assert again.returncode == 1 and json.loads(again.stdout)["diagnostics"][0]["code"] == "host-target-is-device"
-
-
-def test_the_api_names_the_first_pass_that_differs(api, shared):
-    other, _ = api.finish(api.post_form(source=DOUBLE, inputs=INPUTS, options='{"target": "opencl"}'))
-    found = api.get(f"/api/v1/links/{shared[2]['id']}/differences/{other.rpartition('/')[2]}").json["differences"]
-    said = {each["subject"]: (each["differs"], each["text"]) for each in found}
-    assert said["Passes"][0] and "first differs after" in said["Passes"][1]
-    assert (said["Sources"][0], said["Outputs"][0], said["Status"][0]) == (True, False, False)
 
 
 def test_the_page_runs_a_link_again_and_an_edit_forks_it(visit, shared, playground):

@@ -33,8 +33,8 @@ class Run:
     rows: list[Row]
 
 
-def diff_lines(before: str, after: str) -> list[Run]:
-    old, new = _Text(before), _Text(after)
+def diff_lines(before: str, after: str, language: str = "script") -> list[Run]:
+    old, new = _Text(before, language), _Text(after, language)
     opcodes = SequenceMatcher(None, old.lines, new.lines, autojunk=False).get_opcodes()
     runs: list[Run] = []
     for index, (tag, old_start, old_end, new_start, new_end) in enumerate(opcodes):
@@ -50,8 +50,8 @@ def diff_lines(before: str, after: str) -> list[Run]:
 class _Text:
     """One side of a diff. It is lexed whole, since a line alone may be the middle of a string."""
 
-    def __init__(self, text: str) -> None:
-        self.tokens = highlight.tokenize(text, "script")
+    def __init__(self, text: str, language: str) -> None:
+        self.tokens = highlight.tokenize(text, language)
         self.lines = ["".join(word for _, word in tokens) for tokens in self.tokens]
 
     def line(self, index: int, marks: Sequence[highlight.Span] = (), reindented: bool = False) -> Line:

@@ -6,18 +6,19 @@ import difflib
 import textwrap
 from collections import Counter
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 from compiler.job.trace import Trace
 from web.diff.lines import Run, diff_lines
 
 Key = tuple[str | None, int]  # a function's name, or None for text between functions, and which one of that name
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
 class FunctionDiff:
     name: str | None
-    listing: int  # its newest text, as an index into Trace.listings
+    listing: int  # its newest text, as an index into Trace.listings; between two jobs, its position
     before: str
     after: str
 
@@ -34,27 +35,33 @@ class FunctionDiff:
         """The characters that its diff has to compare."""
         return len(self.before) + len(self.after)
 
-    def runs(self) -> list[Run]:
+    def runs(self, language: str = "script") -> list[Run]:
         """Without the indentation that the module's class adds to every line: width is scarce on a projector."""
-        return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after))
+        return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after), language)
 
 
 def compare_stages(trace: Trace, number: int) -> list[FunctionDiff]:
     """What pass `number` did, in the order printed. A removed function keeps its old place."""
-    old, new = _parts(trace, max(number - 1, 0)), _parts(trace, number)
-    order, place = list(new), 0
-    for key in old:
-        if key in new:
-            place = order.index(key) + 1
-        else:
-            order.insert(place, key)
-            place += 1
+    old, new = stage_parts(trace, max(number - 1, 0)), stage_parts(trace, number)
+    order = with_removed(list(old), list(new))
 
     def text(parts: dict[Key, int], key: Key) -> str:
         return trace.listings[parts[key]].text if key in parts else ""
 
     newest = old | new
     return [FunctionDiff(key[0], newest[key], text(old, key), text(new, key)) for key in order]
+
+
+def with_removed(old: list[Item], new: list[Item]) -> list[Item]:
+    """`new`, with each item that only `old` has in its old place."""
+    order, place, kept = list(new), 0, set(new)
+    for item in old:
+        if item in kept:
+            place = order.index(item) + 1
+        else:
+            order.insert(place, item)
+            place += 1
+    return order
 
 
 def compare_step(trace: Trace, number: int, index: int) -> list[FunctionDiff]:
@@ -70,7 +77,7 @@ def unified_text(trace: Trace, number: int) -> str:
     return "".join(difflib.unified_diff(before, after, trace.stages[previous].name, trace.stages[number].name))
 
 
-def _parts(trace: Trace, number: int) -> dict[Key, int]:
+def stage_parts(trace: Trace, number: int) -> dict[Key, int]:
     seen: Counter[str | None] = Counter()
     parts: dict[Key, int] = {}
     for index in trace.stages[number].parts:

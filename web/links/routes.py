@@ -9,8 +9,6 @@ from flask import Blueprint, abort, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import ConfigDict, ValidationError
 
-from compiler.job.diagnostic import DiagnosticError
-from compiler.job.differences import Difference, Evidence, differences
 from compiler.job.link import Link, UnreadableLink, View
 from compiler.job.record import Record
 from compiler.job.repro import pack_repro, unpack_repro
@@ -60,11 +58,6 @@ def share_dialog(job_id: str) -> str:
     url = _url(link)
     command, markdown = takeaway.command_line(url), takeaway.markdown(link, url)
     return render_template("links/_dialog.html", link=link, url=url, command=command, markdown=markdown)
-
-
-@blueprint.get("/s/<link_id>/differences/<job_id>")
-def show_differences(link_id: str, job_id: str) -> str:
-    return render_template("links/_differences.html", differences=_differences(link_id, job_id))
 
 
 @blueprint.post("/api/v1/links")
@@ -127,28 +120,9 @@ def show_markdown(link_id: str) -> ResponseReturnValue:
     return takeaway.markdown(link, _url(link)), {"Content-Type": "text/markdown; charset=utf-8"}
 
 
-@blueprint.get("/api/v1/links/<link_id>/differences/<job_id>")
-def list_differences(link_id: str, job_id: str) -> dict[str, Any]:
-    return {"differences": [each.model_dump() for each in _differences(link_id, job_id)]}
-
-
 def _share(job_id: str, view: View) -> Link:
     return jobs.share(job_id, view) or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
 
 
 def _url(link: Link) -> str:
     return url_for(".open_link", link_id=link.id, _external=True)
-
-
-def _differences(link_id: str, job_id: str) -> list[Difference]:
-    try:
-        return differences(_evidence(jobs.link(link_id).id), _evidence(job_id))
-    except DiagnosticError as error:
-        abort(422, f"The outputs cannot be compared. {error}")
-
-
-def _evidence(job_id: str) -> Evidence:
-    job = jobs.view(job_id)
-    if job.state != "done" or job.report is None:
-        abort(409, "The job has not finished yet.")
-    return Evidence(job.report, jobs.trace(job_id), jobs.outputs(job_id))

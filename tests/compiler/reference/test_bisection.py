@@ -22,7 +22,9 @@ def finding(report):
     return found
 
 
-@pytest.mark.parametrize("name", ["LegalizeOps", "ApplyDefaultSchedule", "FlattenBuffer", "Simplify", "SplitHostDevice"])
+@pytest.mark.parametrize(
+    "name", ["LegalizeOps", "ApplyDefaultSchedule", "FlattenBuffer", "Simplify", "SplitHostDevice"]
+)
 def test_a_planted_fault_is_traced_to_its_pass(monkeypatch, name):
     plant(monkeypatch, name)
     report = run(RELU, X, bisect=True).report

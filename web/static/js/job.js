@@ -7,6 +7,7 @@ import { currentProgram, editors, pendingUpload } from "./program.js";
 
 const runButton = find("#run");
 let afresh = false;
+let once = {}; // options for the next job alone
 let sent; // what the request in flight submitted
 let shown; // and the job whose results are on show
 
@@ -17,8 +18,9 @@ const snapshot = () => ({
   upload: pendingUpload(),
 });
 
-export function run({ fresh = false } = {}) {
+export function run({ fresh = false, options = {} } = {}) {
   afresh = fresh;
+  once = options;
   htmx.trigger(runButton, "run");
 }
 
@@ -50,7 +52,7 @@ export function fillSubmission(event, changes = {}) {
 }
 
 runButton.addEventListener("htmx:configRequest", (event) => {
-  fillSubmission(event);
+  fillSubmission(event, once);
   if (event.defaultPrevented) return;
   const query = new URLSearchParams({ supersedes: thisTab.get("unfinished-job", "") });
   if (afresh) query.set("fresh", "1");

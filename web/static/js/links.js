@@ -64,7 +64,8 @@ function compareWithLink() {
   find("#back-to-link").hidden = id === link.id;
   differences.replaceChildren();
   if (state !== "done" || !id || id === link.id || find("#shared").hidden) return;
-  htmx.ajax("GET", `${location.pathname}/differences/${id}`, { source: differences, target: differences }).catch(() => {
+  const url = `/compare/summary?${new URLSearchParams({ left: link.id, right: id })}`;
+  htmx.ajax("GET", url, { source: differences, target: differences }).catch(() => {
     // job.js tells the user of every request that fails.
   });
 }

@@ -1,22 +1,15 @@
 // Joins the parts of the page, and starts the first job.
 
+import "./debugging.js";
 import { revealEditor } from "./furniture.js";
 import "./graph_tab.js";
 import { run } from "./job.js";
 import { openLink } from "./links.js";
-import { editAsRelax, importedModel } from "./models.js";
+import { editAsRelax } from "./models.js";
 import { forgetInputs, keepWeights, switchPass } from "./options.js";
-import { find, on, pageData, showNotice } from "./page.js";
+import { find, on, pageData } from "./page.js";
 import { hasChosenPass, preferPass } from "./passes.js";
-import {
-  changeOptions,
-  deriveProgram,
-  discardProgram,
-  editors,
-  findProgram,
-  openProgram,
-  startingProgram,
-} from "./program.js";
+import { changeOptions, discardProgram, editors, findProgram, openProgram, startingProgram } from "./program.js";
 import "./tune.js";
 
 on("change", "#picker", (picker) => {
@@ -52,14 +45,6 @@ on("click", "[data-line]", ({ dataset: { pane, line, column = 1 } }) => {
   if (pane === "schedule") find("#schedule-pane").open = true;
   else editAsRelax();
   editors[pane].goTo(Number(line), Number(column));
-});
-
-on("click", "[data-edit-from]", async ({ dataset: { editFrom, title } }) => {
-  const answer = await fetch(editFrom).catch(() => null);
-  if (!answer?.ok) return showNotice("The text could not be fetched. Run the program again.");
-  deriveProgram(await answer.text(), title, importedModel()?.weights);
-  revealEditor();
-  run();
 });
 
 document.addEventListener("keydown", (event) => {

@@ -75,7 +75,7 @@ export function showAsRelax({ source, weights }) {
 }
 
 /** Start a draft from a text that the compiler made of this program. The options and the inputs stay. */
-export function deriveProgram(source, title, weights = keptWeights()) {
+export function deriveProgram(source, title, weights) {
   identity = newDraft(`${identity.title}, ${title}`);
   upload = undefined;
   editors.source.open(source);

@@ -1,0 +1,1 @@
+"""Makes a faulty program smaller, for as long as its fault remains."""

@@ -1,0 +1,137 @@
+"""Tries edits, one at a time, and keeps each that leaves a smaller program with the same fault."""
+
+from __future__ import annotations
+
+import ast
+import itertools
+import re
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+from compiler.compile import Compilation, compile_submission
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.printer.module import print_module
+from compiler.job.arrays import pack_arrays
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.machine import Machine
+from compiler.job.report import Report, Shrunk
+from compiler.job.submission import Submission
+from compiler.shrink import edits
+
+_NO_FAULT = (
+    "There is nothing to shrink: the program is not refused, and no pass changes its meaning. "
+    "For a race, turn `--check` on. Faults that show only on the device cannot be shrunk."
+)
+_NO_TEXT = "This fault does not show in a TVMScript text of the program that Python can parse, so it cannot be shrunk."
+
+
+def shrink(submission: Submission, machine: Machine, on_progress: Callable[[int], None]) -> Shrunk:
+    """Never raises. `on_progress` is told how many statements are left."""
+    deadline = time.monotonic() + submission.options.shrink
+    submission = replace(submission, options=submission.options.replace(bisect=True, export=False))
+    compilation = compile_submission(submission, machine)
+    if (fault := _fault_of(compilation.report)) is None:
+        return Shrunk(summary=_NO_FAULT)
+    for start in _starting_points(submission, compilation):
+        try:
+            search = _Search(start, machine)
+            found = search.fault_in(search.tree)
+        except (SyntaxError, ValueError, RecursionError):
+            continue
+        if found and (found.code, found.pass_name) == (fault.code, fault.pass_name):
+            return search.run(found, deadline, on_progress)
+    return Shrunk(summary=_NO_TEXT)
+
+
+def _fault_of(report: Report) -> Diagnostic | None:
+    """The error, or else the finding that names a wrong pass."""
+    errors = (each for each in report.diagnostics if each.severity == "error")
+    findings = (each for each in report.diagnostics if each.code == "bisection" and each.pass_name)
+    return next(itertools.chain(errors, findings), None)
+
+
+def _starting_points(submission: Submission, compilation: Compilation) -> Iterator[Submission]:
+    """Relay and models start as the TVMScript that they became. Without the user's data, shapes can shrink too."""
+    model, is_parsed = compilation.report.model, "Parse" in compilation.stages
+    texts = [model.text.encode() if model else submission.program]
+    texts += [compilation.trace.text(0).encode()] if is_parsed else []
+    constants = pack_arrays(compilation.constants_at("Parse")) if is_parsed else submission.constants
+    yield from (Submission(text, submission.options) for text in texts)
+    yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)
+
+
+class _Search:
+    def __init__(self, start: Submission, machine: Machine) -> None:
+        self.start, self.machine = start, machine
+        self.tree = ast.parse(start.program)
+        text = start.program.decode("utf-8-sig")
+        self.mark = "".join(re.findall(r"(?m)^# lowerlab:.*\n", text)[:1])  # a comment, which `ast` would drop
+        self.fixed_words = set(re.findall(r"\w+", text)) - edits.bound_names(self.tree)
+
+    def run(self, fault: Diagnostic, deadline: float, on_progress: Callable[[int], None]) -> Shrunk:
+        before, wanted, tried = edits.size(self.tree)[0], self._signature(fault), {""}
+        is_smallest = False
+        while not is_smallest and time.monotonic() < deadline:
+            is_smallest = True
+            for family in edits.families(_result_type):
+                position = 0  # it stays after a success, when the next edit has taken that one's place
+                while edit := next(itertools.islice(family(self.tree), position, None), None):
+                    if time.monotonic() >= deadline:
+                        is_smallest = False
+                        break
+                    if (smaller := self._smaller(edit, tried)) and self._signature(self.fault_in(smaller)) == wanted:
+                        self.tree, is_smallest = smaller, False
+                        on_progress(edits.size(smaller)[0])
+                    else:
+                        position += 1
+        return self._result(fault, before, is_smallest)
+
+    def fault_in(self, tree: ast.Module) -> Diagnostic | None:
+        return _fault_of(
+            compile_submission(replace(self.start, program=self._text(tree).encode()), self.machine).report
+        )
+
+    def _smaller(self, edit: edits.Edit, tried: set[str]) -> ast.Module | None:
+        """The edited program, if it is new, smaller and Python."""
+        try:
+            tree = edit()
+            if tree is None or (text := ast.unparse(tree)) in tried:
+                return None
+            tried.add(text)
+            tree = ast.parse(text)
+        except (SyntaxError, RecursionError):
+            return None
+        return tree if edits.size(tree) < edits.size(self.tree) else None
+
+    def _signature(self, fault: Diagnostic | None) -> tuple[str | None, ...]:
+        """What edits may not change. They may change the numbers in a message, and the variables that it names."""
+        if fault is None:
+            return ()
+        if fault.code == "bisection":
+            return fault.code, fault.pass_name
+        quoted = [span for span in re.findall(r"`([\w.]+)`", fault.message) if span.split(".")[-1] in self.fixed_words]
+        words = re.findall(r"\b[A-Za-z]+\b", re.sub(r"`[^`]*`|\([^)]*\)|\[[^]]*\]", "", fault.message))
+        return fault.code, fault.pass_name, *quoted, *(word.removesuffix("s") for word in words)
+
+    def _text(self, tree: ast.Module) -> str:
+        return f"{self.mark}{ast.unparse(tree)}\n"
+
+    def _result(self, fault: Diagnostic, before: int, is_smallest: bool) -> Shrunk:
+        kept = f"the wrong pass {fault.pass_name}" if fault.code == "bisection" else f"`{fault.code}`"
+        sentences = [
+            f"From {before} statements to {edits.size(self.tree)[0]}, keeping {kept}.",
+            "No edit makes it smaller." if is_smallest else "Time ran out: shrink the result to go on.",
+        ]
+        if needs_data := bool(self.start.inputs or self.start.constants):
+            sentences.append("It needs the same inputs and weights.")
+        return Shrunk(text=self._text(self.tree), needs_data=needs_data, summary=" ".join(sentences))
+
+
+def _result_type(tree: ast.Module, function: str) -> ast.expr | None:
+    try:
+        typed = ast.parse(print_module(parse_module(ast.unparse(tree))))
+    except Exception:  # the program is faulty, perhaps in a way that the parser has never met
+        return None
+    named = (node for node in ast.walk(typed) if isinstance(node, ast.FunctionDef) and node.name == function)
+    return next((node.returns for node in named), None)
