@@ -89,7 +89,8 @@ def compile_submission(
         bundle = job.prepare(consult_reference) if prepare else None
         return Compilation(job.trace(), job.report(), bundle, job.stages)
     except Exception as error:
-        return Compilation(job.trace(), job.report().stopped("rejected", _as_diagnostic(error, job.step)), None)
+        report = job.report().stopped("rejected", _as_diagnostic(error, job.step))
+        return Compilation(job.trace(), report, None, job.stages)
 
 
 class _Job:

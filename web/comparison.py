@@ -113,7 +113,8 @@ def show_json() -> dict[str, Any]:
 @blueprint.get("/compare/summary")
 def show_summary() -> str:
     found = Comparison.requested()
-    return render_template("links/_differences.html", differences=summary(found.left, found.right))
+    caption = "From the shared result to this run"
+    return render_template("links/_differences.html", caption=caption, differences=summary(found.left, found.right))
 
 
 def summary(left: Side, right: Side) -> list[Difference]:

@@ -53,7 +53,7 @@ def _fault_of(report: Report) -> Diagnostic | None:
 
 def _starting_points(submission: Submission, compilation: Compilation) -> Iterator[Submission]:
     """Relay and models start as the TVMScript that they became. Without the user's data, shapes can shrink too."""
-    model, is_parsed = compilation.report.model, "Parse" in compilation.stages
+    model, is_parsed = compilation.report.model, bool(compilation.trace.stages)
     texts = [model.text.encode() if model else submission.program]
     texts += [compilation.trace.text(0).encode()] if is_parsed else []
     constants = pack_arrays(compilation.constants_at("Parse")) if is_parsed else submission.constants

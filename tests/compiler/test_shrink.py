@@ -8,7 +8,7 @@ import pytest
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.shrink.search import shrink
-from tests.support.corpus import FAULTY
+from tests.support.corpus import FAULTY, named
 from tests.support.faulty_passes import plant
 from tests.support.jobs import DOUBLE
 from tests.support.programs import compiled, machine, refusal
@@ -56,6 +56,16 @@ def test_a_graph_of_30_operators_comes_down_to_the_one_that_a_pass_gets_wrong(mo
     text = shrunk(graph_with("R.nn.relu({})", 17)).text
     assert operators(text) == ["nn.relu"] and "10" not in text
     assert compiled(text, prepare=True, bisect=True).report.check.first_wrong_pass == "FlattenBuffer"
+
+
+def test_relay_comes_back_as_tvmscript():
+    (case,) = named("relay/conv_bn_pool")
+    text = shrunk(case.text, disable_pass=["LegalizeOps"]).text
+    assert (
+        "@R.function" in text
+        and not operators(text)
+        and refusal(text, disable_pass=["LegalizeOps"]).pass_name == "LegalizeOps"
+    )
 
 
 def test_an_undefined_name_is_not_traded_for_another():
