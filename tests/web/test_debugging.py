@@ -53,6 +53,15 @@ def test_the_api_compares_two_jobs_and_two_stages(api):
         assert api.get(f"/api/v1/compare?{query}").status == status
 
 
+def test_the_api_goes_on_from_a_stage_that_was_edited(api):
+    path, report = api.run(DOUBLE, target="llvm")
+    names = [each["name"] for each in report["passes"]]
+    stage = api.get(f"{path}/passes/{names.index('Simplify')}").json["text"]
+    _, resumed = api.run(stage.replace("* 2.0", "* 4.0"), target="llvm")
+    assert [each["name"] for each in resumed["passes"]] == ["Parse", *names[names.index("Simplify") + 1 :]]
+    assert float(resumed["outputs"][0]["maximum"]) == pytest.approx(2 * float(report["outputs"][0]["maximum"]))
+
+
 @pytest.fixture
 def on_the_cpu(lab):
     with lab.new_job():

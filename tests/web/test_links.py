@@ -9,6 +9,7 @@ from playwright.sync_api import expect
 from redis import Redis
 
 from compiler.job.arrays import pack_arrays, unpack_arrays
+from compiler.job.repro import unpack_repro
 from tests.support.processes import Server, lowerlab
 from tests.support.redis_server import running_redis
 from tests.support.small_model import classifier
@@ -120,6 +121,28 @@ def test_the_page_runs_a_link_again_and_an_edit_forks_it(visit, shared, playgrou
     expect(lab.program).to_contain_text("T.float32(3)")
     lab.page.goto(link["url"])
     expect(lab.program).to_contain_text("T.float32(2)")
+
+
+def test_the_dialog_gives_markdown_the_command_and_the_repro_file(lab):
+    lab.page.get_by_role("button", name="Share").click()
+    url = lab.page.get_by_role("textbox", name="Link").input_value()
+    expect(lab.page.get_by_role("textbox", name="Command")).to_have_value(f"lowerlab run {url}")
+    lab.page.get_by_role("button", name="Copy as Markdown").click()
+    expect(lab.page.get_by_role("dialog")).to_contain_text("Copied")
+    markdown = lab.page.evaluate("navigator.clipboard.readText()")
+    assert url in markdown and "```python\nfrom tvm" in markdown
+    with lab.page.expect_download() as download:
+        lab.page.get_by_role("link", name="Download repro file").click()
+    assert url.endswith(unpack_repro(download.value.path().read_bytes()).id)
+
+
+def test_a_model_that_could_not_be_read_is_shared_with_its_file(api):
+    cut_short = classifier().SerializeToString()[:200]
+    path, report = api.finish(api.post_form(file=cut_short))
+    link_id = share(api, path)["id"]
+    link = unpack_repro(api.get(f"/api/v1/links/{link_id}/repro").body)
+    assert (report["status"], link.report.status, link.submission().program) == ("rejected", "rejected", cut_short)
+    assert b"download the repro file" in api.get(f"/s/{link_id}").body
 
 
 def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api, shared, tmp_path):
