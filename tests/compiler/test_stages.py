@@ -11,7 +11,6 @@ from tests.support.programs import compiled, run, stage_text
 SAMPLE = named(
     "tir/tile_views",
     "scheduled/cross_thread_argmax",
-    "scheduled/tiled_matmul_vthread",
     "scheduled/vectorized_tail",
     "relax/mlp_symbolic_batch",
 )

@@ -5,6 +5,7 @@ from compiler.job.options import Options
 from compiler.job.report import Report
 from compiler.job.submission import Submission
 from lowerlab.commands.jobs import exit_status, export, run
+from lowerlab.commands.shrink import shrink
 from lowerlab.commands.tune import tune
 from lowerlab.terminal import SourceFile, show_diagnostics
 
@@ -53,6 +54,9 @@ def test_exit_status(status, code, expected):
 
 
 def test_the_command_has_every_option():
-    """`export` alone is no flag of `run`, since it is a command of its own. The search's are flags of `tune`."""
-    assert set(Options.model_fields) - {parameter.name for parameter in (*run.params, *tune.params)} == {export.name}
+    """`export` and `shrink` are no flags of `run`, but commands of their own. The search's are flags of `tune`."""
+    assert set(Options.model_fields) - {parameter.name for parameter in (*run.params, *tune.params)} == {
+        export.name,
+        shrink.name,
+    }
     assert {each.opts[0] for each in run.params} <= {each.opts[0] for each in tune.params}

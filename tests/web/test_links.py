@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 from playwright.sync_api import expect
 from redis import Redis
 
@@ -12,7 +13,7 @@ from compiler.job.arrays import pack_arrays, unpack_arrays
 from compiler.job.repro import unpack_repro
 from tests.support.processes import Server, lowerlab
 from tests.support.redis_server import running_redis
-from tests.support.small_model import classifier
+from tests.support.small_model import BIAS, classifier
 from tests.web.support import Api, Playground
 
 DOUBLE = """@T.prim_func
@@ -182,7 +183,9 @@ def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api,
 
 
 def test_a_shared_model_can_be_edited_after_redis_has_lost_its_weights(visit, api, playground):
-    path, report = api.finish(api.post_form(file=classifier().SerializeToString(), options='{"target": "llvm"}'))
+    model = classifier()  # with weights of its own, since the link keeps them on this server for good
+    model.graph.initializer[1].CopyFrom(numpy_helper.from_array(BIAS + 1, "fc.bias"))
+    path, report = api.finish(api.post_form(file=model.SerializeToString(), options='{"target": "llvm"}'))
     digest, link = api.get(path).json["constants"], share(api, path, view={"tab": "outputs"})
     assert Redis.from_url(playground.redis_url).delete(f"lowerlab:blob:{digest}") == 1
     lab = visit(link["url"])
