@@ -9,12 +9,13 @@ from flask import Request, abort
 from pydantic import ConfigDict, Field, ValidationError
 from pydantic_core import ErrorDetails
 
+from compiler.job.link import DIGEST_PATTERN
 from compiler.job.options import Options
 from compiler.job.record import Record
 from compiler.job.submission import Submission
 
 MAX_REQUEST_BYTES = 160 * 2**20  # a model of 128 MB, and its inputs
-DIGEST = r"^[0-9a-f]{64}$"
+DIGEST = f"^{DIGEST_PATTERN}$"
 FORM_TYPES = {"multipart/form-data", "application/x-www-form-urlencoded"}
 FORM_FIELDS = {"file", "source", "inputs", "constants", "options"}
 HOW_TO_SUBMIT = (

@@ -66,17 +66,17 @@ export function openFile(file, text) {
 }
 
 export function showAsRelax({ source, weights }) {
-  if (!upload) identity = newDraft(`${identity.title}, as Relax`);
-  upload = undefined;
-  editors.source.open(source);
-  keepWeights(weights);
-  remember();
-  showIdentity();
+  if (upload) replaceText(source, weights); // an upload has its draft already
+  else deriveProgram(source, "as Relax", weights);
 }
 
 /** Start a draft from a text that the compiler made of this program. The options and the inputs stay. */
 export function deriveProgram(source, title, weights) {
   identity = newDraft(`${identity.title}, ${title}`);
+  replaceText(source, weights);
+}
+
+function replaceText(source, weights) {
   upload = undefined;
   editors.source.open(source);
   keepWeights(weights);
