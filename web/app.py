@@ -11,9 +11,12 @@ from jinja2 import StrictUndefined
 
 import templates
 from web import api, comparison, errors, formatting, pages, searches, security, service, submissions
+from web.lessons import routes as lesson_routes
 from web.links import routes as link_routes
 from web.links.jobs import JobsAndLinks
 from web.links.store import LinkStore
+from web.timeline import routes as timeline_routes
+from web.viewer import routes as viewer_routes
 
 
 def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = ()) -> Flask:
@@ -27,9 +30,6 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     service.connect(app, JobsAndLinks(redis_url, links))
     security.protect(app, allowed_hosts)
     errors.explain_errors(app)
-    app.register_blueprint(pages.blueprint)
-    app.register_blueprint(searches.blueprint)
-    app.register_blueprint(api.blueprint)
-    app.register_blueprint(link_routes.blueprint)
-    app.register_blueprint(comparison.blueprint)
+    for views in (pages, searches, api, link_routes, comparison, timeline_routes, viewer_routes, lesson_routes):
+        app.register_blueprint(views.blueprint)
     return app

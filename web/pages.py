@@ -37,14 +37,17 @@ def playground() -> str:
     return render_playground(None, None)
 
 
-def render_playground(link: Link | None, opening: dict[str, Any] | None) -> str:
-    """`opening` is what the page's script needs to show `link`."""
+def render_playground(
+    link: Link | None, opening: dict[str, Any] | None, lesson: object = None, template: str = "playground.html"
+) -> str:
+    """`opening` is what the page's script needs to show `link`. A lesson's `template` extends the playground's."""
     devices: list[DeviceStatus] = []
     with suppress(ServiceUnavailable):  # the page still opens, with the user's text; its first run says what is wrong
         devices = jobs.devices()
     examples = [example.as_json() for example in EXAMPLES]
     return render_template(
-        "playground.html",
+        template,
+        lesson=lesson,
         link=link,
         opening=opening,
         examples=examples,

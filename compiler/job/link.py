@@ -39,6 +39,7 @@ class View(Record):
     stage: str | None = Field(default=None, max_length=100)  # a pass's key in the page's list
     step: _Count = 0  # of that pass's schedule, counted from 1
     lines: tuple[_Count, _Count] | None = None  # the first and last that were selected in the program
+    follow: _Count | Annotated[str, Field(max_length=500)] | None = None  # a line of the program, or a model's node
 
 
 class Manifest(Record):

@@ -1,11 +1,10 @@
 // Sharing the result on show, and opening one that was shared.
 
-import { selectTab } from "./furniture.js";
 import { showStored } from "./job.js";
 import { setInputs, showChips } from "./options.js";
 import { find, findAll, on, pageData, showNotice } from "./page.js";
-import { passInView, preferPass } from "./passes.js";
 import { currentProgram, editors, openProgram } from "./program.js";
+import { currentView, showView } from "./view.js";
 
 const { link } = pageData;
 const dialog = find("#share-dialog");
@@ -14,11 +13,7 @@ const name = `link-${link?.id}`;
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (detail.elt.id !== "share") return;
   const isEdited = find("#results").classList.contains("edited"); // then lines count in another text than the job's
-  const view = {
-    tab: find("[role=tab][aria-selected=true]").dataset.tab,
-    ...passInView(),
-    lines: isEdited ? null : editors.source.selectedLines,
-  };
+  const view = { ...currentView(), lines: isEdited ? null : editors.source.selectedLines };
   detail.formData.set("view", JSON.stringify(view));
 });
 
@@ -34,8 +29,7 @@ export async function openLink() {
   const isHere = findAll("[name=device] option").some((option) => option.value === options.device);
   find("#picker").prepend(new Option(`Link ${id}`, name));
   openProgram({ name, title: `Link ${id}`, source, weights, options: { ...options, device: isHere ? options.device : null } });
-  if (view.stage) preferPass(view.stage, view.step);
-  selectTab(findAll("[role=tab]").find((tab) => tab.dataset.tab === view.tab) ?? find("[role=tab]"));
+  showView(view);
   if (view.lines) editors.source.selectLines(...view.lines);
   const hasInputs = !inputs || (await fetchInputs(inputs));
   await showStored(result);

@@ -22,7 +22,7 @@ export function preferPass(key, step = 0) {
   thisTab.set("pass", choice);
 }
 
-function choose(key, step = 0) {
+export function choosePass(key, step = 0) {
   preferPass(key, step);
   show();
 }
@@ -61,7 +61,7 @@ const currentPass = () => find(".pass[aria-current]");
 function move(distance) {
   const visible = findAll(".pass").filter((pass) => pass.offsetParent);
   const next = visible[visible.indexOf(currentPass()) + distance];
-  if (next) choose(next.dataset.key);
+  if (next) choosePass(next.dataset.key);
   return next;
 }
 
@@ -90,10 +90,10 @@ stage.addEventListener("htmx:afterSettle", (event) => {
 });
 
 on("click", ".lesson > summary", (summary) => thisTab.set("lesson-open", !summary.parentElement.open));
-on("click", ".pass", (pass) => choose(pass.dataset.key));
+on("click", ".pass", (pass) => choosePass(pass.dataset.key));
 on("click", "[data-move]", (button) => move(Number(button.dataset.move)));
-on("click", "[data-step]", (button) => choose(currentPass().dataset.key, Number(button.dataset.step)));
-on("change", "#step-picker", (picker) => choose(currentPass().dataset.key, Number(picker.value)));
+on("click", "[data-step]", (button) => choosePass(currentPass().dataset.key, Number(button.dataset.step)));
+on("change", "#step-picker", (picker) => choosePass(currentPass().dataset.key, Number(picker.value)));
 
 on("keydown", ".pass", (_, event) => {
   const distance = { ArrowUp: -1, ArrowDown: 1 }[event.key];

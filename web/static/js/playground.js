@@ -2,6 +2,7 @@
 
 import "./debugging.js";
 import { revealEditor } from "./furniture.js";
+import "./follow.js";
 import "./graph_tab.js";
 import { run } from "./job.js";
 import { openLink } from "./links.js";
@@ -57,7 +58,8 @@ if (navigator.userAgent.includes("Mac")) find("#run kbd").textContent = "⌘ Ent
 // htmx readies the Run button on DOMContentLoaded too, and its listener was added first.
 if (pageData.link) {
   document.addEventListener("DOMContentLoaded", openLink);
-} else {
+} else if (!pageData.isLesson) {
+  // A lesson's own script opens its program.
   const program = startingProgram();
   openProgram(program);
   if (!hasChosenPass() && program.focus) preferPass(program.focus);

@@ -1,0 +1,1 @@
+export function markFollowed(key, root = document) {}
