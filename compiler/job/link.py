@@ -22,6 +22,7 @@ from compiler.job.trace import Trace
 FORMAT = 1
 ID_PATTERN = "[a-z2-7]{16}"  # 80 bits, since knowing an id is the only permission to read its link
 DIGEST_PATTERN = "[0-9a-f]{64}"
+MAX_NOTES, MAX_TITLE_CHARACTERS, MAX_NOTE_CHARACTERS = 40, 120, 4000
 
 PartName = Literal["program", "options", "inputs", "constants", "weights", "trace", "report", "outputs"]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
@@ -42,12 +43,28 @@ class View(Record):
     follow: _Count | Annotated[str, Field(max_length=500)] | None = None  # a line of the program, or a model's node
 
 
+class Note(Record):
+    """One step of a guided link: what its sender has to say about one view."""
+
+    title: str = Field(default="", max_length=MAX_TITLE_CHARACTERS)
+    text: str = Field(default="", max_length=MAX_NOTE_CHARACTERS)  # Markdown
+    view: View = View()
+
+
+Notes = Annotated[list[Note], Field(max_length=MAX_NOTES)]
+
+
 class Manifest(Record):
     format: Literal[1] = 1
     version: str  # of the lowerlab that shared the job
     view: View
+    notes: Notes = []
     parts: dict[PartName, Annotated[str, Field(pattern=f"^{DIGEST_PATTERN}$")]]
     peaks: Peaks | None = None  # for the roofline. A worker goes on improving them, so they are no part of the id
+
+    def as_json(self) -> bytes:
+        """A link with no notes does not mention them, and so has the id that a lowerlab without notes gives it."""
+        return self.model_dump_json(exclude=None if self.notes else {"notes"}).encode()
 
 
 class Link:
@@ -84,6 +101,10 @@ class Link:
         return self._parsed("trace", Trace.model_validate_json) if "trace" in self.manifest.parts else None
 
     @property
+    def notes(self) -> list[Note]:
+        return self.manifest.notes
+
+    @property
     def options_to_repeat(self) -> Options:
         """Those of a plain run of the same kernels. A search is not made again: its verdicts are used."""
         records = self.report.tuning.records if self.report.tuning else self.options.records
@@ -95,8 +116,10 @@ class Link:
             self._required("program"), self.options_to_repeat, self.part("inputs"), self.part("constants")
         )
 
-    def seen_as(self, view: View) -> Link:
-        return Link(self.manifest.replace(view=view).model_dump_json().encode(), self._fetch)
+    def seen_as(self, view: View, notes: list[Note] | None = None) -> Link:
+        """With no `notes` it keeps its own."""
+        manifest = self.manifest.replace(view=view, notes=self.notes if notes is None else notes)
+        return Link(manifest.as_json(), self._fetch)
 
     def _required(self, name: PartName) -> bytes:
         digest = self.manifest.parts.get(name)
@@ -135,7 +158,7 @@ def freeze(
     }
     digests = {name: digest_of(data) for name, data in contents.items() if data is not None}
     manifest = Manifest(version=version("lowerlab"), view=view, parts=digests, peaks=peaks)
-    return Link(manifest.model_dump_json().encode(), {digest: contents[name] for name, digest in digests.items()}.get)
+    return Link(manifest.as_json(), {digest: contents[name] for name, digest in digests.items()}.get)
 
 
 def digest_of(data: bytes) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from dataclasses import replace
 
-from compiler.job.link import Link, View, freeze
+from compiler.job.link import Link, Note, View, freeze
 from compiler.job.machine import Peaks
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
@@ -25,13 +25,13 @@ class JobsAndLinks(Jobs):
         self.links.open(link_id)  # a link never changes, but another process may have deleted it
         return self._parsed_link(link_id)
 
-    def share(self, job_id: str, view: View) -> Link | None:
+    def share(self, job_id: str, view: View, notes: list[Note] | None = None) -> Link | None:
         """The job's link, safely stored. None if the job has not finished."""
         job = self.view(job_id)
         if job.state != "done" or job.report is None:
             return None
         if is_link_id(job_id):
-            link = self.link(job_id).seen_as(view)
+            link = self.link(job_id)
         else:
             link = freeze(
                 self.submission(job_id),
@@ -42,6 +42,7 @@ class JobsAndLinks(Jobs):
                 peaks=self.peaks(job_id),
                 view=view,
             )
+        link = link.seen_as(view, notes)
         self.links.save(link)
         return link
 
