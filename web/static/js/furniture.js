@@ -58,16 +58,6 @@ divider.addEventListener("keydown", ({ key }) => {
 });
 setEditorWidth(thisTab.get("editor-width", USUAL_WIDTH));
 
-// Light and dark
-
-root.dataset.theme = thisBrowser.get("theme", "");
-on("click", "#theme", () => {
-  const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  const wanted = (root.dataset.theme || system) === "dark" ? "light" : "dark";
-  root.dataset.theme = wanted === system ? "" : wanted;
-  thisBrowser.set("theme", root.dataset.theme);
-});
-
 // The More menu
 
 const menu = find("#more");
