@@ -8,11 +8,11 @@ from ctypes import POINTER, c_float, c_int, c_size_t, c_void_p
 from functools import partial
 
 from compiler.backends.backend import Backend, BufferParameter, Routine
-from compiler.backends.patterns import Call, Pattern
+from compiler.backends.patterns import Call, Named, Pattern
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT32
 from compiler.ir.expr import Buffer
-from compiler.ir.graph import CallOperator, TensorType
+from compiler.ir.graph import CallOperator
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import Suite
 from compiler.ir.visit import substitute_all
@@ -62,7 +62,7 @@ GEMM = Routine(
 def _patterns() -> Iterator[Pattern]:
     products = [
         ("dense", Call("linear", ("data", "weight"))),
-        ("dense", Call("matmul", ("data", Call("permute_dims", ("weight",), _swaps_axes)))),
+        ("dense", Call("matmul", ("data", Call("permute_dims", ("weight",), _unless_swapping)))),
         ("matmul", Call("matmul", ("data", "weight"))),
     ]
     biased = [("dense", Call("linear", ("data", "weight", "bias")))]
@@ -70,18 +70,25 @@ def _patterns() -> Iterator[Pattern]:
     for suffix, trees in (("_bias", biased), ("", products)):
         for name, tree in trees:
             transposed = name == "dense"
-            yield Pattern(f"clblast.{name}{suffix}", tree, partial(_accepts, transposed), partial(_gemm, transposed))
+            yield Pattern(f"clblast.{name}{suffix}", tree, partial(_objection, transposed), partial(_gemm, transposed))
 
 
-def _swaps_axes(call: CallOperator) -> bool:
-    return call.attributes["axes"] is None or [axis % 2 for axis in call.attributes["axes"]] == [1, 0]
+def _unless_swapping(call: CallOperator) -> str:
+    swaps = call.attributes["axes"] is None or [axis % 2 for axis in call.attributes["axes"]] == [1, 0]
+    return "" if swaps else "is not the transpose of a matrix"
 
 
-def _accepts(transposed: bool, inputs: Mapping[str, TensorType], result: TensorType) -> bool:
+def _objection(transposed: bool, inputs: Mapping[str, Named], result: Named) -> str:
     """One matrix of weights for all rows, and a bias that does not make the result any larger than the product."""
-    data, weight = inputs["data"].shape, inputs["weight"].shape
-    is_float32 = all(each.dtype is FLOAT32 for each in (*inputs.values(), result))
-    return is_float32 and len(weight) == 2 and same_shape(result.shape, (*data[:-1], weight[0 if transposed else 1]))
+    for each in (*inputs.values(), result):
+        if each.type.dtype is not FLOAT32:
+            return f"{each.label} is {each.type.dtype}, and only float32 is taken"
+    data, weight = inputs["data"].type.shape, inputs["weight"].type.shape
+    if len(weight) != 2:
+        return f"{inputs['weight'].label} has rank {len(weight)}, and `gemm` needs one matrix of weights"
+    if not same_shape(result.type.shape, (*data[:-1], weight[0 if transposed else 1])):
+        return f"the bias gives {result.label} another shape than the product has"
+    return ""
 
 
 # Code generation

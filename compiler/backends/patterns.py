@@ -5,12 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from compiler.ir import graph as g
 from compiler.ir.expr import Buffer
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import Suite
 from compiler.ops.loops import Tensor
+from compiler.ops.table import label
 
 
 @dataclass(frozen=True)
@@ -19,14 +21,21 @@ class Call:
 
     operator: str
     args: tuple[Call | str, ...]
-    where: Callable[[g.CallOperator], bool] = lambda call: True
+    objection: Callable[[g.CallOperator], str] = lambda call: ""  # to its attributes, to follow its result's name
+
+
+class Named(NamedTuple):
+    """A tensor of a match, as the program calls it."""
+
+    label: str
+    type: g.TensorType
 
 
 @dataclass(frozen=True)
 class Pattern:
     name: str
     tree: Call
-    accepts: Callable[[Mapping[str, g.TensorType], g.TensorType], bool]  # given the named tensors and the result
+    objection: Callable[[Mapping[str, Named], Named], str]  # to the named tensors and the result. Empty if it has none
     generate: Callable[[Mapping[str, Tensor], Buffer, Origin], Suite]  # statements that fill the result's buffer
 
 
@@ -35,17 +44,18 @@ class Match:
     pattern: Pattern
     members: list[g.Binding] = field(default_factory=list)  # each after those that it reads
     inputs: dict[str, g.Operand] = field(default_factory=dict)
+    obstacles: list[str] = field(default_factory=list)  # with any, the operators are right but it is a near miss
 
     @property
     def root(self) -> g.Binding:
         return self.members[-1]
 
 
-def find_matches(body: g.Body, patterns: Sequence[Pattern]) -> list[Match]:
-    """Matches that share no binding, in the body's order. Only a match's last value is read outside it."""
+def find_matches(body: g.Body, patterns: Sequence[Pattern]) -> tuple[list[Match], list[Match]]:
+    """Matches that share no binding, and near misses, in the body's order. Only a match's result is read outside."""
     values = (*(binding.value for binding in body.bindings), body.result)
     reads = Counter(var for value in values for var in g.variables_read(value))
-    read_once: dict[g.Operand, g.Binding] = {each.var: each for each in body.bindings if reads[each.var] == 1}
+    producers: dict[g.Operand, g.Binding] = {each.var: each for each in body.bindings}
 
     def fits(tree: Call, binding: g.Binding, match: Match) -> bool:
         call = binding.value
@@ -54,26 +64,57 @@ def find_matches(body: g.Body, patterns: Sequence[Pattern]) -> list[Match]:
         for wanted, arg in zip(tree.args, call.args, strict=True):
             if isinstance(wanted, str):
                 match.inputs[wanted] = arg
-            elif arg not in read_once or not may_hide(arg, binding.var) or not fits(wanted, read_once[arg], match):
+            elif arg not in producers or not fits(wanted, producers[arg], match):
                 return False
+            elif reads[producers[arg].var] > 1:
+                match.obstacles.append(f"{label(arg)} is read more than once, and the library would never store it")
+            elif not may_hide(arg, binding.var):
+                match.obstacles.append(
+                    f"{label(arg)} is placed on a device, and `{binding.var.name}` is not placed there"
+                )
         match.members.append(binding)
-        return tree.where(call)
+        if objection := tree.objection(call):
+            match.obstacles.append(f"`{binding.var.name}` {objection}")
+        return True
 
     matches: list[Match] = []
+    misses: list[Match] = []
     taken: set[g.Binding] = set()
     for binding in reversed(body.bindings):
         for pattern in () if binding in taken else patterns:
-            if fits(pattern.tree, binding, match := Match(pattern)) and _is_accepted(match):
-                matches.append(match)
+            if not fits(pattern.tree, binding, match := Match(pattern)):
+                continue
+            if not match.obstacles and (objection := _objection_to_types(match)):
+                match.obstacles.append(objection)
+            (misses if match.obstacles else matches).append(match)
+            if not match.obstacles:
                 taken.update(match.members)
                 break
-    return matches[::-1]
+    return matches[::-1], misses[::-1]
 
 
-def cover(body: g.Body, patterns: Sequence[Pattern]) -> list[Match]:
-    """The matches, if together they are the whole body. Otherwise none."""
-    matches = find_matches(body, patterns)
-    return matches if sum(len(match.members) for match in matches) == len(body.bindings) else []
+def left_out(body: g.Body, matches: Sequence[Match], misses: Sequence[Match]) -> dict[g.Binding, str]:
+    """The bindings that no match holds, each with the reason: that of its smallest near miss, if it has one."""
+    taken = {member for match in matches for member in match.members}
+    near = {member: miss for miss in reversed(misses) for member in miss.members}
+    near |= {miss.root: miss for miss in reversed(misses)}
+
+    def why(binding: g.Binding) -> str:
+        if miss := near.get(binding):
+            return f"the operators are those of `{miss.pattern.name}`, but {miss.obstacles[0]}"
+        if isinstance(binding.value, g.CallOperator):
+            return f"no pattern fits this `{binding.value.operator}`"
+        return "it is not the result of an operator"
+
+    return {binding: why(binding) for binding in body.bindings if binding not in taken}
+
+
+def cover(body: g.Body, patterns: Sequence[Pattern]) -> list[Match] | str:
+    """The matches, if together they are the whole body. Otherwise why they are not."""
+    matches, misses = find_matches(body, patterns)
+    for binding, why in left_out(body, matches, misses).items():
+        return f"for `{binding.var.name}`, {why}"
+    return matches or "it computes nothing"
 
 
 def may_hide(inner: g.Operand, reader: g.GraphVar) -> bool:
@@ -81,7 +122,11 @@ def may_hide(inner: g.Operand, reader: g.GraphVar) -> bool:
     return not any(g.devices_of(inner.type)) or g.devices_of(inner.type) == g.devices_of(reader.type)
 
 
-def _is_accepted(match: Match) -> bool:
-    types = {name: each.type for name, each in match.inputs.items() if isinstance(each.type, g.TensorType)}
-    result = match.root.var.type
-    return len(types) == len(match.inputs) and isinstance(result, g.TensorType) and match.pattern.accepts(types, result)
+def _objection_to_types(match: Match) -> str:
+    named = []
+    for operand in (*match.inputs.values(), match.root.var):
+        if not isinstance(operand.type, g.TensorType):
+            return f"{label(operand)} is not a tensor"
+        name = f"`{operand.name}`" if isinstance(operand, g.Constant) else label(operand)
+        named.append(Named(name, operand.type))
+    return match.pattern.objection(dict(zip(match.inputs, named[:-1], strict=True)), named[-1])

@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from functools import partial
-
 from compiler.ir.module import LoopFunction, Module
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -28,21 +26,36 @@ def apply_default_schedule(module: Module, context: Context) -> Module:
     constants = constant_parameters(module)
 
     def schedule(function: LoopFunction) -> LoopFunction:
-        if not awaits_schedule(function):
+        if why := _why_left_alone(function):
+            context.remark(f"`{function.name}` gets no default schedule: {why}.", function.origin, declined=True)
             return function
         sch, setting = Schedule(function), Setting(context.profile, constants.get(function.name, frozenset()))
         inline_temporaries(sch)
         if function.memory == "opencl":
-            finish_schedule(sch, setting, partial(remark_on, context, function))
-        context.steps += sch.steps
+            finish_schedule(sch, setting)
+        else:
+            text = f"`{function.name}` gets no threads, tiles or vectors: it runs on the CPU, as LLVM code."
+            context.remark(text, function.origin, declined=True)
+        report(sch, context)
         return sch.function.replace(is_scheduled=True) if sch.steps else function
 
     return module.map_loop_functions(schedule)
 
 
 def awaits_schedule(function: LoopFunction) -> bool:
-    return not (function.is_scheduled or function.is_host or function.convention or function.device)
+    return not _why_left_alone(function)
 
 
-def remark_on(context: Context, function: LoopFunction, text: str) -> None:
-    context.remark(f"In `{function.name}`, {text}")
+def _why_left_alone(function: LoopFunction) -> str:
+    if function.is_scheduled:
+        return "it is scheduled already"
+    if function.is_host:
+        return "it is a host function"
+    return "it is lowered already" if function.convention or function.device else ""
+
+
+def report(sch: Schedule, context: Context) -> None:
+    """Hands the steps and the remarks of a finished schedule to the trace."""
+    context.steps += sch.steps
+    for remark in sch.standing_remarks():
+        context.remark(f"In `{sch.function.name}`, {remark.text}", remark.origin, declined=remark.declined)

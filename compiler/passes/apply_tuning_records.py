@@ -1,18 +1,16 @@
 from __future__ import annotations
 
-from functools import partial
-
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import NOWHERE, diagnostic_at
 from compiler.job.tuning import TuningRecord, latest_verdicts, read_records
-from compiler.passes.apply_default_schedule import awaits_schedule, remark_on
+from compiler.passes.apply_default_schedule import awaits_schedule, report
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.pack_constants import constant_parameters
 from compiler.schedule.default import inline_temporaries
 from compiler.schedule.rules.match import every_plan, finish_schedule
 from compiler.schedule.rules.steps import Setting
-from compiler.schedule.state import Refusal, Schedule
+from compiler.schedule.state import Refusal, Remark, Schedule
 from compiler.tuning.identity import kernel_key
 
 
@@ -32,9 +30,15 @@ def apply_tuning_records(module: Module, context: Context) -> Module:
 
     def tuned(function: LoopFunction) -> LoopFunction:
         setting = Setting(context.profile, constants.get(function.name, frozenset()))
-        verdict = verdicts.get(kernel_key(function, setting.constants)) if is_tunable(function) else None
-        found.append(verdict)
-        return _apply(function, verdict, setting, context) if verdict and verdict.choice else function
+        if not is_tunable(function):
+            return function
+        kernel = kernel_key(function, setting.constants)
+        found.append(verdict := verdicts.get(kernel))
+        if verdict and verdict.choice:
+            return _apply(function, verdict, setting, context)
+        why = "the search found nothing faster" if verdict else _why_no_verdict(kernel, records, context.device)
+        context.remark(f"`{function.name}` keeps its default schedule: {why}.", function.origin, declined=True)
+        return function
 
     module = module.map_loop_functions(tuned)
     if not any(found):
@@ -50,8 +54,17 @@ def is_tunable(function: LoopFunction) -> bool:
     return awaits_schedule(function) and function.memory == "opencl"
 
 
+def _why_no_verdict(kernel: str, records: list[TuningRecord], device: str) -> str:
+    devices = {each.device for each in records if each.kernel == kernel}
+    if device in devices:
+        return "its search was never finished, and trials alone change nothing"
+    if devices:
+        return f"its records are for {', '.join(f'`{each}`' for each in sorted(devices))}, not for `{device}`"
+    return "no record is for a kernel with these loops, sizes and constants"
+
+
 def _apply(function: LoopFunction, verdict: TuningRecord, setting: Setting, context: Context) -> LoopFunction:
-    choice, sch, remark = verdict.choice, Schedule(function), partial(remark_on, context, function)
+    choice, sch = verdict.choice, Schedule(function)
     assert choice is not None
     inline_temporaries(sch)
     plans = (
@@ -60,15 +73,17 @@ def _apply(function: LoopFunction, verdict: TuningRecord, setting: Setting, cont
     try:
         if (plan := next(plans, None)) is None:
             raise Refusal("no rule has such a plan for it on this device", "")
-        remark(plan.apply())
+        sch.remarks.append(Remark(plan.apply(), function.origin))
     except Refusal as refusal:
         message = (
             f"The record `{choice}` does not fit `{function.name}`: {refusal.reason}. It keeps its default schedule."
         )
         context.note(diagnostic_at(function.origin, "record-skipped", message, "Tune it again.", severity="warning"))
+        context.remark(message, function.origin, declined=True)
         return function
     if verdict.ms and verdict.default_ms:
-        remark(f"that took {verdict.ms:.3g} ms when it was tuned, against {verdict.default_ms:.3g} ms by default.")
-    finish_schedule(sch, setting, remark)
-    context.steps += sch.steps
+        text = f"that took {verdict.ms:.3g} ms when it was tuned, against {verdict.default_ms:.3g} ms by default."
+        sch.remarks.append(Remark(text, function.origin))
+    finish_schedule(sch, setting)
+    report(sch, context)
     return sch.function.replace(is_scheduled=True)

@@ -6,7 +6,6 @@ It is always safe, since it is made of checked primitives and falls back on a si
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from itertools import takewhile
 
@@ -35,7 +34,7 @@ from compiler.ir.stmt import (
 )
 from compiler.ir.visit import contains, declared, find, mentioned, own_expressions, suites, used_vars, walk
 from compiler.schedule.decompose import decompose_reduction
-from compiler.schedule.inline import compute_inline, match_definition
+from compiler.schedule.inline import Definition, compute_inline, match_definition
 from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries, true_dependences
 from compiler.schedule.loops import add_unit_loop, fuse, reorder, split
 from compiler.schedule.moving import reverse_compute_at
@@ -44,42 +43,62 @@ from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind
 
 GROUP_SIZE = 256
-
-Remark = Callable[[str], None]
+_LARGEST_INLINED = 400  # nodes
 
 
 def inline_temporaries(sch: Schedule) -> None:
     """Removes a temporary wherever that repeats little work, so that a chain of elementwise steps is one nest."""
     for handle in _unbound_blocks(sch):
-        with suppress(Refusal):
-            if _is_worth_inlining(sch, sch.block(handle)):
-                compute_inline(sch, handle)
+        with suppress(Refusal):  # it is a reduction, or in some other way no plain definition
+            definition = match_definition(sch, sch.block(handle))
+            if definition.store.buffer in temporaries(sch) and (why := _inline_if_cheap(sch, handle, definition)):
+                what = f"`{definition.store.buffer.name}` is stored, and not computed where it is read"
+                sch.decline(definition.block, what, why, while_exists=handle.name)
 
 
-def _is_worth_inlining(sch: Schedule, block: Block) -> bool:
-    definition = match_definition(sch, block)
+def _inline_if_cheap(sch: Schedule, handle: BlockName, definition: Definition) -> str:
+    """Returns why it did not, if it did not."""
+    try:
+        if not (why := _cost_of_inlining(sch, definition)):
+            compute_inline(sch, handle)
+    except Refusal as refusal:
+        return refusal.reason
+    return why
+
+
+def _cost_of_inlining(sch: Schedule, definition: Definition) -> str:
+    """What makes it a bad idea. Empty if nothing does."""
     buffer = definition.store.buffer
     uses = [access for access in sch.accesses if access.buffer is buffer and not access.writes]
-    if buffer.scope != "global" or any(has_threads(use.place.path[0]) for use in uses):
-        return False
+    if buffer.scope != "global":
+        return f"the program gives it the scope `{buffer.scope}`"
+    if any(has_threads(use.place.path[0]) for use in uses):
+        return "a nest that is bound to threads already reads it"
     nodes = list(walk(definition.value))
-    if len(nodes) > 400:
-        return False
-    if sum(isinstance(node, Load) for node in nodes) <= 1 and not any(
+    if len(nodes) > _LARGEST_INLINED:
+        return f"its formula has more than {_LARGEST_INLINED} parts"
+    is_cheap = sum(isinstance(node, Load) for node in nodes) <= 1 and not any(
         isinstance(node, Call | Div | Select) for node in nodes
-    ):
-        return len(uses) == 1 or len(nodes) < 20
-    reader = innermost_block(uses[0]) if len(uses) == 1 else None
-    return reader is not None and all(axis.kind == "spatial" for axis in reader.axes)
+    )
+    if len(uses) != 1:
+        return "" if is_cheap and len(nodes) < 20 else f"{len(uses)} places read it, and each would repeat the work"
+    if is_cheap:
+        return ""
+    if (reader := innermost_block(uses[0])) is None:
+        return "its reader is in no block, so nothing says how often it reads each element"
+    is_spatial = all(axis.kind == "spatial" for axis in reader.axes)
+    return "" if is_spatial else f"`{reader.name}` reduces over it, and might compute each element many times"
 
 
 def attach_epilogues(sch: Schedule) -> None:
     """Moves an elementwise block in after the reduction that it reads, to use each total while it is at hand."""
     for handle in _unbound_blocks(sch):
         block = sch.block(handle)
-        if loop := _epilogue_loop(sch, block):
-            with suppress(Refusal):
+        try:
+            if loop := _epilogue_loop(sch, block):
                 reverse_compute_at(sch, handle, loop.var)
+        except Refusal as refusal:
+            sch.decline(block, f"`{block.name}` does not join the kernel of the reduction before it", refusal.reason)
 
 
 def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
@@ -95,8 +114,11 @@ def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
         return None
     reducing = {loop for each in find(nest, Block) for loop in axis_loops(sch, each, reducing=True)}
     spatial = list(takewhile(lambda loop: loop not in reducing, sch.place(producer).loops))
-    if not reducing or not spatial or _iterations(spatial) != _iterations(sch.place(block).loops):
-        return None  # a broadcast, as in softmax, has more work-items to offer in a kernel of its own
+    if not reducing or not spatial:
+        return None
+    if _iterations(spatial) != _iterations(sch.place(block).loops):
+        # A broadcast, as in softmax, has more work-items to offer in a kernel of its own.
+        raise Refusal(f"it does not have one point for each total of `{producer.name}`", "Leave it apart.")
     return spatial[-1]
 
 
@@ -119,19 +141,29 @@ def _unbound_blocks(sch: Schedule) -> list[BlockName]:
     return [BlockName(block.name) for block in find(unbound, Block)]
 
 
-def bind_to_threads(sch: Schedule, largest_group: int, remark: Remark, *, hand_bound: bool = False) -> None:
+def bind_to_threads(sch: Schedule, largest_group: int, *, hand_bound: bool = False) -> None:
     """Makes a kernel of everything that touches memory and is not in one yet."""
     unbound = _unbound_blocks(sch)
     attach_epilogues(sch)
     hoist_inits(sch, unbound)
     while run := _next_run(sch.function.body, hand_bound=hand_bound):
         outermost = run[0].var if len(run) == 1 and isinstance(run[0], For) else add_unit_loop(sch, run)
-        independent = _independent_loops(sch, sch.loop(outermost), remark)
+        nest = sch.loop(outermost)
+        independent = _independent_loops(sch, nest)
         for chosen in (independent, independent[:1]) if independent else ():
-            with suppress(Refusal), sch.attempt():
-                _spread(sch, outermost, chosen, min(GROUP_SIZE, largest_group))
+            try:
+                with sch.attempt():
+                    _spread(sch, outermost, chosen, min(GROUP_SIZE, largest_group))
                 break
+            except Refusal as refusal:
+                names = " and ".join(f"`{loop.name}`" for loop in chosen)
+                sch.decline(
+                    nest, f"{names} cannot be spread over work-items{' together' * (len(chosen) > 1)}", refusal.reason
+                )
         else:
+            what = "the statements outside any loop" if _is_unit(nest) else f"all of `{outermost.name}`"
+            what = next((f"all of `{block.name}`" for block in find(nest, Block)), what)
+            sch.decline(nest, f"a single work-item runs {what}", "none of its loops can be spread over several")
             unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)
             _choose_scopes(sch, unit, is_parallel=False)
             bind(sch, unit, "threadIdx.x")
@@ -188,25 +220,44 @@ def _is_unit(loop: For) -> bool:
     return build.int_value(build.extent(loop)) == 1
 
 
-def _independent_loops(sch: Schedule, outermost: For, remark: Remark) -> list[Var]:
+def _independent_loops(sch: Schedule, outermost: For) -> list[Var]:
     chain = [outermost]
     while len(chain[-1].body) == 1 and isinstance(inner := chain[-1].body[0], For):
         chain.append(inner)
-    if (_is_unit(outermost) and len(chain) == 1) or contains(outermost, Barrier):
+    if _is_unit(outermost) and len(chain) == 1:
+        return []
+    if contains(outermost, Barrier):
+        _stays_serial(sch, outermost, "it holds a barrier, which would mean something else among new work-items")
         return []
     found: list[Var] = []
     for loop in chain:
         bounds = (loop.start, loop.stop)
         if contains(bounds, Load) or not used_vars(bounds).isdisjoint(each.var for each in chain):
-            remark(f"`{loop.var.name}` stays serial: its length is not known before the launch.")
-            break
+            _stays_serial(sch, loop, "its length is not known before the launch")
+            return found
         if found and loop.kind in ("vectorized", "unroll"):
-            break
+            sch.decline(loop, f"`{loop.var.name}` is not bound to threads", f"it is marked `T.{loop.kind}`")
+            return found
         if dependence := next(true_dependences(sch, loop, within=outermost), None):
-            remark(f"`{loop.var.name}` stays serial: {dependence.describe()}.")
+            _stays_serial(sch, loop, dependence.describe())
         else:
             found.append(loop.var)
+    _explain_inner_loops(sch, chain[-1])
     return found
+
+
+def _explain_inner_loops(sch: Schedule, last: For) -> None:
+    """The chain has ended here. Around a reduce loop that is the doing of `hoist_inits`."""
+    for loop in (stmt for stmt in last.body if isinstance(stmt, For) and not _is_unit(stmt)):
+        if total := next((each for each in find(loop, Block) if loop in axis_loops(sch, each, reducing=True)), None):
+            names = " and ".join(dict.fromkeys(f"`{store.buffer.name}`" for store in find(total, Store)))
+            _stays_serial(sch, loop, f"it reduces into {names}, so each step needs the total so far")
+        else:
+            _stays_serial(sch, loop, f"it is not alone inside `{last.var.name}`, and only a perfect nest is spread")
+
+
+def _stays_serial(sch: Schedule, loop: For, why: str) -> None:
+    sch.decline(loop, f"`{loop.var.name}` stays serial", why)
 
 
 def _spread(sch: Schedule, outermost: Var, chosen: list[Var], largest_group: int) -> None:

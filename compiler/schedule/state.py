@@ -57,10 +57,21 @@ class Step:
     after: LoopFunction
 
 
+@dataclass(frozen=True)
+class Remark:
+    """A decision of the default schedule, to follow "In `function`, ..."."""
+
+    text: str
+    origin: Origin
+    declined: bool = False
+    while_exists: str | None = None  # a block. If a later step removes it, the remark is no longer true
+
+
 class Schedule:
     def __init__(self, function: LoopFunction, foreseen: frozenset[str] = frozenset()) -> None:
         self.function = self.original = _with_distinct_block_names(function)
         self.steps: list[Step] = []
+        self.remarks: list[Remark] = []
         self.line: int | None = None  # of the user's schedule, for the steps to come
         self.renamed: dict[str, str] = {}  # a handle follows its block when a primitive gives it another name
         self.group_wide: set[str] = set()  # the loops given to work-items so far, and the buffers made shared
@@ -69,6 +80,14 @@ class Schedule:
         self.fused_from: dict[str, list[str]] = {}
         self._facts = Facts.of(function, trusting=True)
         self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
+
+    def decline(self, about: Stmt, what: str, why: str, while_exists: str | None = None) -> None:
+        """Records something that was not done, and the reason."""
+        self.remarks.append(Remark(f"{what}: {why}.", about.origin, True, while_exists))
+
+    def standing_remarks(self) -> list[Remark]:
+        blocks = {None, *self.renamed, *(block.name for block in find(self.function.body, Block))}
+        return [remark for remark in self.remarks if remark.while_exists in blocks]
 
     def loop(self, var: Var) -> For:
         found = next((loop for loop in find(self.function.body, For) if loop.var is var), None)
@@ -132,11 +151,12 @@ class Schedule:
     def attempt(self) -> Iterator[None]:
         """Undoes the steps taken inside if one of them is refused. The refusal is passed on."""
         function, count, renamed, refilled = self.function, len(self.steps), dict(self.renamed), set(self.refilled)
+        said = len(self.remarks)
         try:
             yield
         except Refusal:
             self.function, self.renamed, self.refilled = function, renamed, refilled
-            del self.steps[count:]
+            del self.steps[count:], self.remarks[said:]
             raise
 
     def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Place]]:

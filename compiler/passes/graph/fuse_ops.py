@@ -12,7 +12,7 @@ from compiler.ops.operator import Fusion
 from compiler.ops.sizes import same_shape
 from compiler.ops.table import OPERATORS
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.fusion_kind import fusion_kind
+from compiler.passes.graph.fusion_kind import fusion_kind, why_opaque
 from compiler.passes.graph.outline import outline
 from compiler.passes.graph.rewrite import (
     NewFunctions,
@@ -24,7 +24,6 @@ from compiler.passes.graph.storage import is_view
 
 MAX_CALLS = 16  # in one group: the expression that they become may grow faster than their number
 MAX_ARGUMENTS = 48  # OpenCL promises a kernel room for 128 pointers, and sizes take some of it
-MAX_REMARKS = 12
 
 _COMPUTATIONS = (g.CallOperator, g.CallLoops, g.CallGraph)
 
@@ -61,7 +60,7 @@ def fuse_ops(module: Module, context: Context) -> Module:
         def grouped(body: g.Body) -> list[g.Binding]:
             return [
                 _as_one_binding(group.members[::-1], sizes, new)
-                for group in _Grouper(body, kind_of, context).groups[::-1]
+                for group in _Grouper(body, kind_of, module, context).groups[::-1]
             ]
 
         fused = map_bodies(flat, grouped)
@@ -81,7 +80,8 @@ class _Group:
 
 
 class _Grouper:
-    def __init__(self, body: g.Body, kind_of: Callable[[g.Binding], Fusion], context: Context) -> None:
+    def __init__(self, body: g.Body, kind_of: Callable[[g.Binding], Fusion], module: Module, context: Context) -> None:
+        self.module = module
         self.kinds = {binding: kind_of(binding) for binding in body.bindings}
         self.outputs = set(g.variables_read(body.result))
         self.readers: dict[g.GraphVar, list[g.Binding]] = defaultdict(list)
@@ -91,12 +91,10 @@ class _Grouper:
         for binding in reversed(body.bindings):
             obstacle = self._obstacle(binding)
             if obstacle:
-                declined.append(f"`{binding.var.name}` is written to memory: {obstacle}.")
+                declined.append((f"`{binding.var.name}` is written to memory: {obstacle}.", binding.origin))
             self._place(binding, joins=obstacle is None)
-        for remark in declined[::-1][:MAX_REMARKS]:
-            context.remark(remark)
-        if len(declined) > MAX_REMARKS:
-            context.remark(f"So are {len(declined) - MAX_REMARKS} more values.")
+        for text, origin in reversed(declined):
+            context.remark(text, origin, declined=True)
 
     def _obstacle(self, binding: g.Binding) -> str | None:
         """Why the call cannot join its readers' group; empty if that goes without saying; None if it can."""
@@ -106,14 +104,14 @@ class _Grouper:
         if binding.var in self.outputs:
             return "it is an output too"
         if kind == Fusion.OPAQUE:
-            return _why_opaque(binding)
+            return self._why_opaque(binding)
         for reader in readers:
             if is_view(reader.value):
                 return f"`{reader.var.name}` is a view of that memory"
             if not isinstance(reader.value, _COMPUTATIONS):
-                return "it is copied to another device" if isinstance(reader.value, g.Place) else "the host acts on it"
+                return _what_the_host_does(reader)
             if self.kinds[reader] == Fusion.OPAQUE:
-                return f"`{reader.var.name}` reads it, and {_why_opaque(reader)}"
+                return f"`{reader.var.name}` reads it, and {self._why_opaque(reader)}"
             if self.group_of[reader] is not self.group_of[readers[0]]:
                 return f"both `{reader.var.name}` and `{readers[0].var.name}` need it, in different kernels"
             if self.kinds[reader] == Fusion.ANCHOR:
@@ -122,10 +120,24 @@ class _Grouper:
         if kind >= Fusion.REDUCTION and group.core:
             return f"the kernel that reads it is built around another reduction, `{group.core.var.name}`"
         if kind >= Fusion.REDUCTION and not self._is_in_step(binding):
-            return "it comes from a reduction, and its readers do not take its elements one for one"
-        if len(group.members) == MAX_CALLS or group.arguments + _argument_count(binding) > MAX_ARGUMENTS:
-            return f"a kernel is limited to {MAX_CALLS} calls and {MAX_ARGUMENTS} arguments"
+            return (
+                f"it comes from a reduction, and `{group.members[0].var.name}` does not take its elements one for one"
+            )
+        if len(group.members) == MAX_CALLS:
+            return f"the kernel of `{group.members[0].var.name}` is full, with {MAX_CALLS} calls"
+        if group.arguments + _argument_count(binding) > MAX_ARGUMENTS:
+            return f"the kernel of `{group.members[0].var.name}` would have more than {MAX_ARGUMENTS} arguments"
         return None
+
+    def _why_opaque(self, binding: g.Binding) -> str:
+        call, name = binding.value, _callee_name(binding)
+        if isinstance(call, g.CallGraph):
+            return f"`{name}` is a function of its own"
+        if not isinstance(binding.var.type, g.TensorType):
+            return f"`{name}` does not give one tensor"
+        if isinstance(call, g.CallLoops):
+            return f"`{name}` {why_opaque(self.module.loop_function(name))}"
+        return f"`{name}` is an operator that never fuses"
 
     def _is_in_step(self, binding: g.Binding) -> bool:
         return all(
@@ -153,12 +165,12 @@ def _argument_count(binding: g.Binding) -> int:
     return len(binding.value.args) if isinstance(binding.value, g.GraphCall) else 0
 
 
-def _why_opaque(binding: g.Binding) -> str:
-    if isinstance(binding.value, g.CallGraph):
-        return f"`{binding.value.function}` is a function of its own"
-    if isinstance(binding.var.type, g.TupleType):
-        return f"`{_callee_name(binding)}` has several results"
-    return f"`{_callee_name(binding)}` has its own schedule, or loops of no pattern that is known to fuse"
+def _what_the_host_does(reader: g.Binding) -> str:
+    if isinstance(reader.value, g.Place):
+        return f"it is copied to another device, as `{reader.var.name}`"
+    if isinstance(reader.value, g.If):
+        return f"the `if` that gives `{reader.var.name}` reads it, and only the host can choose a branch"
+    return "the host checks it" if isinstance(reader.value, g.Check) else f"the host reads it, for `{reader.var.name}`"
 
 
 def _callee_name(binding: g.Binding) -> str:

@@ -38,7 +38,9 @@ def fuse_tir(module: Module, context: Context) -> Module:
     obstacles = {group.name: _obstacle(only_calls(group), module) for group in groups}
     for name, obstacle in obstacles.items():
         if obstacle:
-            context.remark(f"The calls of `{name}` stay apart: {obstacle}.")
+            context.remark(
+                f"The calls of `{name}` stay apart: {obstacle}.", module.functions[name].origin, declined=True
+            )
     in_groups = reachable(module, obstacles)
     module = inline_calls(module, lambda caller, callee: bool(obstacles.get(callee.name)))
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, Expr, IntConst, Load, Var
 from compiler.ir.module import CallingConvention, LoopFunction
-from compiler.ir.stmt import Allocate, Block, For, If, Init, Let, Store, Suite
-from compiler.ir.visit import find, statements, suites
+from compiler.ir.stmt import Allocate, Block, CallLibrary, For, If, Init, Let, Store, Suite
+from compiler.ir.visit import contains, find, statements, suites
 from compiler.ops.operator import Fusion
 
 
@@ -24,13 +24,31 @@ def has_own_schedule(function: LoopFunction) -> bool:
     )
 
 
+def why_opaque(function: LoopFunction) -> str:
+    """What keeps it out of every group, to follow its name. Empty if nothing does."""
+    if has_own_schedule(function):
+        return "has its own schedule or target"
+    if contains(function.body, CallLibrary):
+        return "calls a library"
+    if not all(
+        isinstance(each, Allocate | Block | For | If | Init | Let | Store) for each in statements(function.body)
+    ):
+        return "holds more than plain loops, conditions and stores"
+    stores = [store for store, _ in _stores(function.body)]
+    for store in stores:
+        if _plain_variables(store.indices) is None:
+            return f"computes where it writes in `{store.buffer.name}`, as a scatter does"
+        if any(load.buffer is store.buffer and not same(load.indices, store.indices) for load in find(store, Load)):
+            return f"reads other elements of `{store.buffer.name}` while it writes them, as a scan does"
+    return "" if stores else "stores nothing"
+
+
 def fusion_kind(function: LoopFunction) -> Fusion:
-    plain = (Allocate, Block, For, If, Init, Let, Store)
-    if has_own_schedule(function) or not all(isinstance(stmt, plain) for stmt in statements(function.body)):
+    if why_opaque(function):
         return Fusion.OPAQUE
-    kinds = [_store_kind(store, counters) for store, counters in _stores(function.body, [])]
-    if max(kinds, default=Fusion.OPAQUE) != Fusion.REDUCTION:
-        return max(kinds, default=Fusion.OPAQUE)
+    kind = max(_store_kind(store, counters) for store, counters in _stores(function.body))
+    if kind != Fusion.REDUCTION:
+        return kind
     # A softmax is made of plain reductions, yet it goes through its input several times.
     passes: Counter[Buffer] = Counter()
     for stmt in function.body:
@@ -38,7 +56,7 @@ def fusion_kind(function: LoopFunction) -> Fusion:
     return Fusion.ANCHOR if max(passes.values(), default=0) > 1 else Fusion.REDUCTION
 
 
-def _stores(suite: Suite, counters: list[Var]) -> Iterator[tuple[Store, list[Var]]]:
+def _stores(suite: Suite, counters: Sequence[Var] = ()) -> Iterator[tuple[Store, Sequence[Var]]]:
     """Each store, with the variables that count through its iterations."""
     for stmt in suite:
         inner = counters
@@ -59,10 +77,8 @@ def _plain_variables(indices: tuple[Expr, ...]) -> list[Expr] | None:
     return variables if is_plain else None
 
 
-def _store_kind(store: Store, counters: list[Var]) -> Fusion:
-    written, loads = _plain_variables(store.indices), list(find(store, Load))
-    if written is None or any(load.buffer is store.buffer and not same(load.indices, store.indices) for load in loads):
-        return Fusion.OPAQUE  # a scatter, or a scan
+def _store_kind(store: Store, counters: Sequence[Var]) -> Fusion:
+    written, loads = _plain_variables(store.indices) or [], find(store, Load)
     reads = [_plain_variables(load.indices) for load in loads if load.buffer is not store.buffer]
     if set(counters) - set(written):
         once = all(read is not None and set(read) >= set(counters) for read in reads)

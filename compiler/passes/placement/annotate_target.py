@@ -24,9 +24,10 @@ def annotate_target(module: Module, context: Context) -> Module:
     def annotate(function: g.GraphFunction) -> g.GraphFunction:
         if not function.composite or function.codegen or function.name not in called:
             return function
-        if cover(only_calls(function), backend.patterns):
+        if not isinstance(why := cover(only_calls(function), backend.patterns), str):
             return function.replace(codegen=backend.name)
-        context.remark(f"The body of `{function.name}` matches no pattern of `{backend.name}`.")
+        text = f"The body of `{function.name}` matches no pattern of `{backend.name}`: {why}."
+        context.remark(text, function.origin, declined=True)
         return function
 
     return map_graph_functions(module, annotate)

@@ -27,6 +27,10 @@ class Reason(NamedTuple):
     origin: Origin
     subject: str
 
+    def describe(self) -> str:
+        who = f"line {self.origin.spans[0].line}" if self.origin.spans else "the program"
+        return f"{who} puts {self.subject} there" if self.subject else "only the host reads it"
+
 
 class DeviceClasses:
     """For a function of calls alone."""
@@ -49,10 +53,12 @@ class DeviceClasses:
             if key in function.params and key not in joined:
                 self._reasons.setdefault(self._root(key), Reason("llvm", function.origin, ""))
 
+    def reason(self, tensor: g.Operand) -> Reason | None:
+        """What decides the device of its whole class. None if nothing does."""
+        return self._reasons.get(self._root(identity(tensor)))
+
     def device(self, tensor: g.Operand) -> TargetKind | None:
-        """None if nothing decides it."""
-        reason = self._reasons.get(self._root(identity(tensor)))
-        return reason.device if reason else None
+        return reason.device if (reason := self.reason(tensor)) else None
 
     def _constrain(self, binding: g.Binding) -> None:
         call, results = binding.value, _tensors(binding.var)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from compiler.backends.patterns import find_matches
+from compiler.backends.patterns import Match, find_matches, left_out
 from compiler.ir import graph as g
 from compiler.ir.module import Module
 from compiler.passes.base import Context, compiler_pass
@@ -27,7 +27,8 @@ def merge_composite(module: Module, context: Context) -> Module:
         flat, sizes = only_calls(function), g.size_variables(function)
 
         def merged(body: g.Body) -> list[g.Binding]:
-            matches = find_matches(body, backend.patterns)
+            matches, misses = find_matches(body, backend.patterns)
+            _explain(body, matches, misses, backend.name, context)
             moved = {member for match in matches for member in match.members}
             calls = {}
             for match in matches:
@@ -41,5 +42,11 @@ def merge_composite(module: Module, context: Context) -> Module:
     module = new.added_to(map_graph_functions(module, merge))
     if not new.functions:
         names = ", ".join(dict.fromkeys(f"`{pattern.name}`" for pattern in backend.patterns))
-        context.remark(f"Nothing here matches {names}.")
+        context.remark(f"Nothing here matches {names}.", declined=True)
     return module
+
+
+def _explain(body: g.Body, matches: list[Match], misses: list[Match], library: str, context: Context) -> None:
+    for binding, why in left_out(body, matches, misses).items():
+        if isinstance(binding.value, g.CallOperator):
+            context.remark(f"`{binding.var.name}` is not given to `{library}`: {why}.", binding.origin, declined=True)

@@ -40,7 +40,7 @@ def partition_graph(module: Module, context: Context) -> Module:
                 return members[0]
             return outline(members, sizes, new, python_names().fresh(f"{library}_region"), codegen=library)
 
-        return map_bodies(only_calls(function), lambda body: map(cut_out, _regions(body, libraries)))
+        return map_bodies(only_calls(function), lambda body: map(cut_out, _regions(body, libraries, context)))
 
     module = map_graph_functions(module, partition)
     others = [each for each in module.functions.values() if each.name != module.entry]
@@ -51,19 +51,37 @@ def _library_of(binding: g.Binding, libraries: Mapping[str, str]) -> str | None:
     return libraries.get(binding.value.function) if isinstance(binding.value, g.CallGraph) else None
 
 
-def _regions(body: g.Body, libraries: Mapping[str, str]) -> list[list[g.Binding]]:
+def _regions(body: g.Body, libraries: Mapping[str, str], context: Context) -> list[list[g.Binding]]:
     """The bindings in groups, each at the place of its last member. One that is no library's is alone in its group."""
     outputs = set(g.variables_read(body.result))
     regions: dict[g.Binding, list[g.Binding]] = {}  # by their last members
     readers: dict[g.GraphVar, set[g.Binding]] = defaultdict(set)  # the last members of the regions that read each
+
+    def obstacle(binding: g.Binding, library: str) -> str:
+        if binding.var in outputs:
+            return "it is an output"
+        if len(readers[binding.var]) != 1:
+            names = sorted(f"`{reader.var.name}`" for reader in readers[binding.var])
+            return f"{' and '.join(names)} each need it" if names else "nothing reads it"
+        (reader,) = readers[binding.var]
+        if _library_of(reader, libraries) != library:
+            return f"`{reader.var.name}` reads it, and is not computed by `{library}`"
+        if not isinstance(binding.var.type, g.TensorType):
+            return "it is not one tensor"
+        if not may_hide(binding.var, reader.var):
+            return f"it is placed on a device, and `{reader.var.name}` is not placed there"
+        return ""
+
+    declined = []
     for binding in reversed(body.bindings):
         last, library = binding, _library_of(binding, libraries)
-        if library and binding.var not in outputs and len(readers[binding.var]) == 1:
-            (reader,) = readers[binding.var]
-            is_tensor = isinstance(binding.var.type, g.TensorType)
-            if is_tensor and _library_of(reader, libraries) == library and may_hide(binding.var, reader.var):
-                last = reader
+        if library and (why := obstacle(binding, library)):
+            declined.append((f"A region of `{library}` ends at `{binding.var.name}`: {why}.", binding.origin))
+        elif library:
+            (last,) = readers[binding.var]
         regions.setdefault(last, []).append(binding)
         for var in g.variables_read(binding.value):
             readers[var].add(last)
+    for text, origin in reversed(declined):
+        context.remark(text, origin, declined=True)
     return [members[::-1] for members in reversed(regions.values())]

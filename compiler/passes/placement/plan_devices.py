@@ -8,10 +8,11 @@ from compiler.ir.module import Module, TargetKind
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.writer import Names
 from compiler.job.arrays import Array
+from compiler.ops.table import label
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.rewrite import AnyBody, Rewriter, identity, map_graph_functions, only_calls
-from compiler.passes.placement.constraints import PLACES, DeviceClasses
+from compiler.passes.placement.constraints import PLACES, DeviceClasses, Reason
 from compiler.passes.placement.reading import runs_on, tensors_read
 
 _SUFFIXES = {"llvm": "host", "opencl": "device"}
@@ -64,6 +65,10 @@ def plan_devices(module: Module, context: Context) -> Module:
     return map_graph_functions(module, lambda function: planned if function is entry else _Unplacer().run(function))
 
 
+def _because(reason: Reason | None) -> str:
+    return reason.describe() if reason else "the target, as nothing places it"
+
+
 def _mentions_devices(module: Module) -> bool:
     for function in g.graph_functions(module):
         bindings = list(g.all_bindings(function))
@@ -108,6 +113,12 @@ class _Planner(_Unplacer):
         self._homes: dict[tuple[str, TargetKind | None], str] = {}  # each constant's name on each device
         self._copies: dict[Hashable, g.Operand] = {}
         self._wanted: dict[g.Body, list[TargetKind | None]] = {}  # the devices of each branch's results
+        self._reasons: dict[Hashable, Reason | None] = {}  # for the device of each new tensor
+
+    def renew(self, var: g.GraphVar) -> g.GraphVar:
+        new = super().renew(var)
+        self._reasons.update(zip(map(identity, g.leaves(new)), map(self.classes.reason, g.leaves(var)), strict=True))
+        return new
 
     def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
         chosen: list[TargetKind | None] = [self.classes.device(leaf) or self.target for leaf in g.leaves(var)]
@@ -132,16 +143,27 @@ class _Planner(_Unplacer):
             source = self.operand(call.args[0])
             name = binding.var.name if call.how == "to_vdevice" and isinstance(source.type, g.TensorType) else None
             is_constant = isinstance(source, g.Constant)  # it will be stored wherever it is read
-            self.replacements[binding.var] = source if is_constant else self._moved(source, call.device, origin, name)
+            if name and not is_constant and g.devices_of(source.type) == [call.device]:
+                text = f"`{name}` needs no copy: {label(source)} is on {PLACES[call.device]} already."
+                self.context.remark(text, origin, declined=True)
+            self.replacements[binding.var] = (
+                source if is_constant else self._moved(source, call.device, origin, "this line wants it there", name)
+            )
         elif isinstance(call, g.If):
-            condition = self._moved(self.operand(call.condition), here, origin)
+            condition = self._moved(self.operand(call.condition), here, origin, "only the host can choose a branch")
             self._wanted |= dict.fromkeys(call.branches, devices)
             then, otherwise = map(self.body, call.branches)
             self.bind(binding, call.replace(condition=condition, then=then, otherwise=otherwise))
         else:
-            self.bind(
-                binding, call.replace(args=tuple(self._moved(self.operand(arg), here, origin) for arg in call.args))
-            )
+            need = "only the host can check it" if isinstance(call, g.Check) else "the host computes with it"
+            if _computes(binding):
+                why = _because(next(map(self.classes.reason, g.leaves(binding.var)), None))
+                need = f"`{binding.var.name}` is computed there ({why})"
+                if here == "llvm":
+                    text = f"`{binding.var.name}` gets no kernel, and is computed on the CPU: {why}."
+                    self.context.remark(text, origin, declined=True)
+            args = tuple(self._moved(self.operand(arg), here, origin, need) for arg in call.args)
+            self.bind(binding, call.replace(args=args))
 
     def body(self, body: AnyBody) -> AnyBody:
         made_before = dict(self._copies)  # a copy that one branch makes is of no use outside it
@@ -158,15 +180,17 @@ class _Planner(_Unplacer):
 
     def _delivered(self, leaf: g.Operand, device: TargetKind | None, origin: Origin) -> g.Operand:
         """A constant has no device of its own, so a branch that gives one needs an operator to say where."""
-        moved = self._moved(leaf, device, origin)
+        moved = self._moved(leaf, device, origin, "both branches must leave their result there")
         if device != "llvm" or not isinstance(moved, g.Constant | g.Number):
             return moved
         var = g.GraphVar(g.name_of(leaf), g.placed(moved.type, repeat(device)), origin=origin)
         return self.emit(var, g.CallOperator("reshape", (moved,), {"shape": moved.type.shape}, origin=origin))
 
     def _moved(
-        self, operand: g.Operand, device: TargetKind | None, origin: Origin, name: str | None = None
+        self, operand: g.Operand, device: TargetKind | None, origin: Origin, need: str, name: str | None = None
     ) -> g.Operand:
+        """`need` says why it has to be on that device. A copy that the program asks for has a `name`."""
+
         def moved(leaf: g.Operand) -> g.Operand:
             if self.target == "llvm" or device is None or not isinstance(leaf.type, g.TensorType):
                 return leaf
@@ -178,8 +202,11 @@ class _Planner(_Unplacer):
                     name or f"{g.name_of(leaf)}_{_SUFFIXES[device]}", g.placed(leaf.type, repeat(device)), origin=origin
                 )
                 self._copies[identity(leaf)] = self.emit(var, g.Place("to_vdevice", (leaf,), device, origin=origin))
+                self._reasons[var] = Reason(device, origin, label(var))
                 if not name:
-                    self.context.remark(f"`{g.name_of(leaf)}` is copied to {PLACES[device]}, where it is needed too.")
+                    home = f"{PLACES[leaf.type.device or self.target]} ({_because(self._reasons.get(identity(leaf)))})"
+                    text = f"{label(leaf)} has to be copied to {PLACES[device]}: it is on {home}, but {need}."
+                    self.context.remark(text, origin, declined=True)
             return self._copies[identity(leaf)]
 
         return g.map_leaves(operand, moved)

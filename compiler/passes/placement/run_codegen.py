@@ -112,11 +112,17 @@ class _Generated:
         if not (backend := usable_backend(library, region.origin, context)):
             return None
         if runs_on(binding) == "llvm":
-            context.remark(f"`{binding.var.name}` is computed on the CPU, where `{library}` does not run.")
+            text = f"`{binding.var.name}` is computed on the CPU, where `{library}` does not run."
+            context.remark(text, binding.origin, declined=True)
             return None
         flat = _flattened(region, self.module)
-        if not (matches := cover(flat, backend.patterns)) or not _has_plain_signature(flat):
-            context.remark(f"`{region.name}` is not made of patterns of `{library}` alone, so it is inlined.")
+        matches = cover(flat, backend.patterns)
+        if isinstance(matches, str) or not _has_plain_signature(flat):
+            why = (
+                matches if isinstance(matches, str) else "it must take plain tensors and sizes, and return new tensors"
+            )
+            text = f"`{region.name}` is not given to `{library}`, and is inlined: {why}."
+            context.remark(text, region.origin, declined=True)
             return None
         function = _loop_function(flat, matches)
         name = self.functions.setdefault(function_key(function), function).name

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler.ir.expr import Call, Expr, Load, Select
+from compiler.ir.expr import Call, Expr, Load, Select, Var
 from compiler.ir.stmt import Axis, Store
 from compiler.ir.visit import contains, find
 from compiler.schedule.caching import cache_read
@@ -18,11 +18,25 @@ USUAL_CHUNK = 4096  # elements of one long row that a core takes at a time
 USUAL_SIDE = 16  # of a transposed tile: 16 floats are one cache line
 
 
-def suits_vectors(nest: Nest) -> bool:
+def vectorize_if_suited(sch: Schedule, nest: Nest, loop: Var, setting: Setting) -> None:
+    if why := _against_vectors(nest, length(sch, loop), setting.lanes(nest.store.buffer.dtype)):
+        sch.decline(nest.block, f"`{nest.block.name}` is not vectorised", why)
+    else:
+        as_vectors(sch, loop, setting.lanes(nest.store.buffer.dtype))
+
+
+def _against_vectors(nest: Nest, run: int, lanes: int) -> str:
     """Choices and narrow types would be written out lane by lane, and a driver does better with the plain loop."""
-    if contains(nest.block, Call) and nest.store.buffer.dtype.bits >= 32:
-        return True
-    return not contains(nest.block, Select) and all(expr.dtype.bits >= 32 for expr in find(nest.store.value, Expr))
+    if lanes == 1:
+        return f"{nest.store.buffer.dtype} gets no vectors on this device"
+    if run < lanes:
+        return f"a run of {run} neighbouring elements does not fill a vector of {lanes}"
+    if contains(nest.block, Call):
+        return ""
+    if contains(nest.block, Select):
+        return "it chooses between values, which would be written out lane by lane"
+    narrow = next((expr.dtype for expr in find(nest.store.value, Expr) if expr.dtype.bits < 32), None)
+    return f"it computes with {narrow}, which would be written out lane by lane" if narrow else ""
 
 
 def apply_vectors(sch: Schedule, nest: Nest, setting: Setting, chunk: int) -> str:
@@ -34,9 +48,8 @@ def apply_vectors(sch: Schedule, nest: Nest, setting: Setting, chunk: int) -> st
         chunks, inner = split(sch, inner, factors=[None, chunk])
         outer.append(chunks)
         arrange(sch, nest.name, [*outer, *nest.loops_of(nest.units)])
-    work, lanes = length(sch, inner), setting.lanes(nest.store.buffer.dtype)
-    if suits_vectors(nest) and work >= lanes > 1:
-        as_vectors(sch, inner, lanes)
+    work = length(sch, inner)
+    vectorize_if_suited(sch, nest, inner, setting)
     spread_over_cores(sch, nest.name, outer, work)
     return f"`{nest.block.name}` is cut into long runs of neighbouring elements, one for each work-group."
 
@@ -55,15 +68,24 @@ def _contiguous_axes(nest: Nest) -> list[Axis]:
     return row
 
 
-def match_transpose(nest: Nest) -> tuple[Load, Axis] | None:
-    """An operand that lies along another axis than the result does, and that axis."""
+def match_transpose(nest: Nest) -> tuple[Load, Axis] | str:
+    """An operand that lies along another axis than the result does, and that axis. Empty if none comes close."""
+    why = ""
     for load in nest.operands:
-        along = next((axis for axis in nest.spatial[:-1] if stride(load, axis) == 1), None)
-        is_alone = sum(other.buffer is load.buffer for other in nest.operands) == 1
-        is_whole = elements(load.buffer) >= nest.points() and has_plain_subscripts(load, nest)
-        if along and is_alone and is_whole and moves_with(load, nest.spatial[-1]) and not contains(nest.block, Select):
-            return (load, along) if min(nest.size(along), nest.size(nest.spatial[-1])) >= USUAL_SIDE else None
-    return None
+        along, name = next((axis for axis in nest.spatial[:-1] if stride(load, axis) == 1), None), load.buffer.name
+        if along is None or not moves_with(load, nest.spatial[-1]):
+            continue
+        if sum(other.buffer is load.buffer for other in nest.operands) > 1:
+            why = f"`{name}` is read in several ways"
+        elif elements(load.buffer) < nest.points() or not has_plain_subscripts(load, nest):
+            why = f"`{name}` is not read whole, once, by plain subscripts"
+        elif contains(nest.block, Select):
+            why = "it chooses between values"
+        elif (side := min(nest.size(along), nest.size(nest.spatial[-1]))) < USUAL_SIDE:
+            return f"a side of `{name}` has {side} elements, and a tile needs {USUAL_SIDE}"
+        else:
+            return load, along
+    return why
 
 
 def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting: Setting, side: int) -> str:

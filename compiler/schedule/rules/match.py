@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from compiler.analysis.threads import has_threads
-from compiler.schedule.default import Remark, bind_to_threads
+from compiler.ir.expr import Load
+from compiler.ir.stmt import Axis, Block, For
+from compiler.ir.visit import find, used_vars
+from compiler.schedule.default import bind_to_threads
 from compiler.schedule.rules import elementwise, rows
-from compiler.schedule.rules.nests import Nest, plain_nests
+from compiler.schedule.rules.nests import ASSUMED_SIZE, Nest, plain_nests, read_nest
 from compiler.schedule.rules.register_tiles import apply_register_tile
 from compiler.schedule.rules.shared_tiles import (
     SharedTile,
@@ -20,7 +22,16 @@ from compiler.schedule.rules.shared_tiles import (
 )
 from compiler.schedule.rules.steps import LEAST_WORK, Setting
 from compiler.schedule.rules.tile_choice import Tile, best_tile, plausible_tiles
-from compiler.schedule.state import Refusal, Schedule
+from compiler.schedule.state import Refusal, Remark, Schedule
+
+# What each rule would have done, to follow "`block` is not ..."
+_DEEDS = {
+    "transpose": "transposed through tiles",
+    "vectors": "cut into runs of vectors",
+    "rows": "computed row by row",
+    "register-tile": "computed in register tiles",
+    "group-tile": "tiled in shared memory",
+}
 
 
 class Plan(NamedTuple):
@@ -30,37 +41,81 @@ class Plan(NamedTuple):
     estimate: float = 0.0  # of its cost, if the rule has one
 
 
-def finish_schedule(sch: Schedule, setting: Setting, remark: Remark) -> None:
-    """Gives each nest that has no threads yet its usual plan. One that is refused leaves no trace."""
+class Mismatch(NamedTuple):
+    """A rule that does not suit a nest."""
+
+    rule: str
+    reason: str
+
+
+def finish_schedule(sch: Schedule, setting: Setting) -> None:
+    """Gives each nest that has no threads yet its usual plan. One that is refused leaves only a remark."""
     is_hand_bound = has_threads(sch.original.body)
     tried: set[str] = set()
     while not is_hand_bound and (waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]):
         nest = min(waiting, key=lambda each: not each.is_reduction)  # a reduction takes its neighbours along
         tried.add(nest.block.name)
-        for plan in usual_plans(sch, nest, setting) if nest.points() >= LEAST_WORK else ():
-            with suppress(Refusal), sch.attempt():
-                remark(plan.apply())
-                break
-    bind_to_threads(sch, setting.largest_group, remark, hand_bound=is_hand_bound)
+        _try_rules(sch, nest, setting)
+    for loop in (stmt for stmt in sch.function.body if isinstance(stmt, For) and not has_threads(stmt)):
+        why = "other loops of the function were bound by hand" if is_hand_bound else read_nest(sch, loop)
+        if isinstance(why, str):
+            name = next((f"`{block.name}`" for block in find(loop, Block)), f"the nest of `{loop.var.name}`")
+            sch.decline(loop, f"{name} gets no rule for tiles or vectors", why)
+    bind_to_threads(sch, setting.largest_group, hand_bound=is_hand_bound)
 
 
-def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan]:
+def _try_rules(sch: Schedule, nest: Nest, setting: Setting) -> None:
+    block = nest.block
+    if nest.points() < LEAST_WORK:
+        assumed = f" if a symbolic size is {ASSUMED_SIZE}" * any(used_vars(axis.stop) for axis in block.axes)
+        why = f"it has {nest.points():,} points{assumed}, and below {LEAST_WORK:,} a launch costs more than the loops"
+        sch.decline(block, f"`{block.name}` gets no rule for tiles or vectors", why)
+        return
+    mismatches = []
+    for plan in usual_plans(sch, nest, setting):
+        if isinstance(plan, Mismatch):
+            mismatches.append(plan)
+            continue
+        try:
+            with sch.attempt():
+                sch.remarks.append(Remark(plan.apply(), block.origin))
+            mismatches = [each for each in mismatches if each.rule == "transpose"]  # other rules had nothing to add
+            break
+        except Refusal as refusal:
+            sch.decline(block, f"`{block.name}` is not {_DEEDS[plan.rule]}", refusal.reason)
+    for rule, reason in mismatches:
+        sch.decline(block, f"`{block.name}` is not {_DEEDS[rule]}", reason)
+
+
+def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | Mismatch]:
     """The best first."""
     if not nest.is_reduction:
         fits = not setting.is_gpu or setting.largest_group >= elementwise.USUAL_SIDE**2
-        yield from _transposes(sch, nest, setting, elementwise.USUAL_SIDE // (1 if fits else 2))
-        yield from () if setting.is_gpu else _vectors(sch, nest, setting, elementwise.USUAL_CHUNK)
+        if not isinstance(turned := elementwise.match_transpose(nest), str):
+            yield _transpose(sch, nest, turned, setting, elementwise.USUAL_SIDE // (1 if fits else 2))
+        elif turned:
+            yield Mismatch("transpose", turned)
+        if setting.is_gpu:
+            yield Mismatch("vectors", "on a GPU, neighbouring work-items do what the lanes of a vector would")
+        else:
+            yield _vectors(sch, nest, setting, elementwise.USUAL_CHUNK)
         return
     found = rows.match_rows(sch, nest)
     is_packable = not setting.is_gpu and any(load.buffer.name in setting.constants for load in nest.operands)
-    if found and not (is_packable and len(found.nests) <= 2 and len(nest.operands) > 1):
+    if isinstance(found, str):
+        yield Mismatch("rows", found)
+    elif is_packable and len(found.nests) <= 2 and len(nest.operands) > 1:
+        yield Mismatch("rows", "an operand is constant, and is better packed for register tiles")
+    else:
         yield _by_rows(
             sch, found, setting, (rows.usual_items if setting.is_gpu else rows.usual_vectors)(found, setting)
         )
-    if setting.is_gpu and (shared := choose_shared_tile(nest, setting)):
-        yield _shared_tile(sch, nest, shared)
-    elif not setting.is_gpu and nest.reducing and (tile := best_tile(nest, setting)):
-        yield _register_tile(sch, nest, tile, setting)
+    if setting.is_gpu:
+        shared = choose_shared_tile(nest, setting)
+        yield Mismatch("group-tile", shared) if isinstance(shared, str) else _shared_tile(sch, nest, shared)
+    else:
+        tile = best_tile(nest, setting)
+        yield Mismatch("register-tile", tile) if isinstance(tile, str) else _register_tile(sch, nest, tile, setting)
 
 
 def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
@@ -73,10 +128,12 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
         yield Plan("plain", {"items": size}, partial(_plain, sch, size))
     if not nest.is_reduction:
         sides = (side for side in (4, 8, 16, 32) if not setting.is_gpu or side**2 <= setting.largest_group)
-        yield from _transposes(sch, nest, setting, *sides)
-        yield from () if setting.is_gpu else _vectors(sch, nest, setting, 512, 4096, 1 << 15, 1 << 18)
+        if not isinstance(turned := elementwise.match_transpose(nest), str):
+            yield from (_transpose(sch, nest, turned, setting, side) for side in sides)
+        for chunk in () if setting.is_gpu else (512, 4096, 1 << 15, 1 << 18):
+            yield _vectors(sch, nest, setting, chunk)
         return
-    if found := rows.match_rows(sch, nest):
+    if not isinstance(found := rows.match_rows(sch, nest), str):
         yield from (_by_rows(sch, found, setting, width) for width in (groups if setting.is_gpu else (1, 2, 4, 8)))
     if setting.is_gpu:
         yield from (_shared_tile(sch, nest, tile) for tile in plausible_shared_tiles(nest, setting))
@@ -86,21 +143,16 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
 
 
 def _plain(sch: Schedule, items: int) -> str:
-    bind_to_threads(sch, items, lambda remark: None)
+    bind_to_threads(sch, items)
     return f"each independent iteration has a work-item, in groups of {items}."
 
 
-def _transposes(sch: Schedule, nest: Nest, setting: Setting, *sides: int) -> Iterator[Plan]:
-    if found := elementwise.match_transpose(nest):
-        for side in sides:
-            yield Plan(
-                "transpose", {"side": side}, partial(elementwise.apply_transpose, sch, nest, *found, setting, side)
-            )
+def _transpose(sch: Schedule, nest: Nest, turned: tuple[Load, Axis], setting: Setting, side: int) -> Plan:
+    return Plan("transpose", {"side": side}, partial(elementwise.apply_transpose, sch, nest, *turned, setting, side))
 
 
-def _vectors(sch: Schedule, nest: Nest, setting: Setting, *chunks: int) -> Iterator[Plan]:
-    for chunk in chunks:
-        yield Plan("vectors", {"chunk": chunk}, partial(elementwise.apply_vectors, sch, nest, setting, chunk))
+def _vectors(sch: Schedule, nest: Nest, setting: Setting, chunk: int) -> Plan:
+    return Plan("vectors", {"chunk": chunk}, partial(elementwise.apply_vectors, sch, nest, setting, chunk))
 
 
 def _by_rows(sch: Schedule, found: rows.Rows, setting: Setting, width: int) -> Plan:
@@ -123,7 +175,7 @@ def _register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting) -> P
     return Plan(
         "register-tile",
         decisions,
-        partial(_preferring_epilogue, sch, partial(apply_register_tile, sch, nest, tile, setting)),
+        partial(_preferring_epilogue, sch, nest, partial(apply_register_tile, sch, nest, tile, setting)),
     )
 
 
@@ -136,12 +188,15 @@ def _shared_tile(sch: Schedule, nest: Nest, tile: SharedTile) -> Plan:
         "unrolled": tile.unrolled_steps,
     }
     return Plan(
-        "group-tile", decisions, partial(_preferring_epilogue, sch, partial(apply_shared_tile, sch, nest, tile))
+        "group-tile", decisions, partial(_preferring_epilogue, sch, nest, partial(apply_shared_tile, sch, nest, tile))
     )
 
 
-def _preferring_epilogue(sch: Schedule, apply: Callable[..., str]) -> str:
+def _preferring_epilogue(sch: Schedule, nest: Nest, apply: Callable[..., str]) -> str:
     """An epilogue cannot move in if it also needs something that is computed later."""
-    with suppress(Refusal), sch.attempt():
-        return apply(with_epilogue=True)
+    try:
+        with sch.attempt():
+            return apply(with_epilogue=True)
+    except Refusal as refusal:
+        sch.decline(nest.block, f"what follows `{nest.block.name}` is not computed in its tiles", refusal.reason)
     return apply(with_epilogue=False)

@@ -77,33 +77,42 @@ class Nest:
 
 
 def match_nest(sch: Schedule, stmt: Stmt) -> Nest | None:
+    return nest if isinstance(nest := read_nest(sch, stmt), Nest) else None
+
+
+def read_nest(sch: Schedule, stmt: Stmt) -> Nest | str:
+    """The nest, or why the statement is none. Every rule's test answers in this way."""
     nest = _as_nest(stmt)
-    return nest if nest and nest.block.name not in sch.irregular else None
+    if isinstance(nest, Nest) and nest.block.name in sch.irregular:
+        return f"`{nest.block.name}` does not run once at each point of its axes"
+    return nest
 
 
 @lru_cache(maxsize=64)
-def _as_nest(stmt: Stmt) -> Nest | None:
+def _as_nest(stmt: Stmt) -> Nest | str:
     loops: dict[Expr, Var] = {}
     while isinstance(stmt, For) and stmt.kind == "serial" and len(stmt.body) == 1 and build.int_value(stmt.start) == 0:
         loops[stmt.var], stmt = stmt.var, stmt.body[0]
-    if not isinstance(stmt, Block) or stmt.predicate:
-        return None
+    if not isinstance(stmt, Block):
+        return "a rule needs plain loops from 0 around one `T.block`, whose axes say what is spatial and what reduces"
+    if stmt.predicate:
+        return f"`{stmt.name}` has a `T.where`"
     stores = [each for each in stmt.body if isinstance(each, Store)]
     if len(stores) != 1 or not all(isinstance(each, Init | Let | Store) for each in stmt.body):
-        return None
+        return f"the body of `{stmt.name}` is not one plain store"
     if {axis.value for axis in stmt.axes} != loops.keys() or any(
         build.int_value(each.start) != 0 for each in stmt.axes
     ):
-        return None
+        return f"the axes of `{stmt.name}` are not simply its loops"
     kept = {axis.var for axis in stmt.axes if axis.kind == "spatial" and build.int_value(axis.stop) != 1}
     named = [index for index in stores[0].indices if index in kept]
     others = [axis for axis in stmt.axes if axis.kind != "spatial"]
     if len(named) != len(kept) or set(named) != kept or any(axis.kind != "reduce" for axis in others):
-        return None
+        return f"`{stmt.name}` does not store the element that its spatial axes name"
     if bool(others) != contains(stmt, Init) or (others and match_reduction(stmt) is None):
-        return None
+        return f"`{stmt.name}` is not a reduction of a known form, with a `T.init`"
     if any(expr.dtype.lanes > 1 for expr in find(stmt, Expr)):
-        return None
+        return f"`{stmt.name}` works on vectors already"
     return Nest(stmt, {axis: loops[axis.value] for axis in stmt.axes}, stores[0])
 
 

@@ -19,9 +19,9 @@ from compiler.schedule.loops import add_unit_loop, split
 from compiler.schedule.moving import compute_at
 from compiler.schedule.queries import buffers_of, get_loops
 from compiler.schedule.rfactor import rfactor
-from compiler.schedule.rules.elementwise import suits_vectors
+from compiler.schedule.rules.elementwise import vectorize_if_suited
 from compiler.schedule.rules.nests import Nest, elements, match_nest, moves_with, nest_of, readers, stride
-from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_groups, fused, length, spread_over_cores
+from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_groups, fused, spread_over_cores
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind
@@ -42,17 +42,22 @@ class Rows:
         return self.nests[0].size(self.nests[0].reducing[-1])
 
 
-def match_rows(sch: Schedule, nest: Nest) -> Rows | None:
+def match_rows(sch: Schedule, nest: Nest) -> Rows | str:
     """For a reduction that reads its largest operand once, along its last axis."""
-    if not nest.reducing or not nest.operands or nest.size(nest.reducing[-1]) < _SHORTEST_ROW:
-        return None
+    if not nest.reducing or not nest.operands:
+        return "it has no row to reduce"
+    if (steps := nest.size(nest.reducing[-1])) < _SHORTEST_ROW:
+        return f"its rows have {steps} elements, fewer than {_SHORTEST_ROW}"
     largest = max(nest.operands, key=lambda load: elements(load.buffer))
-    if stride(largest, nest.reducing[-1]) != 1 or not all(moves_with(largest, axis) for axis in nest.spatial):
-        return None
+    if stride(largest, nest.reducing[-1]) != 1:
+        along = nest.loops[nest.reducing[-1]].name
+        return f"`{along}` does not go through neighbouring elements of `{largest.buffer.name}`"
+    if not all(moves_with(largest, axis) for axis in nest.spatial):
+        return f"several results read each row of `{largest.buffer.name}`"
     if len(nest.reducing) > 1 and any(
         sum(axis.var in used_vars(index) for axis in nest.block.axes) > 1 for index in largest.indices
     ):
-        return None
+        return f"it reads windows of `{largest.buffer.name}`, not rows"
     body, rank = sch.function.body, len(nest.spatial)
     start = body.index(sch.place(nest.block).path[0])
     run = [nest]
@@ -124,11 +129,10 @@ def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting, vectors: int)
             as_vectors(sch, get_loops(sch, each)[-1], lanes, unrolled=True)
     for nest in rows.nests:
         own = _own_loops(sch, nest.name, row_loops[-1])
-        lanes = setting.lanes(nest.store.buffer.dtype)
         if own and nest.is_reduction:
             decompose_reduction(sch, nest.name, own[0])
-        elif own and suits_vectors(nest) and length(sch, own[-1]) >= lanes > 1:
-            as_vectors(sch, own[-1], lanes)
+        elif own:
+            vectorize_if_suited(sch, nest, own[-1], setting)
     spread_over_cores(
         sch,
         blocks[-1],

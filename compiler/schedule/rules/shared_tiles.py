@@ -48,9 +48,11 @@ class SharedTile:
         return self.items.get(axis, 1) * self.each.get(axis, 1)
 
 
-def choose_shared_tile(nest: Nest, setting: Setting) -> SharedTile | None:
-    if (axes := _tiled_axes(nest)) is None or setting.largest_group < 64:
-        return None
+def choose_shared_tile(nest: Nest, setting: Setting) -> SharedTile | str:
+    if isinstance(axes := _tiled_axes(nest), str):
+        return axes
+    if setting.largest_group < 64:
+        return f"a work-group of this device has at most {setting.largest_group} work-items, and a tile needs 64"
     y_axis, x_axis, third = axes
     items, each = {}, {}
     for axis in (y_axis, x_axis):
@@ -58,12 +60,13 @@ def choose_shared_tile(nest: Nest, setting: Setting) -> SharedTile | None:
     if third and each[x_axis] < 4:
         each[third] = next(count for count in range(8 // each[x_axis], 0, -1) if nest.divides(third, count))
     tiles = (SharedTile(items, each, depth) for depth in (16, 8, 4, 2, 1))
-    return next((tile for tile in tiles if _is_possible(nest, tile, setting)), None)
+    too_large = "no slab of its operands is known to fit the device's shared memory and work-groups"
+    return next((tile for tile in tiles if _is_possible(nest, tile, setting)), too_large)
 
 
 def plausible_shared_tiles(nest: Nest, setting: Setting) -> Iterator[SharedTile]:
     """For a search: all that are within the device's limits and leave few work-items idle."""
-    if (axes := _tiled_axes(nest)) is None:
+    if isinstance(axes := _tiled_axes(nest), str):
         return
     y_axis, x_axis, third = axes
 
@@ -83,21 +86,25 @@ def plausible_shared_tiles(nest: Nest, setting: Setting) -> Iterator[SharedTile]
                 yield tile
 
 
-def _tiled_axes(nest: Nest) -> tuple[Axis, Axis, Axis | None] | None:
+def _tiled_axes(nest: Nest) -> tuple[Axis, Axis, Axis | None] | str:
     """For two operands, each of which stays put along an axis that the other moves with: those axes, the last one last.
 
     The third is another that goes with the last, like a convolution's rows of pixels. It can make up for short rows.
     """
-    if not nest.reducing or len(nest.spatial) < 2 or len({load.buffer for load in nest.operands}) != 2:
-        return None
+    if not nest.reducing or len(nest.spatial) < 2:
+        return "a tile needs two spatial axes and a reduce axis, each longer than 1"
+    if len(nest.operands) != 2 or len({load.buffer for load in nest.operands}) != 2:
+        return "it does not combine one element from each of two buffers"
     x_axis = nest.spatial[-1]
     moving = [load for load in nest.operands if moves_with(load, x_axis)]
-    if len(nest.operands) != 2 or len(moving) != 1:
-        return None
+    if len(moving) != 1:
+        return f"{'both operands move' if moving else 'neither operand moves'} with `{nest.loops[x_axis].name}`"
     (columns,), (rows,) = moving, [load for load in nest.operands if load not in moving]
     downs = [axis for axis in nest.spatial if moves_with(rows, axis) and not moves_with(columns, axis)]
     thirds = [axis for axis in nest.spatial[:-1] if moves_with(columns, axis) and not moves_with(rows, axis)]
-    return (max(downs, key=nest.size), x_axis, thirds[-1] if thirds else None) if downs else None
+    if not downs:
+        return f"`{rows.buffer.name}` has no axis of its own, along which a tile could reuse `{columns.buffer.name}`"
+    return max(downs, key=nest.size), x_axis, thirds[-1] if thirds else None
 
 
 def _is_possible(nest: Nest, tile: SharedTile, setting: Setting) -> bool:

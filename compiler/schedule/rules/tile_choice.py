@@ -41,9 +41,13 @@ class Tile:
         return self.width if axis is self.across else self.rows if axis is self.down else 1
 
 
-def best_tile(nest: Nest, setting: Setting) -> Tile | None:
+def best_tile(nest: Nest, setting: Setting) -> Tile | str:
+    if not nest.reducing or not nest.spatial:
+        return "a tile needs a spatial axis and a reduce axis, each longer than 1"
+    if setting.lanes(nest.store.buffer.dtype) == 1:
+        return f"{nest.store.buffer.dtype} gets no vectors on this device"
     costs = _Costs(nest, setting)
-    return min(costs.candidates(), key=costs.cycles, default=None)
+    return min(costs.candidates(), key=costs.cycles)
 
 
 def plausible_tiles(nest: Nest, setting: Setting) -> Iterator[tuple[Tile, float]]:
