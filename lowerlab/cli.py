@@ -8,7 +8,7 @@ from typing import NoReturn
 
 import click
 
-from lowerlab.commands import jobs, links, machine, service, shrink, tune
+from lowerlab.commands import jobs, lessons, links, machine, service, shrink, tune
 from lowerlab.notices import MissingService, say
 from tasks.sandbox.child import ChildStopped
 from tasks.settings import SettingsError
@@ -23,6 +23,7 @@ from tasks.settings import SettingsError
         shrink.shrink,
         links.share,
         links.delete_link,
+        lessons.lessons,
         service.serve,
         service.web,
         service.worker,

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import platformdirs
 
+from tasks.settings import SettingsError
+
 
 def peaks_folder() -> Path:
     return data_folder() / "peaks"
@@ -16,3 +18,12 @@ def data_folder() -> Path:
     if given := os.environ.get("LOWERLAB_HOME"):
         return Path(given).expanduser().absolute()
     return platformdirs.user_data_path("lowerlab")
+
+
+def lesson_folder() -> Path | None:
+    """An instructor's own lessons."""
+    if not (named := os.environ.get("LOWERLAB_LESSONS")):
+        return None
+    if not (folder := Path(named).expanduser()).is_dir():
+        raise SettingsError(f"LOWERLAB_LESSONS must be a folder of Markdown files, but '{named}' is no folder.")
+    return folder.resolve()

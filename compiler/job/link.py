@@ -10,7 +10,7 @@ from functools import cached_property
 from importlib.metadata import version
 from typing import Annotated, Literal, TypeVar
 
-from pydantic import Field, ValidationError
+from pydantic import ConfigDict, Field, ValidationError
 
 from compiler.job.machine import Peaks
 from compiler.job.options import Options
@@ -45,6 +45,8 @@ class View(Record):
 
 class Note(Record):
     """One step of a guided link: what its sender has to say about one view."""
+
+    model_config = ConfigDict(extra="forbid")
 
     title: str = Field(default="", max_length=MAX_TITLE_CHARACTERS)
     text: str = Field(default="", max_length=MAX_NOTE_CHARACTERS)  # Markdown

@@ -14,7 +14,7 @@ from redis import RedisError
 
 from compiler.job.choose import choose_device
 from compiler.job.machine import Device, Host, Machine
-from lowerlab.home import peaks_folder
+from lowerlab.home import lesson_folder, peaks_folder
 from lowerlab.links import link_store
 from lowerlab.notices import say, warn_if_unconfined
 from lowerlab.stack.address import Address, allowed_hosts, is_loopback
@@ -45,6 +45,7 @@ def start_redis(supervisor: Supervisor, folder: Path, settings: Settings) -> str
 def start_web_server(supervisor: Supervisor, listener: socket.socket, asked: Address, redis_url: str) -> str:
     """Gives its URL, once it answers."""
     link_store()  # a wrong setting is reported here, in a sentence, and not by a server that dies
+    lesson_folder()
     address = replace(asked, port=listener.getsockname()[1])
     if not is_loopback(listener):
         say("anyone who can reach this address can run programs on the workers. There is no log-in.")

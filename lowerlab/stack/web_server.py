@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from gunicorn.app.base import BaseApplication
 
+from lowerlab.home import lesson_folder
 from lowerlab.links import link_store
 from web.app import create_app
 
@@ -25,6 +26,7 @@ class WebServer(BaseApplication):  # type: ignore[misc]
     def __init__(self, descriptor: int, redis_url: str, allowed_hosts: Sequence[str]) -> None:
         self._descriptor = descriptor
         self._app = create_app(redis_url, link_store(), allowed_hosts)
+        self._app.config["LESSON_FOLDER"] = lesson_folder()
         super().__init__()
 
     def load_config(self) -> None:

@@ -7,9 +7,18 @@ from typing import Any
 
 from flask import Blueprint, abort, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
-from pydantic import ConfigDict, ValidationError
+from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from compiler.job.link import Link, UnreadableLink, View
+from compiler.job.link import (
+    MAX_NOTE_CHARACTERS,
+    MAX_NOTES,
+    MAX_TITLE_CHARACTERS,
+    Link,
+    Note,
+    Notes,
+    UnreadableLink,
+    View,
+)
 from compiler.job.record import Record
 from compiler.job.repro import pack_repro, unpack_repro
 from web import api, pages
@@ -18,6 +27,8 @@ from web.links.store import is_link_id
 from web.service import jobs
 
 _HOW_TO_SHARE = 'Send `application/json` such as {"job": "ID"}, or `multipart/form-data` with a repro file in `file`.'
+_NOTES: TypeAdapter[list[Note] | None] = TypeAdapter(Notes | None)
+_NOTE_LIMITS = {"notes": MAX_NOTES, "title": MAX_TITLE_CHARACTERS, "text": MAX_NOTE_CHARACTERS}
 
 blueprint = Blueprint("links", __name__)
 blueprint.add_app_template_global(is_link_id)
@@ -28,6 +39,7 @@ class _Request(Record):
 
     job: str
     view: View = View()
+    notes: Notes | None = None  # None keeps a link's own
 
 
 @blueprint.get("/s/<link_id>")
@@ -43,21 +55,25 @@ def open_link(link_id: str) -> str:
         "weights": {"digest": weights, "label": "of the link"} if weights else None,
         "inputs": url_for(".download_inputs", link_id=link.id) if "inputs" in parts else None,
         "view": link.manifest.view.model_dump(),
+        "notes": [note.model_dump() for note in link.notes],
         "result": url_for("pages.poll_job", job_id=link.id),
     }
-    return pages.render_playground(link, opening)
+    return pages.render_playground(link, opening, template="links/guided.html" if link.notes else "playground.html")
 
 
 @blueprint.post("/jobs/<job_id>/share")
 def share_dialog(job_id: str) -> str:
     try:
         view = View.model_validate_json(request.form.get("view", "{}"))
+        notes = _NOTES.validate_json(request.form.get("notes", "null"))
     except ValidationError:
-        abort(400, "The page sent a view that makes no sense. Reload it, and share again.")
-    link = _share(job_id, view)
+        abort(400, "The page sent a view or notes that make no sense. Reload it, and share again.")
+    link = _share(job_id, view, notes)
     url = _url(link)
     command, markdown = takeaway.command_line(url), takeaway.markdown(link, url)
-    return render_template("links/_dialog.html", link=link, url=url, command=command, markdown=markdown)
+    return render_template(
+        "links/_dialog.html", link=link, url=url, command=command, markdown=markdown, limits=_NOTE_LIMITS
+    )
 
 
 @blueprint.post("/api/v1/links")
@@ -74,7 +90,7 @@ def make_link() -> ResponseReturnValue:
         except ValidationError as error:
             problem = error.errors()[0]
             abort(400, f"`{'.'.join(map(str, problem['loc'])) or 'body'}`: {problem['msg']}. {_HOW_TO_SHARE}")
-        link = _share(asked.job, asked.view)
+        link = _share(asked.job, asked.view, asked.notes)
     else:
         abort(415, _HOW_TO_SHARE)
     return {"id": link.id, "url": _url(link)}, 201, {"Location": url_for(".show_link", link_id=link.id)}
@@ -85,7 +101,7 @@ def show_link(link_id: str) -> dict[str, Any]:
     link = jobs.link(link_id)
     return {
         "id": link.id,
-        **link.manifest.model_dump(mode="json", include={"format", "version", "view"}),
+        **link.manifest.model_dump(mode="json", include={"format", "version", "view", "notes"}),
         "submission": {"source": takeaway.program_text(link), "options": link.options.model_dump(mode="json")},
         "report": link.report.model_dump(mode="json"),
     }
@@ -120,8 +136,9 @@ def show_markdown(link_id: str) -> ResponseReturnValue:
     return takeaway.markdown(link, _url(link)), {"Content-Type": "text/markdown; charset=utf-8"}
 
 
-def _share(job_id: str, view: View) -> Link:
-    return jobs.share(job_id, view) or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
+def _share(job_id: str, view: View, notes: list[Note] | None) -> Link:
+    link = jobs.share(job_id, view, notes)
+    return link or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
 
 
 def _url(link: Link) -> str:

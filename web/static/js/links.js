@@ -1,10 +1,11 @@
 // Sharing the result on show, and opening one that was shared.
 
 import { showStored } from "./job.js";
+import { showPinned, startNotes, viewToPin } from "./link_notes.js";
+import { writtenNotes } from "./note_writer.js";
 import { setInputs, showChips } from "./options.js";
 import { find, findAll, on, pageData, showNotice } from "./page.js";
-import { currentProgram, editors, openProgram } from "./program.js";
-import { currentView, showView } from "./view.js";
+import { currentProgram, openProgram } from "./program.js";
 
 const { link } = pageData;
 const dialog = find("#share-dialog");
@@ -12,9 +13,9 @@ const name = `link-${link?.id}`;
 
 document.addEventListener("htmx:configRequest", ({ detail }) => {
   if (detail.elt.id !== "share") return;
-  const isEdited = find("#results").classList.contains("edited"); // then lines count in another text than the job's
-  const view = { ...currentView(), lines: isEdited ? null : editors.source.selectedLines };
-  detail.formData.set("view", JSON.stringify(view));
+  const notes = writtenNotes();
+  detail.formData.set("view", JSON.stringify(notes?.[0]?.view ?? viewToPin()));
+  if (notes) detail.formData.set("notes", JSON.stringify(notes));
 });
 
 dialog.addEventListener("htmx:afterSettle", () => {
@@ -29,8 +30,8 @@ export async function openLink() {
   const isHere = findAll("[name=device] option").some((option) => option.value === options.device);
   find("#picker").prepend(new Option(`Link ${id}`, name));
   openProgram({ name, title: `Link ${id}`, source, weights, options: { ...options, device: isHere ? options.device : null } });
-  showView(view);
-  if (view.lines) editors.source.selectLines(...view.lines);
+  if (link.notes.length) startNotes();
+  else showPinned(view);
   const hasInputs = !inputs || (await fetchInputs(inputs));
   await showStored(result);
   if (!hasInputs) showNotice("The link's inputs could not be fetched, so a new run would use seeded ones. Reload the page.");
@@ -44,12 +45,11 @@ async function fetchInputs(url) {
   return true;
 }
 
-/** Once the editor holds another program, a reload should bring back that one, and not the link. */
+/** Once the editor holds another program, the page is no longer the link's. Back returns to it: see history.js. */
 function leaveIfForked() {
   if (currentProgram().name === name || find("#shared").hidden) return;
   find("#shared").hidden = true;
   find(`#picker [value="${name}"]`).remove();
-  history.replaceState(null, "", find(".brand").href);
 }
 
 function compareWithLink() {

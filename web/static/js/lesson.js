@@ -1,0 +1,112 @@
+// A lesson: each step opens its program in the playground, runs it, and shows its view.
+
+import { findDraft, isDraft } from "./drafts.js";
+import { onTurn, showPage } from "./guide.js";
+import { run } from "./job.js";
+import { readOptions } from "./options.js";
+import { find, on, pageData, thisBrowser, thisTab } from "./page.js";
+import { currentProgram, openProgram } from "./program.js";
+import { showView } from "./view.js";
+
+const lesson = JSON.parse(find("#lesson-data").textContent);
+const ACTIONS = { predict: "Show the answer", break: "Break it" };
+const pickerEntry = new Option("", `lesson-${lesson.name}`);
+
+let index;
+let isRevealed; // whether the second part of a prediction or a break is on show
+let original; // what the step put in the editor
+let submitted; // and what was last run
+
+const step = () => lesson.steps[index];
+const isVeiled = () => step().kind === "predict" && !isRevealed;
+const draftKey = () => `lesson-draft.${lesson.name}.${index}.${step().kind === "break" && isRevealed}`;
+
+/** What the editor and the options hold. The device is the learner's to choose. */
+function content() {
+  const { source, options } = currentProgram();
+  return JSON.stringify([source, { ...options, device: undefined }]);
+}
+
+function showText() {
+  const page = showPage(index, isRevealed ? "" : ACTIONS[step().kind]);
+  const sequel = page.querySelector(".sequel");
+  if (sequel) sequel.hidden = !isRevealed;
+  if (isRevealed) sequel?.scrollIntoView({ block: "nearest" });
+  find("#prediction-veil").hidden = !isVeiled();
+  if (index === lesson.steps.length - 1 && (isRevealed || !sequel)) thisBrowser.set(`finished.${lesson.name}`, true);
+}
+
+/** The step's program, or the draft that the learner made of it. */
+function openStepProgram() {
+  const { source, options } = step().kind === "break" && !isRevealed ? step().start : step().program;
+  const title = `${lesson.title}, step ${index + 1}`;
+  const program = { name: pickerEntry.value, title, source, options: { ...options, device: readOptions().device } };
+  const draft = findDraft(thisTab.get(draftKey()));
+  pickerEntry.text = `The program of step ${index + 1}`;
+  pageData.examples[0] = program; // the list finds it there, and a discarded draft gives way to it
+  original = undefined;
+  openProgram(program);
+  original = content();
+  if (draft) openProgram(draft);
+  noticeChanges();
+}
+
+function noticeChanges() {
+  if (original === undefined) return;
+  find("#strayed").hidden = content() === original;
+  thisTab.set(draftKey(), isDraft(currentProgram()) ? currentProgram().name : null);
+}
+
+/** A prediction runs nothing, since even an underline in the editor would give its answer away. */
+function showResult() {
+  if (isVeiled()) return;
+  showView(step().view);
+  if (content() !== submitted) run();
+}
+
+function readUrl() {
+  const query = new URLSearchParams(location.search);
+  index = Math.min(Math.max(parseInt(query.get("step")) || 1, 1), lesson.steps.length) - 1;
+  isRevealed = query.has("revealed");
+  showText();
+  openStepProgram();
+  showResult();
+}
+
+function go(wanted) {
+  history.pushState(null, "", `?step=${wanted + 1}`);
+  readUrl();
+}
+
+function uncover() {
+  isRevealed = true;
+  history.replaceState(null, "", `?step=${index + 1}&revealed`);
+  showText();
+}
+
+onTurn(go);
+on("click", "#guide-reveal, [data-reveal]", () => {
+  uncover();
+  if (step().kind === "break") openStepProgram();
+  showResult();
+});
+on("click", "#restore-step", () => {
+  thisTab.set(draftKey(), null); // the draft itself stays in the list
+  openStepProgram();
+  showResult();
+  find("#guide-text").focus();
+});
+
+find("#run").addEventListener("htmx:beforeRequest", () => (submitted = content()));
+find("#run").addEventListener("htmx:afterRequest", ({ detail }) => detail.successful || (submitted = undefined));
+find("#run").addEventListener("run", () => {
+  if (!isVeiled()) return;
+  uncover(); // whoever runs a prediction wants its answer
+  showView(step().view);
+});
+for (const type of ["program-changed", "text-edited"]) document.addEventListener(type, noticeChanges);
+window.addEventListener("popstate", readUrl);
+
+find("#picker").prepend(pickerEntry);
+pageData.examples.unshift({ name: pickerEntry.value });
+document.addEventListener("DOMContentLoaded", readUrl);

@@ -1,0 +1,9 @@
+// Marks the lessons that were finished in this browser.
+
+import { findAll, thisBrowser } from "./page.js";
+
+window.addEventListener("pageshow", () => {
+  for (const card of findAll("[data-lesson]")) {
+    card.querySelector(".facts .tag").hidden = !thisBrowser.get(`finished.${card.dataset.lesson}`);
+  }
+});
