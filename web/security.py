@@ -3,6 +3,9 @@
 Any page on the web can make a browser post to 127.0.0.1. The browser names that page in `Origin`, so we refuse
 it. A site can also point its own name at 127.0.0.1 (DNS rebinding), and then it is the origin; but its name is in
 `Host`, so we refuse that too. Scripts send no `Origin` and are let in: they can open a socket anyway.
+
+A page in another site's frame can be clicked without the visitor knowing, so only the embedded viewer may be framed.
+It reads a link, and can start nothing.
 """
 
 from __future__ import annotations
@@ -14,12 +17,26 @@ from urllib.parse import urlsplit
 
 from flask import Flask, Response, abort, g, request
 
+from web.links.store import is_link_id
+
 READING_METHODS = {"GET", "HEAD", "OPTIONS"}
+FRAMED = "viewer.embed"
+# What the embedded viewer fetches. In a sandboxed frame it has no origin, and so asks as a stranger would.
+VIEWER_PARTS = {
+    "viewer.show_slide",
+    "viewer.show_step",
+    "viewer.show_launch",
+    "pages.show_function",
+    "pages.show_listing",
+    "pages.show_section",
+    "pages.show_heat_map",
+    "pages.show_roofline",
+}
 
 # CodeMirror writes its layout into a <style> element, which the nonce admits. Its underlines are data: images.
 CONTENT_SECURITY_POLICY = (
     "default-src 'none'; script-src 'self'; style-src 'self' 'nonce-{nonce}'; font-src 'self'; "
-    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'"
 )
 
 
@@ -66,8 +83,17 @@ def _sent_by_another_site() -> bool:
     return request.origin.lower() not in {f"{scheme}://{request.host.lower()}" for scheme in ("http", "https")}
 
 
+def _is_for_any_site() -> bool:
+    """Knowing a link's id is already the permission to read it. A job that nobody shared is for this site alone."""
+    job_id = (request.view_args or {}).get("job_id", "")
+    return request.endpoint == "static" or (request.endpoint in VIEWER_PARTS and is_link_id(job_id))
+
+
 def _add_headers(response: Response) -> Response:
-    response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY.format(nonce=style_nonce())
+    framing = "" if request.endpoint == FRAMED else "; frame-ancestors 'none'"
+    response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY.format(nonce=style_nonce()) + framing
+    if _is_for_any_site():
+        response.headers["Access-Control-Allow-Origin"] = "*"
     response.headers["X-Content-Type-Options"] = "nosniff"
     response.headers["Referrer-Policy"] = "same-origin"
     response.headers.setdefault("Cache-Control", "no-store")  # static files bring their own

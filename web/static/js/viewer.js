@@ -1,0 +1,281 @@
+// The viewer: which slide is on show, and the keys and buttons that change it. `data-dress` says how it is worn:
+// `present` hides each diff at first, `embed` sits in another site's frame, and `read` is an offline file at rest.
+
+import { markFollowed, originOf } from "./marks.js";
+import { fillPart, isOffline, loadSlide } from "./viewer_parts.js";
+
+const byId = (id) => document.getElementById(id);
+const deck = JSON.parse(byId("deck").textContent);
+const { slides } = deck;
+const [page, screen, menu] = [document.documentElement, byId("slide"), byId("menu")];
+const address = new URLSearchParams(location.hash.slice(1));
+const isEmbedded = page.dataset.dress === "embed";
+const isPresenting = () => page.dataset.dress === "present";
+const cameFromPlayground = !isOffline && !isEmbedded && document.referrer.startsWith(`${location.origin}/`);
+
+let current; // one of `slides`
+let drawn; // the one in the page, which may lag behind
+let revealed = false;
+let followedKey = null;
+let chosenTheme = address.get("theme");
+
+/** What the playground keeps in one of the browser's stores. A frame may be forbidden even to name them. */
+function stored(store, key) {
+  try {
+    return JSON.parse(window[store].getItem(`lowerlab.${key}`));
+  } catch {
+    return null;
+  }
+}
+
+// Moving
+
+const slideAt = (key, step = 0) => slides.find((slide) => slide.key === key && slide.step === Number(step));
+const isHidden = () => isPresenting() && current.reveals && !revealed;
+
+/** The slides that the arrows visit. Once in a schedule's steps, they visit all of those. */
+const route = () => slides.filter((slide) => !slide.aside || slide === current || (current.step && slide.key === current.key));
+const neighbour = (distance) => route()[route().indexOf(current) + distance];
+
+function forward() {
+  if (isHidden()) return show(current, true);
+  if (neighbour(1)) return show(neighbour(1));
+}
+
+function back() {
+  if (isPresenting() && current.reveals && revealed) return show(current, false);
+  if (neighbour(-1)) return show(neighbour(-1), true);
+}
+
+async function show(slide, isRevealed = false) {
+  [current, revealed] = [slide, isRevealed];
+  showControls();
+  if (drawn !== slide) {
+    screen.ariaBusy = true;
+    const elements = await loadSlide(slide.url);
+    if (current !== slide) return; // overtaken
+    screen.replaceChildren(...elements);
+    drawn = slide;
+    const pinned = screen.querySelector("[data-pinned-line]");
+    followOrigin(pinned ? JSON.parse(pinned.dataset.pinnedLine) : followedKey);
+    if (neighbour(1)) loadSlide(neighbour(1).url); // so that the next key is answered at once
+  }
+  screen.ariaBusy = false;
+  screen.classList.toggle("hiding", isHidden());
+  // The teaching text has its turn while the diff is hidden, and then leaves it the room.
+  const lesson = screen.querySelector(".lesson");
+  if (lesson) lesson.open = isPresenting() ? isHidden() && !screen.querySelector(".pinned") : !isEmbedded;
+  document.title = `${screen.querySelector("h1")?.textContent ?? slide.key} · lowerlab`;
+  screen.scrollTop = 0;
+  const shut = !firstVisible("code.followed") && firstVisible("details.followed:not([open])");
+  if (shut) await openPart(shut);
+  bringUp(firstVisible(":is(code, tr).followed") ?? firstVisible(".code :is(.added, .removed)"));
+}
+
+const firstVisible = (selector) => [...screen.querySelectorAll(selector)].find((each) => each.checkVisibility());
+
+/** Scrolls its pane alone: scrollIntoView would also move a page that embeds the viewer. */
+function bringUp(element, pane = screen) {
+  if (!element) return;
+  const top = element.getBoundingClientRect().top - pane.getBoundingClientRect().top;
+  if (top < 0 || top > 0.8 * pane.clientHeight) pane.scrollTop += top - 0.35 * pane.clientHeight;
+}
+
+function showControls() {
+  byId("place").textContent = `${route().indexOf(current) + 1} / ${route().length}`;
+  byId("forward").textContent = isHidden() ? "Reveal" : "Next";
+  byId("forward").ariaDisabled = !isHidden() && !neighbour(1);
+  byId("back").ariaDisabled = !neighbour(-1) && !(isPresenting() && current.reveals && revealed);
+  for (const item of menu.querySelectorAll("[data-slide]")) {
+    item.ariaCurrent = item.dataset.slide === current.key ? "true" : null;
+  }
+  bringUp(menu.querySelector("[aria-current]"), menu);
+  keepPlace();
+}
+
+const hashOf = (fields) => `#${new URLSearchParams(Object.entries(fields).filter(([, value]) => value))}`;
+const followedField = () => ({ [typeof followedKey === "string" ? "node" : "line"]: followedKey });
+
+/** The playground, as near to this slide as it can be. See history.js. */
+function playgroundUrl() {
+  const view = current.isPass ? { tab: "passes", pass: current.key, step: current.step } : { tab: current.key };
+  return deck.playground + hashOf({ ...view, ...followedField() });
+}
+
+function keepPlace() {
+  if (isEmbedded) return byId("open").setAttribute("href", playgroundUrl());
+  const place = {
+    slide: current.key,
+    step: current.step,
+    revealed: current.reveals && revealed && 1,
+    ...followedField(),
+    present: isOffline && isPresenting() && 1,
+    size: typeSize !== 100 && typeSize,
+    theme: chosenTheme,
+  };
+  history.replaceState(null, "", hashOf(place));
+}
+
+// Following a line
+
+const mark = () => markFollowed(deck.nodes[followedKey] ?? followedKey, screen);
+
+function followOrigin(key) {
+  followedKey = key;
+  mark();
+  byId("unfollow").hidden = key === null;
+  byId("unfollow").textContent = `Following ${typeof key === "number" ? `line ${key}` : key}`;
+  keepPlace();
+}
+
+function followClicked(element) {
+  if (!getSelection().isCollapsed) return; // the reader is selecting text
+  const keys = originOf(element);
+  followOrigin(keys.includes(followedKey) ? null : (keys[0] ?? null));
+}
+
+/** From a diagnostic or a copy to its line. */
+async function showLine({ dataset: { pane, line } }) {
+  if (pane !== "schedule") followOrigin(Number(line));
+  await show(slideAt(pane) ?? slideAt("program"));
+  bringUp(screen.querySelector(`[data-number="${Number(line)}"]`));
+}
+
+/** From a launch or a point of the roofline to its function. */
+async function showCode({ dataset: { language, code } }) {
+  if (!slideAt(language)) return;
+  await show(slideAt(language));
+  const names = new URLSearchParams(code.split("?")[1]).getAll("function");
+  const part = [...screen.querySelectorAll("[data-name]")].find((each) => names.includes(each.dataset.name));
+  if (!part) return;
+  await openPart(part);
+  bringUp(part);
+}
+
+async function openPart(part) {
+  part.open = true;
+  await fillPart(part);
+  mark();
+}
+
+// The dress
+
+let typeSize; // a percentage
+
+function setTypeSize(percent) {
+  typeSize = Math.min(Math.max(percent, 50), 200);
+  page.style.setProperty("--scale", typeSize / 100);
+}
+
+function switchTheme() {
+  const isDark = page.dataset.theme ? page.dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
+  page.dataset.theme = chosenTheme = isDark ? "light" : "dark";
+}
+
+function wear(dress) {
+  page.dataset.dress = dress;
+  screen.focus();
+  return show(current);
+}
+
+function leave() {
+  if (!isPresenting()) return;
+  if (document.fullscreenElement) document.exitFullscreen();
+  else if (isOffline) wear("read");
+  else if (cameFromPlayground && history.length > 1) history.back();
+  else location.assign(playgroundUrl());
+}
+
+// Keys and clicks. An action's name is its button's id.
+
+const scrollSlide = (direction) => screen.scrollBy({ top: 0.3 * direction * screen.clientHeight });
+const ACTIONS = {
+  forward,
+  back,
+  leave,
+  first: () => show(route()[0]),
+  last: () => show(route().at(-1)),
+  up: () => scrollSlide(-1),
+  down: () => scrollSlide(1),
+  smaller: () => setTypeSize(typeSize - 10),
+  larger: () => setTypeSize(typeSize + 10),
+  theme: switchTheme,
+  fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen?.())?.catch(() => {}),
+  present: () => isOffline && wear("present"),
+  unfollow: () => followOrigin(null),
+  slides: () => menu.togglePopover(),
+};
+const KEYS = {
+  ArrowRight: "forward", PageDown: "forward", " ": "forward", ArrowLeft: "back", PageUp: "back",
+  ArrowUp: "up", ArrowDown: "down", Home: "first", End: "last", Escape: "leave",
+  "-": "smaller", "+": "larger", "=": "larger", t: "theme", f: "fullscreen", p: "present", m: "slides",
+};
+
+function act(name) {
+  ACTIONS[name]();
+  keepPlace();
+}
+
+function moveInMenu(event) {
+  const items = [...menu.querySelectorAll("[data-slide]")].filter((item) => item.checkVisibility());
+  const distance = { ArrowUp: -1, ArrowDown: 1 }[event.key];
+  if (!distance) return;
+  event.preventDefault();
+  items[items.indexOf(document.activeElement) + distance]?.focus();
+}
+
+document.addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const name = KEYS[key] ?? KEYS[key.toLowerCase()];
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
+  if (menu.matches(":popover-open") && name !== "slides") return moveInMenu(event);
+  if (key === "Enter" && target.matches("g[data-code]")) return showCode(target);
+  if (!name || target.matches("input") || (key === " " && target.matches("button, summary"))) return;
+  event.preventDefault();
+  act(name);
+});
+
+document.addEventListener("click", ({ target, detail: clicks }) => {
+  const hit = target.closest("[data-slide], [data-code], [data-pane], [data-follow], #controls button") ??
+    target.closest(":is(code, tr, li)[data-origin]");
+  if (hit?.id === "open-menu") return;
+  if (hit?.dataset.slide) {
+    if (menu.matches(":popover-open")) menu.hidePopover();
+    show(slideAt(hit.dataset.slide, hit.dataset.step));
+  } else if (hit?.dataset.code) showCode(hit);
+  else if (hit?.dataset.pane) showLine(hit);
+  else if (hit?.dataset.follow) followOrigin(Number(hit.dataset.follow));
+  else if (hit?.dataset.origin) followClicked(hit);
+  else if (hit) act(hit.id);
+  // After the mouse, Space should go on, and not press the same thing again.
+  if (clicks && target.closest("button, summary, label") && !menu.matches(":popover-open")) screen.focus({ preventScroll: true });
+});
+
+screen.addEventListener("toggle", ({ target }) => target.open && target.matches("[hx-get]") && openPart(target), true);
+screen.addEventListener("pointerover", ({ target }) => {
+  const bar = target.closest(".charts .span");
+  if (bar) bar.closest("section").querySelector(".readout").textContent = bar.querySelector("title").textContent;
+});
+menu.addEventListener("toggle", ({ newState }) => {
+  if (newState !== "open") return;
+  menu.querySelector("[aria-current]").focus({ preventScroll: true });
+  bringUp(document.activeElement, menu);
+});
+
+// Starting
+
+function firstSlide() {
+  const asked = slideAt(address.get("slide"), address.get("step")) ?? slideAt(address.get("slide"));
+  if (asked || !cameFromPlayground) return asked ?? slides[deck.start];
+  // As in passes.js: the chosen pass, or else the last that did something.
+  const choice = stored("sessionStorage", "pass");
+  const last = slides.findLast((slide) => slide.isPass && !slide.step && !slide.aside);
+  return slideAt(choice?.key, choice?.step) ?? slideAt(choice?.key) ?? last ?? slides[0];
+}
+
+page.dataset.theme = chosenTheme ?? (isEmbedded ? null : stored("localStorage", "theme")) ?? "";
+if (isOffline && address.has("present")) page.dataset.dress = "present";
+setTypeSize(Number(address.get("size")) || 100);
+followedKey = address.get("node") ?? (Number(address.get("line")) || (address.has("slide") ? null : deck.follow));
+show(firstSlide(), address.has("revealed"));
+addEventListener("hashchange", () => location.reload());

@@ -1,0 +1,107 @@
+"""A finished job as a row of slides."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from flask import abort
+
+from compiler.job.link import Link, Note, View
+from compiler.job.trace import Trace
+from web import outline
+from web.links.store import is_link_id
+from web.service import jobs
+
+SOURCES = {"opencl": "OpenCL", "llvm": "LLVM IR", "assembly": "Assembly"}
+
+
+@dataclass(frozen=True)
+class Slide:
+    key: str  # a pass's key, or else a name in lower case: the playground's tab, if it has one
+    title: str
+    group: str
+    entry: outline.Entry | None = None  # of a pass, and of each step of its schedule
+    step: int = 0  # counted from 1
+    reveals: bool = False  # it has a diff, which an audience may guess first
+    aside: bool = False  # the arrow keys pass it by
+
+
+class Deck:
+    def __init__(self, job_id: str) -> None:
+        self.job = jobs.view(job_id)
+        if self.job.state != "done" or self.job.report is None:
+            abort(409, "The job has not finished yet. Ask again when it has, or cancel it.")
+        self.report = self.job.report
+        self.trace = jobs.trace(job_id) or Trace()
+        self.link: Link | None = jobs.link(job_id) if is_link_id(job_id) else None
+        self.slides = [*self._program(), *self._passes(), *self._code(), *self._results()]
+
+    @cached_property
+    def program(self) -> str | None:
+        """The text that line numbers count in. None for a model's file that could not be read."""
+        if self.report.model:
+            return self.report.model.text
+        data = jobs.submission(self.job.id).program
+        encoding = "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
+        try:
+            text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
+        except UnicodeError:
+            return None
+        return None if "\0" in text else text
+
+    @cached_property
+    def schedule(self) -> str | None:
+        return (self.link or jobs.submission(self.job.id)).options.schedule
+
+    def find(self, key: str | None, step: int = 0) -> Slide | None:
+        return next((slide for slide in self.slides if (slide.key, slide.step) == (key, step)), None)
+
+    def showing(self, view: View) -> Slide:
+        """The slide nearest to a view of the playground. The tabs Graph and Tune have none, and give their pass."""
+        wanted = self.find(view.tab) or self.find(view.stage, view.step) or self.find(view.stage)
+        if wanted or (view.stage is None and self.report.status == "ok"):
+            return wanted or self.slides[0]
+        # As in the playground: a job that lacks the pass has stopped, and its last pass is nearest to the fault.
+        passes = [slide for slide in self.slides if slide.entry and not slide.step and not slide.aside]
+        return passes[-1] if passes else self.find("diagnostics") or self.slides[0]
+
+    def notes_on(self, slide: Slide) -> list[Note]:
+        return [note for pinned, note in self._notes if pinned is slide]
+
+    @cached_property
+    def _notes(self) -> list[tuple[Slide, Note]]:
+        return [(self.showing(note.view), note) for note in self.link.notes] if self.link else []
+
+    def _program(self) -> Iterator[Slide]:
+        yield Slide("program", "The program", "Program")
+        if self.schedule:
+            yield Slide("schedule", "The schedule", "Program")
+
+    def _passes(self) -> Iterator[Slide]:
+        for entry, stage in zip(outline.entries(self.report), self.trace.stages, strict=False):
+            changed = entry.number > 0 and entry.summary.changed
+            is_dull = entry.folded or (entry.number == 0 and not entry.stopped)
+            yield Slide(entry.key, stage.name, stage.phase, entry, reveals=changed, aside=is_dull)
+            for number, step in enumerate(stage.steps, 1):
+                changed = self.trace.listings[step.before].text != self.trace.listings[step.after].text
+                # A model's default schedules have hundreds of steps, so only the user's own are on the way.
+                yield Slide(entry.key, stage.name, stage.phase, entry, number, changed, aside=step.line is None)
+
+    def _code(self) -> Iterator[Slide]:
+        if self.trace.kernel_parameters:
+            yield Slide("boundary", "Host and device", "Code")
+        for language, title in SOURCES.items():
+            if getattr(self.report.sources, language):
+                yield Slide(language, title, "Code")
+
+    def _results(self) -> Iterator[Slide]:
+        if self.report.diagnostics:
+            yield Slide("diagnostics", "Diagnostics", "Result")
+        yield Slide("outputs", "The result", "Result")
+        if self.report.timeline or self.report.lifetimes:
+            yield Slide("timeline", "Timeline", "Result", aside=self.report.timeline is None)
+        if self.report.passes:
+            yield Slide("timings", "Timings", "Result", aside=self.report.timings.run is None)
