@@ -14,6 +14,7 @@ from compiler.job.diagnostic import DiagnosticError
 from compiler.job.differences import SOURCES, Difference, Evidence, differences
 from web import folding
 from web.diff.module import FunctionDiff, Key, stage_parts, with_removed
+from web.sections import sections
 from web.service import jobs
 
 blueprint = Blueprint("comparison", __name__)
@@ -29,7 +30,7 @@ class Side:
     @classmethod
     def named(cls, name: str) -> Side:
         """Of a link's URL only the id is used. Nothing is ever fetched."""
-        job_id = name.strip().rstrip("/").rpartition("/")[2]
+        job_id = name.strip().partition("#")[0].rstrip("/").rpartition("/")[2]
         job = jobs.view(job_id)
         if job.state != "done" or job.report is None:
             abort(409, "The job has not finished yet.")
@@ -127,7 +128,7 @@ def summary(left: Side, right: Side) -> list[Difference]:
 def _cut(source: str, language: str) -> dict[Key, str]:
     seen: Counter[str | None] = Counter()
     parts = {}
-    for section in folding.sections(source, language):
+    for section in sections(source, language):
         parts[section.name, seen[section.name]] = section.text
         seen[section.name] += 1
     return parts

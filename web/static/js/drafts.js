@@ -7,7 +7,7 @@ const unsaved = new Map(); // drafts that the browser would not store; they last
 const allDrafts = () => ({ ...thisBrowser.get("drafts", {}), ...Object.fromEntries(unsaved) });
 
 export const isDraft = (program) => program.name.startsWith("draft-");
-export const findDraft = (name) => allDrafts()[name];
+export const findDraft = (name) => Object.values(allDrafts()).find((draft) => draft.name === name);
 
 export const newDraft = (title) => ({ name: `draft-${Date.now()}`, title });
 

@@ -1,6 +1,6 @@
 // What every script on the page shares: the server's data, event delegation and remembered values.
 
-export const pageData = JSON.parse(document.getElementById("page-data").textContent);
+export const pageData = JSON.parse(document.getElementById("page-data")?.textContent ?? "{}");
 
 export const find = (selector) => document.querySelector(selector);
 export const findAll = (selector) => [...document.querySelectorAll(selector)];
@@ -10,6 +10,16 @@ export function on(type, selector, handle) {
   document.addEventListener(type, (event) => {
     const element = event.target.closest?.(selector);
     if (element) handle(element, event);
+  });
+}
+
+/** Handle a plain key, unless the user is typing or a dialog is open. */
+export function onShortcut(key, handle) {
+  document.addEventListener("keydown", (event) => {
+    const isTyping = event.target.closest?.("input:not([type=checkbox]), textarea, [contenteditable]");
+    if (event.key !== key || event.ctrlKey || event.metaKey || isTyping || find("dialog[open]")) return;
+    event.preventDefault();
+    handle();
   });
 }
 

@@ -9,7 +9,8 @@ let choice = thisTab.get("pass"); // { key, step }
 let wantedUrl = null; // an answer from any other has been overtaken by a newer choice or job
 let layout = thisBrowser.get("layout", "unified");
 
-export const hasChosenPass = () => choice !== null;
+/** What was asked for, which the job on show may lack. */
+export const chosenPass = () => ({ stage: choice?.key ?? null, step: choice?.step ?? 0 });
 
 export function passInView() {
   const key = currentPass()?.dataset.key ?? null;
@@ -20,6 +21,7 @@ export function passInView() {
 export function preferPass(key, step = 0) {
   choice = { key, step };
   thisTab.set("pass", choice);
+  document.dispatchEvent(new Event("view-changed"));
 }
 
 export function choosePass(key, step = 0) {
@@ -32,10 +34,8 @@ function show() {
   // A job that stopped early may lack the chosen pass. The last that it shows is the nearest to the fault.
   const chosen = passes.find((pass) => pass.dataset.key === choice?.key);
   const current = chosen ?? findAll(".pass:not(.folded)").at(-1);
-  for (const pass of passes) {
-    pass.ariaCurrent = pass === current ? "true" : null;
-    pass.tabIndex = pass === current ? 0 : -1;
-  }
+  for (const pass of passes) pass.ariaCurrent = pass === current ? "true" : null;
+  makeListTabbable();
   if (!current) {
     wantedUrl = null;
     stage.replaceChildren();
@@ -49,8 +49,15 @@ function show() {
   });
 }
 
+/** The list is one stop for the Tab key: the pass on show, or the first one that a search has left. */
+export function makeListTabbable() {
+  const stop = find(".pass[aria-current]:not([hidden])") ?? find(".pass:not([hidden])");
+  for (const pass of findAll(".pass")) pass.tabIndex = pass === stop ? 0 : -1;
+}
+
 /** Scrolls the list alone; scrollIntoView would also move a narrow page away from the editor. */
 function keepInView(pass) {
+  if (!pass.offsetParent) return;
   const [outer, inner] = [list.getBoundingClientRect(), pass.getBoundingClientRect()];
   const margin = inner.height;
   list.scrollTop += Math.max(inner.bottom + margin - outer.bottom, 0) + Math.min(inner.top - margin - outer.top, 0);
@@ -84,7 +91,8 @@ stage.addEventListener("htmx:beforeSwap", ({ detail }) => {
 let passOnShow;
 stage.addEventListener("htmx:afterSettle", (event) => {
   if (event.target !== stage) return;
-  find(".lesson").open = thisTab.get("lesson-open", true);
+  const hasRoom = innerWidth > 480; // on a phone, the pass's lesson would push its diff out of sight
+  find(".lesson").open = thisTab.get("lesson-open", hasRoom);
   if (passOnShow !== currentPass()?.dataset.key) stage.scrollTop = 0;
   passOnShow = currentPass()?.dataset.key;
 });

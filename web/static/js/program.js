@@ -16,11 +16,13 @@ export const editors = {
   source: new Editor(find("#source-editor"), {
     ...callbacks,
     label: "Program",
+    namespaces: ["T", "R", "I"],
     placeholder: "Paste a program, or drop a model",
   }),
   schedule: new Editor(find("#schedule-editor"), {
     ...callbacks,
     label: "Schedule",
+    namespaces: ["sch"],
     placeholder: 'i, j = sch.get_loops(sch.get_block("C"))',
   }),
 };
@@ -34,9 +36,11 @@ export const pendingUpload = () => upload;
 
 export const findProgram = (name) => pageData.examples.find((example) => example.name === name) ?? findDraft(name);
 
-/** What this tab had before a reload; or the last program of any tab; or the first example. */
-export function startingProgram() {
-  const last = thisTab.get("program") ?? findProgram(thisBrowser.get("last-program"));
+/** The program that the URL names; or what this tab had before a reload; or the last of any tab; or the first example. */
+export function startingProgram(name) {
+  const before = thisTab.get("program");
+  const named = name === before?.name ? before : findProgram(name);
+  const last = named ?? before ?? findProgram(thisBrowser.get("last-program"));
   if (!last) return pageData.examples[0];
   if (isDraft(last)) return findDraft(last.name) ?? last;
   const example = findProgram(last.name);
