@@ -20,6 +20,7 @@ from compiler.runtime import timing
 from compiler.runtime.host import processor_name
 from compiler.runtime.jit import Entry
 from compiler.runtime.loaded import LoadedProgram
+from compiler.runtime.timeline import record_timeline
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
@@ -31,11 +32,16 @@ class Execution:
     outputs: dict[str, Array]
 
 
-def execute(bundle: Bundle, report: Report, on_step: Callable[[str], None] | None = None) -> Execution:
-    """Completes the compilation's report. This never raises, though a user's program can crash or hang the process."""
+def execute(
+    bundle: Bundle, report: Report, on_step: Callable[[str], None] | None = None, *, timeline: bool = False
+) -> Execution:
+    """Completes the compilation's report. This never raises, though a user's program can crash or hang the process.
+
+    A `timeline` takes further calls, after the timed ones.
+    """
     job = _Job(bundle, report, on_step or (lambda step: None))
     try:
-        job.run()
+        job.run(timeline=timeline)
     except DiagnosticError as error:
         job.stop(error.diagnostic)
     except MemoryError:
@@ -65,7 +71,7 @@ class _Job:
         self._on_step = on_step
         self._called = False
 
-    def run(self) -> None:
+    def run(self, *, timeline: bool) -> None:
         self._begin("build")
         device = self._open_device()
         start = time.perf_counter()
@@ -76,6 +82,9 @@ class _Job:
                 first = self._run_for_outputs(loaded)
                 self._begin("time")
                 self._time(loaded, first, simulated=device is not None and device.description.kind == "simulator")
+                if timeline:
+                    recorded = record_timeline(self.bundle, loaded, device, self.report.timings)
+                    self.report = self.report.replace(timeline=recorded)
 
     def stop(self, diagnostic: Diagnostic) -> None:
         self.report = self.report.stopped("failed", diagnostic)

@@ -22,6 +22,7 @@ class Argument(Record):
     on_host: bool = False  # a tensor in the host's memory, though the program's others are on the device
     is_result: bool = False  # of a graph: each call overwrites all of it, and reads none of what it held
     output: str | None = None  # its key among the outputs, if the program writes it
+    origin: LineOrigin = []
 
 
 class LaunchSite(Record):
@@ -36,6 +37,7 @@ class Program(Record):
     format: Literal[1] = 1
     entry: str  # the symbol in `llvm`
     llvm: str
+    llvm_origins: list[LineOrigin] = []
     opencl: str  # empty when there is no kernel
     opencl_origins: list[LineOrigin]
     host: Host

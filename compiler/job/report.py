@@ -5,8 +5,10 @@ from __future__ import annotations
 from typing import Literal
 
 from compiler.job.diagnostic import Diagnostic
+from compiler.job.lifetimes import Lifetimes
 from compiler.job.record import Record
 from compiler.job.search import Tuning
+from compiler.job.timeline import Timeline
 
 Status = Literal["ok", "rejected", "failed", "wrong"]
 
@@ -142,7 +144,9 @@ class Report(Record):
     libraries: list[str] = []  # the external ones that the program calls
     constant_bytes: int = 0
     memory: list[MemoryUse] = []
+    lifetimes: Lifetimes | None = None  # None if PlanMemory had no turn
     timings: Timings = Timings()
+    timeline: Timeline | None = None  # None if the program did not run to its end
     tuning: Tuning | None = None  # of a job with the option `trials`
     shrunk: Shrunk | None = None  # of a job with the option `shrink`
     cached: bool = False

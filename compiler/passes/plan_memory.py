@@ -30,10 +30,10 @@ def plan_memory(module: Module, context: Context) -> Module:
         return module
     planned = entry.replace(body=_plan(entry.body, entry))
     for device in PLACES:
-        without, peak = (_bytes(function.body, function, device) for function in (entry, planned))
+        without, peak = (peak_bytes(function.body, function, device) for function in (entry, planned))
         if without != 0:
             use = MemoryUse(
-                device=device, peak_bytes=_figure(peak, entry), peak_bytes_without_reuse=_figure(without, entry)
+                device=device, peak_bytes=as_figure(peak, entry), peak_bytes_without_reuse=as_figure(without, entry)
             )
             context.memory.append(use)
             with_reuse, before = (
@@ -99,16 +99,16 @@ def _declarations(block: _Block) -> dict[Buffer, tuple[Stmt, ...]]:
     return views | {first: (Allocate(memory, origin=origin), *views[first])}
 
 
-def _bytes(suite: Suite, function: LoopFunction, device: TargetKind) -> Polynomial:
+def peak_bytes(suite: Suite, function: LoopFunction, device: TargetKind) -> Polynomial:
     """What is allocated lives to the end of its suite, and only one branch runs at a time."""
     total = peak = Polynomial.of(0)
     for stmt in suite:
         if isinstance(stmt, Allocate) and function.memory_of(stmt.buffer) == device:
             total += volume(stmt.buffer.shape) * stmt.buffer.dtype.bytes
         for inner in suites(stmt):
-            peak = larger(peak, total + _bytes(inner, function, device), stmt.origin)
+            peak = larger(peak, total + peak_bytes(inner, function, device), stmt.origin)
     return larger(peak, total, function.origin)
 
 
-def _figure(size: Polynomial, function: LoopFunction) -> int | str:
+def as_figure(size: Polynomial, function: LoopFunction) -> int | str:
     return show(as_size(size, function.origin)) if size.constant is None else size.constant

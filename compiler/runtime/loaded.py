@@ -13,6 +13,7 @@ from compiler.job.bundle import Bundle
 from compiler.job.report import CopyTiming
 from compiler.runtime.jit import Entry, PackedArgument, pack
 from compiler.runtime.memory import HostMemory, Memory
+from compiler.runtime.recorder import Recorder
 from compiler.runtime.services import Runtime
 from compiler.runtime.timing import Call
 
@@ -32,6 +33,7 @@ class LoadedProgram:
         self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
         self._output_keys = {argument.name: argument.output for argument in arguments if argument.output is not None}
         self._updated = [each.name for each in arguments if each.output is not None and not each.is_result]
+        self._inputs = [each.name for each in arguments if not each.scalar and not each.is_result]
         self._memories: dict[str, Memory] = {
             argument.name: device.memory if device and not argument.on_host else host for argument in arguments
         }
@@ -48,8 +50,27 @@ class LoadedProgram:
     def call_afresh(self) -> Call:
         """Undoes what the last call wrote, so that this one does the same work."""
         for name in self._updated:
-            self._memories[name].write(self._handles[name], self._values[name])
+            self._write(name)
         return self.call()
+
+    def record(self, recorder: Recorder, entry: Entry | None) -> None:
+        """Copies the inputs in, calls `entry` or else the program's own, and copies the outputs out."""
+        on_device = {name for name in self._handles if not isinstance(self._memories[name], HostMemory)}
+        outputs = {name: self._values[name].copy() for name in self._output_keys if name in on_device}
+        write = recorder.watched("copy", self._write)
+        read = recorder.watched("copy", lambda name: self._memories[name].read(self._handles[name], outputs[name]))
+        for name in self._inputs:
+            if name in on_device:
+                write(name)
+            elif name in self._updated:
+                self._write(name)
+        recorder.phase = "call"
+        self._runtime.call(entry or self._entry, self._packed, recorder.watched)
+        recorder.phase = "outputs"
+        for name in outputs:
+            read(name)
+        if self._device:
+            self._device.take_site_uses()  # raises if a kernel failed
 
     def read_outputs(self) -> dict[str, Array]:
         outputs = {}
@@ -61,6 +82,9 @@ class LoadedProgram:
 
     def close(self) -> None:
         self._runtime.close()
+
+    def _write(self, name: str) -> None:
+        self._memories[name].write(self._handles[name], self._values[name])
 
     def _place(self, name: str, *, scalar: bool) -> PackedArgument:
         """Scalars stay on the host. Tensors go to the memory where the entry function expects them."""

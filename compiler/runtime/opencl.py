@@ -6,6 +6,7 @@ import itertools
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
@@ -25,8 +26,16 @@ _GROUP_SIZE_STATUSES = (cl.status_code.INVALID_WORK_GROUP_SIZE, cl.status_code.I
 _MEMORY_STATUSES = (cl.status_code.MEM_OBJECT_ALLOCATION_FAILURE, cl.status_code.OUT_OF_HOST_MEMORY)
 
 
+@dataclass(slots=True)
+class LatestCommand:
+    """Where a recorder finds the event of what was just queued. A library's work lies between two markers."""
+
+    events: tuple[cl.Event, ...] = ()
+
+
 class DeviceMemory:
-    def __init__(self, queue: cl.CommandQueue, name: str) -> None:
+    def __init__(self, queue: cl.CommandQueue, name: str, latest: LatestCommand) -> None:
+        self._latest = latest
         self._queue = queue
         self._name = name
         self._handles = itertools.count(1)
@@ -58,6 +67,7 @@ class DeviceMemory:
             event = cl.enqueue_copy(self._queue, destination, source, **extent)
         except cl.Error as error:
             raise _driver_failure(self._name, "copy a tensor", error.code) from error
+        self._latest.events = (event,)
         return _duration_ms(event, self._name, "copy a tensor")
 
 
@@ -72,7 +82,8 @@ class DeviceQueue:
             self._queue = cl.CommandQueue(_context(device), device, properties)
         except cl.Error as error:
             raise _driver_failure(description.name, "start", error.code) from error
-        self.memory = DeviceMemory(self._queue, description.name)
+        self.latest = LatestCommand()
+        self.memory = DeviceMemory(self._queue, description.name, self.latest)
         self._program: cl.Program | None = None
         self._kernels: dict[int, cl.Kernel] = {}
         self._pending: list[tuple[SiteUse, str, cl.Event, cl.Event | None]] = []
@@ -135,6 +146,7 @@ class DeviceQueue:
     ) -> None:
         use = self._uses.get(site) or self._uses.setdefault(site, SiteUse(grid))
         use.note(scalars)
+        self.latest.events = (since, event) if since else (event,)
         self._pending.append((use, name, event, since))
         if len(self._pending) >= MAX_PENDING_LAUNCHES:
             self._read_events()

@@ -14,6 +14,7 @@ from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS,
 from compiler.job.bundle import LaunchSite
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.report import CopyTiming
+from compiler.job.timeline import HostWork
 from compiler.runtime.jit import Entry, PackedArgument
 from compiler.runtime.launch import Grid, at_line, check_grid
 from compiler.runtime.libraries import Libraries
@@ -32,6 +33,8 @@ _COPY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_void_p, c_int32, c_voi
 _CALL_LIBRARY = CFUNCTYPE(c_int32, c_void_p, c_void_p, c_int32, c_char_p, c_void_p)
 
 _HANDLE = struct.Struct("P")
+
+Watch = Callable[[HostWork, Callable[..., Any]], Callable[..., Any]]  # wraps an action, to see it being done
 
 
 class Table(ctypes.Structure):
@@ -61,21 +64,18 @@ class Runtime:
         ] = {}  # each site's last, which the next call repeats
         self._errors: list[BaseException] = []
         self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
-        self._table = Table(
-            _ALLOCATE(self._guarded(self._allocate, on_error=None)),
-            _FREE(self._guarded(self._free, on_error=None)),
-            _LAUNCH(self._guarded(self._launch, on_error=FAILURE)),
-            _FAIL(self._guarded(self._fail, on_error=None)),
-            _COPY(self._guarded(self._copy, on_error=FAILURE)),
-            _CALL_LIBRARY(self._guarded(self._call_library, on_error=FAILURE)),
-        )
+        self._table = self._new_table(_unwatched)
 
-    def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument]) -> None:
-        """Runs the host program and waits for its kernels. Raises whatever made it stop."""
+    def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument], watch: Watch | None = None) -> None:
+        """Runs the host program and waits for its kernels. Raises whatever made it stop.
+
+        A watched call has a table of its own, so that the others pay nothing for it.
+        """
         self.copies = []
-        status = entry(self._table, arguments, next(iter(self._queues), None))
+        table, watch = (self._new_table(watch), watch) if watch else (self._table, _unwatched)
+        status = watch("entry", entry)(table, arguments, next(iter(self._queues), None))
         if self._device:
-            self._device.finish()
+            watch("wait", self._device.finish)()
         if self._errors:
             raise self._errors[0]
         assert status == SUCCESS, "the host program failed without saying why"
@@ -87,6 +87,16 @@ class Runtime:
     def queue(self, context: int | None) -> DeviceQueue:
         assert context in self._queues, "the host program used the device without its context"
         return self._queues[context]
+
+    def _new_table(self, watch: Watch) -> Table:
+        return Table(
+            _ALLOCATE(self._guarded(watch("allocate", self._allocate), on_error=None)),
+            _FREE(self._guarded(watch("free", self._free), on_error=None)),
+            _LAUNCH(self._guarded(watch("enqueue", self._launch), on_error=FAILURE)),
+            _FAIL(self._guarded(self._fail, on_error=None)),
+            _COPY(self._guarded(watch("copy", self._copy), on_error=FAILURE)),
+            _CALL_LIBRARY(self._guarded(watch("enqueue", self._call_library), on_error=FAILURE)),
+        )
 
     def _guarded(self, service: Callable[..., int | None], on_error: int | None) -> Callable[..., int | None]:
         """An exception cannot pass through machine code: ctypes would print it and return garbage. So we keep it."""
@@ -171,6 +181,10 @@ class Runtime:
             fix="Give inputs for which the check holds, or change the check.",
         )
         raise at_line(diagnostic, [line])
+
+
+def _unwatched(kind: HostWork, action: Callable[..., Any]) -> Callable[..., Any]:
+    return action
 
 
 def _read_slots(layout: str, slots: bytes) -> list[int | bytes]:

@@ -1,0 +1,135 @@
+"""Makes the recorded calls of a program, and turns the notes of the fastest into its timeline."""
+
+from __future__ import annotations
+
+import ctypes
+import time
+from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING, Any
+
+from compiler.codegen.llvm.abi import MemoryKind
+from compiler.job.bundle import Bundle
+from compiler.job.report import Timings
+from compiler.job.timeline import Command, DeviceWork, HostStep, Timeline
+from compiler.runtime.clocks import Sighting, align
+from compiler.runtime.jit import Entry
+from compiler.runtime.loaded import LoadedProgram
+from compiler.runtime.probes import RETURNED, CallSite, Sources
+from compiler.runtime.recorder import MAX_STEPS, Note, Recorder
+
+if TYPE_CHECKING:
+    from compiler.runtime.opencl import DeviceQueue
+
+MOST_CALLS = 5  # the first finds the caches cold
+BUDGET_SECONDS = 0.1  # no further recorded call starts after this much
+SLOWEST_RECORDED_MS = 3000.0
+SLOWEST_REBUILT_MS = 2000.0  # a host program that takes LLVM longer is not built a second time, with probes
+
+
+def record_timeline(bundle: Bundle, loaded: LoadedProgram, device: DeviceQueue | None, timings: Timings) -> Timeline:
+    if device and device.description.kind == "simulator":
+        return Timeline(reason="The device is a simulator, whose times say nothing about a real one.")
+    if timings.run_ms > SLOWEST_RECORDED_MS:
+        return Timeline(
+            reason=f"A call that takes over {SLOWEST_RECORDED_MS / 1000:g} s is not made again to record it."
+        )
+    sources, recorder = Sources(bundle.program), Recorder(device)
+    # In a loop, the probes could take far longer than the function between them.
+    can_probe = not sources.entry_has_loops and timings.llvm_build_ms <= SLOWEST_REBUILT_MS
+    with ExitStack() as held:
+        entry = None
+        if sources.calls and can_probe:
+            llvm = sources.with_probes(ctypes.cast(recorder.probe, ctypes.c_void_p).value or 0)
+            entry = held.enter_context(closing(Entry(bundle.program.replace(llvm=llvm))))
+        deadline = time.perf_counter() + BUDGET_SECONDS
+        recorded: list[_Reading] = []
+        while not recorded or (len(recorded) < MOST_CALLS and time.perf_counter() < deadline):
+            recorder.restart()
+            loaded.record(recorder, entry)
+            recorded.append(_Reading(recorder, bundle, sources))
+    fastest = min(recorded, key=lambda reading: reading.whole_ns).timeline()
+    return fastest.replace(calls=len(recorded), functions_timed=can_probe or not sources.calls)
+
+
+class _Reading:
+    def __init__(self, recorder: Recorder, bundle: Bundle, sources: Sources) -> None:
+        self._notes, self._counts = recorder.notes, recorder.counts
+        self._program, self._values, self._sources = bundle.program, bundle.values, sources
+        self._arguments = {each.name: each for each in bundle.program.arguments}
+        in_call = [note for note in self._notes if note.phase == "call"]
+        self._zero_ns, self._drained_ns = in_call[0].start_ns, max(note.end_ns for note in in_call)
+        self.whole_ns = max(note.end_ns for note in self._notes) - self._notes[0].start_ns
+
+    def timeline(self) -> Timeline:
+        clocks = align([sighting for note in self._notes for sighting in self._sightings(note)])
+        return Timeline(
+            steps=[self._step(note, clocks.offset_ns) for note in self._notes],
+            call_ms=self._ms(self._drained_ns),
+            omitted={phase: over for phase, count in self._counts.items() if (over := count - MAX_STEPS[phase]) > 0},
+            clock_error_ms=clocks.error_ns / 1e6,
+            clocks_agree=clocks.agree,
+        )
+
+    def _sightings(self, note: Note) -> list[Sighting]:
+        """A command is stamped as queued while the host is queueing it, and ends before the host's wait does."""
+        waited_ns = note.end_ns if note.kind == "copy" else self._drained_ns
+        return [
+            *(Sighting(event.profile.queued, note.start_ns, note.end_ns) for event in note.events),
+            *(Sighting(event.profile.end, note.start_ns, waited_ns) for event in note.events),
+        ]
+
+    def _step(self, note: Note, offset_ns: int) -> HostStep:
+        call = None if note.call == RETURNED else self._sources.calls[note.call]
+        subject, queued = self._subject(note, call)
+        step = HostStep(
+            kind=note.kind,
+            phase=note.phase,
+            start_ms=self._ms(note.start_ns),
+            end_ms=self._ms(note.end_ns),
+            function=call.symbol if call else self._program.entry,
+            **subject,
+        )
+        origin = [*step.origin, *self._sources.origin_of(step.name)] if queued == "kernel" else step.origin
+        if queued and note.events:
+            first, last = note.events[0].profile, note.events[-1].profile
+            start_ns, end_ns = first.end if queued == "library" else first.start, last.end
+            command = Command(
+                kind=queued,
+                start_ms=self._ms(start_ns + offset_ns),
+                end_ms=self._ms(end_ns + offset_ns),
+                origin=self._sources.within(call, origin),
+            )
+            step = step.replace(command=command)
+        return step.replace(origin=self._sources.within(call, step.origin))
+
+    def _subject(self, note: Note, call: CallSite | None) -> tuple[dict[str, Any], DeviceWork | None]:
+        """What the step was about, and the kind of command that it queues. The arguments are the host ABI's."""
+        match note.kind, note.arguments:
+            case "function", _ if call:
+                return {"name": call.symbol.removeprefix("host."), "origin": self._sources.origin_of(call.symbol)}, None
+            case "allocate", (memory, size, line):
+                return {"name": _memory(memory), "bytes": max(size, 0), "origin": [line] if line else []}, None
+            case "free", (memory, _):
+                return {"name": _memory(memory)}, None
+            case "enqueue", (_, index, *_):
+                site = self._program.launch_sites[index]
+                return {"name": site.kernel, "origin": site.lines}, "library" if site.is_library else "kernel"
+            case "copy", (name,):
+                subject = {"name": name, "bytes": self._values[name].nbytes, "origin": self._arguments[name].origin}
+                return subject, "to-device" if note.phase == "inputs" else "to-host"
+            case "copy", (_, to_memory, _, from_memory, _, size, name, line):
+                inward: DeviceWork = "on-device" if from_memory == MemoryKind.DEVICE else "to-device"
+                subject = {"name": name.decode(), "bytes": max(size, 0), "origin": [line] if line else []}
+                return subject, inward if to_memory == MemoryKind.DEVICE else "to-host"
+        entry = self._program.entry
+        origin = self._sources.origin_of(entry) if note.kind == "entry" else []
+        if any(each.kind == "function" for each in self._notes):
+            origin = self._sources.without_calls(origin)  # they have bars of their own
+        return {"name": entry.removesuffix("_packed"), "origin": origin}, None
+
+    def _ms(self, host_ns: int) -> float:
+        return (host_ns - self._zero_ns) / 1e6
+
+
+def _memory(kind: int) -> str:
+    return f"{MemoryKind(kind).name.lower()} memory"
