@@ -29,13 +29,16 @@ from compiler.job.arrays import Array
 from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.diagram import Diagram
+from compiler.job.lifetimes import Lifetimes
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
 from compiler.job.report import Check, MemoryUse, Model, Report, Sources, Timings
 from compiler.job.submission import Submission
 from compiler.job.trace import Listing, Trace
 from compiler.job.tuning import device_key
+from compiler.lifetimes import chart_lifetimes
 from compiler.passes.base import Context
+from compiler.passes.plan_memory import plan_memory
 from compiler.passes.runner import Outcome, Runner
 from compiler.reference.bisection import bisect
 from compiler.reference.constants import fill_constants, unprinted_constants
@@ -107,8 +110,10 @@ class _Job:
         self.tracer = Tracer()
         self.notes: list[Diagnostic] = []
         self.memory: list[MemoryUse] = []
+        self.lifetimes: Lifetimes | None = None
         self.stages: dict[str, Module] = {}
         self.listings: dict[str, Listing] = {}
+        self.kernel_parameters: dict[str, list[str]] = {}
         self.timings = Timings()
         self.target = ""
         self.first_wrong_pass: str | None = None
@@ -149,7 +154,7 @@ class _Job:
             if isinstance(call, CallLibrary)
         }
         self._begin("OpenCL generation")
-        self.listings["opencl"] = generate_kernels(self.final)
+        self.listings["opencl"], self.kernel_parameters = generate_kernels(self.final)
         self._begin("LLVM generation")
         self.host: Host = resolve_host(_host_string(self.options, self.machine.host), self.machine.host)
         self.host_code: HostCode = generate_host(self.final, self.host)
@@ -174,6 +179,7 @@ class _Job:
         program = Program(
             entry=self.host_code.entry,
             llvm=self.host_code.llvm.text,
+            llvm_origins=self.host_code.llvm.origins,
             opencl=self.listings["opencl"].text,
             opencl_origins=self.listings["opencl"].origins,
             host=self.host,
@@ -186,6 +192,7 @@ class _Job:
                     output=keys.get(each.name),
                     is_result=each.name in (entry.results or ()),
                     on_host=isinstance(each, Buffer) and each.on_host,
+                    origin=each.origin.for_line_map(),
                 )
                 for each in parameters(entry)
             ],
@@ -203,7 +210,9 @@ class _Job:
 
     def trace(self) -> Trace:
         origins = {name: each.origins for name, each in self.listings.items()}
-        return self.tracer.trace().replace(source_origins=origins, graph=self.graph)
+        return self.tracer.trace().replace(
+            source_origins=origins, graph=self.graph, kernel_parameters=self.kernel_parameters
+        )
 
     def report(self) -> Report:
         parsed = self.stages.get("Parse")
@@ -218,6 +227,7 @@ class _Job:
             libraries=sorted(self.libraries),
             constant_bytes=sum(each.nbytes for each in parsed.constants.values()) if parsed else 0,
             memory=self.memory,
+            lifetimes=self.lifetimes,
             timings=self.timings,
         )
 
@@ -227,6 +237,9 @@ class _Job:
             self.on_pass(step)
 
     def _observe(self, outcome: Outcome) -> None:
+        if outcome.compiler_pass is plan_memory:
+            before = next(reversed(self.stages.values()))
+            self.lifetimes = chart_lifetimes(before, outcome.module, is_off=outcome.disabled)
         self.stages[outcome.compiler_pass.name] = outcome.module
         self.tracer.observe(outcome)
 

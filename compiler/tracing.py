@@ -7,11 +7,15 @@ import difflib
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.module import print_function, print_header, print_mark
+from compiler.ir.stmt import For, If
 from compiler.job.report import PassSummary
 from compiler.job.trace import Listing, RuleFired, ScheduleStep, Stage, Trace
 from compiler.passes.base import as_paragraphs
+from compiler.passes.pipeline import PASSES
+from compiler.passes.placement.plan_devices import plan_devices
 from compiler.passes.runner import Outcome
 
+_BEFORE_PLACEMENT = list(PASSES)[: list(PASSES).index(plan_devices.name)]
 _PARSE_LESSON = (
     "Read the text, without running any of it.\n\n"
     "This is the program as lowerlab understood it, in one spelling whichever TVM printed it. Hints that cannot change "
@@ -25,6 +29,7 @@ class Tracer:
         self._stages: list[Stage] = []
         self._listings: list[Listing] = []
         self._printed: dict[Function | str, int] = {}
+        self._rules_in_force: set[str] = set()
         self._header: tuple[Module, Listing] | None = None
 
     def trace(self) -> Trace:
@@ -39,13 +44,15 @@ class Tracer:
 
     def observe(self, outcome: Outcome) -> None:
         name, context = outcome.compiler_pass.name, outcome.context
+        self._rules_in_force = {rule.name for rule in context.fired}
         before, after = self._stages[-1].parts, self._parts(outcome.module)
         rules = [
             RuleFired(
-                name=rule.apply.__name__,
+                name=rule.name,
                 law=as_paragraphs(rule.apply),
                 count=len(origins),
                 lines=join_origins(origins).lines,
+                keywords=[word for kind, word in ((For, "for"), (If, "if")) if kind in rule.classes],
             )
             for rule, origins in context.fired.items()
         ]
@@ -68,7 +75,9 @@ class Tracer:
                 parts=after,
                 rules=rules,
                 steps=steps,
-                remarks=context.remarks,
+                remarks=list(context.remarks),
+                remark_places=list(context.remarks.values()),
+                target_side=" " if name in _BEFORE_PLACEMENT else "d" if context.target.kind == "opencl" else "h",
             )
         )
         added, removed = self._count_changes(before, after)
@@ -94,7 +103,12 @@ class Tracer:
 
     def _function(self, function: Function) -> int:
         if function not in self._printed:
-            self._printed[function] = self._store(print_function(function))
+            listing = print_function(function)
+            for line, names in list(listing.rules.items()):  # statements still bear the names from earlier passes
+                listing.rules[line] = [name for name in names if name in self._rules_in_force]
+                if not listing.rules[line]:
+                    del listing.rules[line]
+            self._printed[function] = self._store(listing)
         return self._printed[function]
 
     def _store(self, listing: Listing) -> int:

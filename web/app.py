@@ -10,13 +10,27 @@ from htmx_flask import Htmx
 from jinja2 import StrictUndefined
 
 import templates
-from web import api, comparison, errors, formatting, pages, searches, security, service, submissions
+from web import api, boundary, comparison, errors, formatting, pages, searches, security, service, submissions
+from web.follow import routes as follow_routes
 from web.lessons import routes as lesson_routes
 from web.links import routes as link_routes
 from web.links.jobs import JobsAndLinks
 from web.links.store import LinkStore
 from web.timeline import routes as timeline_routes
 from web.viewer import routes as viewer_routes
+
+_VIEWS = [
+    pages,
+    follow_routes,
+    boundary,
+    timeline_routes,
+    searches,
+    comparison,
+    link_routes,
+    viewer_routes,
+    lesson_routes,
+    api,
+]
 
 
 def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = ()) -> Flask:
@@ -30,6 +44,6 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     service.connect(app, JobsAndLinks(redis_url, links))
     security.protect(app, allowed_hosts)
     errors.explain_errors(app)
-    for views in (pages, searches, api, link_routes, comparison, timeline_routes, viewer_routes, lesson_routes):
+    for views in _VIEWS:
         app.register_blueprint(views.blueprint)
     return app

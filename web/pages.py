@@ -17,7 +17,9 @@ from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
 from web import folding, heat_map, highlight, outline, roofline
 from web.diff.module import compare_stages, compare_step
 from web.errors import EXPIRED
+from web.follow.notes import StageNotes, source_notes
 from web.polling import Poller
+from web.sections import sections
 from web.service import jobs, trace_with_stage
 from web.submissions import read_submission
 
@@ -104,6 +106,7 @@ def show_pass(job_id: str, number: int) -> str:
         trace=trace,
         entry=outline.entries(report)[number],
         step=step,
+        notes=StageNotes(trace, number),
         layout=request.args.get("layout", "unified"),
         functions=compare_step(trace, number, step - 1) if step else compare_stages(trace, number),
     )
@@ -123,32 +126,40 @@ def stage_text(job_id: str, number: int) -> ResponseReturnValue:
 
 @blueprint.get("/jobs/<job_id>/listings/<int:index>")
 def show_listing(job_id: str, index: int) -> str:
-    listings = trace_with_stage(job_id, 0).listings
-    if index >= len(listings):
-        abort(404)
-    return render_template("passes/_listing.html", text=listings[index].text)
+    number = max(request.args.get("stage", 0, type=int), 0)
+    trace = trace_with_stage(job_id, number)
+    listing = trace.listings[index] if index < len(trace.listings) else abort(404)
+    return render_template("passes/_listing.html", text=listing.text, notes=StageNotes(trace, number).of(listing))
 
 
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>")
 def show_source(job_id: str, language: str) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    sections = folding.sections(getattr(report.sources, language), language)
-    wanted = request.args.getlist("function")
+    parts = sections(getattr(report.sources, language), language)
     return render_template(
-        "jobs/_source.html", job_id=job_id, report=report, language=language, sections=sections, wanted=wanted
+        "jobs/_source.html",
+        job_id=job_id,
+        report=report,
+        language=language,
+        sections=parts,
+        wanted=request.args.getlist("function"),
+        notes=source_notes(jobs.trace(job_id), report, language),
     )
 
 
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/text")
 def source_text(job_id: str, language: str) -> ResponseReturnValue:
-    return _source(job_id, language), _PLAIN_TEXT
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    return getattr(report.sources, language), _PLAIN_TEXT
 
 
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/<int:position>")
 def show_section(job_id: str, language: str, position: int) -> str:
-    sections = folding.sections(_source(job_id, language), language)
-    section = sections[position] if position < len(sections) else abort(404)
-    return render_template("jobs/_section.html", section=section, language=language)
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    parts = sections(getattr(report.sources, language), language)
+    section = parts[position] if position < len(parts) else abort(404)
+    notes = source_notes(jobs.trace(job_id), report, language)
+    return render_template("jobs/_section.html", section=section, language=language, notes=notes)
 
 
 @blueprint.get("/jobs/<job_id>/graph")
@@ -183,8 +194,3 @@ def start_export(job_id: str) -> str:
 @blueprint.get("/exports/<job_id>")
 def poll_export(job_id: str) -> str:
     return render_template("jobs/_export.html", export=jobs.view(job_id))
-
-
-def _source(job_id: str, language: str) -> str:
-    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    return str(getattr(report.sources, language))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from compiler.analysis.facts import Facts
@@ -12,7 +12,7 @@ from compiler.ir import expr as e
 from compiler.ir import stmt as s
 from compiler.ir.expr import Expr
 from compiler.ir.node import Node
-from compiler.ir.visit import Replacement, map_children, map_suites
+from compiler.ir.visit import Replacement, map_children, map_statements, map_suites, own_expressions, statements
 
 Change = Callable[[Any, Facts], Replacement | None]
 _SUM_OF_PRODUCTS = (e.Add, e.Sub, e.Mul, e.Negate)
@@ -24,6 +24,10 @@ class Rule:
 
     apply: Change
     classes: tuple[type[Node], ...]
+
+    @property
+    def name(self) -> str:
+        return self.apply.__name__
 
 
 def rule(*classes: type[Node]) -> Callable[[Change], Rule]:
@@ -42,6 +46,7 @@ class Rewriter:
             for node_class in each.classes:
                 self._rules[node_class].append(each)
         self._on_fire = on_fire
+        self._fired: list[str] = []  # since the last statement was signed
 
     def suite(self, suite: s.Suite, facts: Facts) -> s.Suite:
         done: list[s.Stmt] = []
@@ -59,6 +64,9 @@ class Rewriter:
 
     def _statement(self, stmt: s.Stmt, facts: Facts) -> s.Suite:
         stmt = map_children(stmt, lambda child: child if isinstance(child, s.Stmt) else self.expr(child, facts))
+        if self._fired:
+            stmt = _signed(stmt, self._fired)
+            self._fired = []
         if isinstance(stmt, s.If):
             body = self.suite(stmt.body, facts.assuming(stmt.condition))
             orelse = self.suite(stmt.orelse, facts.assuming(stmt.condition, False)) if stmt.orelse else ()
@@ -66,7 +74,12 @@ class Rewriter:
         else:
             stmt = map_suites(stmt, lambda inner: self.suite(inner, _inside(stmt, facts)))
         new = self._apply(stmt, facts)
-        return (stmt,) if new is None else self.suite(new if isinstance(new, tuple) else (new,), facts)
+        if new is None:
+            return (stmt,)
+        suite = new if isinstance(new, tuple) else (new,)
+        if self._fired:
+            suite = _sign_changes(stmt, suite, self._fired.pop())
+        return self.suite(suite, facts)
 
     def _operands(self, node: Expr, facts: Facts) -> Expr:
         match node:
@@ -91,8 +104,24 @@ class Rewriter:
             if (new := each.apply(node, facts)) is not None:
                 if self._on_fire:
                     self._on_fire(each, node)
+                    self._fired.append(each.name)
                 return new
         return None
+
+
+def _signed(stmt: s.Stmt, rules: Sequence[str]) -> s.Stmt:
+    """The names go into the origin, since that is what a statement keeps however it is rebuilt later."""
+    return stmt.replace(origin=replace(stmt.origin, rules=tuple(dict.fromkeys([*stmt.origin.rules, *rules]))))
+
+
+def _sign_changes(old: s.Stmt, new: s.Suite, rule_name: str) -> s.Suite:
+    """Signs what took the place of `old`, and each statement within that whose own expressions are new."""
+    known = {part for stmt in statements(old) for part in own_expressions(stmt)}
+
+    def sign(stmt: s.Stmt) -> s.Stmt:
+        return stmt if known.issuperset(own_expressions(stmt)) else _signed(stmt, [rule_name])
+
+    return tuple(_signed(map_suites(stmt, lambda inner: map_statements(inner, sign)), [rule_name]) for stmt in new)
 
 
 def _inside(stmt: s.Stmt, facts: Facts) -> Facts:

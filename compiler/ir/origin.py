@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from compiler.job.diagnostic import Diagnostic, DiagnosticError, Related
@@ -25,6 +25,7 @@ class Origin:
 
     spans: tuple[Span, ...] = ()
     nodes: tuple[str, ...] = ()
+    rules: tuple[str, ...] = field(default=(), compare=False)  # of a statement: the rewrite rules that changed it
 
     @property
     def lines(self) -> list[int]:

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from compiler.ir.origin import NOWHERE, Origin
-from compiler.job.trace import LineOrigin, Listing
+from compiler.job.trace import Launch, LineOrigin, Listing
 
 
 class Writer:
@@ -15,8 +15,15 @@ class Writer:
         self.depth = depth
         self.lines: list[str] = []
         self.origins: list[LineOrigin] = []
+        self.side = " "  # where the lines being written run, as in `Listing.sides`
+        self.sides: list[str] = []
+        self.rules: dict[int, list[str]] = {}
+        self.launches: list[Launch] = []
 
     def line(self, text: str = "", origin: Origin = NOWHERE) -> None:
+        if origin.rules:
+            self.rules[len(self.lines)] = list(origin.rules)
+        self.sides.append(self.side)
         self.lines.append("    " * self.depth + text if text else "")
         self.origins.append(origin.for_line_map())
 
@@ -30,9 +37,22 @@ class Writer:
         yield
         self.depth -= 1
 
-    def listing(self, function: str | None = None) -> Listing:
-        text = "".join(line + "\n" for line in self.lines)
-        return Listing.model_construct(text=text, origins=self.origins, function=function)
+    @contextmanager
+    def on_side(self, side: str) -> Iterator[None]:
+        outer, self.side = self.side, side
+        yield
+        self.side = outer
+
+    def listing(self, function: str | None = None, convention: int = 0) -> Listing:
+        return Listing.model_construct(
+            text="".join(line + "\n" for line in self.lines),
+            origins=self.origins,
+            function=function,
+            sides="".join(self.sides).rstrip(),
+            convention=convention,
+            launches=self.launches,
+            rules=self.rules,
+        )
 
 
 class Named(Protocol):

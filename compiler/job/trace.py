@@ -12,12 +12,26 @@ from compiler.job.record import Record
 LineOrigin = list[int | str]
 
 
+class Launch(Record):
+    """A line of host code that launches a kernel. Its expressions are spelt as that line spells them."""
+
+    line: int  # of its listing, from 0
+    kernel: str
+    arguments: list[str]
+    groups: list[str]
+    group_size: list[str]
+
+
 class Listing(Record):
     """Printed text with one origin for each of its lines."""
 
     text: str  # every line ends in a newline
     origins: list[LineOrigin]
     function: str | None = None  # None for a module's header and for generated sources
+    sides: str = ""  # where each line runs: `h` on the host, `d` on the device, `t` see `Stage.target_side`, or blank
+    convention: int = 0  # a loop function's `calling_conv`
+    launches: list[Launch] = []
+    rules: dict[int, list[str]] = {}  # by line, from 0: the rules that changed it, in the pass that made this listing
 
 
 class RuleFired(Record):
@@ -25,6 +39,12 @@ class RuleFired(Record):
     law: str
     count: int
     lines: list[int]  # of the user's source
+    keywords: list[str] = []  # `for` and `if`, as far as it rewrites such statements
+
+
+class RemarkPlace(Record):
+    origin: LineOrigin
+    declined: bool  # the remark says why the pass did not do something
 
 
 class ScheduleStep(Record):
@@ -48,6 +68,8 @@ class Stage(Record):
     rules: list[RuleFired] = []
     steps: list[ScheduleStep] = []
     remarks: list[str] = []  # decisions worth knowing, such as why a loop stayed serial
+    remark_places: list[RemarkPlace] = []  # one for each remark, or none in an older trace
+    target_side: str = " "  # where an operator runs that names no device: blank until that has been decided
 
 
 class Trace(Record):
@@ -56,6 +78,7 @@ class Trace(Record):
     stages: list[Stage] = []
     source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
     graph: Diagram | None = None  # None for a program of loops alone
+    kernel_parameters: dict[str, list[str]] = {}  # as each kernel declares them in OpenCL C
 
     def body(self, stage: int) -> str:
         """The module's text without its mark, which is what diffs compare."""

@@ -10,12 +10,13 @@ from compiler.analysis.facts import Facts
 from compiler.analysis.rewrite import Rewriter, Rule
 from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
-from compiler.ir.origin import Origin
+from compiler.ir.origin import NOWHERE, Origin
 from compiler.ir.visit import find
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.machine import Profile
 from compiler.job.options import Options
 from compiler.job.report import MemoryUse
+from compiler.job.trace import RemarkPlace
 from compiler.schedule.state import Step
 
 
@@ -51,16 +52,17 @@ class Context:
     target: Target
     libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
     device: str = ""  # what tuning records call the device and the profile
-    remarks: list[str] = field(default_factory=list)
+    remarks: dict[str, RemarkPlace] = field(default_factory=dict)
     notes: list[Diagnostic] = field(default_factory=list)
     memory: list[MemoryUse] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     fired: dict[Rule, list[Origin]] = field(default_factory=dict)
 
-    def remark(self, text: str) -> None:
-        """Explains a decision, beside this pass's diff."""
-        if text not in self.remarks:
-            self.remarks.append(text)
+    def remark(self, text: str, origin: Origin = NOWHERE, declined: bool = False) -> None:
+        """Explains a decision, beside this pass's diff. `declined` is for what the pass chose not to do."""
+        earlier = self.remarks[text].origin if text in self.remarks else []
+        places = list(dict.fromkeys([*earlier, *origin.for_line_map()]))
+        self.remarks[text] = RemarkPlace(origin=places, declined=declined)
 
     def rewrite(self, module: Module, rules: Sequence[Rule]) -> Module:
         """Applies the rules throughout every loop function, and records the ones that fire."""

@@ -52,7 +52,7 @@ class Runner:
         return module
 
     def _turn(self, each: Pass, phase: str, module: Module, *, is_done: bool) -> Module:
-        context = replace(self._context, remarks=[], steps=[], fired={})
+        context = replace(self._context, remarks={}, steps=[], fired={})
         is_off, start = each.name in self._off, time.perf_counter()
         self._announce(each.name)
         if (is_done or is_off) and not each.verifies:

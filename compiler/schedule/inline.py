@@ -12,8 +12,9 @@ from compiler.ir import build
 from compiler.ir.equal import key
 from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.node import Node
+from compiler.ir.origin import join_origins
 from compiler.ir.signature import size_vars
-from compiler.ir.stmt import Allocate, Block, Let, Store, View, Window
+from compiler.ir.stmt import Allocate, Block, Let, Stmt, Store, View, Window
 from compiler.ir.visit import find, map_nodes, statements, substitute, used_vars
 from compiler.schedule.legality import innermost_block, own_accesses, temporaries
 from compiler.schedule.moving import followed_axes, reverse_compute_at
@@ -76,8 +77,16 @@ def compute_inline(sch: Schedule, block: BlockName) -> None:
         raise Refusal(reason, "Inline only a buffer that one block defines.", related)
     _require_unchanged_operands(sch, definition, uses)
 
+    inlined: list[Node] = []  # into the statement that is being rebuilt
+
     def inline(node: Node) -> Node:
-        return definition.at(node.indices) if isinstance(node, Load) and node.buffer is buffer else node
+        if isinstance(node, Load) and node.buffer is buffer:
+            inlined.append(node)
+            return definition.at(node.indices)
+        if inlined and isinstance(node, Stmt):
+            inlined.clear()
+            return node.replace(origin=join_origins([node.origin, definition.store.origin]))
+        return node
 
     body = without(
         sch.function.body,
@@ -117,6 +126,7 @@ def reverse_compute_inline(sch: Schedule, block: BlockName) -> None:
         return producer.value if isinstance(node, Load) and node.buffer is write.buffer else node
 
     (store,) = map_nodes((substitute(consumer.store.replace(value=consumer.value), values),), inline)
+    store = store.replace(origin=join_origins([store.origin, producer.store.origin]))
     guards = [*build.conjuncts(producer.block.predicate), *size_guards(sch, moved)]
     if _ranges(moved) != _ranges(producer.block):
         guards += build.conjuncts(moved.predicate)

@@ -12,6 +12,7 @@ from markupsafe import Markup
 
 from web import highlight
 from web.diff.words import changed_words, pair_lines
+from web.follow.notes import Note
 
 CONTEXT = 3  # unchanged lines kept on show beside a change
 SHORTEST_FOLD = 4  # folding fewer lines than this saves nothing
@@ -21,6 +22,7 @@ SHORTEST_FOLD = 4  # folding fewer lines than this saves nothing
 class Line:
     number: int  # within its function, from 1
     html: Markup
+    note: Note
     reindented: bool = False  # nothing else about it changed
 
 
@@ -33,8 +35,10 @@ class Run:
     rows: list[Row]
 
 
-def diff_lines(before: str, after: str, language: str = "script") -> list[Run]:
-    old, new = _Text(before, language), _Text(after, language)
+def diff_lines(
+    before: str, after: str, language: str = "script", old_notes: Sequence[Note] = (), new_notes: Sequence[Note] = ()
+) -> list[Run]:
+    old, new = _Text(before, language, old_notes), _Text(after, language, new_notes)
     opcodes = SequenceMatcher(None, old.lines, new.lines, autojunk=False).get_opcodes()
     runs: list[Run] = []
     for index, (tag, old_start, old_end, new_start, new_end) in enumerate(opcodes):
@@ -50,12 +54,14 @@ def diff_lines(before: str, after: str, language: str = "script") -> list[Run]:
 class _Text:
     """One side of a diff. It is lexed whole, since a line alone may be the middle of a string."""
 
-    def __init__(self, text: str, language: str) -> None:
+    def __init__(self, text: str, language: str, notes: Sequence[Note]) -> None:
+        self.notes = notes
         self.tokens = highlight.tokenize(text, language)
         self.lines = ["".join(word for _, word in tokens) for tokens in self.tokens]
 
     def line(self, index: int, marks: Sequence[highlight.Span] = (), reindented: bool = False) -> Line:
-        return Line(index + 1, highlight.render(self.tokens[index], marks), reindented)
+        note = self.notes[index] if index < len(self.notes) else Note()
+        return Line(index + 1, highlight.render(self.tokens[index], marks), note, reindented)
 
 
 def _side_by_side(old: _Text, old_range: range, new: _Text, new_range: range) -> Iterator[Row]:

@@ -5,14 +5,19 @@ from __future__ import annotations
 import difflib
 import textwrap
 from collections import Counter
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
-from compiler.job.trace import Trace
+from compiler.job.trace import Listing, Trace
 from web.diff.lines import Run, diff_lines
+from web.follow import why
+from web.follow.notes import Note, StageNotes
 
 Key = tuple[str | None, int]  # a function's name, or None for text between functions, and which one of that name
 Item = TypeVar("Item")
+
+_NOTHING = Listing(text="", origins=[])
 
 
 @dataclass(frozen=True)
@@ -21,6 +26,9 @@ class FunctionDiff:
     listing: int  # its newest text, as an index into Trace.listings; between two jobs, its position
     before: str
     after: str
+    notes_before: Sequence[Note] = ()
+    notes_after: Sequence[Note] = ()
+    explain: Callable[[], tuple[list[Note], list[Note]]] | None = None  # the same notes, with reasons
 
     @property
     def change(self) -> Literal["unchanged", "added", "removed", "changed"]:
@@ -37,19 +45,28 @@ class FunctionDiff:
 
     def runs(self, language: str = "script") -> list[Run]:
         """Without the indentation that the module's class adds to every line: width is scarce on a projector."""
-        return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after), language)
+        notes = self.explain() if self.explain else (self.notes_before, self.notes_after)
+        return diff_lines(textwrap.dedent(self.before), textwrap.dedent(self.after), language, *notes)
 
 
 def compare_stages(trace: Trace, number: int) -> list[FunctionDiff]:
     """What pass `number` did, in the order printed. A removed function keeps its old place."""
-    old, new = stage_parts(trace, max(number - 1, 0)), stage_parts(trace, number)
-    order = with_removed(list(old), list(new))
+    previous, stage = max(number - 1, 0), trace.stages[number]
+    old, new = stage_parts(trace, previous), stage_parts(trace, number)
+    old_notes, new_notes = StageNotes(trace, previous), StageNotes(trace, number)
 
-    def text(parts: dict[Key, int], key: Key) -> str:
-        return trace.listings[parts[key]].text if key in parts else ""
+    def compare(key: Key) -> FunctionDiff:
+        before, after = (trace.listings[parts[key]] if key in parts else _NOTHING for parts in (old, new))
+        first, second = old_notes.of(before), new_notes.of(after)
 
-    newest = old | new
-    return [FunctionDiff(key[0], newest[key], text(old, key), text(new, key)) for key in order]
+        def explain() -> tuple[list[Note], list[Note]]:
+            return why.explain_removed(stage, before, first), why.explain_added(trace, stage, after, second)
+
+        return FunctionDiff(
+            key[0], new[key] if key in new else old[key], before.text, after.text, first, second, explain
+        )
+
+    return list(map(compare, with_removed(list(old), list(new))))
 
 
 def with_removed(old: list[Item], new: list[Item]) -> list[Item]:
@@ -67,7 +84,8 @@ def with_removed(old: list[Item], new: list[Item]) -> list[Item]:
 def compare_step(trace: Trace, number: int, index: int) -> list[FunctionDiff]:
     """What one schedule primitive of pass `number` did."""
     step = trace.stages[number].steps[index]
-    return [FunctionDiff(step.function, step.after, trace.listings[step.before].text, trace.listings[step.after].text)]
+    before, after, notes = trace.listings[step.before], trace.listings[step.after], StageNotes(trace, number)
+    return [FunctionDiff(step.function, step.after, before.text, after.text, notes.of(before), notes.of(after))]
 
 
 def unified_text(trace: Trace, number: int) -> str:

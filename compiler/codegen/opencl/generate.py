@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
 from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
@@ -22,14 +23,20 @@ from compiler.job.trace import Listing
 _FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 
 
-def generate_kernels(module: Module) -> Listing:
+class DeviceCode(NamedTuple):
+    listing: Listing
+    parameters: dict[str, list[str]]  # each kernel's, as it declares them
+
+
+def generate_kernels(module: Module) -> DeviceCode:
     """One OpenCL program with all of the module's kernels: a driver's cost is by the build, not by the kernel."""
     kernels = [function for function in module.loop_functions() if function.convention is CallingConvention.KERNEL]
     helpers, bodies, program = Helpers(), Writer(), Writer()
+    parameters = {}
     for kernel in kernels:
         if kernel is not kernels[0]:
             bodies.line()
-        _KernelWriter(kernel, helpers, bodies).write()
+        parameters[kernel.name] = _KernelWriter(kernel, helpers, bodies).write()
     if any(expr.dtype.scalar is FLOAT64 for kernel in kernels for expr in find(kernel.body, Expr)):
         program.line("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
         program.line()
@@ -37,7 +44,7 @@ def generate_kernels(module: Module) -> Listing:
         for line in (*definition.split("\n"), ""):
             program.line(line)
     program.extend(bodies)
-    return program.listing()
+    return DeviceCode(program.listing(), parameters)
 
 
 class _KernelWriter:
@@ -46,7 +53,8 @@ class _KernelWriter:
         self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
         self.expr.written = {store.buffer for store in find(kernel.body, s.Store)}
 
-    def write(self) -> None:
+    def write(self) -> list[str]:
+        """Returns the declarations of its parameters."""
         kernel, out = self.kernel, self.out
         params = [self._parameter(param, is_written=param in self.expr.written) for param in kernel.params]
         opening = f"__kernel void {kernel.name}("
@@ -62,6 +70,7 @@ class _KernelWriter:
                     self._array(stmt.buffer, "__local ")
             self._statements(kernel.body)
         out.line("}", kernel.origin)
+        return params
 
     def _parameter(self, param: Buffer | Var, *, is_written: bool) -> str:
         name = self.names.declare(param)

@@ -64,6 +64,14 @@ def _attributes(function: g.GraphFunction) -> list[str]:
     return listed + ['"Primitive": True'] * function.is_primitive
 
 
+def _side_of(binding: g.Binding) -> str:
+    """An operator runs where its result lies."""
+    if not isinstance(binding.value, g.CallOperator | g.CallLoops | g.CallGraph):
+        return " "
+    sides = {{"opencl": "d", "llvm": "h", None: "t"}[device] for device in g.devices_of(binding.var.type)}
+    return sides.pop() if len(sides) == 1 else " "
+
+
 class _GraphPrinter:
     def __init__(self, hints: Mapping[g.GraphVar, str] | None = None) -> None:
         self.hints = hints or {}
@@ -123,7 +131,8 @@ class _GraphPrinter:
         is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
         target = self.names.declare(var, self.hints.get(var)) + ("" if is_bare else f": {self.type(var.type)}")
         if not isinstance(value, g.If):
-            return out.line(f"{target} = {self.value(value)}", binding.origin)
+            with out.on_side(_side_of(binding)):
+                return out.line(f"{target} = {self.value(value)}", binding.origin)
         for head, branch in zip((f"if {self.value(value.condition)}:", "else:"), value.branches, strict=True):
             out.line(head, binding.origin)
             with out.indented():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
@@ -10,20 +11,25 @@ from compiler.ir import stmt as s
 from compiler.ir.dtype import INT32
 from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, Expr, IntConst, Pointer, Var
-from compiler.ir.module import LoopFunction
+from compiler.ir.module import LoopFunction, Target
+from compiler.ir.origin import Origin, join_origins
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names, quoted
 from compiler.ir.signature import size_vars
 from compiler.ir.visit import mentioned, used_vars
 from compiler.ir.writer import Writer
+from compiler.job.trace import Launch
 
 
 def print_loop_function(function: LoopFunction, out: Writer) -> None:
-    _LoopPrinter(out).function(function)
+    target = function.target
+    out.side = " " if target is None else "d" if target == Target("opencl") else "h"
+    _LoopPrinter(out, has_both_halves=bool(target and target.kind == "opencl" and target.host)).function(function)
 
 
 class _LoopPrinter:
-    def __init__(self, out: Writer) -> None:
+    def __init__(self, out: Writer, has_both_halves: bool) -> None:
         self.out = out
+        self.has_both_halves = has_both_halves
         self.names = python_names(("T", "Module", "range"))
         self.expr = ExprPrinter(self.names)
         self.loops: dict[Expr, s.For] = {}
@@ -71,20 +77,36 @@ class _LoopPrinter:
         if not suite:
             self.out.line("T.evaluate(0)")
         for stmt in suite:
-            match stmt:
-                case s.For(kind="launch_thread"):
-                    self._launch(stmt, is_last=stmt is suite[-1])
-                case s.For():
-                    self._for(stmt)
-                case s.If():
-                    self._if(stmt, "if")
-                case s.Block():
-                    self._block(stmt)
-                case s.While() | s.Init() | s.DeviceRegion():
-                    self.out.line(self._head(stmt), stmt.origin)
-                    self._suite(stmt.body)
-                case _:
-                    self.out.line(self._simple(stmt), stmt.origin)
+            if self.has_both_halves and self.out.side == "h" and _starts_device_code(stmt):
+                with self.out.on_side("d"):
+                    self._statement(stmt, is_last=stmt is suite[-1])
+            else:
+                self._statement(stmt, is_last=stmt is suite[-1])
+
+    def _statement(self, stmt: s.Stmt, *, is_last: bool) -> None:
+        match stmt:
+            case s.For(kind="launch_thread"):
+                self._launch(stmt, is_last=is_last)
+            case s.For():
+                self._for(stmt)
+            case s.If():
+                self._if(stmt, "if")
+            case s.Block():
+                self._block(stmt)
+            case s.While() | s.Init() | s.DeviceRegion():
+                self.out.line(self._head(stmt), stmt.origin)
+                self._suite(stmt.body)
+            case s.LaunchKernel():
+                self._launch_kernel(stmt)
+            case _:
+                self.out.line(self._simple(stmt), stmt.origin)
+
+    def _launch_kernel(self, stmt: s.LaunchKernel) -> None:
+        args, groups, items = (list(map(self.expr.untyped, part)) for part in (stmt.args, stmt.groups, stmt.group_size))
+        launch = Launch(line=len(self.out.lines), kernel=stmt.function, arguments=args, groups=groups, group_size=items)
+        self.out.launches.append(launch)
+        grid = f"groups={self.expr.shape(stmt.groups)}", f"group_size={self.expr.shape(stmt.group_size)}"
+        self.out.line(f"T.launch_kernel({', '.join([f'Module.{stmt.function}', *args, *grid])})", stmt.origin)
 
     def _head(self, stmt: s.Stmt) -> str:
         if isinstance(stmt, s.While):
@@ -126,9 +148,6 @@ class _LoopPrinter:
                 return f"T.copy({expr(destination)}, {expr(source)}, {expr.untyped(count)}{label})"
             case s.CallLibrary(library, routine, args):
                 return f'T.call_library("{library}", "{routine}", {", ".join(map(expr.untyped, args))})'
-            case s.LaunchKernel(function, args, groups, group_size):
-                grid = f"groups={expr.shape(groups)}", f"group_size={expr.shape(group_size)}"
-                return f"T.launch_kernel({', '.join([f'Module.{function}', *map(expr.untyped, args), *grid])})"
             case s.UnpackBuffer(buffer, index):
                 return f"{declare(buffer)} = T.arg_buffer({index}, {self._layout(buffer)})"
         assert isinstance(stmt, s.UnpackScalar), f"cannot print a {type(stmt).__name__}"
@@ -188,7 +207,7 @@ class _LoopPrinter:
         self.loops.update({each.var: each for each in nest})
         with self.names.scope():
             names = ", ".join(self.names.declare(each.var) for each in nest)
-            self.out.line(f"for {names} in {function}({', '.join(bounds)}):", loop.origin)
+            self.out.line(f"for {names} in {function}({', '.join(bounds)}):", _origin_of_nest(nest))
             self._suite(nest[-1].body)
 
     def _if(self, stmt: s.If, word: str) -> None:
@@ -234,6 +253,16 @@ class _LoopPrinter:
 @lru_cache(maxsize=2048)
 def _printed_stores(store: s.Store) -> tuple[tuple[Var | Buffer, ...], dict[tuple[str, ...], str]]:
     return tuple(mentioned(store)), {}
+
+
+def _starts_device_code(stmt: s.Stmt) -> bool:
+    return isinstance(stmt, s.DeviceRegion) or (isinstance(stmt, s.For) and stmt.thread is not None)
+
+
+def _origin_of_nest(nest: list[s.For]) -> Origin:
+    joined = join_origins(loop.origin for loop in nest) if len(nest) > 1 else nest[0].origin
+    rules = tuple(dict.fromkeys(rule for loop in nest for rule in loop.origin.rules))
+    return joined if rules == joined.rules else replace(joined, rules=rules)
 
 
 def _uses(bound: Expr, loops: list[s.For]) -> bool:

@@ -32,8 +32,9 @@ def print_function(function: Function) -> Listing:
     out = Writer(depth=1)
     if isinstance(function, GraphFunction):
         print_graph_function(function, out)
-    else:
-        assert isinstance(function, LoopFunction)
-        print_loop_function(function, out)
+        out.line()
+        return out.listing(function.name)
+    assert isinstance(function, LoopFunction)
+    print_loop_function(function, out)
     out.line()
-    return out.listing(function.name)
+    return out.listing(function.name, function.convention.value)

@@ -4,9 +4,12 @@ from collections.abc import Hashable
 
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
+from compiler.ir.expr import Var
 from compiler.ir.module import Function, LoopFunction, Module
-from compiler.ir.stmt import Block, Stmt
-from compiler.ir.visit import map_statements, substitute_all
+from compiler.ir.node import Node
+from compiler.ir.origin import join_origins
+from compiler.ir.stmt import Block, Stmt, Suite
+from compiler.ir.visit import map_nodes, map_statements, substitute_all
 from compiler.ir.writer import Names
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fusion_kind import has_own_schedule
@@ -84,12 +87,24 @@ def _merge(group: g.GraphFunction, module: Module) -> LoopFunction:
     for binding in group.bindings:
         assert isinstance(binding.value, g.CallLoops)
         callee = module.loop_function(binding.value.function)
-        body += substitute_all(callee.body, storage.arguments(g.leaves(binding.var), binding.value, callee), fresh=True)
+        arguments = storage.arguments(g.leaves(binding.var), binding.value, callee)
+        body += substitute_all(_body_for(binding.value, callee), arguments, fresh=True)
     block_names = Names()
     named = map_statements(
         tuple(body), lambda stmt: stmt.replace(name=block_names.fresh(stmt.name)) if isinstance(stmt, Block) else stmt
     )
     return LoopFunction(group.name, (*storage.inputs, *storage.outputs), (*between, *named), origin=group.origin)
+
+
+def _body_for(call: g.CallLoops, callee: LoopFunction) -> Suite:
+    """Equal operators share a function that knows only the first one's line. Each copy gets its own call's."""
+
+    def adopt(node: Node) -> Node:
+        if node.origin == callee.origin and not isinstance(node, Var):
+            return node.replace(origin=call.origin)
+        return node.replace(origin=join_origins([node.origin, call.origin])) if isinstance(node, Stmt) else node
+
+    return callee.body if call.origin == callee.origin else map_nodes(callee.body, adopt)
 
 
 def _call_merged(function: g.GraphFunction, merged: dict[str, LoopFunction]) -> g.GraphFunction:

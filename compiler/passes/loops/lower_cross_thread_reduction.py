@@ -80,7 +80,10 @@ def _lower(body: Suite, block: Block, places: dict[Stmt, Place], context: Contex
             suite = (loop.replace(body=suite, kind="serial", thread=None),)
         return substitute_all(suite, {}, fresh=True)
 
-    starts = tuple(_assign(each, start) for each, start in zip(partials, reduction.reducer.identities, strict=True))
+    starts = tuple(
+        _assign(each, start).replace(origin=start.origin)
+        for each, start in zip(partials, reduction.reducer.identities, strict=True)
+    )
     own_share = block.replace(
         axes=tuple(axis.replace(kind="opaque") if axis.kind == "reduce" else axis for axis in block.axes),
         body=_fold(reduction.reducer, partials, reduction.operands),

@@ -68,16 +68,26 @@ function arrange({ boxes, arrows, branches }) {
   return graph;
 }
 
+/** Choosing `drawn` follows the operation's model node, or else its line. */
+function leadsTo({ lines, nodes }, drawn) {
+  const key = nodes[0] ?? lines[0];
+  if (key !== undefined) Object.assign(drawn.dataset, { origin: JSON.stringify(lines), node: JSON.stringify(key) });
+  return drawn;
+}
+
 function drawBox(box, { x, y, width, height, lines }, sources) {
   const tone = box.kind === "library" ? "library" : (DEVICES[box.device]?.tone ?? "neutral");
   const isCard = CARDS.includes(box.kind);
   const rx = ["input", "output"].includes(box.kind) ? 14 : 6;
   const texts = lines.flatMap(([left, right], row) => {
     const middle = isCard && row ? HEAD + 3 + (row - 0.5) * ROW : HEAD / 2 + row * (NOTE + 1);
-    return [
+    const words = [
       element("text", { x: PADDING, y: middle, class: row ? "operator" : "heading" }, left),
       element("text", { x: width - PADDING, y: middle, class: row || lines.length === 1 ? "type" : "place" }, right),
     ];
+    if (!isCard || !row) return words;
+    const band = element("rect", { x: 2, y: middle - ROW / 2, width: width - 4, height: ROW, rx: 3 });
+    return [leadsTo(box.operations[row - 1], element("g", { class: "operation" }, band, ...words))];
   });
   const body = `M0 ${HEAD}H${width}V${height - 6}q0 6 -6 6H6q-6 0 -6 -6z`;
   const group = element(
@@ -89,6 +99,8 @@ function drawBox(box, { x, y, width, height, lines }, sources) {
     element("rect", { class: "outline", width, height, rx }),
     ...texts,
   );
+  if (!isCard) leadsTo(box.operations[0], group);
+  else group.dataset.node = group.querySelector("[data-node]")?.dataset.node ?? "null";
   if (box.function) {
     // A library's kernels are its own, so there is only the host's call to show.
     const language = box.kernels.length && box.kind !== "library" ? "opencl" : "llvm";
