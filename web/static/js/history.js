@@ -77,8 +77,8 @@ function restoreProgram(name) {
 
 /** Shows the URL's view, and then makes the URL say what is really on show. */
 function settle({ program, view }) {
-  restoreView(view ?? (isShowingLink() && !isLesson ? link.view : null));
-  find("#missing-program").hidden = !program || isLesson || isShowingLink() || program === currentProgram().name;
+  restoreView(view);
+  find("#missing-program").hidden = !program || isLesson || program === currentProgram().name;
   clearTimeout(timer);
   timer = undefined;
   entryIsOfSteps = false;
@@ -88,9 +88,14 @@ function settle({ program, view }) {
 function travel() {
   const wanted = readUrl();
   if (isLesson) return setTimeout(settle, 0, wanted); // after the lesson has shown its step
-  if (location.pathname !== HOME && !isShowingLink()) return location.reload(); // back to a link that was forked
-  if (location.pathname === HOME) restoreProgram(wanted.program);
-  settle(wanted);
+  if (location.pathname === HOME) {
+    restoreProgram(wanted.program);
+    settle(wanted);
+  } else if (isShowingLink()) {
+    settle({ view: wanted.view ?? link.view });
+  } else {
+    location.reload(); // back to a link that was forked, which the server has
+  }
 }
 
 /** To be called once the page has opened its first program. */
