@@ -119,6 +119,12 @@ class Methods:
             "sample_categorical": _sample_categorical,
         }
 
+    def parameters(self) -> dict[str, list[inspect.Parameter] | None]:
+        """Those of each method of `sch`. None for one that is ignored."""
+        found = {name: [*inspect.signature(each).parameters.values()][1:] for name, each in _BY_NAME.items()}
+        found |= {name: [*inspect.signature(each).parameters.values()] for name, each in self._own.items()}
+        return {**found, **dict.fromkeys(_IGNORED)}
+
     def attribute(self, owner: Any, name: str) -> Any:
         match owner:
             case Outside(path):

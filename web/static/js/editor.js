@@ -4,6 +4,7 @@ import * as cm from "../vendor/codemirror.js";
 import { isOnnx, onnxLanguage } from "./onnx.js";
 import { pageData, prose } from "./page.js";
 import { isRelay, relayLanguage } from "./relay.js";
+import { nameHelp } from "./vocabulary.js";
 
 // The same classes as web/highlight.py gives the diffs.
 const highlighter = cm.tagHighlighter([
@@ -43,7 +44,7 @@ function typeOverSelection(event, view) {
 }
 
 export class Editor {
-  constructor(parent, { label, placeholder, onEdit, onFix }) {
+  constructor(parent, { label, placeholder, namespaces, onEdit, onFix }) {
     this.onFix = onFix;
     this.extensions = [
       cm.lintGutter(),
@@ -57,6 +58,7 @@ export class Editor {
       followLanguage,
       cm.syntaxHighlighting(highlighter),
       cm.placeholder(placeholder),
+      nameHelp(namespaces),
       // Ctrl+Enter runs the program. Tab indents; Escape and then Tab leaves the editor.
       cm.keymap.of([
         ...cm.defaultKeymap.filter(({ key }) => key !== "Mod-Enter"),
@@ -65,7 +67,7 @@ export class Editor {
       ]),
       cm.EditorView.domEventHandlers({ beforeinput: typeOverSelection }),
       cm.EditorView.cspNonce.of(pageData.styleNonce),
-      cm.EditorView.contentAttributes.of({ "aria-label": label }),
+      cm.EditorView.contentAttributes.of({ "aria-label": label, tabindex: "0" }),
       cm.EditorView.updateListener.of((update) => update.docChanged && onEdit()),
     ];
     this.view = new cm.EditorView({ parent, extensions: [language.of(cm.pythonLanguage), this.extensions] });
