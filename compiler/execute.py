@@ -33,15 +33,19 @@ class Execution:
 
 
 def execute(
-    bundle: Bundle, report: Report, on_step: Callable[[str], None] | None = None, *, timeline: bool = False
+    bundle: Bundle,
+    report: Report,
+    on_step: Callable[[str], None] | None = None,
+    *,
+    timeline_within: float | None = None,
 ) -> Execution:
     """Completes the compilation's report. This never raises, though a user's program can crash or hang the process.
 
-    A `timeline` takes further calls, after the timed ones.
+    A timeline takes further calls, after the timed ones. To ask for one, give the seconds that the whole job may take.
     """
     job = _Job(bundle, report, on_step or (lambda step: None))
     try:
-        job.run(timeline=timeline)
+        job.run(None if timeline_within is None else time.perf_counter() + timeline_within)
     except DiagnosticError as error:
         job.stop(error.diagnostic)
     except MemoryError:
@@ -71,7 +75,7 @@ class _Job:
         self._on_step = on_step
         self._called = False
 
-    def run(self, *, timeline: bool) -> None:
+    def run(self, timeline_deadline: float | None) -> None:
         self._begin("build")
         device = self._open_device()
         start = time.perf_counter()
@@ -82,8 +86,9 @@ class _Job:
                 first = self._run_for_outputs(loaded)
                 self._begin("time")
                 self._time(loaded, first, simulated=device is not None and device.description.kind == "simulator")
-                if timeline:
-                    recorded = record_timeline(self.bundle, loaded, device, self.report.timings)
+                if timeline_deadline is not None:
+                    left_ms = -_ms_since(timeline_deadline)
+                    recorded = record_timeline(self.bundle, loaded, device, self.report.timings, left_ms)
                     self.report = self.report.replace(timeline=recorded)
 
     def stop(self, diagnostic: Diagnostic) -> None:

@@ -110,11 +110,11 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
             observer.step(_PHRASES[step])
 
     observer.step(_PHRASES[step])
-    request = Message("execute", {"bundle": bundle, "report": report.model_dump_json().encode()})
     seconds = child.settings.run_seconds + (child.settings.library_seconds if report.libraries else 0)
     seconds += child.settings.model_seconds if report.constant_bytes > _LARGE_BYTES else 0
+    parts = {"bundle": bundle, "report": report.model_dump_json().encode(), "seconds": str(seconds).encode()}
     try:
-        reply = child.ask(request, seconds, follow, observer.abandoned)
+        reply = child.ask(Message("execute", parts), seconds, follow, observer.abandoned)
         return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))
     except ChildStopped as stop:
         fault = faults.execution_stopped(stop, step, replace(child.settings, run_seconds=seconds))

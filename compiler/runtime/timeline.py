@@ -22,20 +22,19 @@ if TYPE_CHECKING:
 
 MOST_CALLS = 5  # the first finds the caches cold
 BUDGET_SECONDS = 0.1  # no further recorded call starts after this much
-SLOWEST_RECORDED_MS = 3000.0
-SLOWEST_REBUILT_MS = 2000.0  # a host program that takes LLVM longer is not built a second time, with probes
+SAFETY_FACTOR = 3  # a job must have this many times what the recording should take: it is not worth a timeout
 
 
-def record_timeline(bundle: Bundle, loaded: LoadedProgram, device: DeviceQueue | None, timings: Timings) -> Timeline:
+def record_timeline(
+    bundle: Bundle, loaded: LoadedProgram, device: DeviceQueue | None, timings: Timings, left_ms: float
+) -> Timeline:
     if device and device.description.kind == "simulator":
         return Timeline(reason="The device is a simulator, whose times say nothing about a real one.")
-    if timings.run_ms > SLOWEST_RECORDED_MS:
-        return Timeline(
-            reason=f"A call that takes over {SLOWEST_RECORDED_MS / 1000:g} s is not made again to record it."
-        )
+    if SAFETY_FACTOR * (timings.run_ms + timings.llvm_build_ms + BUDGET_SECONDS * 1000) > left_ms:
+        return Timeline(reason="One more call, to record it, might have taken the job past its time limit.")
     sources, recorder = Sources(bundle.program), Recorder(device)
     # In a loop, the probes could take far longer than the function between them.
-    can_probe = not sources.entry_has_loops and timings.llvm_build_ms <= SLOWEST_REBUILT_MS
+    can_probe = not sources.entry_has_loops
     with ExitStack() as held:
         entry = None
         if sources.calls and can_probe:

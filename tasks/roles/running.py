@@ -47,7 +47,7 @@ def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         Bundle.from_bytes(request.pop("bundle")),  # popped, so that a large one is not held twice
         Report.model_validate_json(request["report"]),
         on_step=lambda name: send(Message("step", {"name": name.encode()})),
-        timeline=True,
+        timeline_within=float(request["seconds"]),
     )
     reply = {"report": execution.report.model_dump_json().encode()}
     if execution.outputs:

@@ -51,7 +51,7 @@ def test_bars_lead_to_their_code(lab):
     panel.get_by_label("16\N{MULTIPLICATION SIGN}").check()
     assert round(plot.bounding_box()["width"] / width) == 16
     bar("The host waits for the copy of d").click()
-    expect(page.locator("#panel-llvm .followed", has_text="@runtime.copy")).to_contain_text("@name.d")
+    expect(page.locator("#panel-llvm code.followed", has_text="@runtime.copy")).to_contain_text("@name.d")
 
     lab.open_tab("Timeline")
     expect(bar("^Copy of d to the device")).to_have_class(re.compile("followed"))

@@ -14,6 +14,7 @@ from web.formatting import duration
 
 ZOOMS = (1, 4, 16, 64)
 TICKS_IN_VIEW = 9
+TICK_LABEL_WIDTH = 6  # percent of the view; a label that the edge cut short would read as another number
 MARGIN = 0.5  # percent, at each end
 
 # Downwards, places are in em.
@@ -97,7 +98,8 @@ class Chart:
         step = next(power * factor for factor in (1, 2, 5, 10) if power * factor >= rough)
         scale, unit = (1000, "µs") if self._length_ms < 1 else (1, "ms")
         numbers = range(math.ceil(self._start_ms / step), math.floor((self._start_ms + self._length_ms) / step) + 1)
-        return [(f"{n * step * scale:g} {unit}".replace("-", "\N{MINUS SIGN}"), self._x(n * step)) for n in numbers]
+        ticks = [(f"{n * step * scale:g} {unit}".replace("-", "\N{MINUS SIGN}"), self._x(n * step)) for n in numbers]
+        return [(label, x) for label, x in ticks if x < 100 - TICK_LABEL_WIDTH / zoom]
 
     def _add_lane(self, name: str, tone: str, rows: list[str], used: set[str]) -> None:
         y = self.lanes[-1].y + self.lanes[-1].height if self.lanes else TOP

@@ -23,10 +23,24 @@ def main(x: R.Tensor((8, 8), "float32")):
     return c
 """
 
+CALLS_IN_A_LOOP = """
+@I.ir_module
+class Module:
+    @T.prim_func(private=True)
+    def twice(x: T.int32) -> T.int32:
+        T.ret(x * 2)
 
-def recorded(text, **options):
+    @T.prim_func
+    def main(A: T.Buffer((4,), "int32")):
+        for i in range(4):
+            doubled: T.int32 = Module.twice(i)
+            A[i] = doubled
+"""
+
+
+def recorded(text, seconds=600, **options):
     compilation = compiled(text, prepare=True, **options)
-    report = execute(compilation.bundle, compilation.report, timeline=True).report
+    report = execute(compilation.bundle, compilation.report, timeline_within=seconds).report
     assert (report.status, report.check.verdict) == ("ok", "matches"), report.diagnostics
     assert_consistent(report.timeline)
     return report
@@ -109,23 +123,21 @@ def test_a_long_loop_is_cut_and_counted():
     module = packed([data], [loop(count, lambda i: [launch("add", [data], [2], [2])])], device="opencl")
     source = "__kernel void add(__global int* data) { data[get_global_id(0)] += 1; }"
     bundle = bundle_of(module, {"data": np.zeros(4, np.int32)}, opencl=source, repeat=1)
-    report = execute(bundle, Report(), timeline=True).report
+    report = execute(bundle, Report(), timeline_within=600).report
     assert_consistent(report.timeline)
     assert (len(steps(report, "enqueue")), report.timeline.omitted) == (MAX_STEPS["call"], {"call": 25})
     assert [step.kind for step in report.timeline.steps[-2:]] == ["wait", "copy"]
     assert report.timings.kernels[0].launches == count
 
 
-def test_a_slow_call_is_not_made_again(monkeypatch):
-    monkeypatch.setattr(recording, "SLOWEST_RECORDED_MS", 0)
-    timeline = recorded(TWICE, target="llvm").timeline
-    assert (timeline.steps, "not made again" in timeline.reason) == ([], True)
+def test_a_job_with_no_time_to_spare_goes_without():
+    timeline = recorded(TWICE, seconds=0, target="llvm").timeline
+    assert (timeline.steps, "time limit" in timeline.reason) == ([], True)
 
 
-def test_a_slow_build_is_not_made_again(monkeypatch):
-    monkeypatch.setattr(recording, "SLOWEST_REBUILT_MS", 0)
-    report = recorded(TWICE)
-    assert (report.timeline.functions_timed, steps(report, "function"), len(steps(report, "enqueue"))) == (False, [], 3)
+def test_calls_in_a_loop_are_not_probed():
+    timeline = recorded(CALLS_IN_A_LOOP, target="llvm").timeline
+    assert (timeline.functions_timed, [step.kind for step in timeline.steps]) == (False, ["entry"])
 
 
 @pytest.mark.long
