@@ -25,7 +25,7 @@ from web.viewer.deck import Deck
 from web.viewer.render import STYLESHEETS, render_page, render_slide, slide_url
 
 # Colouring code and comparing its words is what takes time. Past this much code, the rest is plain text.
-MAX_COLOURED_CHARACTERS = 700_000
+MAX_COLOURED_CHARACTERS = 1_000_000
 MAX_PLAIN_CHARACTERS = 30_000_000
 
 _STATIC = Path(__file__).parent.parent / "static"
@@ -101,13 +101,13 @@ class _Packer:
     def _code(self, endpoint: str, arguments: dict[str, Any]) -> FunctionDiff | str:
         match endpoint:
             case "pages.show_function":
-                return self._stage(arguments["number"])[arguments["position"]]
+                return self._stage(arguments["number"])[int(arguments["position"])]
             case "viewer.show_step":
                 return compare_step(self.deck.trace, arguments["number"], arguments["step"] - 1)[0]
             case "pages.show_listing":
                 return self.deck.trace.listings[int(arguments["index"])].text
             case "pages.show_section":
-                return self._sections(arguments["language"])[arguments["position"]].text
+                return self._sections(arguments["language"])[int(arguments["position"])].text
             case "viewer.show_launch":
                 crossing = self._crossings[arguments["position"]]
                 return f"{crossing.host.text}\n{crossing.kernel.text}"

@@ -75,7 +75,9 @@ def _functions(deck: Deck, number: int) -> dict[str, Any]:
     """`changed` has the pass's diffs, by position. `given` has the listings it changed, or else all, by index."""
     trace = deck.trace
     changed = [each for each in enumerate(compare_stages(trace, number)) if each[1].change != "unchanged"]
-    changed.sort(key=lambda each: (each[1].name is None, each[1].change == "removed"))  # these say least
+    # The diff starts with the function that the audience has just been looking at, and ends with those that say least.
+    first = next((function for _, function in changed if function.name and function.change == "changed"), None)
+    changed.sort(key=lambda each: (each[1] is not first, each[1].name is None, each[1].change == "removed"))
     # Passes that changed nothing share the listings of the last that did, which keeps an offline file small.
     previous = max((earlier for earlier in range(number) if deck.report.passes[earlier].changed), default=0)
     before, notes = stage_parts(trace, previous), StageNotes(trace, previous)

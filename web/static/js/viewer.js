@@ -118,13 +118,13 @@ function keepPlace() {
 
 // Following a line
 
-const mark = () => markFollowed(deck.nodes[followedKey] ?? followedKey, screen);
+const mark = () => markFollowed(typeof followedKey === "string" ? deck.nodes[followedKey] : followedKey, screen);
 
 function followOrigin(key) {
   followedKey = key;
   mark();
   byId("unfollow").hidden = key === null;
-  byId("unfollow").textContent = `Following ${typeof key === "number" ? `line ${key}` : key}`;
+  byId("unfollow").lastChild.textContent = typeof key === "number" ? `line ${key}` : key;
   keepPlace();
 }
 

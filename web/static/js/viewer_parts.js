@@ -37,6 +37,7 @@ async function fragment(url) {
     holder.firstChild.textContent = error.message;
   }
   for (const control of holder.querySelectorAll(UNWANTED)) control.remove();
+  for (const link of holder.querySelectorAll(".pinned a")) link.target = "_blank"; // the viewer keeps its place
   return holder;
 }
 
