@@ -1,5 +1,7 @@
 """Every step of every lesson is run, and what its text claims is checked. So are the checker and the file format."""
 
+from pathlib import Path
+
 import pytest
 from click.testing import CliRunner
 
@@ -73,7 +75,7 @@ def test_there_are_enough_lessons():
         ('pass = "BindTarget"\nclaims.remarks = ["serial"]', "not in the remarks of BindTarget"),
         ('pass = "BindTarget"\nschedule_step = 1', "there is no step 1"),
         ('claims.adds = ["def"]', "Name it with `pass`."),
-        ("follow = 5", "no line 5"),
+        ("follow = 5", "No code comes from line 5"),
         ('claims.shows.opencl = ["barrier"]', "`barrier` is not in the text of opencl."),
         ('claims.lacks.opencl = ["__kernel"]', "does have `__kernel`"),
         ('claims.lacks.cuda = ["__global__"]', "no pass or source `cuda`"),
@@ -182,3 +184,9 @@ def test_an_instructors_bad_file_leaves_the_other_lessons_standing(folder, playg
     assert statuses == {"false": 200, "damaged": 422, "README": 404, "offloading": 200}
     (folder / "2-damaged.md").write_text(HEAD)
     assert client.get("/lessons/damaged").status_code == 200
+
+
+def test_the_manuals_lesson_holds(run):
+    manual = (Path(__file__).parents[2] / "docs" / "lessons.md").read_text()
+    steps = read_lesson(manual.split("````")[1].removeprefix("markdown\n")).steps
+    assert [(step.kind, false_claims(step, run)) for step in steps] == [("predict", []), ("break", [])]

@@ -26,8 +26,8 @@ def false_claims(step: Step, run: Run) -> list[str]:
         if name not in texts:
             problems.append(f"The result has no pass or source `{name}`.")
         problems += [f"The text of {name} does have `{text}`." for text in unwanted if text in texts.get(name, "")]
-    if isinstance(step.view.follow, int) and step.view.follow > len(step.program.source.splitlines()):
-        problems.append(f"The program has no line {step.view.follow} to follow.")
+    if step.view.follow and not any(step.view.follow in origin for each in trace.listings for origin in each.origins):
+        problems.append(f"No code comes from line {step.view.follow}, so there is nothing to follow.")
     return [*problems, *_quotes(step, run), *_search(step, run)]
 
 
@@ -88,7 +88,7 @@ def _quotes(step: Step, run: Run) -> Iterator[str]:
     page = "\n".join(text for program in programs for text in _on_the_page(program, *run(program)))
     for quote in step.quotes:
         if quote not in page and quote not in step.claims.elsewhere:
-            yield f"The text quotes `{quote}`, which is nowhere in the result. If that is meant, list it in `elsewhere`."
+            yield f"The text quotes `{quote}`, which is nowhere in the result. To allow that, list it in `elsewhere`."
 
 
 def _on_the_page(program: Program, report: Report, trace: Trace) -> Iterator[str]:

@@ -13,7 +13,7 @@ _DIFF_TAGS = {"+": "ins", "-": "del"}
 
 
 class _Markdown(MarkdownIt):
-    def validateLink(self, url: str) -> bool:  # noqa: N802
+    def validateLink(self, url: str) -> bool:
         """A web address, or one with no scheme."""
         return re.match(r"(https?|mailto):|[^:]*($|[/?#])", url, re.IGNORECASE) is not None
 

@@ -58,7 +58,12 @@ def _entry(name: str, path: Path, is_built_in: bool) -> Entry:
 
 
 def _for_script(step: Step) -> dict[str, Any]:
+    claims, view = step.claims, step.view
+    in_view = (
+        claims.adds + claims.shows.get(view.stage or "", []) if view.tab == "passes" else claims.shows.get(view.tab, [])
+    )
     return {
+        "spotlight": [text.strip().partition("\n")[0] for text in in_view],
         "kind": step.kind,
         "view": step.view.model_dump(),
         "start": step.start.as_json(),

@@ -6,6 +6,7 @@ import { run } from "./job.js";
 import { readOptions } from "./options.js";
 import { find, on, pageData, thisBrowser, thisTab } from "./page.js";
 import { currentProgram, openProgram } from "./program.js";
+import { spotlight } from "./spotlight.js";
 import { showView } from "./view.js";
 
 const lesson = JSON.parse(find("#lesson-data").textContent);
@@ -57,11 +58,17 @@ function noticeChanges() {
   thisTab.set(draftKey(), isDraft(currentProgram()) ? currentProgram().name : null);
 }
 
+function showStepView() {
+  showView(step().view);
+  spotlight(step().view, step().kind === "break" && !isRevealed ? [] : step().spotlight);
+}
+
 /** A prediction runs nothing, since even an underline in the editor would give its answer away. */
 function showResult() {
   if (isVeiled()) return;
-  showView(step().view);
+  showStepView();
   if (content() !== submitted) run();
+  else document.dispatchEvent(new Event("text-edited")); // so that the result no longer says "Edited since"
 }
 
 function readUrl() {
@@ -102,7 +109,7 @@ find("#run").addEventListener("htmx:afterRequest", ({ detail }) => detail.succes
 find("#run").addEventListener("run", () => {
   if (!isVeiled()) return;
   uncover(); // whoever runs a prediction wants its answer
-  showView(step().view);
+  showStepView();
 });
 for (const type of ["program-changed", "text-edited"]) document.addEventListener(type, noticeChanges);
 window.addEventListener("popstate", readUrl);

@@ -4,6 +4,6 @@ import { findAll, thisBrowser } from "./page.js";
 
 window.addEventListener("pageshow", () => {
   for (const card of findAll("[data-lesson]")) {
-    card.querySelector(".facts .tag").hidden = !thisBrowser.get(`finished.${card.dataset.lesson}`);
+    card.querySelector(".length .tag").hidden = !thisBrowser.get(`finished.${card.dataset.lesson}`);
   }
 });
