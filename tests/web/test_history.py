@@ -2,6 +2,7 @@
 
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from examples import EXAMPLES
@@ -63,6 +64,7 @@ def test_back_goes_through_programs_and_loses_no_text_or_option(lab):
     expect(lab.program).to_have_text("my own words (")
 
 
+@pytest.mark.long
 def test_a_bookmark_opens_its_program_and_view_or_says_that_it_cannot(lab, playground):
     page, example = lab.page, next(each for each in EXAMPLES if each.title == "A divergent barrier")
     view = f"#program={example.name}&tab=graph&pass=Parse&line=12"
@@ -103,3 +105,19 @@ def test_back_from_a_fork_returns_to_the_link(lab, api):
     page.go_forward()
     expect(lab.program).to_have_text("a fork (")
     expect(page.locator("#shared")).to_be_hidden()
+
+
+@pytest.mark.long
+def test_a_lesson_s_entries_are_its_steps_and_each_keeps_its_view(lab):
+    page = lab.page
+    page.get_by_role("link", name="Lessons").click()
+    page.locator(".cards h3 a").first.click()
+    lab.wait_until_done()
+    entries = page.evaluate("history.length")
+    lab.open_tab("Outputs")
+    page.get_by_role("button", name="Next", exact=True).click()
+    expect(page).to_have_url(re.compile(r"\?step=2#"))
+    assert page.evaluate("history.length") == entries + 1
+    page.go_back()
+    expect(page.locator("#guide-count")).to_contain_text("1 of")
+    expect_tab(lab, "Outputs")

@@ -176,7 +176,7 @@ def test_a_fault_in_the_schedule_is_underlined_in_its_own_pane(lab):
 
 def test_an_unchanged_function_is_fetched_when_it_is_unfolded(lab):
     lab.open_pass("MakePackedAPI")
-    kernel = lab.stage.get_by_role("group").filter(has_text="main_kernel unchanged")
+    kernel = lab.stage.get_by_role("group").filter(has_text=re.compile(r"main_kernel\s*device\s*unchanged"))
     expect(kernel).not_to_contain_text("def main_kernel")
     kernel.locator("summary").click()
     expect(kernel).to_contain_text("def main_kernel")

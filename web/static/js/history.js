@@ -38,7 +38,7 @@ function urlOfPage() {
 
 let isStepping = false; // the user's last act was a step: an arrow key, or an arrow button above the diff
 let entryIsOfSteps = false; // and the newest entry was made by one, so that further steps replace it
-let timer;
+let isDue = false;
 
 function write(mayPush) {
   const url = urlOfPage();
@@ -52,8 +52,10 @@ function write(mayPush) {
 
 /** One act may change the program, the tab and the pass in turn. They make one entry. */
 function record() {
-  timer ??= setTimeout(() => {
-    timer = undefined;
+  if (isDue) return;
+  isDue = true;
+  queueMicrotask(() => {
+    isDue = false;
     write(true);
   });
 }
@@ -79,8 +81,6 @@ function restoreProgram(name) {
 function settle({ program, view }) {
   restoreView(view);
   find("#missing-program").hidden = !program || isLesson || program === currentProgram().name;
-  clearTimeout(timer);
-  timer = undefined;
   entryIsOfSteps = false;
   write(false);
 }
@@ -98,10 +98,12 @@ function travel() {
   }
 }
 
+// Added now, so that it reads the URL before a lesson's listener shows its step and rewrites it.
+window.addEventListener("popstate", travel);
+
 /** To be called once the page has opened its first program. */
 export function startHistory(wanted) {
   settle(wanted);
-  window.addEventListener("popstate", travel);
   document.addEventListener("view-changed", record);
   document.addEventListener("program-changed", () => {
     find("#missing-program").hidden = true;
