@@ -136,7 +136,7 @@ def test_a_link_of_format_1_opens_whole_with_no_redis(tmp_path):
     stored = {name: json.loads((tmp_path / "parts" / parts[name]).read_text()) for name in ("report", "options")}
     assert holds_all_of(shown["report"], stored["report"])
     assert holds_all_of(shown["submission"]["options"], stored["options"])
-    assert shown["view"] == {"tab": "opencl", "stage": "FuseOps", "step": 0, "lines": [2, 3]}
+    assert shown["view"] == {"tab": "opencl", "stage": "FuseOps", "step": 0, "lines": [2, 3], "follow": None}
     assert "__kernel" in client.get(f"/jobs/{link_id}/sources/opencl/text").text
     outputs = unpack_arrays(client.get(f"/api/v1/links/{link_id}/outputs.npz").data)
     assert outputs["0"].tolist() == [0, 0, 0, 3]
