@@ -24,6 +24,7 @@ CONVENTIONS = {
 }
 MOST_CELLS = (16, 8)  # drawn across and down
 LINES_BEFORE, LINES_AFTER = 5, 3  # of a long host function, around its launch
+_ALIGNED_PARAMETER = re.compile(r"^ +(?=__global |const \w+ \w+[,)])", re.MULTILINE)  # half a pane has no room for that
 
 blueprint = Blueprint("boundary", __name__)
 
@@ -86,7 +87,8 @@ def crossings(trace: Trace | None, report: Report) -> list[Crossing]:
     functions = {listing.function: listing for listing in listings}
     kernels: dict[str | None, tuple[str, list[Note]]] = {}
     for section in sections(report.sources.opencl, "opencl"):
-        kernels.setdefault(section.name, (section.text, kernel_notes[section.first_line - 1 :][: len(section.lines)]))
+        text = _ALIGNED_PARAMETER.sub(" " * 8, section.text)
+        kernels.setdefault(section.name, (text, kernel_notes[section.first_line - 1 :][: len(section.lines)]))
 
     found = []
     for listing in listings:
