@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal
 
@@ -19,7 +20,8 @@ from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from tasks import faults
-from tasks.queues import COMPILE_QUEUE, TASK, celery_app, run_queue
+from tasks.dispatcher import Dispatcher, QueueFull
+from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
 from tasks.settings import Settings
 from tasks.steps import Observer
 from tasks.store import Store
@@ -27,8 +29,9 @@ from tasks.store.blobs import BlobGone
 from tasks.store.cache import cache_key
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
-from tasks.tuning.dispatch import dispatch
 from tasks.tuning.driver import Search
+
+__all__ = ["DeviceStatus", "JobView", "Jobs", "QueueFull", "ServiceUnavailable", "Settings", "Statistics", "UnknownJob"]
 
 
 class ServiceUnavailable(Exception):
@@ -43,6 +46,7 @@ class JobView(Record):
     id: str
     state: Literal["queued", "running", "done"]
     step: str  # a short phrase, such as "Running FuseOps"
+    place: int | None = None  # in the line that it is waiting in, from 1
     report: Report | None  # set as soon as the passes are ready; final when the job is done
     constants: str | None = None  # the digest of its weights, which a later submission may give in their place
     version: str  # changes whenever anything above does
@@ -51,6 +55,17 @@ class JobView(Record):
 class DeviceStatus(Record):
     device: Device
     queued: int
+
+
+class Statistics(Record):
+    """Of the whole service, whichever process is asked."""
+
+    events: dict[
+        str, int
+    ]  # since Redis was last empty: `submitted`, `cached`, `retried`, `refused`, and ways of ending
+    unfinished: int
+    waiting: dict[str, int]  # by queue, like the next
+    workers: dict[str, int]
 
 
 @contextlib.contextmanager
@@ -67,8 +82,8 @@ class Jobs:
     """Safe to share between threads."""
 
     def __init__(self, redis_url: str) -> None:
-        self._celery = celery_app(redis_url)
         self._store = Store(redis_url, Settings.from_environment())
+        self._dispatcher = Dispatcher(self._store, celery_app(redis_url))
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
         self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
         self._report = functools.lru_cache(16)(self._store.report)
@@ -76,16 +91,19 @@ class Jobs:
         self._tuning = functools.lru_cache(8)(self._summarize)
 
     @_plain_errors()
-    def submit(self, submission: Submission, *, fresh: bool = False, constants: str | None = None) -> str:
+    def submit(
+        self, submission: Submission, *, fresh: bool = False, constants: str | None = None, client: str = ""
+    ) -> str:
         """The new job's id. Unless `fresh` or a search, a job that has been done before is done at once.
 
         `constants` is an earlier job's `JobView.constants`. It stands for `submission.constants`, without the upload.
+        Workers serve clients in turn, and a client with too many unfinished jobs gets `QueueFull`.
         """
         store = self._store
         workers = store.registry.workers()
         if shortage := _shortage(workers):
             raise ServiceUnavailable(shortage)
-        order = Order(program=store.blobs.put(b""), inputs=None, options=submission.options)
+        order = Order(program=store.blobs.put(b""), inputs=None, options=submission.options, client=client, fresh=fresh)
         try:
             order = order.replace(program=store.blobs.put(submission.program))
             if submission.inputs is not None:
@@ -98,32 +116,29 @@ class Jobs:
         except DiagnosticError as error:
             return self._refuse(order, error.diagnostic)
 
-        order = order.replace(cache_key=cache_key(order, (worker.compiler_digest for worker in workers)))
-        if not (fresh or order.is_search) and (result := store.cache.get(order.cache_key)):
-            return store.jobs.create(order, result)
-        waiting = Event(state="queued", step="Waiting for a compiler", queue=COMPILE_QUEUE, constants=constants)
-        job_id = store.jobs.create(order, waiting)
-        if order.is_search:
-            store.search(job_id).open()
-        self._celery.send_task(TASK, [job_id], queue=COMPILE_QUEUE)
-        return job_id
+        digests = (worker.compiler_digest for worker in workers)
+        return self._dispatcher.start(order.replace(cache_key=cache_key(order, digests)))
 
     @_plain_errors()
     def view(self, job_id: str) -> JobView:
-        version, event = self._last(job_id)
+        version, event = self._own_last(job_id)
         order = self._order(job_id)
         is_search = bool(order and order.is_search)
-        if event.state != "done" and is_search:
-            dispatch(self._store, self._celery, job_id, order)
-            version, event = self._last(job_id)
-        elif event.state != "done" and (fault := self._why_stranded(job_id, event)):
-            self._store.end_with_fault(job_id, fault, after=version)
-            version, event = self._last(job_id)
+        if event.state != "done" and order:
+            self._dispatcher.tend(job_id, order, version, event)
+        shown, version, event = self._progress(job_id)
+        place = self._store.lines.place(event.queue, shown) if event.queue else None
         report = self._report(event.report).replace(cached=event.cached) if event.report else None
         if report and is_search:
             report = report.replace(tuning=self._tuning(job_id, version))
         return JobView(
-            id=job_id, state=event.state, step=event.step, report=report, constants=event.constants, version=version
+            id=job_id,
+            state=event.state,
+            step=event.step,
+            place=place,
+            report=report,
+            constants=event.constants,
+            version=f"{version}.{place}" if place else version,
         )
 
     @_plain_errors()
@@ -164,7 +179,7 @@ class Jobs:
     @_plain_errors()
     def cancel(self, job_id: str) -> None:
         """End the job now. Its worker notices and kills the child. A finished job stays as it is."""
-        if self._last(job_id)[1].state != "done":
+        if self._own_last(job_id)[1].state != "done":
             self._store.end_with_fault(job_id, faults.cancelled())
 
     @_plain_errors()
@@ -172,7 +187,7 @@ class Jobs:
         statuses: dict[str, DeviceStatus] = {}
         for machine in _machines(self._store.registry.workers()):
             if machine.device and machine.device.id not in statuses:
-                queued = self._store.redis.llen(run_queue(machine))  # Celery keeps a queue as a list of that name
+                queued = self._store.lines.length(run_queue(machine))
                 statuses[machine.device.id] = DeviceStatus(device=machine.device, queued=queued)
         return list(statuses.values())
 
@@ -185,6 +200,15 @@ class Jobs:
         serving = (worker for worker in self._store.registry.workers() if order.machine in worker.machines)
         return next(filter(None, (worker.peaks.get(order.machine.device.id) for worker in serving)), None)
 
+    @_plain_errors()
+    def statistics(self) -> Statistics:
+        store, workers = self._store, self._store.registry.workers()
+        queues = Counter(queue for worker in workers for queue in worker.queues)
+        waiting = {queue: store.lines.length(queue) for queue in {COMPILE_QUEUE, *queues}}
+        return Statistics(
+            events=store.counts(), unfinished=len(store.jobs.unfinished()), waiting=waiting, workers=queues
+        )
+
     def healthy(self) -> bool:
         """Whether a job submitted now would find workers."""
         try:
@@ -193,6 +217,17 @@ class Jobs:
             return False
 
     def _last(self, job_id: str) -> tuple[str, Event]:
+        return self._progress(job_id)[1:]
+
+    def _progress(self, job_id: str) -> tuple[str, str, Event]:
+        """Whose progress to show, and its last event. A follower shows its leader's, until it has an end of its own."""
+        version, event = self._own_last(job_id)
+        if event.follows and (lead := self._store.jobs.last(event.follows)):
+            is_over = lead[1].state == "done"
+            return event.follows, lead[0], event if is_over else lead[1]
+        return job_id, version, event
+
+    def _own_last(self, job_id: str) -> tuple[str, Event]:
         last = self._store.jobs.last(job_id)
         if last is None:
             raise UnknownJob(job_id)
@@ -208,18 +243,6 @@ class Jobs:
     def _refuse(self, order: Order, diagnostic: Diagnostic) -> str:
         report = self._store.put_report(Report().stopped("rejected", diagnostic))
         return self._store.jobs.create(order, Event(state="done", step="Done", report=report))
-
-    def _why_stranded(self, job_id: str, event: Event) -> Diagnostic | None:
-        """A dead worker cannot report its own death, so whoever looks at a job checks."""
-        is_leased = self._store.jobs.is_leased(job_id)
-        if event.queue is None:
-            return None if is_leased else faults.lost("its worker stopped answering")
-        if not any(event.queue in worker.queues for worker in self._store.registry.workers()):
-            return faults.lost("the worker that it was waiting for has gone")
-        if not is_leased:
-            message = f"The job reached the limit of {self._store.settings.queue_seconds} s on waiting for a worker."
-            return faults.over_limit(message, "Try again later, add workers", "queue_seconds")
-        return None
 
 
 def _machines(workers: Sequence[Worker]) -> list[Machine]:

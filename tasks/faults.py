@@ -64,6 +64,26 @@ def lost(cause: str) -> Diagnostic:
     )
 
 
+def waited_too_long(settings: Settings) -> Diagnostic:
+    message = f"The job reached the limit of {settings.queue_seconds} s on waiting for a worker."
+    return over_limit(message, "Try again later, add workers", "queue_seconds")
+
+
+def queue_full(setting: str, settings: Settings) -> str:
+    whose = "Your address has" if setting == "client_jobs" else "The queue is full: it holds"
+    limit = f"{getattr(settings, setting):,} unfinished jobs, which is the limit (`{variable(setting)}`)"
+    return f"{whose} {limit}. Run yours again when some have finished."
+
+
+def no_room(message: str) -> Diagnostic:
+    return Diagnostic(code="limit-exceeded", message=message, fix="Run it again in a moment.")
+
+
+def was_killed(stop: ChildStopped) -> bool:
+    """By something other than its own code or our limits, so that it may well not happen again."""
+    return isinstance(stop, Died) and stop.status in (-signal.SIGKILL, -signal.SIGTERM)
+
+
 def search_stranded(settings: Settings) -> Diagnostic:
     return Diagnostic(
         code="lost",
@@ -122,7 +142,7 @@ def _stopped_in_any_step(stop: ChildStopped, activity: str, settings: Settings) 
         case Died(status=status) if status == -signal.SIGXFSZ:
             message = f"The job was stopped {activity}: it reached the file size limit of {settings.file_mb:,} MB."
             return over_limit(message, "Use a smaller program", "file_mb")
-        case Died(status=status) if status in (-signal.SIGKILL, -signal.SIGTERM):
+        case Died() if was_killed(stop):
             return Diagnostic(
                 code="crashed",
                 message=f"The job's process was killed {activity}. Most likely the machine ran out of memory.",

@@ -1,4 +1,4 @@
-"""The Celery app and its queues. A message holds only a job's id; the job itself is in the store."""
+"""The Celery app and its queues. A message only wakes a worker; the jobs and their order are in the store."""
 
 from __future__ import annotations
 
@@ -10,7 +10,8 @@ from celery import Celery
 from compiler.job.machine import Machine
 from tasks.settings import SettingsError
 
-TASK = "lowerlab.advance"
+NEXT_JOB = "lowerlab.next_job"  # takes a queue's name
+NEXT_TURN = "lowerlab.next_turn"  # takes that and a search's id
 COMPILE_QUEUE = "lowerlab.compile"
 
 

@@ -20,8 +20,9 @@ class Recorder(Observer):
 
     wants_weights = True
 
-    def __init__(self, store: Store, job_id: str) -> None:
+    def __init__(self, store: Store, job_id: str, attempt: int = 0) -> None:
         self._store = store
+        self._attempt = attempt
         self._job_id = job_id
         self._ended_elsewhere = False
 
@@ -57,8 +58,8 @@ class Recorder(Observer):
             thread.join()
 
     def _beat(self) -> bool:
-        return self._store.jobs.beat(self._job_id)
+        return self._store.jobs.beat(self._job_id, attempt=self._attempt)
 
     def _append(self, **changes: str) -> None:
-        if self._store.jobs.append(self._job_id, **changes) is None:
+        if self._store.jobs.append(self._job_id, after=None, during=self._attempt, **changes) is None:
             self._ended_elsewhere = True

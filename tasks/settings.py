@@ -23,6 +23,8 @@ class Settings:
     memory_mb: int = 4096  # resident, for each child
     file_mb: int = 256  # any one file in a child's scratch folder
     queue_seconds: int = 600  # how long a job may wait in one queue
+    queue_length: int = 1000  # unfinished jobs of all clients together
+    client_jobs: int = 250  # unfinished jobs of one address, which may be a whole class
     heartbeat_seconds: int = 10  # a worker that is silent for this long is taken for dead
     keep_seconds: int = 3600  # jobs, blobs and cached results
     store_mb: int = 1024  # all blobs together

@@ -8,12 +8,14 @@ import traceback
 from collections.abc import Iterator
 
 from celery import Celery
+from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from tasks import faults, roles
+from tasks.dispatcher import Dispatcher, waiting_for
 from tasks.peaks import PeakFiles
-from tasks.queues import TASK, run_queue
+from tasks.queues import run_queue
 from tasks.recorder import Recorder
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
@@ -39,23 +41,31 @@ class Slot:
         self._worker = worker
         self._store = store
         self._celery = celery
+        self._dispatcher = Dispatcher(store, celery)
         self._launcher = Launcher(roles.RUNNING if worker.machines else roles.COMPILING, store.settings, warm=True)
         self._spare = self._start_spare(warm=True)
 
-    def advance(self, job_id: str) -> None:
-        """Compile the job or run it, whichever this worker does."""
-        order = self._store.jobs.order(job_id)
-        if order and order.is_search:
-            self._take_turn(job_id, order)
+    def next_job(self, queue: str) -> None:
+        """Compile the first job in that line or run it, whichever this worker does."""
+        if (job_id := self._dispatcher.take(queue)) is None:
             return
-        event = self._store.jobs.append(job_id, state="running", step="Starting", queue=None)
-        if order is None or event is None:
-            return  # it was cancelled, or expired, while it waited
-        with self._using_spare(job_id):
-            self._record(job_id, order, self._work(job_id, order, event))
-        self._measure_while_idle()
+        jobs = self._store.jobs
+        order, last = jobs.order(job_id), jobs.last(job_id)
+        if order is None or last is None or self._dispatcher.finish_from_cache(job_id, order):
+            return
+        while last and last[1].queue == queue and last[1].state != "done":
+            changes = {"state": "running", "step": "Starting", "queue": None, "worker": self._worker.name}
+            if event := jobs.append(job_id, after=last[0], during=None, **changes):
+                logger.info("job started", extra={"job": job_id, "queue": queue})
+                with self._using_spare(job_id, event.attempt):
+                    self._record(job_id, order, self._work(job_id, order, event), event.attempt)
+                self._measure_while_idle()
+                return
+            last = jobs.last(job_id)
 
-    def _take_turn(self, job_id: str, order: Order) -> None:
+    def next_turn(self, job_id: str) -> None:
+        if (order := self._store.jobs.order(job_id)) is None:
+            return
         turn = Turn(self._store, job_id, order)
         if not turn.take(on_device=bool(self._worker.machines)):
             return
@@ -69,23 +79,20 @@ class Slot:
         dispatch(self._store, self._celery, job_id, order)
 
     @contextlib.contextmanager
-    def _using_spare(self, job_id: str) -> Iterator[None]:
+    def _using_spare(self, job_id: str, attempt: int = 0) -> Iterator[None]:
         """Whatever goes wrong ends the job, and not the worker. The next job gets a new child."""
         try:
             yield
-        except DiagnosticError as error:
-            self._store.end_with_fault(job_id, error.diagnostic)
-        except BlobGone:
-            self._store.end_with_fault(job_id, faults.lost("its data made way for newer jobs while it waited"))
-        except Exception:
-            logger.exception("Job %s failed in its worker", job_id)
-            self._store.end_with_fault(job_id, faults.internal("The worker failed.", traceback.format_exc(limit=-3)))
+        except (RedisError, OperationalError):
+            raise  # the job's lease will run out, and it will be tried again
+        except Exception as error:
+            self._store.end_with_fault(job_id, _as_fault(error, job_id), during=attempt)
         finally:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle())
 
     def _work(self, job_id: str, order: Order, event: Event) -> Outcome:
-        recorder = Recorder(self._store, job_id)
+        recorder = Recorder(self._store, job_id, event.attempt)
         with recorder.heartbeat():
             self._replace_spare_if_dead()
             if event.bundle and event.report:
@@ -95,27 +102,31 @@ class Slot:
             assert order.machine
             return compile_in(self._spare, self._store.submission(order), order.machine, recorder)
 
-    def _record(self, job_id: str, order: Order, outcome: Outcome) -> None:
-        store = self._store
+    def _record(self, job_id: str, order: Order, outcome: Outcome, attempt: int = 0) -> None:
+        store, last = self._store, self._store.jobs.last(job_id)
+        if last is None or last[1].attempt != attempt:
+            return
+        if outcome.was_killed and self._dispatcher.retry(job_id, order, *last):
+            return
         blobs = {"report": store.put_report(outcome.report)}
         for name, data in (("trace", outcome.trace), ("outputs", outcome.outputs), ("project", outcome.project)):
             if data:
                 blobs[name] = store.blobs.put(data)
         if outcome.bundle:
-            self._hand_on(job_id, order, blobs | {"bundle": store.blobs.put(outcome.bundle, owner=job_id)})
+            bundle = store.blobs.put(outcome.bundle, owner=f"{job_id}:{attempt}")
+            self._hand_on(job_id, order, blobs | {"bundle": bundle}, attempt)
             return
-        last = store.jobs.last(job_id)
         # First, so that whoever sees the job done finds it cached.
-        if last and not order.is_search and is_repeatable(outcome.report):
+        if not order.is_search and is_repeatable(outcome.report):
             store.cache.put(order.cache_key, last[1].replace(state="done", step="Done", bundle=None, **blobs))
-        store.jobs.append(job_id, state="done", step="Done", bundle=None, **blobs)
+        if store.jobs.append(job_id, during=attempt, state="done", step="Done", bundle=None, **blobs):
+            store.count(outcome.report.status, job_id)
 
-    def _hand_on(self, job_id: str, order: Order, blobs: dict[str, str]) -> None:
+    def _hand_on(self, job_id: str, order: Order, blobs: dict[str, str], attempt: int) -> None:
         assert order.machine
-        queue, device = run_queue(order.machine), order.machine.device
-        step = f"Waiting for {device.name if device else 'the processor'}"
-        if self._store.jobs.append(job_id, step=step, queue=queue, **blobs):
-            self._celery.send_task(TASK, [job_id], queue=queue)
+        queue = run_queue(order.machine)
+        if self._store.jobs.append(job_id, during=attempt, step=waiting_for(order, queue), queue=queue, **blobs):
+            self._dispatcher.enqueue(job_id, order, queue)
         else:
             self._store.blobs.discard(blobs["bundle"])
 
@@ -145,3 +156,12 @@ class Slot:
             return not self._store.redis.exists(*self._worker.queues)
         except RedisError:
             return True
+
+
+def _as_fault(error: Exception, job_id: str) -> Diagnostic:
+    if isinstance(error, DiagnosticError):
+        return error.diagnostic
+    if isinstance(error, BlobGone):
+        return faults.lost("its data made way for newer jobs while it waited")
+    logger.exception("job failed in its worker", extra={"job": job_id})
+    return faults.internal("The worker failed.", traceback.format_exc(limit=-3))

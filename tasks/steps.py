@@ -49,6 +49,7 @@ class Outcome:
     outputs: bytes | None = None  # .npz
     project: bytes | None = None  # .zip, in place of a run
     tasks: bytes | None = None  # the kernels that can be tuned, as JSON Lines, in place of a bundle
+    was_killed: bool = False
 
 
 def compile_in(
@@ -92,7 +93,7 @@ def compile_in(
         outcome = _compiled(child.ask(request, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
         fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
-        return Outcome(so_far.report.stopped("rejected", fault), so_far.trace)
+        return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
     if to_run and not runnable and outcome.report.status == "ok":
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
     return outcome
@@ -118,9 +119,10 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
         return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))
     except ChildStopped as stop:
         fault = faults.execution_stopped(stop, step, replace(child.settings, run_seconds=seconds))
+        return Outcome(report.stopped("failed", fault), was_killed=faults.was_killed(stop))
     except ValidationError as error:
         fault = faults.internal("The process that ran the program sent back a damaged report.", str(error))
-    return Outcome(report.stopped("failed", fault))
+        return Outcome(report.stopped("failed", fault))
 
 
 def _compile_request(submission: Submission, machine: Machine, prepare: bool, weights: bool) -> Message:

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import logging
 import os
 import sys
 import threading
 import time
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 from celery import signals
@@ -19,13 +21,15 @@ from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
+from tasks.dispatcher import Dispatcher
 from tasks.peaks import PeakFiles
-from tasks.queues import TASK, celery_app
+from tasks.queues import NEXT_JOB, NEXT_TURN, celery_app
 from tasks.settings import Settings
 from tasks.slot import Slot
 from tasks.store import Store
 from tasks.store.registry import Worker
-from tasks.tuning.dispatch import dispatch_all
+
+logger = logging.getLogger("tasks.worker")
 
 
 def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -> None:
@@ -36,19 +40,27 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
         """Each of the pool's processes has its own, made after Celery has forked it."""
         return Slot(worker, Store(redis_url, settings), app, peaks)
 
-    def advance(job_id: str) -> None:
-        slot().advance(job_id)
+    def next_job(queue: str) -> None:
+        with _outliving_redis():
+            slot().next_job(queue)
+
+    def next_turn(queue: str, job_id: str) -> None:
+        with _outliving_redis():
+            slot().next_job(queue)  # so that any number of searches keep an ordinary job waiting for just one turn
+            slot().next_turn(job_id)
 
     def keep_advertising() -> None:
-        store, sender = Store(redis_url, settings), celery_app(redis_url)
+        store = Store(redis_url, settings)
+        dispatcher = Dispatcher(store, celery_app(redis_url))
         while True:
             with contextlib.suppress(RedisError, OperationalError):
                 store.registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
-                dispatch_all(store, sender)
+                dispatcher.tend_all()
             time.sleep(settings.heartbeat_seconds / 5)
 
     warnings.simplefilter("ignore", SecurityWarning)  # about running as root; jobs run in children that give that up
-    app.task(name=TASK)(advance)
+    app.task(name=NEXT_JOB)(next_job)
+    app.task(name=NEXT_TURN)(next_turn)
     signals.worker_process_init.connect(lambda **_: slot(), weak=False)
     signals.worker_ready.connect(lambda **_: threading.Thread(target=keep_advertising, daemon=True).start(), weak=False)
     app.set_current()
@@ -63,6 +75,14 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
         without_mingle=True,
         without_heartbeat=True,
     ).start()
+
+
+@contextlib.contextmanager
+def _outliving_redis() -> Iterator[None]:
+    try:
+        yield
+    except (RedisError, OperationalError) as error:
+        logger.warning("Redis cannot be reached, so the job in hand is left to be tried again: %s", error)
 
 
 if __name__ == "__main__":

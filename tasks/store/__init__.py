@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+from typing import cast
 
 from redis import Redis, RedisError
 from redis.backoff import NoBackoff
@@ -15,8 +17,13 @@ from tasks.settings import Settings
 from tasks.store.blobs import BlobGone, Blobs
 from tasks.store.cache import ResultCache
 from tasks.store.events import JobLog, Order
+from tasks.store.lines import Lines
 from tasks.store.registry import Registry
 from tasks.store.searches import StoredSearch
+
+_COUNTS = "lowerlab:counts"
+
+logger = logging.getLogger(__name__)
 
 
 class Store:
@@ -28,6 +35,7 @@ class Store:
         self.settings = settings
         self.blobs = Blobs(self.redis, settings)
         self.jobs = JobLog(self.redis, settings)
+        self.lines = Lines(self.redis)
         self.cache = ResultCache(self.redis, self.blobs, settings)
         self.registry = Registry(self.redis, settings)
 
@@ -36,6 +44,14 @@ class Store:
             return bool(self.redis.ping())
         except RedisError:
             return False
+
+    def count(self, event: str, job_id: str) -> None:
+        """Logs a turn in a job's life, and adds it to the totals that all processes share."""
+        logger.info("job %s", event, extra={"job": job_id})
+        self.redis.hincrby(_COUNTS, event)
+
+    def counts(self) -> dict[str, int]:
+        return {name.decode(): int(n) for name, n in cast(dict[bytes, bytes], self.redis.hgetall(_COUNTS)).items()}
 
     def submission(self, order: Order) -> Submission:
         inputs, constants = (self.blobs.get(name) if name else None for name in (order.inputs, order.constants))
@@ -50,17 +66,25 @@ class Store:
     def report(self, name: str) -> Report:
         return Report.model_validate_json(self.blobs.get(name))
 
-    def end_with_fault(self, job_id: str, fault: Diagnostic, *, after: str | None = None) -> None:
-        """End a job from outside its child, unless it is done or has moved on from the event `after`.
+    def end_with_fault(
+        self, job_id: str, fault: Diagnostic, *, after: str | None = None, during: int | None = None
+    ) -> None:
+        """End a job from outside its child, unless it is done or has moved on as `JobLog.append` says.
 
         The passes that it has reached stay on show.
         """
         while (last := self.jobs.last(job_id)) and last[1].state != "done" and after in (None, last[0]):
             version, event = last
+            if during not in (None, event.attempt):
+                return
             report = Report()
             with contextlib.suppress(BlobGone):
                 report = self.report(event.report) if event.report else report
             name = self.put_report(report.stopped("failed", fault))
-            ended = self.jobs.append(job_id, after=version, state="done", step="Done", queue=None, report=name)
+            ended = self.jobs.append(
+                job_id, after=version, state="done", step="Done", queue=None, follows=None, report=name
+            )
+            if ended:
+                self.count(fault.code, job_id)
             if ended and ended.bundle:
                 self.blobs.discard(ended.bundle)

@@ -16,6 +16,7 @@ from tasks.store.blobs import Blobs
 from tasks.store.events import Event, Order
 
 _RESULT = "lowerlab:result:"
+_UNDER_WAY = "lowerlab:under-way:"
 
 # These tell of the service at one moment, or of our own bugs, and might not happen again.
 _PASSING_FAULTS = {"limit-exceeded", "crashed", "lost", "cancelled", "internal", "no-device"}
@@ -33,7 +34,7 @@ def compiler_digest() -> str:
 
 def cache_key(order: Order, compiler_digests: Iterable[str]) -> str:
     """The order's machine holds the device, its driver and its profile, so how the device was named is left out."""
-    decisive = order.model_dump(exclude={"cache_key": True, "options": {"device"}})
+    decisive = order.model_dump(exclude={"cache_key": True, "client": True, "fresh": True, "options": {"device"}})
     return hashlib.sha256(json.dumps([decisive, sorted(set(compiler_digests))], sort_keys=True).encode()).hexdigest()
 
 
@@ -52,6 +53,20 @@ class ResultCache:
     def put(self, key: str, last_event: Event) -> None:
         self._redis.set(_RESULT + key, last_event.model_dump_json(), ex=self._settings.keep_seconds)
 
+    def leader(self, order: Order, job_id: str) -> str:
+        """The job that is working out this order's result for its client. If there was none, it is now `job_id`."""
+        key = f"{_UNDER_WAY}{order.cache_key}:{order.client}"
+        with self._redis.pipeline() as pipeline:
+            pipeline.set(key, job_id, nx=True, ex=self._settings.queue_seconds)
+            pipeline.get(key)
+            return str(pipeline.execute()[1].decode())
+
+    def depose(self, order: Order, job_id: str) -> None:
+        """Makes way for another leader. Should two jobs race here, both run, which does no harm."""
+        key = f"{_UNDER_WAY}{order.cache_key}:{order.client}"
+        if self._redis.get(key) == job_id.encode():
+            self._redis.delete(key)
+
     def get(self, key: str) -> Event | None:
         """The last event of an equal job, with its blobs renewed. A result that has lost a blob is no result."""
         data = self._redis.getex(_RESULT + key, ex=self._settings.keep_seconds)
@@ -60,4 +75,4 @@ class ResultCache:
         event = Event.model_validate_json(data)
         names = (event.report, event.trace, event.outputs, event.project, event.constants)
         is_whole = all(self._blobs.renew(name) for name in names if name)
-        return event.replace(cached=True) if is_whole else None
+        return event.replace(cached=True, attempt=0) if is_whole else None

@@ -11,7 +11,7 @@ from typing import cast
 from celery import Celery
 
 from tasks import faults
-from tasks.queues import COMPILE_QUEUE, TASK, run_queue
+from tasks.queues import COMPILE_QUEUE, NEXT_TURN, run_queue
 from tasks.store import Store
 from tasks.store.events import Order
 from tasks.store.searches import PLAN, active_searches
@@ -36,10 +36,12 @@ def dispatch(store: Store, celery: Celery, job_id: str, order: Order | None) -> 
     else:
         messages = cast(list[bytes], store.redis.lrange(queue, 0, -1))
         for _ in range(free - sum(job_id.encode() in message for message in messages)):
-            celery.send_task(TASK, [job_id], queue=queue, shadow=job_id)  # which puts the id in a plain header
+            celery.send_task(
+                NEXT_TURN, [queue, job_id], queue=queue, shadow=job_id
+            )  # which puts the id in a plain header
 
 
 def dispatch_all(store: Store, celery: Celery) -> None:
-    """Workers do this every few seconds, so that a search which nobody is watching recovers too."""
+    """Those that have ended too, so that their blobs are freed."""
     for job_id in active_searches(store.redis):
         dispatch(store, celery, job_id, store.jobs.order(job_id))

@@ -6,7 +6,8 @@ import pytest
 
 from compiler.job.arrays import pack_arrays, unpack_arrays
 from tasks.client import Jobs
-from tasks.queues import TASK, celery_app, run_queue
+from tasks.dispatcher import Dispatcher
+from tasks.queues import celery_app, run_queue
 from tasks.settings import Settings
 from tasks.store import Store
 from tasks.store.events import Event, Order
@@ -49,8 +50,9 @@ def queue_sabotaged_job(redis_url, statement):
         trace=store.blobs.put(compilation.trace.model_dump_json().encode()),
         bundle=store.blobs.put(compilation.bundle.to_bytes()),
     )
-    job = store.jobs.create(Order(program="", inputs=None, options=submission().options, machine=machine), event)
-    celery_app(redis_url).send_task(TASK, [job], queue=event.queue)
+    order = Order(program="", inputs=None, options=submission().options, machine=machine)
+    job = store.jobs.create(order, event)
+    Dispatcher(store, celery_app(redis_url)).enqueue(job, order, event.queue)
     return job
 
 
@@ -152,20 +154,3 @@ def test_spares_that_died_while_idle_cost_no_job(strict):
     for child in wait_for(lambda: job_children(worker)):
         child.kill()
     assert_a_job_runs(Jobs(url), target="llvm")
-
-
-def test_a_job_whose_worker_is_killed_is_lost_and_the_worker_comes_back(strict):
-    worker, url = strict
-    jobs = Jobs(url)
-    (compile_worker,) = [
-        process for process in psutil.Process(worker.process.pid).children() if '"machines":[]' in process.cmdline()[-1]
-    ]
-    family = compile_worker.children(recursive=True)
-    job = jobs.submit(submission(ENDLESS))
-    wait_for_step(jobs, job, "Computing the expected outputs")
-    compile_worker.kill()
-    report = finished(jobs, job)
-    assert (report.status, error_of(report).code) == ("failed", "lost")
-    assert report.sources.opencl
-    wait_for(lambda: all(map(is_gone, family)) and jobs.healthy())
-    assert_a_job_runs(jobs, target="llvm")
