@@ -125,7 +125,7 @@ def test_a_line_is_device_code_from_the_pass_that_binds_its_loop():
     sides = {
         (added, note.side) for added, text, note in changed_lines(compilation, "ApplyDefaultSchedule") if "C[" in text
     }
-    assert sides == {(False, "host"), (True, "device")}
+    assert sides == {(False, ""), (True, "device")}
 
 
 def test_placed_operators_have_the_side_that_they_run_on():

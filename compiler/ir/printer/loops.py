@@ -15,15 +15,18 @@ from compiler.ir.module import LoopFunction, Target
 from compiler.ir.origin import Origin, join_origins
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names, quoted
 from compiler.ir.signature import size_vars
-from compiler.ir.visit import mentioned, used_vars
+from compiler.ir.visit import mentioned, statements, used_vars
 from compiler.ir.writer import Writer
 from compiler.job.trace import Launch
 
 
 def print_loop_function(function: LoopFunction, out: Writer) -> None:
     target = function.target
-    out.side = " " if target is None else "d" if target == Target("opencl") else "h"
-    _LoopPrinter(out, has_both_halves=bool(target and target.kind == "opencl" and target.host)).function(function)
+    has_both_halves = bool(target and target.kind == "opencl" and target.host)
+    is_divided = function.is_scheduled or function.is_host or any(map(_starts_device_code, statements(function.body)))
+    if target and (is_divided or not has_both_halves):  # or else a schedule has yet to say what runs where
+        out.side = "d" if target == Target("opencl") else "h"
+    _LoopPrinter(out, has_both_halves).function(function)
 
 
 class _LoopPrinter:
