@@ -29,6 +29,7 @@ class Settings:
     keep_seconds: int = 3600  # jobs, blobs and cached results
     store_mb: int = 1024  # all blobs together
     compile_workers: int = 2  # compilations at once, for each `lowerlab worker`
+    proxies: int = 0  # in front of the web server, and trusted to name the client and the scheme
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Settings:
@@ -41,9 +42,10 @@ def variable(field: str) -> str:
 
 
 def _whole_number(field: str, text: str) -> int:
-    if not (text.isdecimal() and len(text) < 20 and 1 <= int(text) <= _LARGEST):
+    least = min(1, getattr(Settings, field))
+    if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= _LARGEST):
         raise SettingsError(
-            f"{variable(field)} is {text!r}, but must be a whole number from 1 to {_LARGEST:,}. "
+            f"{variable(field)} is {text!r}, but must be a whole number from {least} to {_LARGEST:,}. "
             f"Unset it to get the default, {getattr(Settings, field)}."
         )
     return int(text)

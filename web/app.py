@@ -10,7 +10,8 @@ from htmx_flask import Htmx
 from jinja2 import StrictUndefined
 
 import templates
-from web import api, boundary, comparison, errors, formatting, pages, searches, security, service, submissions
+from tasks.client import Settings
+from web import api, boundary, clients, comparison, errors, formatting, pages, searches, security, service, submissions
 from web.follow import routes as follow_routes
 from web.lessons import routes as lesson_routes
 from web.links import routes as link_routes
@@ -40,7 +41,9 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = submissions.MAX_REQUEST_BYTES
     app.jinja_env.filters.update(formatting.FILTERS)
 
+    settings = Settings.from_environment()
     Htmx(app)
+    clients.trust_proxies(app, settings.proxies)
     service.connect(app, JobsAndLinks(redis_url, links))
     security.protect(app, allowed_hosts)
     errors.explain_errors(app)

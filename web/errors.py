@@ -7,7 +7,7 @@ from htmx_flask import request
 from werkzeug import exceptions
 
 from compiler.job.link import UnreadableLink
-from tasks.client import ServiceUnavailable, UnknownJob
+from tasks.client import QueueFull, ServiceUnavailable, UnknownJob
 from web.links.store import StoreUnavailable, UnknownLink
 
 EXPIRED = "There is no such job. Results are kept only for a while: run the program again."
@@ -19,6 +19,7 @@ def explain_errors(app: Flask) -> None:
     app.register_error_handler(exceptions.RequestEntityTooLarge, _too_large)
     app.register_error_handler(UnknownJob, lambda _: _render(exceptions.NotFound(EXPIRED)))
     app.register_error_handler(ServiceUnavailable, _unavailable)
+    app.register_error_handler(QueueFull, _queue_full)
     app.register_error_handler(UnknownLink, lambda _: _render(exceptions.NotFound(NO_LINK)))
     app.register_error_handler(UnreadableLink, lambda error: _render(exceptions.UnprocessableEntity(str(error))))
     app.register_error_handler(StoreUnavailable, _unavailable)
@@ -32,6 +33,11 @@ def _too_large(_: Exception) -> Response:
 
 def _unavailable(error: Exception) -> Response:
     return _render(exceptions.ServiceUnavailable(str(error), retry_after=5))
+
+
+def _queue_full(error: QueueFull) -> Response:
+    refusal = exceptions.TooManyRequests if error.is_own_doing else exceptions.ServiceUnavailable
+    return _render(refusal(str(error), retry_after=5))
 
 
 def _render(error: exceptions.HTTPException) -> Response:

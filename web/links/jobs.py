@@ -10,6 +10,7 @@ from compiler.job.machine import Peaks
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from tasks.client import Jobs, JobView
+from web.clients import current_client
 from web.links.store import LinkStore, is_link_id
 
 
@@ -46,11 +47,13 @@ class JobsAndLinks(Jobs):
         self.links.save(link)
         return link
 
-    def submit(self, submission: Submission, *, fresh: bool = False, constants: str | None = None) -> str:
+    def submit(
+        self, submission: Submission, *, fresh: bool = False, constants: str | None = None, client: str = ""
+    ) -> str:
         """A link's weights outlive Redis, so an edit of a shared model can still name them by their digest."""
         if constants and not self.holds(constants) and (weights := self.links.part(constants)):
             submission, constants = replace(submission, constants=weights), None
-        return super().submit(submission, fresh=fresh, constants=constants)
+        return super().submit(submission, fresh=fresh, constants=constants, client=client or current_client())
 
     def view(self, job_id: str) -> JobView:
         if not is_link_id(job_id):
