@@ -6,6 +6,8 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
+from compiler.job.limits import Limits
+
 _LARGEST = 10**7
 
 
@@ -14,7 +16,9 @@ class SettingsError(Exception):
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(Limits):
+    """The limits on a job's size, which the compiler enforces, and those that are enforced around it."""
+
     compile_seconds: int = 60  # passes and reference together; the reference gives up by itself well before
     run_seconds: int = 30  # the driver's build, the checked call and the timed calls
     library_seconds: int = 60  # added to that for a program whose external library has to build its kernels
