@@ -6,6 +6,8 @@ import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
 import { currentProgram, editors, pendingUpload } from "./program.js";
 
 const runButton = find("#run");
+const RETURN_SECONDS = 30; // how long to wait for a service that is starting again
+let hasResubmitted = false;
 let afresh = false;
 let once = {}; // options for the next job alone
 let sent; // what the request in flight submitted
@@ -76,7 +78,22 @@ find("#status").addEventListener("htmx:afterSettle", ({ detail }) => {
   if (shown.upload && shown.upload === pendingUpload()) editAsRelax();
   markEdits();
   underline();
+  if ("lost" in find("#job").dataset) resubmitOnce();
+  else if (state === "done") hasResubmitted = false;
 });
+
+/** A Redis that starts again empty has forgotten the job, and only the page can still say what it was. */
+async function resubmitOnce() {
+  if (hasResubmitted) return;
+  hasResubmitted = true;
+  const lost = find("#job");
+  lost.querySelector("span").textContent = "The service forgot the job. It will be sent again when the workers are back.";
+  for (let second = 0; second < RETURN_SECONDS && lost.isConnected; second += 1) {
+    if ((await fetch("/healthz").catch(() => null))?.ok) break;
+    await new Promise((resolve) => setTimeout(resolve, 1000));
+  }
+  if (lost.isConnected) run({ fresh: afresh, options: once });
+}
 
 document.addEventListener("model-shown", () => {
   shown = { ...shown, source: editors.source.text, upload: undefined };
