@@ -17,6 +17,7 @@ from web.lessons import routes as lesson_routes
 from web.links import routes as link_routes
 from web.links.jobs import JobsAndLinks
 from web.links.store import LinkStore
+from web.static_files import serve_static_files
 from web.timeline import routes as timeline_routes
 from web.viewer import routes as viewer_routes
 
@@ -49,4 +50,5 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     errors.explain_errors(app)
     for views in _VIEWS:
         app.register_blueprint(views.blueprint)
+    serve_static_files(app)
     return app
