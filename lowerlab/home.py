@@ -5,19 +5,12 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-import platformdirs
-
+from tasks.data_folder import data_folder as data_folder
 from tasks.settings import SettingsError
 
 
 def peaks_folder() -> Path:
     return data_folder() / "peaks"
-
-
-def data_folder() -> Path:
-    if given := os.environ.get("LOWERLAB_HOME"):
-        return Path(given).expanduser().absolute()
-    return platformdirs.user_data_path("lowerlab")
 
 
 def lesson_folder() -> Path | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 
 from compiler.job.diagnostic import Diagnostic
-from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime
+from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime, OverLimit
 from tasks.settings import Settings, variable
 
 _FAULT_SIGNALS = {
@@ -139,6 +139,8 @@ def _stopped_in_any_step(stop: ChildStopped, activity: str, settings: Settings) 
         case OutOfMemory():
             message = f"The job was stopped {activity}: it reached the memory limit of {settings.memory_mb:,} MB."
             return over_limit(message, "Use smaller shapes or fewer temporary buffers", "memory_mb")
+        case OverLimit():
+            return over_limit(f"The job was stopped {activity}: {stop}.", "Use a smaller program", stop.setting)
         case Died(status=status) if status == -signal.SIGXFSZ:
             message = f"The job was stopped {activity}: it reached the file size limit of {settings.file_mb:,} MB."
             return over_limit(message, "Use a smaller program", "file_mb")

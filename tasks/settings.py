@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
@@ -26,19 +27,41 @@ class Settings(Limits):
     trial_seconds: int = 15  # one candidate of a search: its build, its check and its timing
     memory_mb: int = 4096  # resident, for each child
     file_mb: int = 256  # any one file in a child's scratch folder
+    scratch_mb: int = 1024  # all of that folder
+    job_processes: int = 32  # a child and those that it starts, such as a driver's linker
     queue_seconds: int = 600  # how long a job may wait in one queue
     queue_length: int = 1000  # unfinished jobs of all clients together
     client_jobs: int = 250  # unfinished jobs of one address, which may be a whole class
     heartbeat_seconds: int = 10  # a worker that is silent for this long is taken for dead
     keep_seconds: int = 3600  # jobs, blobs and cached results
     store_mb: int = 1024  # all blobs together
+    link_store_mb: int = 10_240  # all links together
+    link_mb: int = 512  # one link, unpacked
     compile_workers: int = 2  # compilations at once, for each `lowerlab worker`
+    web_processes: int = 2  # for each `lowerlab serve` or `web`
     proxies: int = 0  # in front of the web server, and trusted to name the client and the scheme
+    requests_per_minute: int = 60_000  # of one address, like the next five; a waiting page polls some 17 times a second
+    jobs_per_minute: int = 3000
+    links_per_minute: int = 600
+    upload_mb_per_minute: int = 512
+    render_seconds_per_minute: int = 20  # of processor time, on comparisons, offline files and repro files
+    guesses_per_minute: int = 100  # wrong access tokens
 
     @classmethod
     def from_environment(cls, environment: Mapping[str, str] = os.environ) -> Settings:
+        access_token(environment)  # checked with the rest, at start
         given = {field.name: environment.get(variable(field.name), "").strip() for field in fields(cls)}
         return cls(**{name: _whole_number(name, text) for name, text in given.items() if text})
+
+
+def access_token(environment: Mapping[str, str] = os.environ) -> str:
+    """Empty for a public playground. It is no field of `Settings`, since children are told those."""
+    token = environment.get("LOWERLAB_TOKEN", "").strip()
+    if token and not re.fullmatch("[!-~]{16,256}", token):
+        raise SettingsError(
+            "LOWERLAB_TOKEN must be 16 to 256 ASCII characters, with no spaces. `openssl rand -hex 16` makes one."
+        )
+    return token
 
 
 def variable(field: str) -> str:

@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from pydantic import ValidationError
-
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
 from compiler.job.report import DeviceSummary, Model, Report
 from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from tasks import faults
+from tasks.replies import outputs_of_run, report_of_run
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
 
@@ -106,7 +105,7 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
     def follow(progress: Message) -> None:
         nonlocal step
         name = progress.parts.get("name", b"").decode(errors="replace")
-        if name in _PHRASES and name != step:
+        if name in _PHRASES and list(_PHRASES).index(name) > list(_PHRASES).index(step):  # each is an event in Redis
             step = name
             observer.step(_PHRASES[step])
 
@@ -116,11 +115,11 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
     parts = {"bundle": bundle, "report": report.model_dump_json().encode(), "seconds": str(seconds).encode()}
     try:
         reply = child.ask(Message("execute", parts), seconds, follow, observer.abandoned)
-        return Outcome(Report.model_validate_json(reply.get("report", b"")), outputs=reply.get("outputs"))
+        return Outcome(report_of_run(report, reply), outputs=outputs_of_run(reply))
     except ChildStopped as stop:
         fault = faults.execution_stopped(stop, step, replace(child.settings, run_seconds=seconds))
         return Outcome(report.stopped("failed", fault), was_killed=faults.was_killed(stop))
-    except ValidationError as error:
+    except ValueError as error:
         fault = faults.internal("The process that ran the program sent back a damaged report.", str(error))
         return Outcome(report.stopped("failed", fault))
 

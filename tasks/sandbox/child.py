@@ -1,22 +1,25 @@
-"""The parent's side of one confined child: it asks, and watches the clock and the memory while it waits."""
+"""The parent's side of one confined child: it asks, and watches the clock and what the child uses while it waits."""
 
 from __future__ import annotations
 
 import contextlib
 import json
+import os
+import shutil
 import socket
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from typing import Self
 
-import psutil
-
+from tasks.sandbox import usage
 from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
+from tasks.sandbox.private import private_places
 from tasks.settings import Settings
 
 START_SECONDS = 90  # for starting and warming up, which no job's limit pays for
 _WATCH_SECONDS = 0.025
+_CENSUS_SECONDS = 0.1  # counting processes and files takes longer than a look at the memory
 
 
 class ChildStopped(Exception):
@@ -29,6 +32,14 @@ class OutOfTime(ChildStopped):
 
 class OutOfMemory(ChildStopped):
     """Its resident memory went past the limit."""
+
+
+class OverLimit(ChildStopped):
+    """It has too many files or processes."""
+
+    def __init__(self, limit: str, setting: str) -> None:
+        super().__init__(f"it reached the {limit}")
+        self.setting = setting
 
 
 class Abandoned(ChildStopped):
@@ -54,11 +65,11 @@ class Child:
         self._channel = Channel(connection, self._watch, max_bytes=settings.memory_mb << 20)
         self._end = end
         self._death: Died | None = None
-        self._process: psutil.Process | None = None
+        self._pid, self._scratch = 0, ""
         self._unread_replies = 0
-        self._next_measurement = 0.0
+        self._next_measurement = self._next_census = 0.0
         self._allow(START_SECONDS, lambda: False)
-        start = {"settings": asdict(settings), "environment": dict(environment)}
+        start = {"settings": asdict(settings), "environment": dict(environment), "private": private_places()}
         self.tell(Message("start", {name: json.dumps(value).encode() for name, value in start.items()}))
 
     def __enter__(self) -> Self:
@@ -79,12 +90,9 @@ class Child:
         while self._unread_replies:
             reply = self._exchange(None, lambda progress: None)
             self._unread_replies -= 1
-            if self._process is None:  # the first reply comes before any job, so it can be believed
+            if not self._pid:  # the first reply comes before any job, so it can be believed
                 self.missing_protections = json.loads(reply["missing"])
-                try:
-                    self._process = psutil.Process(int(reply["pid"]))
-                except psutil.NoSuchProcess:
-                    raise self.close() from None
+                self._pid, self._scratch = int(reply["pid"]), os.fsdecode(reply["scratch"])
 
     def ask(
         self,
@@ -103,6 +111,8 @@ class Child:
         if self._death is None:
             self._death = self._end()
             self._channel.close()
+            if self._scratch:  # the fork server has removed it, unless it was killed
+                shutil.rmtree(self._scratch, ignore_errors=True)
         return self._death
 
     def _exchange(self, request: Message | None, on_progress: Send) -> dict[str, bytes]:
@@ -130,8 +140,22 @@ class Child:
             raise OutOfTime("it ran out of time")
         if self._abandoned():
             raise Abandoned
-        if self._process and now >= self._next_measurement:
+        if self._pid and now >= self._next_measurement:
             self._next_measurement = now + _WATCH_SECONDS
-            with contextlib.suppress(psutil.Error):  # if it has died, the channel is about to say so
-                if self._process.memory_info().rss > self.settings.memory_mb << 20:
-                    raise OutOfMemory("it ran out of memory")
+            self._check_memory(self._pid)
+        if self._pid and now >= self._next_census:
+            self._take_census()
+            self._next_census = time.monotonic() + _CENSUS_SECONDS
+
+    def _check_memory(self, pid: int) -> None:
+        if usage.resident_bytes(pid) > self.settings.memory_mb << 20:
+            raise OutOfMemory("it ran out of memory")
+
+    def _take_census(self) -> None:
+        processes, room = usage.process_group(self._pid), self.settings.scratch_mb << 20
+        if len(processes) > self.settings.job_processes:
+            raise OverLimit(f"limit of {self.settings.job_processes:,} processes", "job_processes")
+        if usage.scratch_bytes(self._scratch, processes, room) > room:
+            raise OverLimit(f"scratch space limit of {self.settings.scratch_mb:,} MB", "scratch_mb")
+        for pid in processes:
+            self._check_memory(pid)

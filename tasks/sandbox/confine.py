@@ -6,6 +6,7 @@ import contextlib
 import os
 import resource
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from tasks.sandbox import landlock, linux, paths, seccomp
@@ -13,14 +14,17 @@ from tasks.settings import Settings
 
 _NO_LANDLOCK = "Landlock (jobs can reach this user's files)"
 _NO_SECCOMP = "seccomp (jobs can open sockets)"
+_NOT_HIDDEN = "a way to hide {} (jobs can read it, since it lies among their code or libraries: move it)"
+
+# Drivers load code from their caches, so one job's cache must never be another's.
+_FOLDERS = "HOME TMPDIR XDG_CACHE_HOME POCL_CACHE_DIR CUDA_CACHE_PATH NEO_CACHE_DIR MESA_SHADER_CACHE_DIR"
 
 
-def confine(scratch: Path, settings: Settings, devices: bool) -> list[str]:
+def confine(scratch: Path, settings: Settings, devices: bool, private: Sequence[Path]) -> list[str]:
     """Confine this process as far as the system allows, and name the protections that it lacks."""
     os.chdir(scratch)
     tempfile.tempdir = str(scratch)
-    # PoCL loads shared objects from its cache, so one job's cache must never be another's.
-    os.environ.update(dict.fromkeys(("HOME", "TMPDIR", "XDG_CACHE_HOME", "POCL_CACHE_DIR"), str(scratch)))
+    os.environ.update(dict.fromkeys(_FOLDERS.split(), str(scratch)))
     _set_resource_limits(settings, devices)
     if not linux.AVAILABLE:
         return [_NO_LANDLOCK, _NO_SECCOMP]
@@ -29,12 +33,14 @@ def confine(scratch: Path, settings: Settings, devices: bool) -> list[str]:
         Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, the job goes and the worker stays
     linux.give_up_privileges()
     missing = []
+    readable, in_sight = paths.readable(private)
     try:
-        landlock.restrict(paths.readable(), paths.writable(scratch, devices))
+        landlock.restrict(readable, paths.devices(devices), scratch)
+        missing += map(_NOT_HIDDEN.format, in_sight)
     except OSError:
         missing.append(_NO_LANDLOCK)
     try:
-        seccomp.restrict()
+        seccomp.restrict(devices)
     except OSError:
         missing.append(_NO_SECCOMP)
     return missing

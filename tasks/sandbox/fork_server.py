@@ -20,6 +20,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
+from compiler.job import limits
 from tasks.sandbox import linux
 from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
 from tasks.sandbox.confine import confine
@@ -80,8 +81,11 @@ def _be_child(connection: socket.socket, role: Role, scratch: Path) -> NoReturn:
 def _answer_requests(channel: Channel, role: Role, scratch: Path) -> NoReturn:
     start = channel.receive().parts
     os.environ.update(json.loads(start["environment"]))
-    missing = confine(scratch, Settings(**json.loads(start["settings"])), role.USES_DEVICES)
-    channel.send(Message("reply", {"pid": b"%d" % os.getpid(), "missing": json.dumps(missing).encode()}))
+    private = [Path(place) for place in json.loads(start["private"])]
+    limits.enforce(settings := Settings(**json.loads(start["settings"])))
+    missing = confine(scratch, settings, role.USES_DEVICES, private)
+    facts = {"pid": b"%d" % os.getpid(), "scratch": bytes(scratch), "missing": json.dumps(missing).encode()}
+    channel.send(Message("reply", facts))
     while True:
         request = channel.receive()
         parts = {} if request.kind == "ping" else role.HANDLERS[request.kind](request.parts, channel.send)

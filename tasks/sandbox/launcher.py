@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -18,7 +19,10 @@ from tasks.settings import Settings
 
 # A child gets no other variable, since the environment is where passwords live.
 _INHERITED_NAMES = {"PATH", "HOME", "TMPDIR", "LD_LIBRARY_PATH", "PYTHONHOME", "PYTHONUSERBASE", "PYTHONPYCACHEPREFIX"}
-_DRIVER_PREFIXES = ("OCL_ICD_", "OPENCL_", "POCL_", "OCLGRIND_", "CUDA_", "ROCR_", "HSA_", "GPU_", "RUSTICL_")
+_OF_A_DRIVER = re.compile(
+    r"(OCL_ICD|OPENCL|POCL|OCLGRIND|CUDA|ROCR|HSA|GPU|HIP|AMD|NEO|ZE|IGC|RUSTICL|MESA|MALI)_\w+|DRI_PRIME"
+)
+_OF_A_SECRET = re.compile("TOKEN|SECRET|PASS|KEY|CREDENTIAL|URL")  # GPU_CLOUD_API_KEY is no driver's
 _LOG_TAIL_BYTES = 3000
 _STOP_SECONDS = 10
 
@@ -93,7 +97,7 @@ def _environment() -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name in (*_INHERITED_NAMES, LIBRARY_PATH) or name.startswith(_DRIVER_PREFIXES)
+        if name in (*_INHERITED_NAMES, LIBRARY_PATH) or (_OF_A_DRIVER.fullmatch(name) and not _OF_A_SECRET.search(name))
     }
     # One BLAS thread keeps the fork server single-threaded, which is what makes forking it safe.
     return inherited | {"PYTHONPATH": import_path(), "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"}

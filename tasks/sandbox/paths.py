@@ -6,23 +6,38 @@ import contextlib
 import glob
 import os
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compiler.job.machine import LIBRARY_PATH
+from tasks.sandbox.private import around
 
 _SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
 _HARDWARE = ("/sys", "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/mounts", "/proc/sys/vm")
-_GPU_SOFTWARE = ("/opt/rocm*", "/opt/amdgpu*", "/opt/intel", "/proc/driver", "/proc/devices", "/proc/modules")
-_GPU_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/mali*", "/dev/kgsl*", "/proc/self/task")
+
+# docs/security.md says which vendor needs each of these.
+_GPU_SOFTWARE = ("/opt/rocm*", "/opt/amdgpu*", "/opt/intel", "/etc/drirc")
+_GPU_FACTS = ("/proc/driver", "/proc/devices", "/proc/modules", "/proc/sys/dev/i915", "/proc/sys/dev/xe")
+_GPU_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/mali*", "/dev/dma_heap", "/dev/kgsl*")
+_THREAD_NAMES = Path("/proc/self/task")  # NVIDIA's driver does not start unless it can name its threads
 
 
-def readable() -> list[Path]:
-    return [*_matching(_SYSTEM + _HARDWARE + _GPU_SOFTWARE), *_python(), *_drivers()]
+def readable(private: Sequence[Path]) -> tuple[list[Path], list[Path]]:
+    """What to allow, and which of the private places that leaves in sight.
+
+    A folder with a part left out cannot be listed, and Python has to list those that it imports from.
+    """
+    code = [path.resolve() for path in _python()]
+    others = [path.resolve() for path in (*_matching(_SYSTEM + _HARDWARE + _GPU_SOFTWARE + _GPU_FACTS), *_drivers())]
+    checkouts = [entry.resolve() for entry in map(Path, sys.path) if _is_checkout(entry)]
+    places = [*private, *checkouts]
+    in_sight = [place for place in places if place in others or any(map(place.is_relative_to, code))]
+    hidden = [place for place in places if place not in in_sight]
+    return [*code, *(part for path in others for part in around(path, hidden))], in_sight
 
 
-def writable(scratch: Path, devices: bool) -> list[Path]:
-    return [scratch, Path(os.devnull), *_matching(_GPU_DEVICES if devices else ())]
+def devices(gpus: bool) -> list[Path]:
+    return [Path(os.devnull), *([_THREAD_NAMES, *_matching(_GPU_DEVICES)] if gpus else [])]
 
 
 def import_path() -> str:
@@ -43,17 +58,22 @@ def _matching(patterns: Iterable[str]) -> list[Path]:
 def _python() -> Iterator[Path]:
     yield from (Path(sys.prefix, "lib"), Path(sys.base_prefix, "lib"), Path(sys.prefix, "bin"))
     for entry in map(Path, sys.path):
-        if (entry / "pyproject.toml").exists():  # a checkout also holds things that are not code
+        if _is_checkout(entry):
             yield from (marker.parent for marker in entry.glob("*/__init__.py"))
         else:
             yield entry
+
+
+def _is_checkout(folder: Path) -> bool:
+    """One also holds things that are not code, such as deploy/.env."""
+    return os.path.exists(folder / "pyproject.toml")
 
 
 def _drivers() -> Iterator[Path]:
     yield from (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder)
     if libraries := os.environ.get(LIBRARY_PATH):
         yield Path(libraries)
-    for file in driver_files():
+    for file in (*driver_files(), *map(Path, filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":")))):
         yield file.parent if file.suffix == ".icd" else file
         with contextlib.suppress(OSError, UnicodeError):
             library = Path(file.read_text().strip()) if file.suffix == ".icd" else file

@@ -16,7 +16,7 @@ from compiler.job.search import Measurement, ShownSchedule
 from compiler.job.tuning import Choice, Task, TuningRecord
 from tasks import faults
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime
+from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime, OverLimit
 from tasks.settings import Settings, variable
 from tasks.tuning.children import Children, Reply
 
@@ -93,6 +93,8 @@ def _stopped(stop: ChildStopped, subject: str, seconds: int, setting: str, setti
             return Measurement(outcome="timeout", detail=f"{subject} took over {seconds} s ({variable(setting)}).")
         case OutOfMemory():
             return Measurement(outcome="failed", detail=f"{subject} took over {settings.memory_mb:,} MB of memory.")
+        case OverLimit():
+            return Measurement(outcome="failed", detail=f"{subject} was stopped: {stop} ({variable(stop.setting)}).")
         case Died(status=status) if status < 0:
             how = signal.strsignal(-status) or f"signal {-status}"
         case _:

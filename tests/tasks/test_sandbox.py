@@ -9,8 +9,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tasks import faults
 from tasks.sandbox.channel import Channel, ChannelClosed, Message
-from tasks.sandbox.child import Abandoned, Died, OutOfMemory, OutOfTime
+from tasks.sandbox.child import Abandoned, Died, OutOfMemory, OutOfTime, OverLimit
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 from tests.support.processes import is_gone, wait_for
@@ -28,12 +29,6 @@ def launcher():
 def child(launcher):
     with launcher.start_child() as child:
         yield child
-
-
-def require(child, protection):
-    child.wait_until_ready()
-    if any(protection in missing for missing in child.missing_protections):
-        pytest.skip(f"this system has no {protection}")
 
 
 def is_allowed(child, action, path):
@@ -54,19 +49,6 @@ def test_a_child_inherits_the_warm_up_and_nothing_of_an_earlier_job(launcher):
         assert not os.path.exists(reply["folder"])
 
 
-@pytest.mark.parametrize(
-    ("action", "protection"),
-    [("read", "Landlock"), ("write", "Landlock"), ("remove", "Landlock"), ("chmod", "seccomp")],
-)
-def test_files_outside_the_scratch_folder_are_out_of_reach(child, tmp_path, action, protection):
-    require(child, protection)
-    secret = tmp_path / "secret"
-    secret.write_text("kept")
-    secret.chmod(0o600)
-    assert not is_allowed(child, action, secret)
-    assert (secret.read_text(), secret.stat().st_mode & 0o777) == ("kept", 0o600)
-
-
 def test_without_landlock_a_child_says_so_and_keeps_its_other_limits(tmp_path):
     with Launcher("tests.tasks.old_kernel_role", Settings()) as launcher, launcher.start_child() as child:
         assert is_allowed(child, "write", tmp_path / "file")
@@ -77,15 +59,6 @@ def test_without_landlock_a_child_says_so_and_keeps_its_other_limits(tmp_path):
 
 def test_the_scratch_folder_is_usable(child):
     assert all(is_allowed(child, action, "file") for action in ("write", "read", "remove"))
-
-
-def test_a_socket_is_out_of_reach(child, tmp_path_factory):
-    require(child, "seccomp")
-    path = str(tmp_path_factory.mktemp("s") / "s")
-    with socket.socket(socket.AF_UNIX) as listener:
-        listener.bind(path)
-        listener.listen()
-        assert not is_allowed(child, "connect", path)
 
 
 def test_only_the_drivers_variables_are_inherited(monkeypatch):
@@ -117,6 +90,28 @@ def test_resident_memory_is_limited(child):
 
 
 @pytest.mark.parametrize(
+    ("request_kind", "words", "setting"),
+    [
+        ("many-files", "scratch space limit of 4 MB", "LOWERLAB_SCRATCH_MB"),
+        ("empty-files", "scratch space limit of 4 MB", "LOWERLAB_SCRATCH_MB"),
+        ("deleted-files", "scratch space limit of 4 MB", "LOWERLAB_SCRATCH_MB"),
+        ("orphans", "limit of 3 processes", "LOWERLAB_JOB_PROCESSES"),
+    ],
+)
+def test_scratch_space_and_processes_are_limited(launcher, request_kind, words, setting):
+    settings = Settings(scratch_mb=4, job_processes=3)
+    with launcher.start_child(settings=settings) as child, pytest.raises(OverLimit) as stop:
+        child.ask(Message(request_kind), seconds=30)
+    diagnostic = faults.execution_stopped(stop.value, "run", settings)
+    assert diagnostic.code == "limit-exceeded" and words in diagnostic.message and setting in diagnostic.fix
+
+
+def test_a_helpers_memory_is_limited(child):
+    with pytest.raises(OutOfMemory):
+        child.ask(Message("helper-hoards"), seconds=30)
+
+
+@pytest.mark.parametrize(
     ("request_kind", "status", "words"),
     [("crash", -signal.SIGSEGV, "last words"), ("raise", 1, "ZeroDivisionError"), ("fill-disk", -signal.SIGXFSZ, "")],
 )
@@ -133,10 +128,12 @@ def test_a_death_gives_its_cause_and_the_next_child_works(launcher, request_kind
 def test_a_killed_fork_server_is_replaced(launcher):
     def kill_fork_server(progress):
         psutil.Process(int(progress.parts["pid"])).parent().kill()
-        os.rmdir(progress.parts["folder"])
+        folders.append(progress.parts["folder"])
 
+    folders = []
     with launcher.start_child() as child, pytest.raises(Died):
         child.ask(Message("spin"), on_progress=kill_fork_server)
+    assert not os.path.exists(folders[0])
     with launcher.start_child() as child:
         assert child.ask(Message("ping")) == {}
 

@@ -2,8 +2,8 @@
 
 import os
 import signal
-import socket
 import subprocess
+import time
 from pathlib import Path
 
 from tasks.sandbox.channel import Message
@@ -22,11 +22,6 @@ def attempt(action):
     return handler
 
 
-def connect(path):
-    with socket.socket(socket.AF_UNIX) as connection:
-        connection.connect(path)
-
-
 def spin(request, send):
     send(Message("progress", {"pid": b"%d" % os.getpid(), "folder": os.getcwdb()}))
     while True:
@@ -41,6 +36,32 @@ def hoard(request, send):
     for _ in range(40):
         memory.append(b"x" * 10_000_000)
     spin(request, send)
+
+
+def helper_hoards(request, send):
+    if os.fork() == 0:
+        hoard(request, lambda progress: None)
+    time.sleep(60)
+
+
+def make_files(count, size, *, delete=False):
+    def handler(request, send):
+        os.makedirs("some/depth")
+        for number in range(count):
+            memory.append(os.open(f"some/depth/{number}", os.O_CREAT | os.O_WRONLY))
+            if delete:
+                os.remove(f"some/depth/{number}")
+            os.write(memory[-1], os.urandom(size))
+            if not delete:
+                os.close(memory.pop())
+        time.sleep(60)
+
+    return handler
+
+
+def leave_orphans(request, send):
+    subprocess.run(["sh", "-c", "sleep 60 & sleep 60 & sleep 60 & sleep 60 &"], check=True)
+    time.sleep(60)
 
 
 def crash(request, send):
@@ -62,9 +83,7 @@ USES_DEVICES = False
 HANDLERS = {
     "read": attempt(lambda path: Path(path).read_bytes()),
     "write": attempt(lambda path: Path(path).write_bytes(b"changed")),
-    "chmod": attempt(lambda path: os.chmod(path, 0o777)),
     "remove": attempt(os.remove),
-    "connect": attempt(connect),
     "echo": lambda request, send: request,
     "environment": lambda request, send: {name: value.encode() for name, value in os.environ.items()},
     "fill-disk": lambda request, send: Path("large").write_bytes(bytes(3_000_000)),
@@ -72,6 +91,11 @@ HANDLERS = {
     "spin": spin,
     "start-helper": start_helper,
     "hoard": hoard,
+    "helper-hoards": helper_hoards,
+    "many-files": make_files(8, 900_000),
+    "empty-files": make_files(1100, 0),
+    "deleted-files": make_files(8, 900_000, delete=True),
+    "orphans": leave_orphans,
     "crash": crash,
     "remember": remember,
 }

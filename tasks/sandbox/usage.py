@@ -1,0 +1,60 @@
+"""What a child and the processes that it started are using, as its parent sees it."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import stat
+from collections.abc import Iterable, Iterator
+
+import psutil
+
+_BLOCK_BYTES = 512
+_ENTRY_BYTES = 4096  # the least that a file counts for, so that empty ones are not free
+
+
+def process_group(leader: int) -> list[int]:
+    """Seccomp lets no process leave it."""
+    members = []
+    for pid in psutil.pids():
+        with contextlib.suppress(OSError):
+            if pid and os.getpgid(pid) == leader:
+                members.append(pid)
+    return members
+
+
+def resident_bytes(pid: int) -> int:
+    try:
+        return psutil.Process(pid).memory_info().rss
+    except psutil.Error:
+        return 0
+
+
+def scratch_bytes(folder: str, pids: Iterable[int], enough: int) -> float:
+    """Counts until it is past `enough`. A folder that cannot be measured is taken to be full."""
+    total = sum({file.st_ino: file.st_blocks * _BLOCK_BYTES for file in _unnamed_files(pids)}.values())
+    folders = [folder]
+    while folders and total <= enough:
+        try:
+            with os.scandir(folders.pop()) as entries:
+                for entry in entries:
+                    with contextlib.suppress(FileNotFoundError):
+                        total += max(entry.stat(follow_symlinks=False).st_blocks * _BLOCK_BYTES, _ENTRY_BYTES)
+                    if entry.is_dir(follow_symlinks=False):
+                        folders.append(entry.path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            return math.inf
+    return total
+
+
+def _unnamed_files(pids: Iterable[int]) -> Iterator[os.stat_result]:
+    """A deleted file takes up room for as long as it is open."""
+    for pid in pids:
+        with contextlib.suppress(OSError), os.scandir(f"/proc/{pid}/fd") as descriptors:
+            for descriptor in descriptors:
+                with contextlib.suppress(OSError):
+                    if stat.S_ISREG((file := descriptor.stat()).st_mode) and not file.st_nlink:
+                        yield file
