@@ -8,6 +8,7 @@ from compiler.ir.module import Function, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.module import print_function, print_header, print_mark
 from compiler.ir.stmt import For, If
+from compiler.job import limits
 from compiler.job.report import PassSummary
 from compiler.job.trace import Listing, RuleFired, ScheduleStep, Stage, Trace
 from compiler.passes.base import as_paragraphs
@@ -30,6 +31,7 @@ class Tracer:
         self._listings: list[Listing] = []
         self._printed: dict[Function | str, int] = {}
         self._rules_in_force: set[str] = set()
+        self._characters = 0
         self._header: tuple[Module, Listing] | None = None
 
     def trace(self) -> Trace:
@@ -46,6 +48,8 @@ class Tracer:
         name, context = outcome.compiler_pass.name, outcome.context
         self._rules_in_force = {rule.name for rule in context.fired}
         before, after = self._stages[-1].parts, self._parts(outcome.module)
+        # A PlanDevices that changed nothing may have stopped at a conflict.
+        is_placed = name not in _BEFORE_PLACEMENT and (name != plan_devices.name or before != after)
         rules = [
             RuleFired(
                 name=rule.name,
@@ -77,7 +81,7 @@ class Tracer:
                 steps=steps,
                 remarks=list(context.remarks),
                 remark_places=list(context.remarks.values()),
-                target_side=" " if name in _BEFORE_PLACEMENT else "d" if context.target.kind == "opencl" else "h",
+                target_side=("d" if context.target.kind == "opencl" else "h") if is_placed else " ",
             )
         )
         added, removed = self._count_changes(before, after)
@@ -111,7 +115,14 @@ class Tracer:
             self._printed[function] = self._store(listing)
         return self._printed[function]
 
+    def count(self, listing: Listing) -> None:
+        """Everything that the page is to show is stored and sent, generated sources too."""
+        self._characters += len(listing.text)
+        subject, advice = "The text of the stages and the sources takes", "Use a smaller program, unroll less"
+        limits.require("trace_mb", subject, self._characters, advice)
+
     def _store(self, listing: Listing) -> int:
+        self.count(listing)
         self._listings.append(listing)
         return len(self._listings) - 1
 
