@@ -6,10 +6,9 @@ import contextlib
 import json
 import secrets
 import time
-import urllib.error
-import urllib.request
-from collections.abc import Container, Iterator
-from http.client import HTTPException
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from compiler.job.record import Record
@@ -17,15 +16,13 @@ from compiler.job.report import Report
 from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from lowerlab.notices import MissingService
+from lowerlab.transport import Refused, Unserved, patiently, request
 from tasks.steps import Observer, Outcome
+
+__all__ = ["Refused", "Shared", "do_remote_job", "download_repro", "share_remote_job"]
 
 _POLL_SECONDS = 0.1
 _SEARCH_POLL_SECONDS = 0.5
-_TIMEOUT_SECONDS = 60
-
-
-class Refused(Exception):
-    """The playground answered that the request was at fault."""
 
 
 class Shared(Record):
@@ -35,27 +32,74 @@ class Shared(Record):
 
 
 def do_remote_job(server: str, submission: Submission, observer: Observer, *, with_outputs: bool) -> Outcome:
-    job_id, report = _finish(server, submission, observer)
-    outputs = _request("GET", _api(server, f"jobs/{job_id}/outputs.npz")) if with_outputs and report.outputs else None
-    return Outcome(report, outputs=outputs)
+    job = _RemoteJob(server, submission, observer)
+    report = job.finish()
+    download = partial(request, "GET", f"{job.url}/outputs.npz")
+    return Outcome(report, outputs=patiently(download, observer.step) if with_outputs and report.outputs else None)
 
 
 def share_remote_job(server: str, submission: Submission, observer: Observer) -> Shared:
-    job_id, report = _finish(server, submission, observer)
-    answer = _request("POST", _api(server, "links"), json.dumps({"job": job_id}).encode(), "application/json")
+    job = _RemoteJob(server, submission, observer)
+    report = job.finish()
+    share = partial(request, "POST", _api(server, "links"), json.dumps({"job": job.id}).encode(), "application/json")
     with _expecting_a_playground(server):
-        return Shared(**json.loads(answer), report=report)
+        return Shared(**json.loads(patiently(share, observer.step, has_answered=False)), report=report)
 
 
 def download_repro(server: str, link_id: str) -> bytes:
-    return _request("GET", _api(server, f"links/{link_id}/repro"), refusals=(404, 422))
+    download = partial(request, "GET", _api(server, f"links/{link_id}/repro"), refusals=(404, 422))
+    return patiently(download, Observer().step, has_answered=False)
 
 
-def _finish(server: str, submission: Submission, observer: Observer) -> tuple[str, Report]:
-    pause = _SEARCH_POLL_SECONDS if submission.options.trials else _POLL_SECONDS
-    with _expecting_a_playground(server):
-        job_id = json.loads(_request("POST", _api(server, "jobs"), *_as_form(submission)))["id"]
-        return job_id, Report.model_validate(_wait(_api(server, f"jobs/{job_id}"), observer, pause))
+class _RemoteJob:
+    def __init__(self, server: str, submission: Submission, observer: Observer) -> None:
+        self._server, self._submission, self._observer = server, submission, observer
+        self.id = ""
+
+    @property
+    def url(self) -> str:
+        return _api(self._server, f"jobs/{self.id}")
+
+    def finish(self) -> Report:
+        with _expecting_a_playground(self._server):
+            self._submit()
+            try:
+                return self._wait()
+            except Unserved as error:
+                if error.status != 404:
+                    raise
+            self._observer.step("The service forgot the job; sending it again")
+            self._submit()
+            return self._wait()
+
+    def _submit(self) -> None:
+        post = partial(request, "POST", _api(self._server, "jobs"), *_as_form(self._submission))
+        self.id = json.loads(patiently(post, self._observer.step, has_answered=bool(self.id)))["id"]
+
+    def _wait(self) -> Report:
+        poll, tell = partial(request, "GET", self.url), self._observer.step
+        try:
+            while (answer := self._read(patiently(poll, tell)))["state"] != "done":
+                tell(_progress(answer))
+                time.sleep(_SEARCH_POLL_SECONDS if self._submission.options.trials else _POLL_SECONDS)
+        except KeyboardInterrupt:
+            with contextlib.suppress(MissingService, Refused):
+                self._read(request("DELETE", self.url))
+            raise
+        return Report.model_validate(answer["report"])
+
+    def _read(self, data: bytes) -> Any:
+        answer = json.loads(data)
+        if tuning := (answer.get("report") or {}).get("tuning"):
+            self._observer.tuned(lambda: Tuning.model_validate(tuning))
+            resumed = self._submission.options.replace(records=tuning["records"])  # if it has to be sent again
+            self._submission = replace(self._submission, options=resumed)
+        return answer
+
+
+def _progress(answer: Any) -> str:
+    step, place = answer.get("step") or answer["state"], answer.get("place")
+    return f"{step} ({'next' if place == 1 else f'no. {place}'} in line)" if place else str(step)
 
 
 def _api(server: str, path: str) -> str:
@@ -68,25 +112,6 @@ def _expecting_a_playground(server: str) -> Iterator[None]:
         yield
     except (ValueError, KeyError, TypeError) as error:
         raise MissingService(f"{server} does not answer as a lowerlab playground of this version does.") from error
-
-
-def _wait(job: str, observer: Observer, pause: float) -> Any:
-    try:
-        while (answer := _ask("GET", job, observer))["state"] != "done":
-            observer.step(answer.get("step") or answer["state"])
-            time.sleep(pause)
-    except KeyboardInterrupt:
-        with contextlib.suppress(MissingService, Refused):
-            _ask("DELETE", job, observer)
-        raise
-    return answer["report"]
-
-
-def _ask(method: str, job: str, observer: Observer) -> Any:
-    answer = json.loads(_request(method, job))
-    if tuning := (answer.get("report") or {}).get("tuning"):
-        observer.tuned(lambda: Tuning.model_validate(tuning))
-    return answer
 
 
 def _as_form(submission: Submission) -> tuple[bytes, str]:
@@ -103,32 +128,3 @@ def _as_form(submission: Submission) -> tuple[bytes, str]:
     for field, data in parts.items():
         pieces += [f"--{boundary}\r\nContent-Disposition: form-data; {field}\r\n\r\n".encode(), data, b"\r\n"]
     return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"
-
-
-def _request(
-    method: str,
-    url: str,
-    body: bytes | None = None,
-    content_type: str | None = None,
-    refusals: Container[int] = (400, 413, 415, 422),
-) -> bytes:
-    request = urllib.request.Request(url, body, {"Content-Type": content_type} if content_type else {}, method=method)
-    try:
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            data: bytes = response.read()
-            return data
-    except urllib.error.HTTPError as error:
-        raise (Refused if error.code in refusals else MissingService)(
-            f"{url} answered: {_explanation(error)}"
-        ) from error
-    except (OSError, HTTPException) as error:
-        reason = getattr(error, "reason", error)
-        raise MissingService(f"could not reach {url} ({reason}). Is `lowerlab serve` running there?") from error
-
-
-def _explanation(error: urllib.error.HTTPError) -> str:
-    with contextlib.suppress(ValueError, OSError):
-        match json.load(error):
-            case {"error": {"message": str(message)}} | {"error": str(message)}:
-                return message
-    return f"{error.code} {error.reason}"

@@ -22,16 +22,28 @@ from compiler.job.trace import Trace
 from tasks import faults
 from tasks.dispatcher import Dispatcher, QueueFull
 from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
-from tasks.settings import Settings
+from tasks.settings import Settings, access_token, variable
 from tasks.steps import Observer
 from tasks.store import Store
 from tasks.store.blobs import BlobGone
 from tasks.store.cache import cache_key
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
+from tasks.store.tallies import Tallies
 from tasks.tuning.driver import Search
 
-__all__ = ["DeviceStatus", "JobView", "Jobs", "QueueFull", "ServiceUnavailable", "Settings", "Statistics", "UnknownJob"]
+__all__ = [
+    "DeviceStatus",
+    "JobView",
+    "Jobs",
+    "QueueFull",
+    "ServiceUnavailable",
+    "Settings",
+    "Statistics",
+    "UnknownJob",
+    "access_token",
+    "variable",
+]
 
 
 class ServiceUnavailable(Exception):
@@ -66,6 +78,7 @@ class Statistics(Record):
     unfinished: int
     waiting: dict[str, int]  # by queue, like the next
     workers: dict[str, int]
+    tallies: dict[str, int]  # what web processes have added to `Jobs.tallies`
 
 
 @contextlib.contextmanager
@@ -84,6 +97,7 @@ class Jobs:
     def __init__(self, redis_url: str) -> None:
         self._store = Store(redis_url, Settings.from_environment())
         self._dispatcher = Dispatcher(self._store, celery_app(redis_url))
+        self.tallies = Tallies(self._store.redis)
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
         self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
         self._report = functools.lru_cache(16)(self._store.report)
@@ -206,15 +220,23 @@ class Jobs:
         queues = Counter(queue for worker in workers for queue in worker.queues)
         waiting = {queue: store.lines.length(queue) for queue in {COMPILE_QUEUE, *queues}}
         return Statistics(
-            events=store.counts(), unfinished=len(store.jobs.unfinished()), waiting=waiting, workers=queues
+            events=store.counts(),
+            unfinished=len(store.jobs.unfinished()),
+            waiting=waiting,
+            workers=queues,
+            tallies=self.tallies.totals(),
         )
 
     def healthy(self) -> bool:
         """Whether a job submitted now would find workers."""
+        return self.trouble() is None
+
+    def trouble(self) -> str | None:
+        """Why it would not, in words that are fit to show."""
         try:
-            return not _shortage(self._store.registry.workers())
+            return _shortage(self._store.registry.workers())
         except RedisError:
-            return False
+            return "The job queue (Redis) cannot be reached."
 
     def _last(self, job_id: str) -> tuple[str, Event]:
         return self._progress(job_id)[1:]

@@ -10,8 +10,26 @@ from htmx_flask import Htmx
 from jinja2 import StrictUndefined
 
 import templates
-from tasks.client import Settings
-from web import api, boundary, clients, comparison, errors, formatting, pages, searches, security, service, submissions
+from tasks.client import Settings, access_token
+from web import (
+    access,
+    api,
+    boundary,
+    clients,
+    comparison,
+    devices,
+    errors,
+    formatting,
+    metrics,
+    openapi,
+    pages,
+    rates,
+    request_log,
+    searches,
+    security,
+    service,
+    sizes,
+)
 from web.follow import routes as follow_routes
 from web.lessons import routes as lesson_routes
 from web.links import routes as link_routes
@@ -23,6 +41,7 @@ from web.viewer import routes as viewer_routes
 
 _VIEWS = [
     pages,
+    devices,
     follow_routes,
     boundary,
     timeline_routes,
@@ -32,6 +51,8 @@ _VIEWS = [
     viewer_routes,
     lesson_routes,
     api,
+    metrics,
+    openapi,
 ]
 
 
@@ -39,14 +60,18 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     """A web server for the workers on `redis_url`. It answers to loopback names and to `allowed_hosts`."""
     app = Flask(__name__, template_folder=Path(templates.__file__).parent)
     app.jinja_options = {"trim_blocks": True, "lstrip_blocks": True, "undefined": StrictUndefined}
-    app.config["MAX_CONTENT_LENGTH"] = app.config["MAX_FORM_MEMORY_SIZE"] = submissions.MAX_REQUEST_BYTES
     app.jinja_env.filters.update(formatting.FILTERS)
 
     settings = Settings.from_environment()
     Htmx(app)
     clients.trust_proxies(app, settings.proxies)
     service.connect(app, JobsAndLinks(redis_url, links))
+    request_log.record_requests(app)  # a request meets these in this order, the cheapest refusal first
     security.protect(app, allowed_hosts)
+    rates.limit_rates(app, redis_url, settings)
+    if token := access_token():
+        access.require_token(app, token)
+    sizes.limit_sizes(app, settings)
     errors.explain_errors(app)
     for views in _VIEWS:
         app.register_blueprint(views.blueprint)

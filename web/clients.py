@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ipaddress
 
-from flask import Flask, has_request_context, request
+from flask import Flask, g, has_request_context, request
 from werkzeug.middleware.proxy_fix import ProxyFix
 
 
@@ -16,6 +16,12 @@ def trust_proxies(app: Flask, count: int) -> None:
 
 def current_client() -> str:
     return client_at(request.remote_addr or "") if has_request_context() else ""
+
+
+def note_job(job_id: str) -> None:
+    """Names the job that this request started, for its record in the log."""
+    if has_request_context():
+        g.job_id = job_id
 
 
 def client_at(address: str) -> str:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from flask import Flask, Response, current_app, jsonify, render_template
+from flask import Flask, Response, jsonify, render_template
 from htmx_flask import request
 from werkzeug import exceptions
 
 from compiler.job.link import UnreadableLink
 from tasks.client import QueueFull, ServiceUnavailable, UnknownJob
-from web.links.store import StoreUnavailable, UnknownLink
+from web.links.store import LinkTooLarge, StoreUnavailable, UnknownLink
+from web.sizes import TooLarge, explain_large_request
 
 EXPIRED = "There is no such job. Results are kept only for a while: run the program again."
 NO_LINK = "There is no such link. Check that all of it was copied. It may also have been deleted."
@@ -17,18 +18,18 @@ NO_LINK = "There is no such link. Check that all of it was copied. It may also h
 def explain_errors(app: Flask) -> None:
     app.register_error_handler(exceptions.HTTPException, _render)
     app.register_error_handler(exceptions.RequestEntityTooLarge, _too_large)
+    app.register_error_handler(TooLarge, lambda error: _render(exceptions.RequestEntityTooLarge(str(error))))
     app.register_error_handler(UnknownJob, lambda _: _render(exceptions.NotFound(EXPIRED)))
     app.register_error_handler(ServiceUnavailable, _unavailable)
     app.register_error_handler(QueueFull, _queue_full)
     app.register_error_handler(UnknownLink, lambda _: _render(exceptions.NotFound(NO_LINK)))
     app.register_error_handler(UnreadableLink, lambda error: _render(exceptions.UnprocessableEntity(str(error))))
+    app.register_error_handler(LinkTooLarge, lambda error: _render(exceptions.RequestEntityTooLarge(str(error))))
     app.register_error_handler(StoreUnavailable, _unavailable)
 
 
 def _too_large(_: Exception) -> Response:
-    limit = current_app.config["MAX_CONTENT_LENGTH"] >> 20
-    message = f"The request is over the size limit of {limit} MB, program and inputs together."
-    return _render(exceptions.RequestEntityTooLarge(f"{message} Inputs that you leave out are drawn from the seed."))
+    return _render(exceptions.RequestEntityTooLarge(explain_large_request()))
 
 
 def _unavailable(error: Exception) -> Response:

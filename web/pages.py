@@ -62,7 +62,8 @@ def render_playground(
 
 @blueprint.get("/healthz")
 def health() -> ResponseReturnValue:
-    return ({"status": "ok"}, 200) if jobs.healthy() else ({"status": "unavailable"}, 503)
+    trouble = jobs.trouble()
+    return ({"status": "unavailable", "reason": trouble}, 503) if trouble else ({"status": "ok"}, 200)
 
 
 @blueprint.post("/jobs")

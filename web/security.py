@@ -90,7 +90,7 @@ def _is_for_any_site() -> bool:
 
 
 def _add_headers(response: Response) -> Response:
-    framing = "" if request.endpoint == FRAMED else "; frame-ancestors 'none'"
+    framing = "" if request.endpoint == FRAMED and response.status_code != 401 else "; frame-ancestors 'none'"
     response.headers["Content-Security-Policy"] = CONTENT_SECURITY_POLICY.format(nonce=style_nonce()) + framing
     if _is_for_any_site():
         response.headers["Access-Control-Allow-Origin"] = "*"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from typing import Annotated, NamedTuple, TypeVar
 
@@ -13,8 +14,8 @@ from compiler.job.link import DIGEST_PATTERN
 from compiler.job.options import Options
 from compiler.job.record import Record
 from compiler.job.submission import Submission
+from web.sizes import require_file, require_source
 
-MAX_REQUEST_BYTES = 160 * 2**20  # a model of 128 MB, and its inputs
 DIGEST = f"^{DIGEST_PATTERN}$"
 FORM_TYPES = {"multipart/form-data", "application/x-www-form-urlencoded"}
 FORM_FIELDS = {"file", "source", "inputs", "constants", "options"}
@@ -42,18 +43,26 @@ class JsonSubmission(Record):
 def read_submission(request: Request) -> Posted:
     if request.is_json:
         body = _validate(JsonSubmission, _whole_body(request))
-        return Posted(Submission(body.source.encode(), body.options or Options()), body.constants)
+        source = body.source.encode()
+        require_source(len(source), has_weights=bool(body.constants))
+        return Posted(Submission(source, body.options or Options()), body.constants)
     if request.mimetype in FORM_TYPES:
         return _read_form(request)
     abort(415, HOW_TO_SUBMIT)
 
 
 def _read_form(request: Request) -> Posted:
+    file = request.files.get("file", request.files.get("source"))
+    if file is not None:
+        require_file(file.stream.seek(0, os.SEEK_END))  # on disk, before it takes any memory
+        file.stream.seek(0)
     program = _part(request, "file")
     if program is None:
         program = _part(request, "source")
     if program is None:
         abort(400, f"The request has no program. {HOW_TO_SUBMIT}")
+    if not request.files.keys() & {"file", "source"}:
+        require_source(len(program), has_weights="constants" in request.form or "constants" in request.files)
     if unknown := sorted({*request.form, *request.files} - FORM_FIELDS):
         abort(400, f"There is no field `{unknown[0]}`. Options go in the field `options`, as one JSON object.")
     if "inputs" in request.form:

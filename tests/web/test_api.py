@@ -9,8 +9,8 @@ import pytest
 from tests.web.support import SPINNING_KERNEL
 from web.app import create_app
 from web.links.store import LinkStore
-from web.submissions import MAX_REQUEST_BYTES
 
+MAX_REQUEST_BYTES = 160 * 2**20
 DOUBLE = """
 @T.prim_func
 def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
@@ -128,8 +128,8 @@ def test_a_request_over_the_size_limit_is_told_the_limit(api):
     assert "160 MB" in answer.json["error"]
 
 
-def test_a_request_of_unstated_length_meets_the_same_limit(api):
-    chunks = iter([b" " * MAX_REQUEST_BYTES, b'{"source": ""}'])
+def test_a_request_of_unstated_length_meets_the_same_limit(api, no_redis):
+    chunks = iter([b" " * no_redis.application.config["MAX_FORM_MEMORY_SIZE"], b'{"source": ""}'])
     assert api.request("POST", "/api/v1/jobs", chunks, {"Content-Type": "application/json"}).status == 413
 
 

@@ -165,7 +165,8 @@ def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api,
         running_redis() as url,
         Server(tmp_path, "web", "--bind", "127.0.0.1:0", environment={"LOWERLAB_REDIS_URL": url}) as second,
     ):
-        assert Api(second.url).get("/healthz").status == 503 and Redis.from_url(url).dbsize() == 0
+        assert Api(second.url).get("/healthz").status == 503
+        assert set(Redis.from_url(url).keys()) <= {b"lowerlab:tallies"}
         lab = visit(second.url.rstrip("/") + path)
         assert lab.page.locator("#diagnostics").inner_text() == diagnostics
         lab.expect_pass("BindTarget")

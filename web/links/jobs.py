@@ -10,7 +10,7 @@ from compiler.job.machine import Peaks
 from compiler.job.submission import Submission
 from compiler.job.trace import Trace
 from tasks.client import Jobs, JobView
-from web.clients import current_client
+from web.clients import current_client, note_job
 from web.links.store import LinkStore, is_link_id
 
 
@@ -25,6 +25,10 @@ class JobsAndLinks(Jobs):
     def link(self, link_id: str) -> Link:
         self.links.open(link_id)  # a link never changes, but another process may have deleted it
         return self._parsed_link(link_id)
+
+    def was_uploaded(self, job_id: str) -> bool:
+        """Whether its result came in a repro file, and so is only its author's word."""
+        return is_link_id(job_id) and self.links.was_uploaded(job_id)
 
     def share(self, job_id: str, view: View, notes: list[Note] | None = None) -> Link | None:
         """The job's link, safely stored. None if the job has not finished."""
@@ -44,16 +48,18 @@ class JobsAndLinks(Jobs):
                 view=view,
             )
         link = link.seen_as(view, notes)
-        self.links.save(link)
+        self.links.save(link, uploaded=self.was_uploaded(job_id))
         return link
 
     def submit(
         self, submission: Submission, *, fresh: bool = False, constants: str | None = None, client: str = ""
     ) -> str:
         """A link's weights outlive Redis, so an edit of a shared model can still name them by their digest."""
-        if constants and not self.holds(constants) and (weights := self.links.part(constants)):
+        if constants and not self.holds(constants) and (weights := self.links.whole_part(constants)):
             submission, constants = replace(submission, constants=weights), None
-        return super().submit(submission, fresh=fresh, constants=constants, client=client or current_client())
+        job_id = super().submit(submission, fresh=fresh, constants=constants, client=client or current_client())
+        note_job(job_id)
+        return job_id
 
     def view(self, job_id: str) -> JobView:
         if not is_link_id(job_id):

@@ -4,6 +4,7 @@ import { editAsRelax, importedModel } from "./models.js";
 import { readOptions, uploadedInputs } from "./options.js";
 import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
 import { currentProgram, editors, pendingUpload } from "./program.js";
+import { oversize } from "./refusals.js";
 
 const runButton = find("#run");
 const RETURN_SECONDS = 30; // how long to wait for a service that is starting again
@@ -38,11 +39,10 @@ export function showStored(url) {
 export function fillSubmission(event, changes = {}) {
   const { source, options, weights } = currentProgram();
   const [model, inputs] = [pendingUpload(), uploadedInputs()];
-  const files = [model, inputs].filter(Boolean);
-  if (files.reduce((total, file) => total + file.size, 0) > pageData.maxRequestBytes) {
-    event.preventDefault(); // a server that refuses an upload midway may be heard only as a broken connection
-    const names = files.map((file) => `\`${file.name}\``).join(" with ");
-    showNotice(`${names} is over the size limit of ${pageData.maxRequestBytes / 2 ** 20} MB.`);
+  const refusal = oversize({ source, weights, model, inputs });
+  if (refusal) {
+    event.preventDefault();
+    showNotice(refusal);
     return;
   }
   const { formData } = event.detail;

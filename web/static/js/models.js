@@ -4,20 +4,22 @@ import { setInputs } from "./options.js";
 import { find, on, pageData, showNotice } from "./page.js";
 import { changeOptions, openFile, showAsRelax } from "./program.js";
 
-const LONGEST_TEXT = 4 * 2 ** 20; // bytes; a longer file is uploaded as it is
-
 const isInputs = (file) => /\.np[yz]$/i.test(file.name);
 const isRecords = (file) => /\.jsonl$/i.test(file.name);
 
 async function textOf(file) {
-  if (file.size > LONGEST_TEXT) return null;
-  const bytes = await file.arrayBuffer();
-  try {
-    const text = new TextDecoder("utf-8", { fatal: true }).decode(bytes);
-    return /[\0-\x08]/.test(text) ? null : text;
-  } catch {
-    return null;
-  }
+  if (file.size > pageData.maxSourceBytes) return null; // it is uploaded as it is, and may be a model
+  const text = await decoded(file, { fatal: true }).catch((error) => {
+    if (error instanceof DOMException) throw error;
+  });
+  return text === undefined || /[\0-\x08]/.test(text) ? null : text;
+}
+
+/** As UTF-16 if the file starts with its mark, which is how PowerShell and Notepad may save, and else as UTF-8. */
+async function decoded(file, options) {
+  const bytes = new Uint8Array(await file.arrayBuffer());
+  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()] ?? "utf-8";
+  return new TextDecoder(encoding, options).decode(bytes);
 }
 
 /** A zip whose first entry is a link's manifest. */
@@ -36,7 +38,7 @@ async function openRepro(file) {
 /** Runs the program with a file of tuning records. The compiler judges its lines. */
 export async function openRecords(file) {
   const limit = pageData.maxRecordsBytes;
-  const records = file.size > limit ? "" : await file.text().catch(() => "");
+  const records = file.size > limit ? "" : await decoded(file).catch(() => "");
   if (records) changeOptions({ records });
   else showNotice(`\`${file.name}\` is empty, unreadable, or over the ${limit / 1e6} MB that records may take.`);
 }

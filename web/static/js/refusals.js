@@ -1,0 +1,36 @@
+// The server's limits, as the page meets them. job.js shows every refusal as a notice.
+
+import { pageData, showNotice } from "./page.js";
+
+const [KB, MB] = [2 ** 10, 2 ** 20];
+const amount = (bytes, unit) => `${Math.ceil(bytes / unit).toLocaleString("en")} ${unit === KB ? "KB" : "MB"}`;
+
+/** Why the server would refuse this, if it would. One that refuses midway may be heard only as a broken connection. */
+export function oversize({ source, weights, model, inputs }) {
+  const { maxSourceBytes, maxModelBytes, maxRequestBytes } = pageData;
+  const sourceBytes = model ? 0 : new Blob([source]).size;
+  if (!weights && sourceBytes > maxSourceBytes) {
+    const limit = `the source size limit of ${amount(maxSourceBytes, KB)} (\`LOWERLAB_SOURCE_KB\`)`;
+    return `The program is ${amount(sourceBytes, KB)}, over ${limit}.`;
+  }
+  if (model?.size > maxModelBytes) {
+    const limit = `the model size limit of ${amount(maxModelBytes, MB)} (\`LOWERLAB_MODEL_MB\`)`;
+    return `\`${model.name}\` is ${amount(model.size, MB)}, over ${limit}.`;
+  }
+  const files = [model, inputs].filter(Boolean);
+  if (files.reduce((total, file) => total + file.size, 0) > maxRequestBytes) {
+    const names = files.map((file) => `\`${file.name}\``).join(" with ");
+    return `${names} is over the size limit of ${amount(maxRequestBytes, MB)}.`;
+  }
+  return "";
+}
+
+// A poller asks again by itself. A part of the page that loads only once would stay empty.
+document.addEventListener("htmx:responseError", ({ detail: { xhr, elt, requestConfig } }) => {
+  if (xhr.status !== 429 || requestConfig.verb !== "get" || !/\bonce\b/.test(elt.getAttribute("hx-trigger"))) return;
+  const again = () => {
+    showNotice("");
+    if (elt.isConnected) htmx.ajax("GET", requestConfig.path, { source: elt });
+  };
+  setTimeout(again, 1000 * (Number(xhr.getResponseHeader("Retry-After")) || 5));
+});
