@@ -17,6 +17,7 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from compiler.compile import compile_submission
 from compiler.execute import execute
 from compiler.frontends.onnx.support import check_operators
+from compiler.job import limits
 from compiler.job.arrays import Array, pack_arrays
 from compiler.job.choose import choose_device
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
@@ -24,6 +25,7 @@ from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.runtime.host import this_host
+from tasks.settings import Settings
 
 
 @cache
@@ -47,6 +49,7 @@ class PreparedModel(BackendRep):
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
         """`inputs` is a list in the model's order, a dictionary, or one array. A failure is a `DiagnosticError`."""
+        limits.enforce(Settings.from_environment())
         submission = Submission(self._program, self._options, pack_arrays(self._by_name(inputs)))
         compilation = compile_submission(submission, this_machine(self._options.target, self._options.device))
         if compilation.bundle is None:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from compiler.job import limits
 from compiler.job.diagnostic import Diagnostic, DiagnosticError, Related
 from compiler.job.trace import LineOrigin
 
@@ -61,6 +62,17 @@ def fault(
 ) -> DiagnosticError:
     """The error to raise when the program is wrong."""
     return DiagnosticError(diagnostic_at(origin, code, message, fix, related, **fields))
+
+
+def over_limit(origin: Origin, name: str, subject: str, amount: int, advice: str) -> DiagnosticError:
+    """The error to raise when `amount` is more than the field `name` of the limits allows."""
+    refusal = limits.exceeded(name, subject, amount, advice)
+    return fault(origin, refusal.code, refusal.message, refusal.fix)
+
+
+def require_within(origin: Origin, name: str, subject: str, amount: int, advice: str = "Use smaller shapes") -> None:
+    if amount > limits.allowed(name):
+        raise over_limit(origin, name, subject, amount, advice)
 
 
 def unsupported(origin: Origin, construct: str, fix: str = "Write this part another way.") -> DiagnosticError:

@@ -41,7 +41,7 @@ def allowed(name: str) -> int:
 
 
 def require(name: str, subject: str, amount: int, advice: str) -> None:
-    """For what has no line of its own. `compiler.ir.origin.require_within` points at one."""
+    """For what has no line of its own. `require_within`, in ir/origin.py, points at one."""
     if amount > allowed(name):
         raise DiagnosticError(exceeded(name, subject, amount, advice))
 

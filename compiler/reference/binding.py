@@ -6,10 +6,10 @@ import math
 from collections.abc import Mapping, Sequence
 
 from compiler.ir.expr import Expr, IntConst, Var
-from compiler.ir.origin import diagnostic_at, fault
+from compiler.ir.origin import diagnostic_at, fault, require_within
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.visit import find
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job.arrays import Array
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.entry import Parameter
 from compiler.reference.sizes import recover_sizes
@@ -63,9 +63,9 @@ def shapes_of(params: Sequence[Parameter], sizes: Mapping[Var, int]) -> dict[str
             raise fault(param.origin, "shape-mismatch", message, "Choose other sizes with `--dim`.")
     # NumPy refuses absurd sizes even beside a 0, so an empty axis counts as 1.
     each = {param: math.prod(max(size, 1) for size in shapes[param.name]) * param.dtype.bytes for param in params}
-    if sum(each.values()) > MAX_TENSOR_BYTES:
-        limit = too_much_memory("The inputs and outputs take", sum(each.values()))
-        raise fault(max(each, key=lambda param: each[param]).origin, limit.code, limit.message, limit.fix)
+    if each:
+        largest = max(each, key=lambda param: each[param])
+        require_within(largest.origin, "tensor_mb", "The inputs and outputs take", sum(each.values()))
     return shapes
 
 

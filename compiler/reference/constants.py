@@ -11,10 +11,10 @@ import numpy as np
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.module import Blank, Module
-from compiler.ir.origin import diagnostic_at, fault, unsupported
+from compiler.ir.origin import diagnostic_at, fault, require_within, unsupported
 from compiler.ir.printer.graph import is_printed
 from compiler.ir.signature import parameters
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, pack_arrays, too_much_memory, unpack_arrays
+from compiler.job.arrays import Array, pack_arrays, unpack_given
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
 from compiler.reference.graph_usage import graph_needs
@@ -35,10 +35,7 @@ def fill_constants(
     if not blanks:
         return module, submission, []
     _check_room(blanks)
-    kept, inputs = (
-        unpack_arrays(archive, MAX_TENSOR_BYTES) if archive is not None else {}
-        for archive in (submission.constants, submission.inputs)
-    )
+    kept, inputs = unpack_given(submission.constants), unpack_given(submission.inputs)
     kept |= weights
     taken = {name: inputs.pop(name) for name in blanks if name in inputs and name not in kept}
     if taken:
@@ -76,10 +73,8 @@ def _blanks(module: Module) -> dict[str, Blank]:
 def _check_room(blanks: Mapping[str, Blank]) -> None:
     total = 0
     for blank in blanks.values():
-        total += math.prod(blank.shape) * blank.dtype.bytes
-        if total > MAX_TENSOR_BYTES:
-            limit = too_much_memory("With this one, the constants take", total)
-            raise fault(blank.origin, limit.code, limit.message, limit.fix)
+        total += math.prod(max(size, 1) for size in blank.shape) * blank.dtype.bytes
+        require_within(blank.origin, "tensor_mb", "With this one, the constants take", total)
 
 
 def _checked(name: str, blank: Blank, array: Array) -> Array:

@@ -8,12 +8,13 @@ from dataclasses import dataclass, field, replace
 
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
-from compiler.ir.origin import diagnostic_at
+from compiler.ir.origin import diagnostic_at, require_within
 from compiler.ir.signature import parameters
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, unpack_arrays
+from compiler.job.arrays import Array, check_name, unpack_given
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
 from compiler.reference.budget import Budget, Skipped
+from compiler.reference.entry import entry_parameters
 from compiler.reference.evaluate import carry_out
 from compiler.reference.faults import Fault
 from compiler.reference.flow import Flow
@@ -41,9 +42,12 @@ def expect(source: Module, synced: Module | None, final: Module, inputs: bytes |
     `source` is the module as parsed, `synced` is as it stood after ThreadSync's turn, and `final` is what the code
     generators got. With no `synced`, only the inputs are wanted.
     """
-    given = unpack_arrays(inputs, MAX_TENSOR_BYTES) if inputs is not None else {}
+    given = unpack_given(inputs)
     values, diagnostics = draw_inputs(source, given, options)
     arguments = complete(final, values)
+    _check_output_size(final, arguments)
+    for name in arguments:
+        check_name(name, room=1000)  # the bundle puts a folder before it
     if synced is None:
         return Expectation(arguments, {}, unchecked_reason="The reference was not asked.")
     try:
@@ -57,6 +61,14 @@ def expect(source: Module, synced: Module | None, final: Module, inputs: bytes |
             raise
         raise DiagnosticError(_blame_the_seed(error.diagnostic, seeded)) from error
     return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values)
+
+
+def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
+    outputs = [param for param in entry_parameters(final) if param.is_output]
+    if outputs:
+        largest = max(outputs, key=lambda param: arguments[param.name].nbytes)
+        size = sum(arguments[param.name].nbytes for param in outputs)
+        require_within(largest.origin, "output_mb", "The outputs take", size, "Return fewer or smaller tensors")
 
 
 def _evaluate_source(source: Module, values: dict[str, Array], options: Options) -> Expectation:

@@ -35,9 +35,9 @@ from compiler.ir.graph import (
     variables_read,
 )
 from compiler.ir.module import Module
-from compiler.ir.origin import Origin, fault
+from compiler.ir.origin import Origin, fault, require_within
 from compiler.ir.sizes import evaluate_size, solve_sizes
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job.arrays import Array
 from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import map_expressions
 from compiler.ops.table import OPERATORS
@@ -175,9 +175,8 @@ class _Call:
             shape = self.shape(leaf)
             if min(shape, default=0) < 0:
                 raise self.bad_sizes(origin, f"This result would have shape {shape}")
-            if (size := math.prod(shape) * leaf.dtype.bytes) > MAX_TENSOR_BYTES:
-                limit = too_much_memory("This result takes", size)
-                raise fault(origin, limit.code, limit.message, limit.fix)
+            size = math.prod(max(each, 1) for each in shape) * leaf.dtype.bytes  # NumPy refuses (0, 2**62) too
+            require_within(origin, "tensor_mb", "This result takes", size)
 
     def bad_sizes(self, origin: Origin, problem: str) -> DiagnosticError:
         sizes = ", ".join(f"{var.name} = {value}" for var, value in self.sizes.items())

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import MAX_TENSOR_BYTES, UNNAMED, pack_arrays, unpack_arrays
+from compiler.job.arrays import UNNAMED, pack_arrays, unpack_given
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.submission import Submission
 from compiler.reference.entry import entry_parameters
@@ -16,7 +16,7 @@ from compiler.reference.entry import entry_parameters
 def name_inputs(module: Module, submission: Submission, aliases: Mapping[str, str]) -> Submission:
     if submission.inputs is None:
         return submission
-    given = unpack_arrays(submission.inputs, MAX_TENSOR_BYTES)
+    given = unpack_given(submission.inputs)
     params = [param.name for param in entry_parameters(module)]
     keys: dict[str, str] = {}
     for key in given:

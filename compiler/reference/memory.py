@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from compiler.ir.expr import Buffer
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array
+from compiler.job import limits
+from compiler.job.arrays import Array
 from compiler.reference.budget import Skipped
 from compiler.reference.lanes import LaneAxis, Mask, Value, active, lane_count, lane_numbers, narrow
 
@@ -53,8 +54,8 @@ class Memory:
 
     def _reserve(self, slots_per_copy: int) -> None:
         count = slots_per_copy * self.copies
-        if count * self.data.itemsize > MAX_TENSOR_BYTES:
-            limit = MAX_TENSOR_BYTES >> 20
+        if count * self.data.itemsize > limits.allowed("tensor_mb"):
+            limit = limits.allowed("tensor_mb") >> 20
             raise Skipped(f"`{self.buffer.name}` needs more than its limit of {limit:,} MB", self.buffer.origin)
         self.data = np.zeros(count, self.data.dtype)
         self.written = np.zeros(count, bool)

@@ -9,7 +9,8 @@ from typing import Protocol
 import numpy as np
 
 from compiler.codegen.llvm.abi import HOST_ALIGNMENT
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job import limits
+from compiler.job.arrays import Array
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 MAX_IDLE_BLOCKS = 4096
@@ -84,11 +85,11 @@ class Pool:
         self._idle[self._sizes.pop(handle)].append(handle)
 
     def _new_block(self, size: int) -> int:
-        if self._held_bytes + size > MAX_TENSOR_BYTES or self._held_blocks - len(self._sizes) > MAX_IDLE_BLOCKS:
+        is_full = self._held_bytes + size > limits.allowed("tensor_mb")
+        if is_full or self._held_blocks - len(self._sizes) > MAX_IDLE_BLOCKS:
             self._release_idle_blocks()
-        if self._held_bytes + size > MAX_TENSOR_BYTES:
-            subject = "With this one, the program's temporary buffers take"
-            raise DiagnosticError(too_much_memory(subject, self._held_bytes + size))
+        subject = "With this one, the program's temporary buffers take"
+        limits.require("tensor_mb", subject, self._held_bytes + size, "Use smaller shapes")
         handle = self._memory.allocate(size)
         self._held_bytes += size
         self._held_blocks += 1

@@ -18,9 +18,9 @@ from compiler.frontends.onnx.symbolic import Undecided, apply_to_sizes, plain, v
 from compiler.ir import graph as g
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
-from compiler.ir.origin import diagnostic_at, fault, unsupported
+from compiler.ir.origin import diagnostic_at, fault, require_within, unsupported
 from compiler.ir.sizes import evaluate_size
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, too_much_memory
+from compiler.job.arrays import Array
 from compiler.job.diagnostic import Diagnostic
 from compiler.ops.attributes import map_expressions
 from compiler.ops.sizes import as_size, volume
@@ -46,6 +46,14 @@ class KnownValues(Builder):
         self._definitions: dict[g.GraphVar, g.GraphCall | g.Operand] = {}
         self._sources: dict[g.GraphVar, frozenset[g.GraphVar]] = {}
         self._values: dict[g.GraphVar, Any] = {}
+        self._constant_bytes = self._computed_bytes = 0
+
+    def constant(self, array: Array, name: str = "const") -> g.Constant | g.Number:
+        """They can outgrow the file: varints widen, and a loop reads its body's tensors in each iteration."""
+        self._constant_bytes += array.nbytes
+        subject, advice = "With this tensor, the model unpacks to", "Use a smaller model, or a part of this one"
+        require_within(self.origin, "model_mb", subject, self._constant_bytes, advice)
+        return super().constant(array, name)
 
     def add_input(self, param: g.GraphVar, given: Array | None) -> None:
         self._given[param] = given
@@ -162,9 +170,9 @@ class KnownValues(Builder):
     def _check_room(self, result: g.GraphType) -> None:
         for leaf in g.leaf_types(result):
             assert isinstance(leaf, g.TensorType)
-            if (size := (volume(leaf.shape).constant or 0) * leaf.dtype.bytes) > MAX_TENSOR_BYTES:
-                limit = too_much_memory("This result takes", size)
-                raise fault(self.origin, limit.code, limit.message, limit.fix)
+            self._computed_bytes += (volume(leaf.shape).constant or 0) * leaf.dtype.bytes
+            subject = "With this one, the values that decide shapes take"
+            require_within(self.origin, "tensor_mb", subject, self._computed_bytes)
 
 
 def _variables_in(attributes: Mapping[str, Any]) -> list[Var]:

@@ -7,6 +7,7 @@ import re
 from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
 from onnx import ModelProto, defs, helper, parser
 
+from compiler.frontends.nesting import check_brackets
 from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
 from compiler.frontends.text import decode_text
 from compiler.ir.origin import NOWHERE, Origin, Span, fault
@@ -30,8 +31,12 @@ def load_model(data: bytes) -> ModelProto:
 
 def _parse_text(text: str) -> ModelProto:
     """A text without an `opset_import` is read in the newest opset."""
+    check_brackets(text)
     try:
         model = parser.parse_model(text)
+    except DecodeError:
+        message = "The model's graphs or types nest too deeply: protobuf's nesting depth limit is 100 messages."
+        raise fault(NOWHERE, "limit-exceeded", message, "Flatten its branches and loops.") from None
     except (parser.ParseError, ValueError, IndexError, RuntimeError) as error:
         said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         place = re.search(r"line: (\d+) column: (\d+)", said)

@@ -18,10 +18,9 @@ from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
 from compiler.ir import graph as g
 from compiler.ir.expr import Var
-from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.job.diagnostic import DiagnosticError
 
-MAX_NODES = 50_000  # once functions are expanded and loops unrolled
 MAX_DEPTH = 64
 
 Value = g.Operand | None  # a sequence is a tuple, and an optional input that is left out is None
@@ -86,9 +85,8 @@ class Walker:
 
     def _tally(self) -> None:
         self._count += 1
-        if self._count > MAX_NODES:
-            message = f"With its functions and loops written out, the model has over {MAX_NODES:,} nodes."
-            raise fault(self.builder.origin, "limit-exceeded", message, "Use fewer layers or iterations.")
+        subject = "With its functions and loops written out, the model's nodes number at least"
+        require_within(self.builder.origin, "unrolled_size", subject, self._count, "Use fewer layers or iterations")
 
     def _look_up(self, name: str, scope: Scope) -> Value:
         if name and name not in scope.values:

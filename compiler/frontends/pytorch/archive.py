@@ -7,9 +7,8 @@ import zipfile
 import zlib
 
 from compiler.ir.origin import NOWHERE, fault
+from compiler.job import limits
 from compiler.job.diagnostic import DiagnosticError
-
-MAX_UNPACKED_BYTES = 128 * 2**20
 
 HOW_TO_EXPORT = (
     "Export the model, and submit `model.pt2`:\n"
@@ -26,9 +25,8 @@ def damaged(problem: str) -> DiagnosticError:
     return bad_model(f"The PyTorch archive is damaged: {problem}.", "Save or download the file again.")
 
 
-def too_large(subject: str, size: int) -> DiagnosticError:
-    message = f"{subject} {size / 2**20:,.0f} MB, over the limit of {MAX_UNPACKED_BYTES >> 20} MB."
-    return fault(NOWHERE, "limit-exceeded", message, "Export a smaller model, or a part of this one.")
+def check_unpacked(subject: str, size: int) -> None:
+    limits.require("model_mb", subject, size, "Export a smaller model, or a part of this one")
 
 
 class Archive:
@@ -44,8 +42,7 @@ class Archive:
             )
             raise bad_model(message, "Save or download the file again, and compare its size.") from None
         members = self._zip.infolist()
-        if (size := sum(member.file_size for member in members)) > MAX_UNPACKED_BYTES:
-            raise too_large("The archive unpacks to", size)
+        check_unpacked("The archive unpacks to", sum(member.file_size for member in members))
         self.members = {member.filename.split("/", 1)[-1]: member for member in members if not member.is_dir()}
         self._unpacked: dict[str, bytes] = {}
 
@@ -65,6 +62,12 @@ class Archive:
             except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
                 raise damaged(f"`{path}` cannot be unpacked ({error})") from None
         return self._unpacked[path]
+
+    def read_text(self, path: str) -> bytes:
+        """Code or JSON, which takes many times its length once it is parsed."""
+        text = self.read(path)
+        check_unpacked(f"Parsed, `{path:.60}` would take at least", len(text) * (32 if path.endswith(".py") else 4))
+        return text
 
     @property
     def is_big_endian(self) -> bool:

@@ -49,13 +49,13 @@ def _type_name(code: int) -> str:
 class _Reader:
     def __init__(self, archive: Archive, name: str, notes: list[Diagnostic]) -> None:
         self.archive, self.notes = archive, notes
-        self.program = json.loads(archive.read(f"models/{name}.json"))
+        self.program = json.loads(archive.read_text(f"models/{name}.json"))
         if (major := self.program["schema_version"]["major"]) != _SCHEMA_MAJOR:
             fix = "Export it with PyTorch 2.13, or as ONNX."
             raise unsupported(NOWHERE, f"version {major} of the `torch.export` format", fix)
         self.payloads: dict[str, tuple[str, Json]] = {}
         for kind in ("weights", "constants"):
-            config = json.loads(archive.read(f"data/{kind}/{name}_{kind}_config.json"))["config"]
+            config = json.loads(archive.read_text(f"data/{kind}/{name}_{kind}_config.json"))["config"]
             self.payloads |= {key: (f"data/{kind}/{each['path_name']}", each) for key, each in config.items()}
         self.symbols: dict[str, Var] = {}
         self.formulas: dict[str, Any] = {}

@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from compiler.frontends.pytorch.archive import HOW_TO_EXPORT, Archive, bad_model, damaged
+from compiler.frontends.pytorch.pickle_size import check_pickle
 from compiler.frontends.pytorch.storage import StoredTensor
 from compiler.job.diagnostic import DiagnosticError
 
@@ -93,8 +94,9 @@ class _Unpickler(pickle.Unpickler):
 def load_pickle(archive: Archive, name: str) -> Any:
     """Reads `name.pkl`, whose tensors are in the folder `name`."""
     try:
+        check_pickle(archive.read(f"{name}.pkl"))
         return _Unpickler(archive, name).load()
-    except (pickle.UnpicklingError, EOFError, MemoryError) as error:
+    except (pickle.UnpicklingError, EOFError, MemoryError, ValueError, LookupError) as error:
         raise damaged(f"`{name}.pkl` is not a readable pickle ({error})") from None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compiler.frontends.pytorch.archive import MAX_UNPACKED_BYTES, Archive, damaged, too_large
+from compiler.frontends.pytorch.archive import Archive, check_unpacked, damaged
 from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.origin import NOWHERE, unsupported
 from compiler.job.arrays import Array
@@ -43,8 +43,8 @@ class StoredTensor:
         numbers = (*self.shape, *self.strides, self.offset)
         if len(self.shape) != len(self.strides) or not all(type(each) is int and each >= 0 for each in numbers):
             raise damaged(f"the tensor in `{self.path}` has impossible sizes or strides")
-        if (size := math.prod(max(each, 1) for each in self.shape) * native.itemsize) > MAX_UNPACKED_BYTES:
-            raise too_large(f"The tensor in `{self.path}` unpacks to", size)
+        size = math.prod(max(each, 1) for each in self.shape) * native.itemsize
+        check_unpacked(f"The tensor in `{self.path}` unpacks to", size)
         if 0 in self.shape:
             return np.zeros(self.shape, native)
         steps = [stride * native.itemsize * (count > 1) for count, stride in zip(self.shape, self.strides, strict=True)]

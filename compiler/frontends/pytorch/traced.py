@@ -14,10 +14,11 @@ from compiler.frontends.pytorch.graph import Graph, Input, Node, Part, Weight, f
 from compiler.frontends.pytorch.pickles import ScriptObject, load_pickle
 from compiler.frontends.pytorch.storage import StoredTensor, element_type
 from compiler.ir.origin import NOWHERE, fault, unsupported
+from compiler.job import limits
 from compiler.job.arrays import UNNAMED, Array
 from compiler.job.diagnostic import DiagnosticError
 
-MAX_STEPS = 500_000  # a few short methods that call each other twice would otherwise unfold for ever
+_STEPS_PER_OPERATION = 10  # a call, its arguments, and the attributes that lead to them
 
 # The tracer saves a Python number given to one of these as a tensor, which would promote types differently.
 _TAKE_NUMBERS = {"add", "sub", "rsub", "mul", "div", "true_divide", "floor_divide", "multiply", "divide", "subtract"}
@@ -90,7 +91,7 @@ class _Reader:
     def definition(self, qualified: str) -> Any:
         module, _, name = qualified.rpartition(".")
         if module not in self.files:
-            self.files[module] = ast.parse(self.archive.read(f"code/{module.replace('.', '/')}.py")).body
+            self.files[module] = ast.parse(self.archive.read_text(f"code/{module.replace('.', '/')}.py")).body
         for each in self.files[module]:
             if isinstance(each, ast.ClassDef | ast.FunctionDef) and each.name == name:
                 return each
@@ -131,9 +132,9 @@ class _Reader:
 
     def value(self, node: ast.expr, frame: _Frame) -> Any:
         self.steps += 1
-        if self.steps > MAX_STEPS:
-            message = f"The trace unfolds to more than {MAX_STEPS:,} expressions."
-            raise fault(NOWHERE, "limit-exceeded", message, "Trace a smaller model, or a part of this one.")
+        # A few short methods that call each other twice would otherwise unfold for ever.
+        subject, count = "Unfolded, the trace's operations number at least", self.steps // _STEPS_PER_OPERATION
+        limits.require("unrolled_size", subject, count, "Trace a smaller model, or a part of this one")
         match node:
             case ast.Constant(constant):
                 return constant

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from compiler.frontends.pytorch.aliases import Cell
-from compiler.frontends.pytorch.archive import MAX_UNPACKED_BYTES, too_large
+from compiler.frontends.pytorch.archive import check_unpacked
 from compiler.frontends.pytorch.graph import Graph, Input, Node, Part, Weight, flattened
 from compiler.frontends.pytorch.operators.aten import Aten, Unavailable, needed_bindings
 from compiler.frontends.pytorch.operators.converter import SHARING, Sharing
@@ -117,8 +117,7 @@ class _Translator:
         if isinstance(argument, Weight) and argument not in self.values:
             array = argument.tensor.array()
             self.weight_bytes += array.nbytes
-            if self.weight_bytes > MAX_UNPACKED_BYTES:  # many views of one block can outgrow the archive
-                raise too_large("The weights unpack to at least", self.weight_bytes)
+            check_unpacked("The weights unpack to at least", self.weight_bytes)  # views of a block can outgrow it
             name = argument.name.replace("CONSTANTS.", "constant_")
             self.values[argument] = Cell(self.aten.constant(array, name), argument.name)
         return self.values[argument] if isinstance(argument, Input | Weight | Node) else argument

@@ -22,10 +22,10 @@ from compiler.frontends.relay.untyped import Untyped, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
 from compiler.ir.module import TargetKind
-from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.printer.graph import type_text
 
-MAX_FUNCTIONS = 5000
+_OPERATIONS_PER_FUNCTION = 10  # what one counts as: it is copied for each set of argument types
 
 _MARKS = {"Primitive": "is_primitive", "Composite": "composite", "Compiler": "codegen"}
 _INFIX = {
@@ -205,9 +205,9 @@ class Reader:
         builder, scope, params = self.builder, callee.scope.new_child(), []
         if callee.is_being_read:
             raise unsupported(builder.origin, "recursion", "Write the steps out one after another.")
-        if len(builder.functions) >= MAX_FUNCTIONS:
-            message = f"A module is limited to {MAX_FUNCTIONS:,} functions, counting each set of argument types."
-            raise fault(builder.origin, "limit-exceeded", message, "Use a smaller graph.")
+        subject = f"With a function for each set of argument types, {len(builder.functions):,} so far, the size is"
+        size = len(builder.functions) * _OPERATIONS_PER_FUNCTION
+        require_within(builder.origin, "unrolled_size", subject, size, "Use a smaller graph")
         for variable, arg in zip(callee.variables, args, strict=True):
             token = variable.children[0]
             if not isinstance(arg, Closure):

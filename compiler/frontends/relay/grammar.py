@@ -9,6 +9,7 @@ from typing import Any
 
 from lark import Lark, TextSlice, Token, Tree, UnexpectedInput, UnexpectedToken
 
+from compiler.frontends.nesting import check_depth
 from compiler.frontends.relay.paste import Paste, Stretch
 from compiler.ir.origin import Origin, Span, fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
@@ -117,9 +118,11 @@ def _parsed(text: str, stretch: tuple[int, int], rule: str) -> Syntax:
 
 def parse(paste: Paste, stretch: Stretch, rule: str) -> Syntax:
     try:
-        return _parsed(paste.text, stretch, rule)
+        tree = _parsed(paste.text, stretch, rule)
     except UnexpectedInput as error:
         raise _explained(error, paste, stretch) from None
+    check_depth(tree, lambda node: (each for each in node.children if isinstance(each, Syntax)), origin_of)
+    return tree
 
 
 @lru_cache(maxsize=1024)  # a network has thousands of constants, and few types

@@ -25,8 +25,10 @@ from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.dtype import INT64, find_dtype
 from compiler.ir.expr import Buffer, Expr
-from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.stmt import Allocate
+from compiler.ir.visit import children
+from compiler.job import limits
 from compiler.job.diagnostic import DiagnosticError
 
 _CONSTANTS = {
@@ -41,6 +43,7 @@ def read_value(node: ast.expr, scope: Scope) -> Value:
             return constant
         case ast.Name():
             value = scope.lookup(node)
+            _check_written_size(value, node.id, origin)
             # A variable that is assigned again lives in a buffer, and its name stands for the allocation.
             return build.load(value.buffer, all_lanes(value, origin), origin) if isinstance(value, Allocate) else value
         case ast.Tuple(items) | ast.List(items):
@@ -74,6 +77,18 @@ def read_value(node: ast.expr, scope: Scope) -> Value:
     raise unsupported(origin, f"the Python expression `{quote(node)}`")
 
 
+def _check_written_size(value: Value, name: str, origin: Origin) -> None:
+    """A macro's argument or a constant stands wherever its name does, so each line can double it."""
+    pending, size = [value], 0
+    while pending and size <= limits.allowed("unrolled_size"):
+        part, size = pending.pop(), size + 1
+        if isinstance(part, tuple | dict):
+            pending += part.values() if isinstance(part, dict) else part
+        elif isinstance(part, Expr):
+            pending += children(part)
+    require_within(origin, "unrolled_size", f"Written out, the parts of `{name}` number at least", size, "Use a loop")
+
+
 def all_lanes(cell: Allocate, origin: Origin) -> list[Expr]:
     return [build.ramp(build.index(0, origin), 1, build.int_value(cell.buffer.shape[0]) or 1)]
 
@@ -87,7 +102,7 @@ def read_size(value: Value, scope: Scope, origin: Origin) -> Expr:
     if isinstance(value, str):
         try:
             tree = ast.parse(value.strip(), mode="eval").body
-        except (SyntaxError, ValueError):
+        except (SyntaxError, ValueError, MemoryError):  # the last is for nesting that fills the parser's stack
             raise fault(origin, "syntax", f'"{value}" is not a size.', 'Write one such as "n" or "n * 2".') from None
         called = {part.func for part in ast.walk(tree) if isinstance(part, ast.Call)}
         for part in ast.walk(tree):

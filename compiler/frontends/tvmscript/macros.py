@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from compiler.frontends.tvmscript.expressions import read_arguments, read_value
 from compiler.frontends.tvmscript.jumps import remove_jumps
 from compiler.frontends.tvmscript.scope import Scope
-from compiler.ir.origin import unsupported
+from compiler.ir.origin import Origin, require_within, unsupported
+
+_OPERATIONS = (ast.stmt, ast.BinOp, ast.Call, ast.Subscript)
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,18 @@ class Macro:
             raise caller.fault(call, "syntax", message, "Give one argument for each parameter.")
         scope.names.update(values)
         return scope
+
+
+class Expansions:
+    """Counts what one function's macros write out: a few that each call the next twice would fill any memory."""
+
+    def __init__(self) -> None:
+        self._operations = 0
+
+    def add(self, macro: Macro, origin: Origin) -> None:
+        self._operations += sum(isinstance(node, _OPERATIONS) for node in ast.walk(macro.definition))
+        subject = "With its macros written out, the function's operations number at least"
+        require_within(origin, "unrolled_size", subject, self._operations, "Use a loop")
 
 
 def is_macro(definition: ast.FunctionDef, scope: Scope) -> bool:

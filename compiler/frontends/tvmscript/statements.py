@@ -18,7 +18,7 @@ from compiler.frontends.tvmscript.expressions import (
 )
 from compiler.frontends.tvmscript.libraries import read_library_call
 from compiler.frontends.tvmscript.loops import close_loops, launch_range, read_ranges
-from compiler.frontends.tvmscript.macros import Macro, define_macro, is_macro
+from compiler.frontends.tvmscript.macros import Expansions, Macro, define_macro, is_macro
 from compiler.frontends.tvmscript.operands import as_condition, as_dtype, as_expr, is_number
 from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.scope import Scope
@@ -58,6 +58,7 @@ class BodyReader:
         self.last_statement = definition.body[-1]
         self.assignments = AssignmentReader(definition)
         self.macro_depth = 0
+        self.expansions = Expansions()
 
     def suite(self, nodes: Sequence[ast.stmt], scope: Scope, block: BlockHead | None = None) -> Suite:
         """`block` is given only for the statements that stand directly in a block."""
@@ -216,8 +217,10 @@ class BodyReader:
         if self.macro_depth >= _DEEPEST_MACRO:
             message = f"Macros may call each other at most {_DEEPEST_MACRO} deep."
             raise scope.fault(call, "limit-exceeded", message, "End the recursion with an `if` on a constant.")
+        self.expansions.add(macro, scope.origin(call))
         reader, inner = BodyReader(macro.definition, None), macro.bind(call, scope)
         reader.loops, reader.reducer, reader.macro_depth = self.loops, self.reducer, self.macro_depth + 1
+        reader.expansions = self.expansions
         reader.assignments.require_read_only(inner)
         return reader.suite(macro.definition.body, inner, block)
 

@@ -14,7 +14,8 @@ from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.graph import MAX_PRINTED_ELEMENTS
 from compiler.ir.sizes import evaluate_size
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array
+from compiler.job import limits
+from compiler.job.arrays import Array
 from compiler.ops.attributes import map_expressions
 from compiler.ops.table import OPERATORS
 from compiler.passes.base import Context, compiler_pass
@@ -51,7 +52,7 @@ class _Store:
 
     def __init__(self, module: Module) -> None:
         self.arrays = dict(module.constants)
-        self.room = MAX_TENSOR_BYTES
+        self.room = limits.allowed("tensor_mb")
         self._names = python_names()
         params = [each.name for function in g.graph_functions(module) for each in function.params]
         sizes = [each.name for function in g.graph_functions(module) for each in g.size_variables(function)]

@@ -5,12 +5,10 @@ from functools import cache
 
 from compiler.ir import graph as g
 from compiler.ir.module import Module
-from compiler.ir.origin import fault, join_origins
+from compiler.ir.origin import join_origins, require_within
 from compiler.ops.calls import graph_call_sizes, substitute_type
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.rewrite import Rewriter, map_bodies, map_graph_functions
-
-MAX_BINDINGS = 50_000  # a few functions that each call the next twice would otherwise grow without bound
 
 
 def first_graph_call(module: Module, *, primitive: bool) -> g.CallGraph | None:
@@ -77,11 +75,10 @@ def inline_calls(module: Module, wanted: Callable[[g.GraphFunction, g.GraphFunct
                     pending.extend(reversed(_Copier(call, inlined(callee), binding.var).run()))
                 else:
                     bindings.append(binding)
-                if len(bindings) + len(pending) > MAX_BINDINGS:
-                    message = (
-                        f"With its calls inlined, `{function.name}` passes the limit of {MAX_BINDINGS:,} operations."
-                    )
-                    raise fault(binding.origin, "limit-exceeded", message, "Use a smaller graph.")
+                # A few functions that each call the next twice would otherwise grow without bound.
+                subject = f"With its calls inlined, the operations of `{function.name}` number at least"
+                count = len(bindings) + len(pending)
+                require_within(binding.origin, "unrolled_size", subject, count, "Use a smaller graph")
             return bindings
 
         return map_bodies(function, expanded)

@@ -71,7 +71,7 @@ def test_types_and_their_plainest_spelling(text, dtype, printed):
         ('T.call_extern("int32", "system", 0)', "unsupported", 3, "system"),
         ("T.ptx_wait_group(0)", "unsupported", 3, "T.ptx_wait_group"),
         ("F[0] = 9 ** 9 ** 9", "syntax", 3, "no value"),
-        ("F[0] = " + "F[1] + " * 5000 + "1", "limit-exceeded", None, "deeply"),
+        ("F[0] = " + "F[1] + " * 5000 + "1", "limit-exceeded", 3, "nesting depth limit of 500"),
     ],
     ids=lambda value: str(value)[:24],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from compiler.job.arrays import MAX_TENSOR_BYTES
+from compiler.job import limits
 from compiler.job.diagnostic import DiagnosticError
 from compiler.runtime.memory import HostMemory, Pool
 
@@ -15,7 +15,7 @@ def test_a_freed_block_is_used_again_and_a_live_one_is_not():
 
 
 def test_only_live_blocks_count_toward_the_limit():
-    pool, large = Pool(HostMemory()), MAX_TENSOR_BYTES * 2 // 3  # never touched, so never resident
+    pool, large = Pool(HostMemory()), limits.allowed("tensor_mb") * 2 // 3  # never touched, so never resident
     pool.free(pool.allocate(large))
     pool.allocate(large + 1)
     with pytest.raises(DiagnosticError, match="temporary buffers"):

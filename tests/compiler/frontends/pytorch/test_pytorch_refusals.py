@@ -5,8 +5,8 @@ import random
 
 import pytest
 
-from compiler.frontends.pytorch.archive import MAX_UNPACKED_BYTES
 from compiler.frontends.pytorch.model import import_pytorch
+from compiler.job import limits
 from compiler.job.diagnostic import DiagnosticError
 from tests.support.programs import refusal
 from tests.support.pytorch_archives import archive, edited
@@ -70,7 +70,7 @@ def test_a_truncated_archive():
 
 
 def test_an_archive_that_unpacks_past_the_limit():
-    found = refusal(edited(archive("cnn.pt2"), "weight_0", lambda _: bytes(MAX_UNPACKED_BYTES)))
+    found = refusal(edited(archive("cnn.pt2"), "weight_0", lambda _: bytes(limits.allowed("model_mb"))))
     assert (found.code, "limit of 128 MB" in found.message) == ("limit-exceeded", True)
 
 
