@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 import traceback
 from typing import NoReturn
@@ -57,5 +58,5 @@ def main() -> NoReturn:
 
 
 def _fail(status: int, message: str) -> NoReturn:
-    say(message)
+    say(message, logging.ERROR)
     sys.exit(status)

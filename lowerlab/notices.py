@@ -2,21 +2,28 @@
 
 from __future__ import annotations
 
+import logging
 import sys
 from collections.abc import Sequence
+
+from tasks.logs import notices
 
 
 class MissingService(Exception):
     """Something that lowerlab needs is absent or broken. The message says what to do about it."""
 
 
-def say(message: str) -> None:
-    print(f"lowerlab: {message}", file=sys.stderr, flush=True)
+def say(message: str, level: int = logging.INFO) -> None:
+    if notices.handlers:  # a program may be reading the log, and then expects every line in one form
+        notices.log(level, message)
+    else:
+        print(f"lowerlab: {message}", file=sys.stderr, flush=True)
 
 
 def warn_if_unconfined(missing_protections: Sequence[str]) -> None:
     if missing_protections:
         say(
             f"this system lacks {' and '.join(missing_protections)}. "
-            "Time and memory limits still hold. Run only programs that you trust."
+            "Time and memory limits still hold. Run only programs that you trust.",
+            logging.WARNING,
         )

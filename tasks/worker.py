@@ -22,6 +22,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from tasks.dispatcher import Dispatcher
+from tasks.logs import set_up_logging
 from tasks.peaks import PeakFiles
 from tasks.queues import NEXT_JOB, NEXT_TURN, celery_app
 from tasks.settings import Settings
@@ -59,6 +60,7 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
             time.sleep(settings.heartbeat_seconds / 5)
 
     warnings.simplefilter("ignore", SecurityWarning)  # about running as root; jobs run in children that give that up
+    signals.setup_logging.connect(lambda **_: set_up_logging(), weak=False)  # or Celery puts in its own handlers
     app.task(name=NEXT_JOB)(next_job)
     app.task(name=NEXT_TURN)(next_turn)
     signals.worker_process_init.connect(lambda **_: slot(), weak=False)
@@ -69,7 +71,7 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
         queues=worker.queues,
         concurrency=1 if worker.machines else settings.compile_workers,  # one job at a time keeps timings clean
         pool_cls="prefork",
-        loglevel="WARNING",
+        redirect_stdouts=False,
         quiet=True,
         without_gossip=True,
         without_mingle=True,

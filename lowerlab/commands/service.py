@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 
 from lowerlab.notices import MissingService, say
 from lowerlab.stack.address import Address, listen
+from lowerlab.stack.environment import start_up
 from lowerlab.stack.supervisor import Supervisor
-from tasks.settings import Settings, SettingsError
+from tasks.logs import notices
 
 _bind_option = click.option(
     "--bind",
@@ -22,20 +25,35 @@ _bind_option = click.option(
     show_default=True,
     help="Where to listen. Port 0 takes any free one.",
 )
+_unconfined_option = click.option(
+    "--allow-unconfined",
+    is_flag=True,
+    envvar="LOWERLAB_ALLOW_UNCONFINED",
+    show_envvar=True,
+    help="Run programs from other machines even if this system cannot confine them.",
+)
 
 
 @click.command()
 @_bind_option
-def serve(address: Address) -> None:
+@_unconfined_option
+def serve(address: Address, allow_unconfined: bool) -> None:
     """Serve the playground: web server, workers and a private Redis."""
-    settings = Settings.from_environment()
-    with listen(address) as listener, _socket_folder() as folder, Supervisor() as supervisor:
-        from lowerlab.stack.services import Workers, start_redis, start_web_server
+    from lowerlab.stack.admission import exposure, require_confinement
+    from lowerlab.stack.services import Workers, check_web_settings, start_redis, start_web_server
 
+    settings = start_up()
+    check_web_settings()
+    if os.environ.get("LOWERLAB_REDIS_URL"):
+        say("`serve` brings its own Redis, and ignores LOWERLAB_REDIS_URL. `web` and `worker` use it.")
+    if not allow_unconfined and (reason := exposure(address)):
+        require_confinement(reason, "Serve this machine alone")
+    with listen(address) as listener, _socket_folder() as folder, Supervisor() as supervisor:
         redis_url = start_redis(supervisor, Path(folder), settings)
         say(f"started a private Redis at {redis_url}")
         Workers(supervisor, redis_url, settings).start(compiling=True, running=True)
-        _announce(start_web_server(supervisor, listener, address, redis_url))  # last: a page that loads can be used
+        url = start_web_server(supervisor, listener, address, redis_url)  # last: a page that loads can be used
+        _announce(f"serving at {click.style(url, bold=True)}")
         supervisor.keep_running()
 
 
@@ -43,65 +61,65 @@ def serve(address: Address) -> None:
 @_bind_option
 def web(address: Address) -> None:
     """Serve the pages and the API alone, on LOWERLAB_REDIS_URL."""
-    from lowerlab.stack.services import start_web_server
+    from lowerlab.stack.admission import declare_exposed, exposure
+    from lowerlab.stack.services import check_web_settings, start_web_server
+    from lowerlab.stack.shared_redis import shared_redis
+    from tasks.store import Store
 
-    redis_url, is_reachable = _shared_redis(Settings.from_environment())
-    if not is_reachable:
-        say("the Redis at LOWERLAB_REDIS_URL does not answer. Jobs will be refused until it does.")
+    settings = start_up()
+    check_web_settings()
+    redis_url, silence = shared_redis(settings)
+    if silence:
+        say(f"{silence} Jobs will be refused until it answers.", logging.WARNING)
+    tell_workers = partial(declare_exposed, Store(redis_url, settings)) if exposure(address) else lambda: None
     with listen(address) as listener, Supervisor() as supervisor:
-        _announce(start_web_server(supervisor, listener, address, redis_url))
-        supervisor.keep_running()
+        tell_workers()
+        url = start_web_server(supervisor, listener, address, redis_url)
+        _announce(f"serving at {click.style(url, bold=True)}")
+        supervisor.keep_running(tell_workers)
 
 
 @click.command()
 @click.option("--only", type=click.Choice(["compile", "run"]), help="Do just that step of each job. Default: both.")
 @click.option("--device", "devices", metavar="NAME", multiple=True, help="Offer only this device. May be repeated.")
-def worker(only: str | None, devices: tuple[str, ...]) -> None:
+@_unconfined_option
+def worker(only: str | None, devices: tuple[str, ...], allow_unconfined: bool) -> None:
     """Compile and run jobs from LOWERLAB_REDIS_URL."""
     from compiler.job.diagnostic import DiagnosticError
+    from lowerlab.stack.admission import check_worker
     from lowerlab.stack.services import Workers
+    from lowerlab.stack.shared_redis import shared_redis
+    from tasks.store import Store
 
     if devices and only == "compile":
         raise click.UsageError("A worker that only compiles uses no --device.")
-    settings = Settings.from_environment()
-    redis_url, is_reachable = _shared_redis(settings)
-    if not is_reachable:
-        raise MissingService("the Redis at LOWERLAB_REDIS_URL does not answer. Check the address and the password.")
+    settings = start_up()
+    redis_url, silence = shared_redis(settings)
+    if silence:
+        raise MissingService(silence)
     supervisor = Supervisor()
     workers = Workers(supervisor, redis_url, settings)
+    check = partial(check_worker, Store(redis_url, settings), workers.digest, allow_unconfined)
     try:
         with supervisor:
+            check()
             workers.start(compiling=only != "run", running=only != "compile", wanted_devices=devices)
-            click.echo("lowerlab is waiting for jobs (Ctrl-C stops it)")
-            supervisor.keep_running()
+            _announce("waiting for jobs")
+            supervisor.keep_running(check)
     except DiagnosticError as error:
         raise click.BadParameter(f"{error} {error.diagnostic.fix}", param_hint="--device") from error
     finally:
         workers.withdraw()
 
 
-def _announce(url: str) -> None:
-    click.echo(f"lowerlab is serving at {click.style(url, bold=True)} (Ctrl-C stops it)")
+def _announce(state: str) -> None:
+    message = f"lowerlab is {state} (Ctrl-C stops it)"
+    if notices.handlers:
+        say(click.unstyle(message))
+    else:
+        click.echo(message)
 
 
 def _socket_folder() -> tempfile.TemporaryDirectory[str]:
     """A Unix socket's whole path must fit in about a hundred bytes."""
     return tempfile.TemporaryDirectory(prefix="lowerlab-", dir="/tmp" if len(tempfile.gettempdir()) > 60 else None)
-
-
-def _shared_redis(settings: Settings) -> tuple[str, bool]:
-    """The URL that the environment gives, and whether it answers. It may hold a password, so it is never shown."""
-    from tasks.queues import broker_url
-    from tasks.store import Store
-
-    url = os.environ.get("LOWERLAB_REDIS_URL")
-    if not url:
-        raise SettingsError(
-            "LOWERLAB_REDIS_URL is not set. Set it to a Redis, such as redis://127.0.0.1:6379/0, "
-            "or use `lowerlab serve`, which brings its own."
-        )
-    try:
-        broker_url(url)
-        return url, Store(url, settings).is_reachable()
-    except (ValueError, TypeError) as error:
-        raise SettingsError("LOWERLAB_REDIS_URL is malformed. Write redis://[:PASSWORD@]HOST:PORT/DB.") from error

@@ -32,6 +32,15 @@ class Address:
         return self.host in ("0.0.0.0", "::")
 
     @property
+    def is_loopback(self) -> bool:
+        """Known without binding. A name counts only if all that it stands for is loopback."""
+        try:
+            found = socket.getaddrinfo(self.host, None)
+        except (OSError, UnicodeError):
+            return False
+        return all(ipaddress.ip_address(entry[4][0]).is_loopback for entry in found)
+
+    @property
     def url(self) -> str:
         host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.host, self.host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.port}"
@@ -51,10 +60,6 @@ def listen(address: Address) -> socket.socket:
         raise MissingService(
             f"cannot listen on {address.host}:{address.port}: {error}. Try another `--bind`."
         ) from error
-
-
-def is_loopback(listener: socket.socket) -> bool:
-    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
 
 
 def allowed_hosts(address: Address) -> list[str]:

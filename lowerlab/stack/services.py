@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import contextlib
 import http.client
+import logging
+import os
 import secrets
 import socket
 from collections.abc import Mapping, Sequence
@@ -17,7 +19,7 @@ from compiler.job.machine import Device, Host, Machine
 from lowerlab.home import lesson_folder, peaks_folder
 from lowerlab.links import link_store
 from lowerlab.notices import say, warn_if_unconfined
-from lowerlab.stack.address import Address, allowed_hosts, is_loopback
+from lowerlab.stack.address import Address, allowed_hosts
 from lowerlab.stack.supervisor import Service, Supervisor, python_module
 from lowerlab.toolchain import redis_server, set_up_opencl
 from tasks import roles
@@ -42,13 +44,17 @@ def start_redis(supervisor: Supervisor, folder: Path, settings: Settings) -> str
     return url
 
 
+def check_web_settings() -> None:
+    """So that a wrong one is reported in a sentence, and not by a server that dies."""
+    link_store()
+    lesson_folder()
+
+
 def start_web_server(supervisor: Supervisor, listener: socket.socket, asked: Address, redis_url: str) -> str:
     """Gives its URL, once it answers."""
-    link_store()  # a wrong setting is reported here, in a sentence, and not by a server that dies
-    lesson_folder()
     address = replace(asked, port=listener.getsockname()[1])
-    if not is_loopback(listener):
-        say("anyone who can reach this address can run programs on the workers. There is no log-in.")
+    if not address.is_loopback and not os.environ.get("LOWERLAB_TOKEN"):
+        say("anyone who can reach this address can run programs on the workers. LOWERLAB_TOKEN makes it private.")
     command = python_module("lowerlab.stack.web_server", str(listener.fileno()), *allowed_hosts(address))
     supervisor.start(Service("the web server", command, {"LOWERLAB_REDIS_URL": redis_url}, [listener.fileno()]))
     supervisor.wait_for(lambda: _answers(address), "the web server")
@@ -64,6 +70,7 @@ class Workers:
         self._settings = settings
         self._registry = Store(redis_url, settings).registry
         self._names: set[str] = set()
+        self.digest = compiler_digest()
 
     def start(self, *, compiling: bool, running: bool, wanted_devices: Sequence[str] = ()) -> None:
         """Returns when all of them are listed, and a child of each kind has been seen to work."""
@@ -90,7 +97,9 @@ class Workers:
             drivers, found = set_up_opencl(launcher)
         for device in found.devices:
             if device.id in found.faults:
-                say(f"leaving out {device.name}, which failed its self-test: {found.faults[device.id]}")
+                say(
+                    f"leaving out {device.name}, which failed its self-test: {found.faults[device.id]}", logging.WARNING
+                )
         devices = list({device.id: device for device in (choose_device(found.working, w) for w in wanted)}.values())
         for machines in share_out(found.host, devices or found.working, with_host=not wanted):
             names = " and ".join(machine.device.name if machine.device else "--target llvm" for machine in machines)
@@ -100,7 +109,7 @@ class Workers:
 
     def _start_worker(self, title: str, machines: list[Machine], environment: Mapping[str, str]) -> None:
         name = f"{secrets.token_hex(4)}@{socket.gethostname()}"
-        worker = Worker(name=name, compiler_digest=compiler_digest(), machines=machines)
+        worker = Worker(name=name, compiler_digest=self.digest, machines=machines)
         command = python_module("tasks.worker", str(peaks_folder()), worker.model_dump_json())
         self._supervisor.start(Service(title, command, {**environment, "LOWERLAB_REDIS_URL": self._redis_url}))
         self._names.add(name)

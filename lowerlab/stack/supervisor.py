@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import os
 import signal
 import subprocess
@@ -80,14 +81,15 @@ class Supervisor:
                 raise MissingService(f"{subject} did not start within {_START_SECONDS} s.")
             time.sleep(0.05)
 
-    def keep_running(self) -> NoReturn:
+    def keep_running(self, meanwhile: Callable[[], None] = lambda: None) -> NoReturn:
         while True:
             time.sleep(0.5)
+            meanwhile()
             for index, (service, process) in enumerate(self._running):
                 if process.poll() is not None:
                     _kill_group(process)
                     self._count_restart(service)
-                    say(f"{service.name} ended with status {process.returncode}; starting it again.")
+                    say(f"{service.name} ended with status {process.returncode}; starting it again.", logging.WARNING)
                     self._running[index] = (service, _spawn(service))
 
     def _count_restart(self, service: Service) -> None:

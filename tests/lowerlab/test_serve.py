@@ -1,10 +1,14 @@
 """Starting and stopping the service."""
 
+import contextlib
+import json
 import os
 import signal
 import socket
 import urllib.error
 import urllib.request
+from http.client import HTTPConnection
+from urllib.parse import urlsplit
 
 import psutil
 import pytest
@@ -55,6 +59,15 @@ def test_one_signal_leaves_nothing_behind(serve_without_opencl, stop_signal):
     assert not any(map(os.path.exists, folders))
 
 
+@pytest.mark.long
+def test_even_sigkill_leaves_no_process_behind(serve_without_opencl):
+    server = serve_without_opencl
+    with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as unfinished_request:
+        unfinished_request.sendall(b"GET / HT")
+        family, _ = stop_in_mid_job(server, signal.SIGKILL)
+        wait_for(lambda: all(map(is_gone, family)), seconds=15)
+
+
 def test_llvm_jobs_run_without_opencl_and_after_redis_is_killed(serve_without_opencl):
     server = serve_without_opencl
     jobs = Jobs(server.redis_url)
@@ -81,6 +94,27 @@ def test_web_alone_uses_the_shared_redis_and_the_allowed_hosts(playground, tmp_p
     with Server(tmp_path, "web", "--bind", "0", environment=environment) as web:
         assert web.url.startswith("http://127.0.0.1:")
         assert [status_of(f"{web.url}/healthz", Host=host) for host in ("lab.test", "other.test")] == [200, 403]
+
+
+def test_several_web_processes_keep_200_connections_and_one_log(playground, tmp_path):
+    environment = {"LOWERLAB_REDIS_URL": playground.redis_url, "LOWERLAB_WEB_PROCESSES": "3", "LOWERLAB_LOG": "json"}
+    with Server(tmp_path, "web", "--bind", "0", environment=environment) as web, contextlib.ExitStack() as stack:
+        (master,) = psutil.Process(web.process.pid).children()
+        wait_for(lambda: len(master.children()) == 3)
+        address = urlsplit(web.url).netloc
+        visitors = [stack.enter_context(contextlib.closing(HTTPConnection(address, timeout=60))) for _ in range(200)]
+        for visitor in visitors * 2:
+            visitor.request("GET", "/devices")
+            response = visitor.getresponse()
+            assert b"waiting" in response.read() and not response.will_close
+        master.children()[0].kill()
+        wait_for(lambda: "gunicorn.error" in web.log)
+    assert all(json.loads(line)["message"] for line in web.log.splitlines())
+
+
+def test_a_plain_serve_is_quiet(playground):
+    assert status_of(playground.url) == 200
+    assert " info " not in playground.log
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import { copyFor } from "./copy.js";
 import "./debugging.js";
+import "./devices.js";
 import { revealEditor } from "./furniture.js";
 import "./follow.js";
 import "./graph_tab.js";

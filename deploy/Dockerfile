@@ -1,0 +1,42 @@
+# From the repository's root: docker build -f deploy/Dockerfile --target web|worker|proxy .
+
+FROM debian:bookworm-slim AS python
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends ca-certificates python3 \
+    && rm -rf /var/lib/apt/lists/*
+
+FROM python AS build
+RUN apt-get update && apt-get install -y --no-install-recommends python3-venv
+COPY . /source
+RUN python3 -m venv /opt/lowerlab \
+    && /opt/lowerlab/bin/pip install --no-cache-dir -c /source/constraints.txt '/source[s3]'
+
+FROM python AS base
+RUN useradd --uid 10001 --user-group --home-dir /var/lib/lowerlab lowerlab \
+    && install -d -o lowerlab -g lowerlab /var/lib/lowerlab
+ENV PATH=/opt/lowerlab/bin:$PATH LOWERLAB_HOME=/var/lib/lowerlab LOWERLAB_NO_INSTALL=1 LOWERLAB_LOG=json
+ENTRYPOINT ["lowerlab"]
+
+FROM base AS web
+COPY --from=build /opt/lowerlab /opt/lowerlab
+USER 10001:10001
+EXPOSE 8000
+HEALTHCHECK --start-period=60s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/healthz')"]
+CMD ["web", "--bind", "0.0.0.0:8000"]
+
+FROM base AS worker
+# NVIDIA's container toolkit brings the driver's library, but older ones not the file that names it.
+# Where the library is absent, the OpenCL loader passes over that file.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends libclblast1 pocl-opencl-icd \
+    && rm -rf /var/lib/apt/lists/* \
+    && echo libnvidia-opencl.so.1 >/etc/OpenCL/vendors/nvidia.icd
+COPY --from=build /opt/lowerlab /opt/lowerlab
+USER 10001:10001
+CMD ["worker"]
+
+FROM caddy:2-alpine AS proxy
+# The copy lacks the original's capability for low ports, with which it could not start where all are dropped.
+RUN cp /usr/bin/caddy /usr/local/bin/caddy && chown -R 10001:10001 /data /config
+USER 10001:10001
+CMD ["/usr/local/bin/caddy", "run", "--config", "/etc/caddy/Caddyfile"]
