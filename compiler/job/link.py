@@ -76,7 +76,7 @@ class Link:
         self.manifest_json, self._fetch = manifest_json, fetch
         fields = _read_fields(manifest_json)
         try:
-            self.manifest = Manifest.model_validate(fields)
+            self.manifest = Manifest.model_validate_json(manifest_json)
         except ValidationError as error:
             raise _damaged("manifest") from error
         # The stored fields decide the id, so a field that a later lowerlab adds cannot change an old link's.

@@ -51,12 +51,12 @@ class Api:
     def post_json(self, value, headers=None, path="/api/v1/jobs"):
         return self.request("POST", path, json.dumps(value), {"Content-Type": "application/json", **(headers or {})})
 
-    def post_form(self, **fields):
+    def post_form(self, path="/api/v1/jobs", **fields):
         """Bytes go as files, and strings as text."""
         files = {name: FileStorage(io.BytesIO(data), name) for name, data in fields.items() if isinstance(data, bytes)}
         boundary, body = encode_multipart(fields | files)
         headers = {"Content-Type": f'multipart/form-data; boundary="{boundary}"'}
-        return self.request("POST", "/api/v1/jobs", body, headers)
+        return self.request("POST", path, body, headers)
 
     def finish(self, answer):
         """The path and the report of the job that `answer` accepted."""

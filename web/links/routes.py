@@ -34,12 +34,17 @@ blueprint = Blueprint("links", __name__)
 blueprint.add_app_template_global(is_link_id)
 
 
-class _Request(Record):
+class ShareRequest(Record):
     model_config = ConfigDict(extra="forbid")
 
     job: str
     view: View = View()
     notes: Notes | None = None  # None keeps a link's own
+
+
+@blueprint.app_template_global()
+def was_uploaded(job_id: str) -> bool:
+    return jobs.was_uploaded(job_id)
 
 
 @blueprint.get("/s/<link_id>")
@@ -70,7 +75,7 @@ def share_dialog(job_id: str) -> str:
         abort(400, "The page sent a view or notes that make no sense. Reload it, and share again.")
     link = _share(job_id, view, notes)
     url = _url(link)
-    command, markdown = takeaway.command_line(url), takeaway.markdown(link, url)
+    command, markdown = takeaway.command_line(url), _markdown(link)
     return render_template(
         "links/_dialog.html", link=link, url=url, command=command, markdown=markdown, limits=_NOTE_LIMITS
     )
@@ -83,10 +88,10 @@ def make_link() -> ResponseReturnValue:
             link = unpack_repro(request.files["file"].stream.read())
         except UnreadableLink as error:
             abort(400, str(error))
-        jobs.links.save(link)
+        jobs.links.save(link, uploaded=True)
     elif request.is_json:
         try:
-            asked = _Request.model_validate_json(request.get_data())
+            asked = ShareRequest.model_validate_json(request.get_data())
         except ValidationError as error:
             problem = error.errors()[0]
             abort(400, f"`{'.'.join(map(str, problem['loc'])) or 'body'}`: {problem['msg']}. {_HOW_TO_SHARE}")
@@ -102,6 +107,7 @@ def show_link(link_id: str) -> dict[str, Any]:
     return {
         "id": link.id,
         **link.manifest.model_dump(mode="json", include={"format", "version", "view", "notes"}),
+        "uploaded": jobs.was_uploaded(link.id),
         "submission": {"source": takeaway.program_text(link), "options": link.options.model_dump(mode="json")},
         "report": link.report.model_dump(mode="json"),
     }
@@ -133,12 +139,16 @@ def download_repro(link_id: str) -> ResponseReturnValue:
 @blueprint.get("/api/v1/links/<link_id>/markdown")
 def show_markdown(link_id: str) -> ResponseReturnValue:
     link = jobs.link(link_id)
-    return takeaway.markdown(link, _url(link)), {"Content-Type": "text/markdown; charset=utf-8"}
+    return _markdown(link), {"Content-Type": "text/markdown; charset=utf-8"}
 
 
 def _share(job_id: str, view: View, notes: list[Note] | None) -> Link:
     link = jobs.share(job_id, view, notes)
     return link or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
+
+
+def _markdown(link: Link) -> str:
+    return takeaway.markdown(link, _url(link), uploaded=jobs.was_uploaded(link.id))
 
 
 def _url(link: Link) -> str:

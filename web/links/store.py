@@ -2,137 +2,134 @@
 
 from __future__ import annotations
 
-import contextlib
-import os
 import re
-import tempfile
-from collections.abc import Iterator
-from pathlib import Path
+import secrets
 
-import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from compiler.job.link import DIGEST_PATTERN, ID_PATTERN, Link, UnreadableLink, digest_of
+from tasks.client import Settings
+from web.links.files import UNFINISHED, Files, StoreUnavailable
+from web.links.room import LinkTooLarge, Room
 
-from compiler.job.link import DIGEST_PATTERN, ID_PATTERN, Link, UnreadableLink
+__all__ = ["LinkStore", "LinkTooLarge", "StoreUnavailable", "UnknownLink", "is_link_id"]
+
+ABANDONED_SECONDS = 3600  # no save takes this long, so its process has died
 
 
 class UnknownLink(Exception):
     """There is no such link, or it was deleted."""
 
 
-class StoreUnavailable(Exception):
-    """The disk is full, say, or the storage does not answer. The message is fit to show."""
-
-
-@contextlib.contextmanager
-def _plain_errors() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        cause = error.strerror or type(error).__name__
-        raise StoreUnavailable(
-            f"The store of links cannot be used ({cause}). Tell whoever runs this server."
-        ) from error
-
-
 class LinkStore:
     """Any number of processes may share one. Nothing is locked: a file appears whole or not at all."""
 
-    def __init__(self, location: str) -> None:
+    def __init__(self, location: str, settings: Settings | None = None) -> None:
         """`location` is a folder, or any URL that fsspec has a driver for."""
-        self._files, self._root = fsspec.core.url_to_fs(location)
+        self.settings = settings or Settings()
+        self._files, self._room = Files(location), Room(self.settings, self._tidy_and_measure)
 
-    @_plain_errors()
-    def save(self, link: Link) -> None:
-        """The manifest goes last, so a link that can be opened has its parts. Saving again mends a damaged one."""
-        parts = {self._part_path(digest): data for digest, data in link.parts().items()}
-        for path, data in parts.items():
-            if self._read(path) != data:
-                self._write(path, data)
+    def save(self, link: Link, *, uploaded: bool = False) -> None:
+        """The manifest goes last, so a link that can be opened has its parts. Saving again mends a damaged one.
+
+        An `uploaded` result was not computed here. Uploading a link that is here already does not make it one.
+        """
+        parts, is_new = link.parts(), not self._files.exists(_manifest(link.id))
+        lacking = {digest: data for digest, data in parts.items() if self.part(digest) != data}
+        intent = f"saves/{secrets.token_hex(8)}"  # names the parts to tidy, if this is cut short
+        if is_new:  # no limit stands in the way of mending
+            size = sum(map(len, [link.manifest_json, *parts.values()]))
+            self._room.claim(size, map(len, [link.manifest_json, *lacking.values()]))
+            self._files.write(intent, " ".join(lacking).encode())
+        for digest, data in lacking.items():
+            self._files.write(_part(digest), data)
+        if not uploaded:
+            self._files.remove(_upload_mark(link.id))
+        elif is_new:
+            self._files.write(_upload_mark(link.id), b"")
         try:
             self.open(link.id)
         except (UnknownLink, UnreadableLink):
-            self._write(self._manifest_path(link.id), link.manifest_json)
-        for path, data in parts.items():
-            if not self._files.exists(path):  # a deletion took it for unused before the manifest was there
-                self._write(path, data)
+            self._files.write(_manifest(link.id), link.manifest_json)
+        for digest, data in parts.items():
+            if not self._files.exists(_part(digest)):  # a deletion took it for unused before the manifest was there
+                self._files.write(_part(digest), data)
+        self._files.remove(intent)
 
-    @_plain_errors()
     def open(self, link_id: str) -> Link:
         link = Link(self._manifest_json(link_id), self.part)
         if link.id != link_id:
             raise UnreadableLink("This link is damaged: its `manifest` is altered. Ask its sender to share it again.")
         return link
 
-    @_plain_errors()
-    def part(self, digest: str) -> bytes | None:
-        return self._read(self._part_path(digest))
+    def was_uploaded(self, link_id: str) -> bool:
+        return self._files.exists(_upload_mark(link_id))
 
-    @_plain_errors()
+    def part(self, digest: str) -> bytes | None:
+        """As it is stored, even if it is damaged."""
+        return self._files.read(_part(digest))
+
+    def whole_part(self, digest: str) -> bytes | None:
+        data = self.part(digest)
+        return data if data is not None and digest_of(data) == digest else None
+
     def delete(self, link_id: str) -> int:
         """Removes a link, even a damaged one, and the parts that no other has. Gives the bytes that those held."""
         own = _digests_in(self._manifest_json(link_id))
-        self._files.rm_file(self._manifest_path(link_id))
-        removed = {digest: data for digest in own - self._digests_in_use() if (data := self.part(digest)) is not None}
+        self._files.remove(_manifest(link_id))
+        self._files.remove(_upload_mark(link_id))
+        return self._remove_unused(own)
+
+    def _tidy_and_measure(self) -> list[int]:
+        """Removes what abandoned saves left behind, and gives the size of each file."""
+        sizes: dict[str, int] = {}
+        for folder in ("saves", "manifests", "uploads", "parts"):  # the first may take files out of the last
+            sizes |= (found := self._files.sizes(folder))
+            passing = (name for name in found if folder == "saves" or UNFINISHED in name)
+            abandoned = [name for name in passing if self._files.age_seconds(name) > ABANDONED_SECONDS]
+            if folder == "saves" and abandoned:
+                self._remove_unused(self._digests_named_by(abandoned))
+            for name in abandoned:
+                self._files.remove(name)
+                del sizes[name]
+        return list(sizes.values())
+
+    def _remove_unused(self, digests: set[str]) -> int:
+        unused = digests - self._digests_in_use()
+        removed = {digest: data for digest in unused if (data := self.part(digest)) is not None}
         for digest in removed:
-            self._files.rm_file(self._part_path(digest))
+            self._files.remove(_part(digest))
         for digest in removed.keys() & self._digests_in_use():  # by a link that was saved meanwhile
-            self._write(self._part_path(digest), removed.pop(digest))
+            self._files.write(_part(digest), removed.pop(digest))
         return sum(map(len, removed.values()))
 
     def _digests_in_use(self) -> set[str]:
-        self._files.invalidate_cache()
-        manifests = (self._read(path) for path in self._files.find(f"{self._root}/manifests"))
-        return {digest for manifest in manifests for digest in _digests_in(manifest or b"")}
+        return self._digests_named_by([name for name in self._files.sizes("manifests") if UNFINISHED not in name])
+
+    def _digests_named_by(self, names: list[str]) -> set[str]:
+        return {digest for name in names for digest in _digests_in(self._files.read(name) or b"")}
 
     def _manifest_json(self, link_id: str) -> bytes:
-        manifest_json = self._read(self._manifest_path(link_id)) if is_link_id(link_id) else None
+        manifest_json = self._files.read(_manifest(link_id)) if is_link_id(link_id) else None
         if manifest_json is None:
             raise UnknownLink(link_id)
         return manifest_json
-
-    def _manifest_path(self, link_id: str) -> str:
-        return f"{self._root}/manifests/{link_id}.json"
-
-    def _part_path(self, digest: str) -> str:
-        return f"{self._root}/parts/{digest}"
-
-    def _read(self, path: str) -> bytes | None:
-        try:
-            return bytes(self._files.cat_file(path))
-        except FileNotFoundError:
-            return None
-
-    def _write(self, path: str, data: bytes) -> None:
-        if isinstance(self._files, LocalFileSystem):
-            _write_durably(Path(path), data)
-        else:
-            self._files.pipe_file(path, data)  # object stores make a put atomic and durable themselves
 
 
 def is_link_id(name: str) -> bool:
     return re.fullmatch(ID_PATTERN, name) is not None
 
 
+def _manifest(link_id: str) -> str:
+    return f"manifests/{link_id}.json"
+
+
+def _upload_mark(link_id: str) -> str:
+    return f"uploads/{link_id}"
+
+
+def _part(digest: str) -> str:
+    return f"parts/{digest}"
+
+
 def _digests_in(manifest_json: bytes) -> set[str]:
     """Found without parsing, so that the parts of a damaged link, or of a later format's, count as well."""
     return set(re.findall(DIGEST_PATTERN, manifest_json.decode(errors="replace")))
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    new_folders = [folder for folder in path.parents if not folder.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, unfinished = tempfile.mkstemp(dir=path.parent, prefix=".unfinished-")
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(unfinished, path)
-    finally:
-        Path(unfinished).unlink(missing_ok=True)
-    for entry in (path, *new_folders):  # a name is durable only when its folder is
-        folder = os.open(entry.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import re
 import shlex
 
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.link import Link
+from compiler.job.text import is_binary, text_of
 
 _LONGEST_QUOTE = 8000  # characters; trackers limit a report's length, and the link has the whole text
 
@@ -20,18 +20,16 @@ def command_line(url: str) -> str:
 
 def program_text(link: Link) -> str | None:
     """None for a model's binary file."""
-    data = link.part("program") or b""
-    try:
-        text = data.decode("utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig")
-    except UnicodeError:
-        return None
-    return None if re.search("[\0-\x08]", text) else text
+    text = text_of(link.part("program") or b"")
+    return None if is_binary(text) else text
 
 
-def markdown(link: Link, url: str) -> str:
+def markdown(link: Link, url: str, *, uploaded: bool) -> str:
     report, options = link.report, link.options_to_repeat
     device = f" on {report.device.name} {report.device.driver}".rstrip() if report.device else ""
     blocks = [f"**lowerlab {link.manifest.version}**{device}: `{report.status}`. Every pass is at {url}"]
+    if uploaded:
+        blocks.append("This result was uploaded in a repro file, and is its author's word.")
     blocks += map(_diagnostic, report.diagnostics)
     if report.status in ("ok", "wrong"):
         blocks.append(f"Reference: {report.check.verdict}. {report.check.reason}")
