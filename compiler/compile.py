@@ -17,7 +17,7 @@ from compiler.drawing import draw_graph
 from compiler.export.project import export_project
 from compiler.frontends.model_comments import input_aliases
 from compiler.frontends.model_text import Imported
-from compiler.frontends.program import import_model, read_program
+from compiler.frontends.program import import_model, read_program, read_script
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.origin import NOWHERE, fault
@@ -25,15 +25,19 @@ from compiler.ir.signature import output_keys, parameters
 from compiler.ir.stmt import CallLibrary
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
 from compiler.ir.visit import statements
+from compiler.job import limits
 from compiler.job.arrays import Array
 from compiler.job.bundle import Argument, Bundle, Program
+from compiler.job.choose import needs_device
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.diagram import Diagram
 from compiler.job.lifetimes import Lifetimes
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
 from compiler.job.report import Check, MemoryUse, Model, Report, Sources, Timings
+from compiler.job.script import ScriptOption, options_in_force, traced_to_script
 from compiler.job.submission import Submission
+from compiler.job.text import text_of
 from compiler.job.trace import Listing, Trace
 from compiler.job.tuning import device_key
 from compiler.lifetimes import chart_lifetimes
@@ -46,8 +50,9 @@ from compiler.reference.expect import expect
 from compiler.reference.input_names import name_inputs
 from compiler.tracing import Tracer
 
+_OF_PASTES = ("text-ignored", "curly-quotes", "script-target")
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 200_000  # nodes form no cycles, so looking for some every 700 is wasted time
-_RECURSION_LIMIT = 4000  # frames: room for an expression some hundreds of operators deep, well inside the C stack
+_FRAMES_PER_LEVEL = 8  # of nesting. The default depth is well inside the C stack
 
 
 @dataclass(frozen=True)
@@ -78,7 +83,7 @@ def compile_submission(
     `on_traced` is called once the passes and sources are ready. Only then, and only with `prepare`, does the reference
     work out the outputs that the run should give.
     """
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), _RECURSION_LIMIT))
+    sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_LEVEL * limits.allowed("nesting_depth")))
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     job = _Job(submission, machine, on_pass)
     try:
@@ -109,6 +114,7 @@ class _Job:
         self.graph: Diagram | None = None
         self.tracer = Tracer()
         self.notes: list[Diagnostic] = []
+        self.script: dict[str, ScriptOption] = {}
         self.memory: list[MemoryUse] = []
         self.lifetimes: Lifetimes | None = None
         self.stages: dict[str, Module] = {}
@@ -121,16 +127,31 @@ class _Job:
 
     def read(self, on_imported: Callable[[Imported], None] | None) -> None:
         """A model becomes Relax text first, and from there on is a program like any other."""
+        pasted = self.submission
         if imported := import_model(self.submission, self.notes):
             self.model = imported.model
             self.submission = replace(self.submission, program=imported.model.text.encode(), constants=None)
             if on_imported:
                 on_imported(imported)
         parsed = read_program(self.submission, self.notes)
+        self._follow_script(pasted)
         source, self.submission, notes = fill_constants(parsed, self.submission, imported.weights if imported else {})
         self.stages["Parse"] = source
         self.notes += notes
         self.tracer.parsed(source, _ms_since(self.started))
+
+    def _follow_script(self, pasted: Submission) -> None:
+        """The machine was chosen before the text was read. If the script asks for `llvm`, its processor will do."""
+        self.script = read_script(pasted, self.notes)
+        self.options = options_in_force(self.options, self.script)
+        if self.script and not needs_device(self.options):
+            self.machine, self.profile = self.machine.replace(device=None), GENERIC_GPU
+        if self.model:  # from here on, lines count in the model's Relax text
+            unplaced = dict.fromkeys(("line", "column", "end_line", "end_column"))
+            self.notes[:] = [
+                each.replace(**unplaced, related=[]) if each.code in _OF_PASTES else each for each in self.notes
+            ]
+            self.script = {name: each.replace(place={}) for name, each in self.script.items()}
 
     def translate(self) -> None:
         try:
@@ -154,17 +175,18 @@ class _Job:
             if isinstance(call, CallLibrary)
         }
         self._begin("OpenCL generation")
-        self.listings["opencl"], self.kernel_parameters = generate_kernels(self.final)
+        kernels, self.kernel_parameters = generate_kernels(self.final)
+        self._keep(opencl=kernels)
         self._begin("LLVM generation")
         self.host: Host = resolve_host(_host_string(self.options, self.machine.host), self.machine.host)
         self.host_code: HostCode = generate_host(self.final, self.host)
-        self.listings |= {"llvm": self.host_code.llvm, "assembly": self.host_code.assembly}
+        self._keep(llvm=self.host_code.llvm, assembly=self.host_code.assembly)
         self.timings = Timings(compile_ms=_ms_since(self.started))
 
     def prepare(self, consult_reference: bool = True) -> Bundle:
         self.step, start = "the reference", time.perf_counter()
         source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
-        aliases = input_aliases(self.submission.program.decode(errors="replace"))
+        aliases = input_aliases(text_of(self.submission.program))
         inputs = name_inputs(source, self.submission, aliases).inputs
         synced = self.stages.get("ThreadSync", source) if consult_reference else None
         expectation = expect(source, synced, self.final, inputs, self.options)
@@ -217,7 +239,8 @@ class _Job:
     def report(self) -> Report:
         parsed = self.stages.get("Parse")
         return Report(
-            diagnostics=self.notes,
+            diagnostics=[traced_to_script(each, self.script) for each in self.notes],
+            script_options=self.script,
             model=self.model,
             passes=self.tracer.passes,
             sources=Sources(**{name: listing.text for name, listing in self.listings.items()}),
@@ -230,6 +253,11 @@ class _Job:
             lifetimes=self.lifetimes,
             timings=self.timings,
         )
+
+    def _keep(self, **listings: Listing) -> None:
+        for name, listing in listings.items():
+            self.tracer.count(listing)
+            self.listings[name] = listing
 
     def _begin(self, step: str) -> None:
         self.step = step
@@ -274,9 +302,11 @@ def _as_diagnostic(error: Exception, step: str) -> Diagnostic:
     if isinstance(error, DiagnosticError):
         return error.diagnostic if error.diagnostic.pass_name else error.diagnostic.replace(pass_name=step)
     if isinstance(error, RecursionError | MemoryError):
-        limit = "nests too deeply" if isinstance(error, RecursionError) else "needs more memory than the limit allows"
-        fix = "Break long expressions up with named values, and use smaller shapes."
-        return Diagnostic(code="limit-exceeded", message=f"In {step}, this program {limit}.", fix=fix, pass_name=step)
+        problem, fix = "needs more memory than the limit allows", limits.or_raise("memory_mb", "Use smaller shapes")
+        if isinstance(error, RecursionError):  # in a chain of calls or of named values, which no one line shows
+            problem = f"nests too deeply for {limits.described('nesting_depth')}"
+            fix = limits.or_raise("nesting_depth", "Shorten long expressions, and chains of calls")
+        return Diagnostic(code="limit-exceeded", message=f"In {step}, this program {problem}.", fix=fix, pass_name=step)
     where = traceback.extract_tb(error.__traceback__)[-1]
     return Diagnostic(
         code="internal",

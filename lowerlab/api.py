@@ -17,11 +17,13 @@ from compiler.job.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
 from compiler.job.options import Options
 from compiler.job.project import may_hold_export, unpack_project
 from compiler.job.report import Report
+from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
+from compiler.job.text import text_of
 from compiler.job.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
-from lowerlab.records import RecordsFile, decode_records
+from lowerlab.records import RecordsFile
 from tasks.steps import Observer, Outcome
 
 if TYPE_CHECKING:
@@ -120,10 +122,10 @@ def _result(outcome: Outcome) -> Result:
 
 def _options(options: dict[str, Any]) -> Options:
     if isinstance(options.get("schedule"), os.PathLike):
-        options["schedule"] = _read(options["schedule"]).decode("utf-8-sig")
+        options["schedule"] = text_of(_read(options["schedule"]))
     if _is_path(options.get("records")):
-        options["records"] = decode_records(Path(options["records"]).read_bytes())
-    return Options(**options)
+        options["records"] = text_of(Path(options["records"]).read_bytes())
+    return Options.model_validate(chosen_over_script(options) | options)
 
 
 def _is_path(records: object) -> bool:

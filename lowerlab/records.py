@@ -46,7 +46,7 @@ class RecordsFile(Observer):
         with self.path.open("ab+") as file:  # also finds out, before any trial, that it cannot be written
             file.seek(0)
             data = file.read()
-            lines = decode_records(data).split("\n")
+            lines = data.decode("utf-8-sig", errors="replace").split("\n")  # what is appended will be UTF-8
             if "".join(lines).strip() and not any(map(_opens_a_record, lines)):
                 raise NotRecords(f"'{self.path}' holds something other than tuning records. Name another file.")
             if _opens_a_record(lines[-1]) and not read_records(lines[-1])[0]:
@@ -58,11 +58,6 @@ class RecordsFile(Observer):
         if is_new:
             self.path.unlink()  # a search that is refused leaves nothing behind
         return "\n".join(lines)
-
-
-def decode_records(data: bytes) -> str:
-    """A damaged byte costs its line, and not the file."""
-    return data.decode("utf-8-sig", errors="replace")
 
 
 def _opens_a_record(line: str) -> bool:

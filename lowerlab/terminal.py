@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import contextlib
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -19,6 +18,7 @@ from compiler.job.diagnostic import Diagnostic
 from compiler.job.differences import Difference
 from compiler.job.machine import Peaks
 from compiler.job.report import Report
+from compiler.job.text import text_of
 from tasks.steps import Observer
 from tasks.survey import Survey
 
@@ -35,8 +35,7 @@ class SourceFile:
     content: bytes
 
     def line(self, number: int) -> str | None:
-        is_utf16 = self.content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        lines = re.split(r"\r\n|\r|\n", self.content.decode("utf-16" if is_utf16 else "utf-8-sig", errors="replace"))
+        lines = text_of(self.content).split("\n")
         return lines[number - 1] if 1 <= number <= len(lines) else None
 
 

@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
+from compiler.job.options import Options
 from compiler.job.report import DeviceSummary, Model, Report
+from compiler.job.script import options_in_force
 from compiler.job.search import Tuning
 from compiler.job.submission import Submission
 from tasks import faults
@@ -62,7 +64,6 @@ def compile_in(
 ) -> Outcome:
     """However the child ends, this gives a report, and the trace if there was one."""
     to_run = to_run and not submission.options.export
-    runnable = machine.device is not None or not needs_device(submission.options)
     so_far = Outcome(Report())
     pass_name: str | None = "Parse"
 
@@ -82,7 +83,7 @@ def compile_in(
             observer.traced(progress.parts["trace"], so_far.report)
             observer.step("Finding the kernels to tune" if find_tasks else "Computing the expected outputs")
 
-    request = _compile_request(submission, machine, prepare=to_run and runnable, weights=observer.wants_weights)
+    request = _compile_request(submission, machine, prepare=to_run, weights=observer.wants_weights)
     if find_tasks:
         request.parts["find tasks"] = b""
     is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
@@ -93,6 +94,7 @@ def compile_in(
     except ChildStopped as stop:
         fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
+    runnable = machine.device or not needs_device(options_in_force(submission.options, outcome.report.script_options))
     if to_run and not runnable and outcome.report.status == "ok":
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
     return outcome
@@ -143,6 +145,9 @@ def _compile_request(submission: Submission, machine: Machine, prepare: bool, we
 
 def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     report = Report.model_validate_json(parts["report"])
-    if device := machine.device:  # named now, since a kernel that crashes leaves no report of its own
+    is_on_host = not needs_device(options_in_force(Options(), report.script_options))
+    if (
+        device := machine.device
+    ) and not is_on_host:  # named now, since a kernel that crashes leaves no report of its own
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
     return Outcome(report, parts["trace"], parts.get("bundle"), project=parts.get("project"), tasks=parts.get("tasks"))

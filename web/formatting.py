@@ -92,6 +92,8 @@ def _option_change(name: str, value: object) -> str:
             return "turn every pass on"
         case "disable_pass", [*names]:
             return f"leave only {', '.join(map(str, names))} off"
+        case "ignore_script_target" | "ignore_script_host", True:
+            return f"ignore the script's {name.rpartition('_')[2]}"
         case _, bool():
             return f"turn {name} {'on' if value else 'off'}"
         case _, None | "":

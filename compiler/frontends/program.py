@@ -2,41 +2,88 @@
 
 from __future__ import annotations
 
+import re
+
 from compiler.frontends.model_text import Imported, as_text
 from compiler.frontends.onnx.detect import is_onnx
+from compiler.frontends.onnx.paste import find_onnx
+from compiler.frontends.pieces import Excerpt, quoted, shown_lines
 from compiler.frontends.pytorch.detect import is_pytorch
-from compiler.frontends.relay.paste import is_relay
-from compiler.frontends.text import decode_text
+from compiler.frontends.relay.paste import Paste, is_relay
+from compiler.frontends.script_targets import read_targets
+from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.module import parse_module
+from compiler.frontends.tvmscript.source import TVMSCRIPT, Source
+from compiler.frontends.upload_size import check_size
 from compiler.ir.module import Module
-from compiler.job.arrays import MAX_TENSOR_BYTES, Array, unpack_arrays
+from compiler.job.arrays import unpack_given
 from compiler.job.diagnostic import Diagnostic
+from compiler.job.script import ScriptOption
 from compiler.job.submission import Submission
+from compiler.job.text import is_binary, text_of
+
+_TARGET_WORDS = re.compile(r"(?i)target|tgt|(build|compile|create_executor)\s*\(")
 
 
 def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | None:
     """A model as Relax text, which `read_program` can read, and its weights. None if the program is not a model."""
     data = submission.program
-    if is_onnx(data):
+    check_size(submission, is_model=is_onnx(data) or is_pytorch(data))
+    if (excerpt := _onnx_text(data)) or is_onnx(data):
         from compiler.frontends.onnx.model import import_onnx
 
-        return as_text(import_onnx(data, _inputs(submission), notes), "ONNX", notes)
+        own: list[Diagnostic] = []  # these become comments in the Relax text, where notes on the paste do not belong
+        with naming_curly_quotes(data if excerpt else b"", notes) as ignored:
+            if excerpt:
+                ignored |= shown_lines(text := decode_text(data)) - set(excerpt.lines)
+                notes += ignored_note(ignored, text)
+            module = import_onnx(excerpt.text.encode() if excerpt else data, unpack_given(submission.inputs), own)
+        imported = as_text(module, "ONNX", own)
+        notes += own
+        return imported
     if is_pytorch(data):
         from compiler.frontends.pytorch.model import import_pytorch
 
-        return as_text(import_pytorch(data, _inputs(submission), notes), "PyTorch", notes)
+        return as_text(import_pytorch(data, unpack_given(submission.inputs), notes), "PyTorch", notes)
     return None
 
 
 def read_program(submission: Submission, notes: list[Diagnostic] | None = None) -> Module:
     """What the user should know about how it was read is added to `notes`."""
     text, entry = decode_text(submission.program), submission.options.entry
-    if is_relay(text):
-        from compiler.frontends.relay.module import parse_relay
+    notes = [] if notes is None else notes
+    with naming_curly_quotes(submission.program, notes) as ignored:
+        try:
+            if is_relay(text):
+                from compiler.frontends.relay.module import parse_relay
 
-        return parse_relay(text, entry, [] if notes is None else notes)
-    return parse_module(text, entry)
+                ignored |= shown_lines(text) - set(Paste(text).lines())
+                return parse_relay(text, entry, notes)
+            if excerpt := quoted(text, TVMSCRIPT):
+                ignored |= shown_lines(text) - set(excerpt.lines)
+            return parse_module(excerpt.text if excerpt else text, entry, ignored)
+        finally:
+            notes += ignored_note(ignored, text)
 
 
-def _inputs(submission: Submission) -> dict[str, Array]:
-    return {} if submission.inputs is None else unpack_arrays(submission.inputs, MAX_TENSOR_BYTES)
+def read_script(submission: Submission, notes: list[Diagnostic]) -> dict[str, ScriptOption]:
+    """The target and the host that the Python around a program names. The program must have been read already."""
+    if not _is_text(submission.program) or not _TARGET_WORDS.search(text := decode_text(submission.program)):
+        return {}
+    excerpt = _onnx_text(submission.program)
+    program = excerpt.lines if excerpt else Paste(text).lines() if is_relay(text) else range(0)
+    source = Source(text, None if program else TVMSCRIPT)
+    if program and source.skipped and not set(source.skipped).isdisjoint(program):  # it is in no Python string
+        lines = ("" if number in program else line for number, line in enumerate(text.split("\n"), 1))
+        source = Source("\n".join(lines), None)
+    return read_targets(source, submission.options, notes)
+
+
+def _onnx_text(data: bytes) -> Excerpt | None:
+    if not _is_text(data) or not (excerpt := find_onnx(text := decode_text(data))):
+        return None
+    return excerpt if is_onnx(data) or not (is_relay(text) or TVMSCRIPT.search(text)) else None
+
+
+def _is_text(data: bytes) -> bool:
+    return not (is_pytorch(data) or is_binary(text_of(data[:4096])))

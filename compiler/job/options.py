@@ -17,6 +17,9 @@ class Options(Record):
 
     target: str = "opencl"  # the compiler judges target strings, so that a wrong one gets a diagnostic
     host: str = "llvm"
+    # A pasted script's target or host takes the place of a default above. These two keep even the default.
+    ignore_script_target: bool = False
+    ignore_script_host: bool = False
     device: str | None = None  # a device's id or part of its name; None prefers a GPU
     profile: Literal["device", "generic-gpu"] | None = None  # None and "device" both read it from the device
     entry: str | None = None

@@ -7,6 +7,7 @@ from typing import Literal
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.lifetimes import Lifetimes
 from compiler.job.record import Record
+from compiler.job.script import ScriptOption, traced_to_script
 from compiler.job.search import Tuning
 from compiler.job.timeline import Timeline
 
@@ -137,6 +138,7 @@ class Report(Record):
     passes: list[PassSummary] = []
     sources: Sources = Sources()
     target: str = ""  # "opencl" or "llvm": where the loops run
+    script_options: dict[str, ScriptOption] = {}  # the `target` and `host` that a pasted script names
     profile: str = ""
     device: DeviceSummary | None = None
     check: Check = Check()
@@ -153,4 +155,6 @@ class Report(Record):
 
     def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:
         """This report, ended by an error."""
-        return self.replace(status=status, diagnostics=[diagnostic, *self.diagnostics])
+        return self.replace(
+            status=status, diagnostics=[traced_to_script(diagnostic, self.script_options), *self.diagnostics]
+        )

@@ -5,7 +5,8 @@ import re
 from compiler.frontends.schedule.interpreter import follow_schedule
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, Span, fault
-from compiler.job.diagnostic import DiagnosticError
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.text import text_of
 from compiler.passes.base import Context, compiler_pass
 from compiler.schedule.state import Refusal, Step
 from compiler.schedule.verify import verify
@@ -23,7 +24,7 @@ def apply_schedule(module: Module, context: Context) -> Module:
     if not context.options.schedule.strip():
         return module
     bench = Workbench(module)
-    error = _attempt(context.options.schedule, bench)
+    error = _attempt(context.options.schedule, bench, context.notes)
     # A shared tile is sized for the work-items bound so far. If more were bound later, try again knowing of them.
     foreseen = frozenset(name for sch in bench.schedules.values() if sch.refilled for name in sch.group_wide)
     if error and foreseen and error.diagnostic.code == "illegal-schedule":
@@ -37,9 +38,9 @@ def apply_schedule(module: Module, context: Context) -> Module:
     return bench.result()
 
 
-def _attempt(text: str, bench: Workbench) -> DiagnosticError | None:
+def _attempt(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> DiagnosticError | None:
     try:
-        follow_schedule(text, bench)
+        follow_schedule(text, bench, notes)
     except DiagnosticError as error:
         return error
     for sch in bench.schedules.values():
@@ -49,7 +50,9 @@ def _attempt(text: str, bench: Workbench) -> DiagnosticError | None:
         except Refusal as refusal:
             line = _line_to_blame(refusal, sch.steps)
             message = f"This schedule would change what `{sch.function.name}` computes: {refusal.reason}."
-            place = Origin((Span(line, 1, line, len(text.split("\n")[line - 1]) + 1),))
+            place = Origin(
+                (Span(line, 1, line, len(text_of(text.encode(errors="replace")).split("\n")[line - 1]) + 1),)
+            )
             return fault(place, refusal.code, message, refusal.fix, refusal.related, pane="schedule")
         bench.steps += sch.steps[count:]
     return None

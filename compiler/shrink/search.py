@@ -10,12 +10,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from compiler.compile import Compilation, compile_submission
+from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
+from compiler.frontends.tvmscript.source import Source
 from compiler.ir.printer.module import print_module
 from compiler.job.arrays import pack_arrays
-from compiler.job.diagnostic import Diagnostic
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.report import Report, Shrunk
+from compiler.job.script import as_assignments
 from compiler.job.submission import Submission
 from compiler.shrink import edits
 
@@ -37,7 +40,7 @@ def shrink(submission: Submission, machine: Machine, on_progress: Callable[[int]
         try:
             search = _Search(start, machine)
             found = search.fault_in(search.tree)
-        except (SyntaxError, ValueError, RecursionError):
+        except (DiagnosticError, ValueError, RecursionError):
             continue
         if found and (found.code, found.pass_name) == (fault.code, fault.pass_name):
             return search.run(found, deadline, on_progress)
@@ -54,8 +57,9 @@ def _fault_of(report: Report) -> Diagnostic | None:
 def _starting_points(submission: Submission, compilation: Compilation) -> Iterator[Submission]:
     """Relay and models start as the TVMScript that they became. Without the user's data, shapes can shrink too."""
     model, is_parsed = compilation.report.model, bool(compilation.trace.stages)
-    texts = [model.text.encode() if model else submission.program]
-    texts += [compilation.trace.text(0).encode()] if is_parsed else []
+    script = as_assignments(compilation.report.script_options)
+    texts = [(model.text + script).encode() if model else submission.program]
+    texts += [(compilation.trace.text(0) + script).encode()] if is_parsed else []
     constants = pack_arrays(compilation.constants_at("Parse")) if is_parsed else submission.constants
     yield from (Submission(text, submission.options) for text in texts)
     yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)
@@ -64,8 +68,8 @@ def _starting_points(submission: Submission, compilation: Compilation) -> Iterat
 class _Search:
     def __init__(self, start: Submission, machine: Machine) -> None:
         self.start, self.machine = start, machine
-        self.tree = ast.parse(start.program)
-        text = start.program.decode("utf-8-sig")
+        text = decode_text(start.program)
+        self.tree = Source(text).tree
         self.mark = "".join(re.findall(r"(?m)^# lowerlab:.*\n", text)[:1])  # a comment, which `ast` would drop
         self.fixed_words = set(re.findall(r"\w+", text)) - edits.bound_names(self.tree)
 

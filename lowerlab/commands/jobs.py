@@ -219,16 +219,18 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
     from pydantic import ValidationError
 
     from compiler.job.options import Options
+    from compiler.job.script import chosen_over_script
     from compiler.job.submission import Submission
-    from lowerlab.records import decode_records
+    from compiler.job.text import text_of
 
     fields = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
     base = file.link.submission() if file.link else Submission(file.data)
     inputs = fields.pop("inputs", None)
+    fields |= chosen_over_script(fields)
     if "schedule" in fields:
         fields["schedule"] = _as_text(fields["schedule"].read())
     if "records" in fields:
-        fields["records"] = decode_records(fields["records"].read())
+        fields["records"] = text_of(fields["records"].read())
     try:
         options = Options(**base.options.model_dump(exclude={"device"}) | fields)
     except ValidationError as error:
@@ -239,10 +241,11 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
 
 
 def _as_text(data: bytes) -> str:
-    try:
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except UnicodeError as error:
-        raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule") from error
+    from compiler.job.text import is_binary, text_of
+
+    if is_binary(text := text_of(data)):
+        raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule")
+    return text
 
 
 def progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:

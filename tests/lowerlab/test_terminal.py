@@ -58,5 +58,7 @@ def test_the_command_has_every_option():
     assert set(Options.model_fields) - {parameter.name for parameter in (*run.params, *tune.params)} == {
         export.name,
         shrink.name,
+        "ignore_script_target",  # giving `--target` says as much
+        "ignore_script_host",
     }
     assert {each.opts[0] for each in run.params} <= {each.opts[0] for each in tune.params}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,6 +9,7 @@ from functools import cached_property
 from flask import abort
 
 from compiler.job.link import Link, Note, View
+from compiler.job.text import is_binary, text_of
 from compiler.job.trace import Trace
 from web import outline
 from web.links.store import is_link_id
@@ -44,13 +44,8 @@ class Deck:
         """The text that line numbers count in. None for a model's file that could not be read."""
         if self.report.model:
             return self.report.model.text
-        data = jobs.submission(self.job.id).program
-        encoding = "utf-16" if data[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE) else "utf-8-sig"
-        try:
-            text = data.decode(encoding).replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeError:
-            return None
-        return None if "\0" in text else text
+        text = text_of(jobs.submission(self.job.id).program)
+        return None if is_binary(text) else text
 
     @cached_property
     def schedule(self) -> str | None:

@@ -5,12 +5,15 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from compiler.ir.origin import Origin, Span, fault
+from compiler.frontends.pieces import unframed
+from compiler.frontends.text import origin_at
+from compiler.frontends.tvmscript.source import TVMSCRIPT
+from compiler.ir.origin import Origin, fault
 
 _DEFINITION = re.compile(r"\bdef\s+@([\w.]+)")
 _FRAGMENT = re.compile(r"\bfn\s*\(\s*(%|\)\s*(->|\{))|\bfree_var\s+%|\blet\s+%\w|%\w+\s*=\s*[\w.@%]*\s*\(")
 _VERSION = re.compile(r"#\[version\b.*?\]")
-_TVMSCRIPT = re.compile(r"^\W*@[\w.]*\b(prim_func|ir_module|function)\b", re.MULTILINE)
+_ESCAPED_LINE = re.compile(r"^(?=.*(?:\\n *def @|[{;]\\n)).*", re.MULTILINE)
 _COMMENT = r"/\*[\s\S]*?\*/|//.*"
 _PIECE = re.compile(rf'{_COMMENT}|"[^"\n]*"|[(){{}}\[\]]|\n[ \t]*(?=\n)|[^\s(){{}}\[\]"/]+')
 
@@ -22,7 +25,7 @@ class Stretch(NamedTuple):
 
 class Paste:
     def __init__(self, text: str) -> None:
-        self.text, _, rest = _without_prefixes(text).partition("#[metadata]")
+        self.text, _, rest = _without_prefixes(_unescaped(unframed(text, _DEFINITION))).partition("#[metadata]")
         self.metadata = rest[: rest.rfind("}") + 1] or rest.strip()
 
     def definitions(self) -> dict[str, Stretch]:
@@ -54,8 +57,17 @@ class Paste:
         return re.findall(r"@([\w.]+)", re.sub(_COMMENT, "", self.text[stretch.start : stretch.end]))
 
     def origin(self, position: int) -> Origin:
-        line, column = self.text.count("\n", 0, position) + 1, position - self.text.rfind("\n", 0, position)
-        return Origin((Span(line, column, line, column + 1),))
+        return origin_at(self.text, position)
+
+    def lines(self) -> range:
+        """The numbers of those that hold Relay."""
+        stretches = list(self.definitions().values()) or [self.fragment()]
+        version = _VERSION.search(self.text, 0, stretches[0].start)
+        start = version.start() if version else stretches[0].start
+        end = len(self.text) if self.metadata else stretches[-1].end
+        if comment := re.compile(r"\s*/\*[\s\S]*?\*/").match(self.text, end):
+            end = comment.end()
+        return range(self.text.count("\n", 0, start) + 1, self.text.count("\n", 0, end) + self.metadata.count("\n") + 2)
 
     def _code(self) -> str:
         return re.sub(r"/\*[\s\S]*?\*/|^[ \t]*//.*", lambda match: " " * len(match[0]), self.text, flags=re.MULTILINE)
@@ -77,7 +89,12 @@ class Paste:
 
 
 def is_relay(text: str) -> bool:
-    return _opening(text) is not None and not _TVMSCRIPT.search(text)
+    return _opening(_unescaped(text)) is not None and not TVMSCRIPT.search(unframed(text, TVMSCRIPT))
+
+
+def _unescaped(text: str) -> str:
+    """A module in a one-line Python string has a backslash before each `n` that ends a line, and before its quotes."""
+    return _ESCAPED_LINE.sub(lambda line: re.sub(r'\\"(.*?)\\"', r' "\1" ', line[0].replace("\\n", "  ")), text)
 
 
 def _opening(text: str) -> int | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import operator
+import re
 from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,10 +13,12 @@ from typing import Any
 from compiler.frontends.schedule.methods import Methods
 from compiler.frontends.schedule.python import FUNCTIONS, attempt, bounded, items_of, operate
 from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Names, Outside, TheSchedule, kind_of
+from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import fault
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.text import text_of
 from compiler.schedule.state import Refusal
 from compiler.schedule.workbench import Workbench
 
@@ -23,6 +26,7 @@ MOST_EVALUATIONS = 20_000
 DEEPEST_NESTING = 100
 
 _KNOWN_OUTSIDE = ("tvm", "tir", "s_tir", "Schedule", "T", "print", *FUNCTIONS)
+_SCHEDULE = re.compile(r"^[ \t]*+(?:[\w, *()]++= *+)?(?:sch|s)\.\w+\(|^[ \t]*+def \w+\(sch\b", re.MULTILINE)
 _PLAIN_PYTHON = "A schedule is assignments, calls of `sch`, `for`, `if` and small functions."
 
 
@@ -31,17 +35,24 @@ class _Return(Exception):
         self.value = value
 
 
-def follow_schedule(text: str, bench: Workbench) -> None:
+def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> None:
     """Applies the text's primitives. A diagnostic's lines count in the schedule, and its `related` in the source."""
+    data, own = text.encode(errors="replace"), list[Diagnostic]()
     try:
-        try:
-            source = Source(text)
-        except (RecursionError, MemoryError, ValueError):
-            diagnostic = Diagnostic(code="syntax", message="This cannot be read as Python.", fix=_PLAIN_PYTHON, line=1)
-            raise DiagnosticError(diagnostic) from None
-        _Interpreter(source, bench).run()
+        with naming_curly_quotes(data, own) as ignored:
+            try:
+                source = Source(decode_text(data), _SCHEDULE, is_followed=True)
+            except (RecursionError, MemoryError, ValueError):
+                message = "This cannot be read as Python."
+                raise DiagnosticError(Diagnostic(code="syntax", message=message, fix=_PLAIN_PYTHON, line=1)) from None
+            ignored.update(source.skipped)
+            own += ignored_note(ignored, text_of(data), "schedule")
+            _Interpreter(source, bench).run()
     except DiagnosticError as error:
         raise DiagnosticError(error.diagnostic.model_copy(update={"pane": "schedule"})) from None
+    finally:
+        if notes is not None:
+            notes += [note.replace(pane="schedule") for note in own]
 
 
 class _Interpreter:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ast
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.loop_function import read_loop_function
@@ -13,6 +13,7 @@ from compiler.frontends.tvmscript.relax_constants import Constants
 from compiler.frontends.tvmscript.relax_devices import declare_devices
 from compiler.frontends.tvmscript.relax_function import NestedFunctions, check_graph_entry, read_graph_function
 from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisModule, suggestion
+from compiler.frontends.tvmscript.script import lines_of, names_set_by, second_module, unwrap
 from compiler.frontends.tvmscript.source import Source
 from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.module import Function, Module
@@ -23,8 +24,11 @@ _MARK = re.compile(r"^\s*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
 _TOP = Origin((Span(1, 1, 1, 2),))
 
 
-def parse_module(text: str, entry: str | None = None) -> Module:
+def parse_module(text: str, entry: str | None = None, ignored: set[int] | None = None) -> Module:
+    """The numbers of the lines that are no part of the module are added to `ignored`."""
     reader = ModuleReader(Source(text))
+    if ignored is not None:
+        ignored |= reader.ignored
     functions = {name: reader.function(name, _TOP) for name in reader.definitions}
     written = dict(functions)
     functions = {each.name: each for each in reader.nested.lifted} | written
@@ -40,13 +44,15 @@ class ModuleReader:
 
     def __init__(self, source: Source) -> None:
         self.scope = Scope(source)
-        self.constants = Constants(source.tree)
+        statements, self._wrappers = unwrap(source)
+        self.constants = Constants(ast.Module([each for each in statements if each not in self._wrappers], []))
+        self.ignored = set(source.skipped)
         self.definitions: dict[str, ast.FunctionDef] = {}
         self._functions: dict[str, Function | None] = {}  # None while one is being read
-        self._has_class = False
+        self._class: ast.ClassDef | None = None
         for name in ("Module", "cls"):
             self.scope.define(name, ThisModule(self.function))
-        self._read_top_level(source.tree.body)
+        self._read_top_level(statements)
         self.nested = NestedFunctions(self.definitions)
 
     def function(self, name: str, asker: Origin) -> Function:
@@ -71,13 +77,15 @@ class ModuleReader:
         scope = self.scope
         for node in nodes:
             match node:
+                case _ if node in self._wrappers:
+                    self.ignored.add(node.lineno)
+                    self._forget(names_set_by(node), node)
                 case ast.Import() | ast.ImportFrom():
                     self._read_import(node)
                 case ast.ClassDef() if {"I.ir_module", "tvm.ir_module"} & self._decorators(node):
-                    if self._has_class:
-                        message = "This is a second module, and only one can be compiled."
-                        raise scope.fault(node, "syntax", message, "Keep the one that you want, and delete the other.")
-                    self._has_class = True
+                    if self._class:
+                        raise second_module(scope.source, self._class, node)
+                    self._class = node
                     scope.define(node.name, ThisModule(self.function))
                     self._read_top_level(node.body)
                 case ast.FunctionDef() if {"T.prim_func", "R.function"} & self._decorators(node):
@@ -89,6 +97,7 @@ class ModuleReader:
                 case ast.FunctionDef():
                     construct = f"calling `{node.name}`, which is plain Python"
                     scope.define(node.name, unsupported(scope.origin(node), construct, "Write its body out in place."))
+                    self.ignored.update(lines_of(node))
                 case ast.Expr(ast.Call() as call) if scope.path(call) == "I.constant":
                     self.constants.declare(call, scope)
                 case ast.Expr(ast.Call() as call) if scope.path(call) == "I.module_global_infos":
@@ -100,6 +109,20 @@ class ModuleReader:
                         self._read_constant(target, value)
                 case ast.AnnAssign(target, _, ast.expr() as value) if not self.definitions:
                     self._read_constant(target, value)
+                case ast.Expr(ast.Call() as call) if (scope.path(call) or "").startswith("I."):
+                    pass
+                case ast.Expr(ast.Constant()) | ast.Pass():
+                    pass
+                case _:
+                    self.ignored.update(lines_of(node))
+                    if not self.definitions and not isinstance(node, ast.Try):
+                        self._forget(names_set_by(node), node)
+
+    def _forget(self, names: Iterable[str], node: ast.stmt) -> None:
+        """A value that these names had before would be the wrong one."""
+        for name in names:
+            construct = f"`{name}`, whose value only running this Python would tell"
+            self.scope.define(name, unsupported(self.scope.origin(node), construct, f"Set `{name}` to a literal."))
 
     def _read_constant(self, target: ast.expr, node: ast.expr) -> None:
         names = [part.id for part in getattr(target, "elts", [target]) if isinstance(part, ast.Name)]
@@ -107,6 +130,8 @@ class ModuleReader:
             value = read_value(node, self.scope)
         except DiagnosticError as error:
             value = error  # it matters only if the program uses the name
+            if names != ["metadata"]:
+                self.ignored.update(range(target.lineno, (node.end_lineno or 0) + 1))
         values = value if isinstance(target, ast.Tuple) and isinstance(value, tuple) else [value] * len(names)
         for name, item in zip(names, values, strict=False):
             if not (self.definitions and name in self.scope):  # functions above keep the value that they saw
