@@ -71,7 +71,12 @@ def web(address: Address) -> None:
     redis_url, silence = shared_redis(settings)
     if silence:
         say(f"{silence} Jobs will be refused until it answers.", logging.WARNING)
-    tell_workers = partial(declare_exposed, Store(redis_url, settings)) if exposure(address) else lambda: None
+    store, is_exposed = Store(redis_url, settings), bool(exposure(address))
+
+    def tell_workers() -> None:
+        if is_exposed:
+            declare_exposed(store)
+
     with listen(address) as listener, Supervisor() as supervisor:
         tell_workers()
         url = start_web_server(supervisor, listener, address, redis_url)

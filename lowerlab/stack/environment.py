@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import logging
 import os
 import re
 from collections.abc import Mapping
@@ -27,7 +28,7 @@ _AT_MOST = [
 def start_up() -> Settings:
     set_up_logging()
     for warning in unknown_variables(os.environ):
-        say(warning)
+        say(warning, logging.WARNING)
     return checked_settings(os.environ)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import ssl
 from urllib.parse import parse_qsl, urlsplit
@@ -51,7 +52,7 @@ def _check_url(url: str) -> None:
         if name in query and not (os.path.isfile(query[name]) and os.access(query[name], os.R_OK)):
             raise SettingsError(f"{name} in LOWERLAB_REDIS_URL is not a file that this user can read.")
     if "none" in query.get("ssl_cert_reqs", "").lower():
-        say("LOWERLAB_REDIS_URL accepts any certificate, so an impostor could learn the password.")
+        say("LOWERLAB_REDIS_URL accepts any certificate, so an impostor could learn the password.", logging.WARNING)
 
 
 def _explain(error: RedisError, uses_tls: bool) -> str:
