@@ -65,7 +65,7 @@ class Headers:
         for argument in self.program.arguments:
             name = c_identifier(argument.name)
             while name.upper() in taken:
-                name += "_"
+                name += f"_{len(taken)}"
             taken.add(name.upper())
             self.names[argument.name] = name
         host = self.program.host

@@ -9,13 +9,20 @@ from typing import NamedTuple
 from compiler.analysis.facts import Facts
 from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
 from compiler.codegen.opencl.helpers import Helpers
-from compiler.codegen.opencl.language import c_names, element_type, has_vector_type, value_type
+from compiler.codegen.opencl.language import (
+    LONGEST_KERNEL_NAME,
+    c_names,
+    can_name_kernel,
+    element_type,
+    has_vector_type,
+    value_type,
+)
 from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.dtype import FLOAT16, FLOAT64, DType
 from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.module import CallingConvention, LoopFunction, Module
-from compiler.ir.origin import Origin, unsupported
+from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
 from compiler.job.trace import Listing
@@ -56,6 +63,10 @@ class _KernelWriter:
     def write(self) -> list[str]:
         """Returns the declarations of its parameters."""
         kernel, out = self.kernel, self.out
+        if not can_name_kernel(kernel.name):
+            message = f"A kernel cannot be called `{kernel.name:.60}`: OpenCL C has that name, or it is too long."
+            fix = f"Rename it. A name of up to {LONGEST_KERNEL_NAME} characters that ends in `_kernel` will do."
+            raise fault(kernel.origin, "unsupported", message, fix)
         params = [self._parameter(param, is_written=param in self.expr.written) for param in kernel.params]
         opening = f"__kernel void {kernel.name}("
         if len(opening + ", ".join(params)) < 96:

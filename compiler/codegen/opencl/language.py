@@ -20,18 +20,45 @@ _WORDS = """
     asm auto break case complex const constant continue default do else enum extern false for generic global goto if
     imaginary inline kernel linux local main pipe private read_only read_write register restrict return signed sizeof
     static struct switch true typedef typeof uniform union unix unsigned vec_step void volatile while write_only
-    barrier fabs fmod max min rint INFINITY MAXFLOAT NAN NULL
+    barrier fabs fmod max min rint
+    INFINITY INTTYPE MAXFLOAT MAX_KERNEL_ARGS MAX_KERNEL_NAME_LENGTH MAX_WORK_DIM NAN NULL
 """
 _RESERVED = {*_WORDS.split(), *INTRINSICS}
 _PATTERNS = re.compile(
     r"(bool|u?char|u?short|u?int|u?long|ulonglong|half|float|double|quad)(\d+(x\d+)?)?"
     r"|\w+_t|(as|atomic|cl|convert|get|memory|vload|vstore)_\w+|v(load|store)\d+"
-    r"|(CL|CLK|FLT|DBL|HALF|FP|HUGE|POCL|LLVM|CLANG)_\w+|[A-Z]+_(MAX|MIN|BIT)|M_(E|PI|LOG|LN|SQRT|[12]_)\w*"
+    r"|(ATOMIC|CL|CLK|FLT|DBL|HALF|FP|HUGE|IMG|POCL|LLVM|CLANG|SPIR)_\w+"
+    r"|[A-Z]+_(MAX|MIN|BIT)|M_(E|PI|LOG|LN|SQRT|[12]_)\w*"
 )
+
+# A variable may hide one of these functions, but a kernel may not be another of that name.
+_FUNCTIONS = """
+    abs_diff add_sat all any bitselect cbrt clamp cross ctz degrees distance dot enqueue_kernel erfc fdim fma fmax fmin
+    fract frexp hadd ilogb isequal isgreater isgreaterequal isless islessequal islessgreater isnormal isnotequal
+    isordered isunordered ldexp length lgamma lgamma_r logb mad mad24 mad_hi mad_sat maxmag memcpy memmove memset minmag
+    mix modf mul24 mul_hi nan nextafter normalize pown powr prefetch printf radians remainder remquo rhadd rootn rotate
+    round select shuffle shuffle2 sign signbit sincos smoothstep step sub_sat tgamma upsample
+    acospi asinpi atanpi atan2pi cospi sinpi tanpi mem_fence read_mem_fence write_mem_fence wait_group_events
+    fast_distance fast_length fast_normalize
+"""
+_HELPER = re.compile(f"({'|'.join(HELPER_KINDS)})_[a-z]+\\d*")
+LONGEST_KERNEL_NAME = 200  # drivers name files after kernels
 
 
 def c_names() -> Names:
     return Names((), _clean)
+
+
+def kernel_name(hint: str) -> str:
+    """One that any driver accepts, with room for a number after it."""
+    stem = re.sub(r"[^A-Za-z0-9_]", "u", hint).lstrip("_")[: LONGEST_KERNEL_NAME - 20]
+    return f"{stem}_kernel" if stem[:1].isalpha() and can_name_kernel(f"{stem}_kernel") else f"f{stem}_kernel"
+
+
+def can_name_kernel(name: str) -> bool:
+    if name.startswith("__") or len(name.encode()) > LONGEST_KERNEL_NAME or name in _FUNCTIONS.split():
+        return False
+    return "_kernel" in name or not (name in _RESERVED or _PATTERNS.fullmatch(name) or _HELPER.fullmatch(name))
 
 
 def _clean(name: str) -> str:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import keyword
 import math
-import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache
 
@@ -49,10 +49,13 @@ _CALLED: dict[type[Expr], str] = {
 
 def python_names(namespaces: Iterable[str] = ("T", "R", "Module", "range")) -> Names:
     """`namespaces` are the names that the printed function needs for itself."""
-    return Names(
-        (*keyword.kwlist, *namespaces),
-        lambda name: name if name.isidentifier() else re.sub(r"\W|^(?=\d)|^$", "_", name),
-    )
+    return Names((*keyword.kwlist, *namespaces), _identifier)
+
+
+def _identifier(name: str) -> str:
+    """Python reads names in this normal form, in which `x²` is `x2`."""
+    name = "".join(each if f"_{each}".isidentifier() else "_" for each in unicodedata.normalize("NFKC", name))
+    return name if name.isidentifier() else f"_{name}"
 
 
 def show(expr: Expr) -> str:

@@ -1,8 +1,8 @@
 from __future__ import annotations
 
-import re
 from collections.abc import Hashable
 
+from compiler.codegen.opencl.language import kernel_name
 from compiler.ir import build
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer, Load, Var
@@ -52,7 +52,7 @@ def split_host_device(module: Module, context: Context) -> Module:
 class _Splitter:
     def __init__(self, module: Module, context: Context) -> None:
         self.context = context
-        self.names = Names(module.functions, lambda name: re.sub(r"[^A-Za-z0-9_]", "u", name).lstrip("_"))
+        self.names = Names(module.functions, kernel_name)
         self.known: dict[Hashable, str] = {}  # kernels that differ in names alone are made once
 
     def split(self, function: LoopFunction) -> list[LoopFunction]:
@@ -64,7 +64,7 @@ class _Splitter:
             outer = _captured(region.body)
             kernel = _as_function(region, outer, roots)
             if (identity := function_key(kernel)) not in self.known:
-                self.known[identity] = self.names.fresh(f"{function.name}_kernel")
+                self.known[identity] = self.names.fresh(function.name)
                 made.append(kernel.replace(name=self.known[identity]))
             else:
                 self.context.remark(f"`{function.name}` reuses `{self.known[identity]}`, which has the same code.")
