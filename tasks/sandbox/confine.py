@@ -32,7 +32,7 @@ def confine(scratch: Path, settings: Settings, devices: bool, private: Sequence[
     with contextlib.suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")  # if memory runs out, the job goes and the worker stays
     linux.give_up_privileges()
-    missing = []
+    missing: list[str] = []
     readable, in_sight = paths.readable(private)
     try:
         landlock.restrict(readable, paths.devices(devices), scratch)
