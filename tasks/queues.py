@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import socket
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
@@ -13,6 +14,10 @@ from tasks.settings import SettingsError
 NEXT_JOB = "lowerlab.next_job"  # takes a queue's name
 NEXT_TURN = "lowerlab.next_turn"  # takes that and a search's id
 COMPILE_QUEUE = "lowerlab.compile"
+
+# A waiting worker only listens. Without probes, it would never learn that the network had dropped its connection.
+_PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
+_KEEPALIVE = {getattr(socket, name): value for name, value in _PROBES.items() if hasattr(socket, name)}
 
 
 def run_queue(machine: Machine) -> str:
@@ -36,7 +41,11 @@ def celery_app(redis_url: str) -> Celery:
         worker_enable_remote_control=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
-        broker_transport_options={"socket_connect_timeout": 2},
+        broker_transport_options={
+            "socket_connect_timeout": 2,
+            "socket_keepalive": True,
+            "socket_keepalive_options": _KEEPALIVE,
+        },
     )
     return app
 
