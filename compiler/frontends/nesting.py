@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 
 from compiler.ir.origin import Origin, Span, fault, over_limit
 from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
+from compiler.job.diagnostic import DiagnosticError, encodable
 
 Node = TypeVar("Node")
 
 ADVICE = "Break long expressions up with named values"
+_HALF_A_CHARACTER = re.compile(r"\\(?:u|U0000)[dD][89a-fA-F]")
 _BRACKET = re.compile(r'"(?:\\.|[^"\\\n])*"|#.*|[][(){}]')
 
 
@@ -52,6 +53,9 @@ def parse_python(text: str) -> ast.Module:
             raise _too_deep_for_python(error.lineno or 1, what) from None
         raise
     check_depth(tree, _parts, lambda node: _at(node.lineno))
+    for node in ast.walk(tree) if _HALF_A_CHARACTER.search(text) else ():
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            node.value = encodable(node.value)
     return tree
 
 

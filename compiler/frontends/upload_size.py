@@ -2,20 +2,16 @@
 
 from __future__ import annotations
 
-import re
-
 from compiler.job import limits
 from compiler.job.diagnostic import DiagnosticError
 from compiler.job.submission import Submission
-
-_SAVED_TENSOR = re.compile(rb'"P6G0lvBAXt[A-Za-z0-9+/=]*')  # in TVM's metadata: base64, from its magic number on
 
 
 def check_size(submission: Submission, *, is_model: bool) -> None:
     """Weights count as a model wherever they stand, and so does the text that a model with weights was imported as."""
     program, smaller = submission.program, "Use a smaller model, or a part of this one"
     if not is_model and submission.constants is None:
-        code = len(program) - sum(match.end() - match.start() for match in _SAVED_TENSOR.finditer(program))
+        code = limits.source_size(program)
         limits.require("source_kb", "The program's text takes", code, "Submit only the module and what it uses")
     limits.require("model_mb", "The model takes", len(program), smaller)
     if (size := len(submission.options.schedule.encode(errors="replace"))) > limits.allowed("source_kb"):

@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator
 
 from compiler.job.record import Record
 
 Severity = Literal["error", "warning", "note"]
 
 
+def encodable(text: str) -> str:
+    """An escape in Python or JSON can spell half of a surrogate pair, which UTF-8 cannot hold."""
+    return text.encode(errors="backslashreplace").decode() if isinstance(text, str) else text
+
+
+Prose = Annotated[str, BeforeValidator(encodable)]  # it may quote the user
+
+
 class Related(Record):
     """A second line that takes part in a fault, such as the other side of a race."""
 
     line: int
-    message: str
+    message: Prose
 
 
 class Diagnostic(Record):
     code: str
     severity: Severity = "error"
-    message: str  # `backticks` mark code
-    fix: str = ""
+    message: Prose  # `backticks` mark code
+    fix: Prose = ""
     pane: Literal["source", "schedule"] = "source"  # which text the lines count in
     line: int | None = None  # lines and columns start at 1; columns count characters
     column: int | None = None

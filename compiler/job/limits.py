@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
@@ -27,6 +28,7 @@ _TITLES = {
     "output_mb": "output size",
     "trace_mb": "trace size",
 }
+_SAVED_TENSOR = re.compile(rb'"P6G0lvBAXt[A-Za-z0-9+/=]*')  # in TVM's metadata: base64, from its magic number on
 _in_force = Limits()
 
 
@@ -53,6 +55,11 @@ def exceeded(name: str, subject: str, amount: int, advice: str) -> Diagnostic:
     found = f"{rounded_up:,}" if rounded_up < 10**24 else "more than 10^24"
     message = f"{subject} {found}{unit}, over {described(name)}."
     return Diagnostic(code="limit-exceeded", message=message, fix=or_raise(name, advice))
+
+
+def source_size(program: bytes) -> int:
+    """Weights that are written out in the text count as a model, not as source."""
+    return len(program) - sum(match.end() - match.start() for match in _SAVED_TENSOR.finditer(program))
 
 
 def described(name: str) -> str:

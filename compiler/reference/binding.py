@@ -14,6 +14,7 @@ from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.entry import Parameter
 from compiler.reference.sizes import recover_sizes
 
+_MAX_RANK = 64
 DEFAULT_SIZES = (8, 16, 32, 64, 4, 2, 1)  # the first that suits the shapes is taken
 
 _Fact = tuple[Parameter, Sequence[Expr], Sequence[int]]  # sizes as declared, and as given
@@ -55,6 +56,9 @@ def shapes_of(params: Sequence[Parameter], sizes: Mapping[Var, int]) -> dict[str
     """Every parameter's shape, once it is known that all of them fit in memory."""
     shapes = {}
     for param in params:
+        if len(param.shape) > _MAX_RANK:
+            message = f"`{param.name}` has rank {len(param.shape)}, over NumPy's limit of {_MAX_RANK}."
+            raise fault(param.origin, "limit-exceeded", message, "Merge some axes.")
         shape = tuple(evaluate_size(size, sizes) for size in param.shape)
         shapes[param.name] = tuple(size for size in shape if size is not None and size >= 0)
         if shapes[param.name] != shape:

@@ -107,7 +107,7 @@ class Node:
 
     def ints(self, tensor: Operand) -> tuple[int, ...]:
         """Like `known`, flattened."""
-        return tuple(int(each) for each in self.known(tensor).ravel())
+        return tuple(map(self.builder.whole, self.known(tensor).ravel()))
 
     def sizes(self, tensor: Operand) -> tuple[Expr, ...]:
         """Like `ints`, where symbolic sizes will do."""

@@ -7,6 +7,7 @@ no data reads. A tensor that holds symbolic sizes is an array of polynomials.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -101,8 +102,13 @@ class KnownValues(Builder):
 
     def as_sizes(self, tensor: g.Operand) -> tuple[Expr, ...]:
         elements = self._value(tensor).ravel()
-        exact = (each if isinstance(each, Polynomial) else Polynomial.of(int(each)) for each in elements)
+        exact = (each if isinstance(each, Polynomial) else Polynomial.of(self.whole(each)) for each in elements)
         return tuple(as_size(each, self.origin) for each in exact)
+
+    def whole(self, number: float) -> int:
+        if not math.isfinite(number):
+            raise fault(self.origin, "bad-attribute", f"A size or an axis here is {number}.", "Give it an integer.")
+        return int(number)
 
     def _value(self, operand: g.Operand) -> Any:
         match operand:

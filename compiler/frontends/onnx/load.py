@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import re
 
-from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
+from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
 from onnx import ModelProto, defs, helper, parser
 
 from compiler.frontends.nesting import check_brackets
 from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
 from compiler.frontends.text import decode_text
 from compiler.ir.origin import NOWHERE, Origin, Span, fault
+
+_WORD = re.compile(r'"(?:\\.|[^"\\])*"|#.*|(\w+)')
 
 
 def load_model(data: bytes) -> ModelProto:
@@ -22,6 +24,7 @@ def load_model(data: bytes) -> ModelProto:
     try:
         model: ModelProto = ModelProto.FromString(data)
         if model.HasField("graph") and model.opset_import:  # a cut between two fields leaves valid protobuf
+            _decode_names(model)
             return model
     except DecodeError:
         pass
@@ -29,11 +32,26 @@ def load_model(data: bytes) -> ModelProto:
     raise fault(NOWHERE, "bad-model", message, "Compare its size with the original's, and copy or export it again.")
 
 
+def _decode_names(message: Message) -> None:
+    """Protobuf hands over a string that is not UTF-8 as bytes. Such a name is kept, with its bytes escaped."""
+    for field, value in message.ListFields():
+        is_list = hasattr(value, "extend")
+        if field.type == field.TYPE_MESSAGE:
+            for each in value if is_list else [value]:
+                _decode_names(each)
+        elif field.type == field.TYPE_STRING and is_list:
+            if any(isinstance(each, bytes) for each in value):
+                value[:] = [each if isinstance(each, str) else each.decode(errors="backslashreplace") for each in value]
+        elif field.type == field.TYPE_STRING and isinstance(value, bytes):
+            setattr(message, field.name, value.decode(errors="backslashreplace"))
+
+
 def _parse_text(text: str) -> ModelProto:
     """A text without an `opset_import` is read in the newest opset."""
     check_brackets(text)
+    marked = text if text.isascii() else _WORD.sub(_marked_for_quoting, text)
     try:
-        model = parser.parse_model(text)
+        model = parser.parse_model(marked.replace("\0", '"'))
     except DecodeError:
         message = "The model's graphs or types nest too deeply: protobuf's nesting depth limit is 100 messages."
         raise fault(NOWHERE, "limit-exceeded", message, "Flatten its branches and loops.") from None
@@ -41,9 +59,16 @@ def _parse_text(text: str) -> ModelProto:
         said = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else str(error)
         place = re.search(r"line: (\d+) column: (\d+)", said)
         line, column = map(int, place.groups()) if place else (1, 1)
+        before = marked.split("\n")[min(line - 1, marked.count("\n"))].encode()[: column - 1]  # the parser counts bytes
+        column = len(before.decode(errors="ignore").replace("\0", "")) + 1
         message = f"This cannot be read as ONNX text: {said.strip().splitlines()[-1].rstrip('.')}."
         fix = "Write a graph as `name (float[2, 3] x) => (float[2, 3] y) { y = Relu(x) }`."
         raise fault(Origin((Span(line, column, line, column + 1),)), "syntax", message, fix) from None
     if not model.opset_import:
         model.opset_import.append(helper.make_opsetid("", defs.onnx_opset_version()))
     return model
+
+
+def _marked_for_quoting(word: re.Match[str]) -> str:
+    """ONNX's parser takes a name that is not ASCII only in quotes."""
+    return f"\0{word[0]}\0" if word[1] and not word[1].isascii() else word[0]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import inspect
 import math
+import sys
 from collections.abc import Sequence
 from functools import reduce
 from itertools import pairwise
@@ -39,6 +40,9 @@ _CONSTANTS = {
 def read_value(node: ast.expr, scope: Scope) -> Value:
     origin = scope.origin(node)
     match node:
+        case ast.Constant(int(number)) if number > sys.float_info.max:
+            message = "This integer does not fit in 64 bits, and is too large for a float too."
+            raise fault(origin, "dtype-mismatch", message, 'Use a smaller one, or `T.float32("inf")`.')
         case ast.Constant(int() | float() | str() | None as constant):
             return constant
         case ast.Name():

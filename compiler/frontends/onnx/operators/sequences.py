@@ -17,7 +17,7 @@ def _elements(node: Node, sequence: Operand) -> list[Operand]:
 
 
 def _place(node: Node, position: Operand | None, length: int, last: int) -> int:
-    place = last if position is None else int(node.known(node.reshape(position, ())))
+    place = last if position is None else node.ints(node.reshape(position, ()))[0]
     if not -length <= place <= last or last < 0:
         raise node.invalid(f"A sequence of {length} tensors has no position {place}.", "Correct the position.")
     return place + length if place < 0 else place
@@ -64,7 +64,7 @@ def split(node: Node, x: Operand, lengths: Operand | None = None, *, axis: int, 
     axis = node.axis(axis, node.rank(x))
     if lengths is not None and node.rank(lengths):
         return node.builder.tuple_of(cut(node, x, axis, node.sizes(lengths)))
-    size, step = node.static_size(x, axis), 1 if lengths is None else int(node.known(lengths))
+    size, step = node.static_size(x, axis), 1 if lengths is None else node.ints(lengths)[0]
     if step < 1 or size > step * MAX_PARTS:
         raise node.invalid(f"An axis of size {size} cannot be cut into parts of {step}.", "Use longer parts.")
     parts = cut(node, x, axis, node.builder.sizes(min(step, size - start) for start in range(0, size, step)))
