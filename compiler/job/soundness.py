@@ -44,10 +44,14 @@ def _claims(link: Link) -> _Claims:
     for kernel in report.timings.kernels:
         yield kernel.launches > 0 and (kernel.ms > 0 or not kernel.gflops), "a kernel has a speed but was never run"
         yield max(len(kernel.groups), len(kernel.group_size)) <= 3, "a kernel's grid has over three axes"
+        rates = ((kernel.gflops, kernel.flops), (kernel.gigabytes_per_second, kernel.bytes))
+        yield all(rate is None or count is not None for rate, count in rates), "a kernel has a speed but no work"
+    yield all(all(output.top) for output in report.outputs), "an output has a row with no scores"
     if peaks:
         yield from _numbers(peaks.model_dump(), "peaks")
         yield peaks.gflops > 0 and peaks.gigabytes_per_second > 0, "a peak of the device is zero"
     if report.timeline:
+        yield bool(report.device or not report.timeline.steps), "it ran on no device"
         yield from _timeline(report.timeline)
     if report.lifetimes:
         yield from _lifetimes(report.lifetimes)
@@ -93,10 +97,12 @@ def _tuning(tuning: Tuning) -> _Claims:
     yield all(task.calls > 0 for task in tuning.tasks), "a tuned kernel is never called"
     times = [*(trial.ms for trial in tuning.trials), *(ms for t in tuning.tasks for ms in (t.default_ms, t.best_ms))]
     yield 0 not in times, "a trial took no time"
+    decisions = (name for trial in tuning.trials for name in trial.choice.decisions)
+    yield all(name.split() == [name] for name in decisions), "a trial has a decision with an impossible name"
 
 
 def _trace(trace: Trace, report: Report) -> _Claims:
-    yield len(trace.stages) == len(report.passes), "its report and its trace have different passes"
+    yield len(trace.stages) <= len(report.passes), "its trace has passes that its report lacks"
     lengths = []
     for stage in trace.stages:
         stepped = [index for step in stage.steps for index in (step.before, step.after)]
@@ -128,13 +134,13 @@ def _launches(trace: Trace, opencl: str) -> _Claims:
     kernels = defined.intersection(trace.kernel_parameters, (listing.function for listing in listings))
     for launch in (launch for listing in listings for launch in listing.launches):
         yield launch.kernel in kernels, "it launches a kernel that is not there"
-        yield len(launch.arguments) == len(trace.kernel_parameters[launch.kernel]), "a launch has the wrong arguments"
+        yield len(launch.arguments) <= len(trace.kernel_parameters[launch.kernel]), "a launch has too many arguments"
         yield _is_grid(launch), "a launch has an impossible grid"
 
 
 def _is_grid(launch: Launch) -> bool:
     numbers = filter(str.isdecimal, [*launch.groups, *launch.group_size])
-    return len(launch.groups) == len(launch.group_size) <= 3 and all(len(number) < 40 for number in numbers)
+    return max(len(launch.groups), len(launch.group_size)) <= 3 and all(len(number) < 40 for number in numbers)
 
 
 def _graph(graph: Diagram) -> _Claims:

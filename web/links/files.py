@@ -6,6 +6,7 @@ import contextlib
 import logging
 import os
 import posixpath
+import re
 import tempfile
 import time
 from collections.abc import Iterator
@@ -33,7 +34,8 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the drivers' errors have no common base
-        _log.error("The store of links failed: %r", error)
+        without_ids = re.sub(r"(manifests|uploads|parts)/\w+", r"\1/...", repr(error))  # an id is a link's only key
+        _log.error("The store of links failed: %s", without_ids)
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise StoreUnavailable(
             f"The store of links cannot be used ({cause}). Tell whoever runs this server."

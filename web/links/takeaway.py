@@ -8,7 +8,7 @@ import shlex
 
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.link import Link
-from compiler.job.text import is_binary, text_of
+from compiler.job.text import text_unless_binary
 
 _LONGEST_QUOTE = 8000  # characters; trackers limit a report's length, and the link has the whole text
 
@@ -20,8 +20,7 @@ def command_line(url: str) -> str:
 
 def program_text(link: Link) -> str | None:
     """None for a model's binary file."""
-    text = text_of(link.part("program") or b"")
-    return None if is_binary(text) else text
+    return text_unless_binary(link.part("program") or b"")
 
 
 def markdown(link: Link, url: str, *, uploaded: bool) -> str:
