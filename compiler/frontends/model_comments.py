@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 _NODES = re.compile(r"#\s*node:\s*(\S.*)")
-_INPUT = re.compile(r'^\s*# The input (".*") is called (\w+) here\.', re.MULTILINE)
+_INPUT = re.compile(r'^[ \t]*# The input (".*") is called (\w+) here\.', re.MULTILINE)
 
 
 def printable(text: str) -> str:

@@ -20,7 +20,7 @@ from compiler.job.arrays import unpack_given
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.script import ScriptOption
 from compiler.job.submission import Submission
-from compiler.job.text import is_binary, text_of
+from compiler.job.text import text_unless_binary
 
 _TARGET_WORDS = re.compile(r"(?i)target|tgt|(build|compile|create_executor)\s*\(")
 
@@ -86,4 +86,4 @@ def _onnx_text(data: bytes) -> Excerpt | None:
 
 
 def _is_text(data: bytes) -> bool:
-    return not (is_pytorch(data) or is_binary(text_of(data[:4096])))
+    return not is_pytorch(data) and text_unless_binary(data) is not None

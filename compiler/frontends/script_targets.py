@@ -15,12 +15,6 @@ from compiler.job.diagnostic import Diagnostic
 from compiler.job.options import Options
 from compiler.job.script import ScriptOption
 
-# Functions that take a target, and their parameters in order. `tvm.build` has `args` second, where that is a list.
-_BUILDS = {
-    "build": ("mod", "target", "target_host"),
-    "compile": ("mod", "target"),
-    "create_executor": ("kind", "mod", "device", "target"),
-}
 _SHORTHANDS = {"cuda": "cuda", "rocm": "rocm", "mali": "opencl", "adreno": "opencl", "intel_graphics": "opencl"}
 _NAMES = {"target": "target", "tgt": "target", "target_host": "host", "tgt_host": "host"}
 _GPU_TAGS = ("nvidia/", "amd/")
@@ -77,7 +71,7 @@ def _weigh(
     instead = f", which runs as `{value}`" if kind_name(value) != kind_name(first.text or "") else ""
     message = f"The {option} is taken from the script: `{first.text}`{instead}."
     taken = note(message, choose)
-    if value != own:
+    if option == "target" and value != own:
         taken = note(message, f"To overrule the script, give `--{option} {own}`.").replace(fix_options={option: own})
     return ScriptOption(value=value, is_used=True, place=place), taken
 
@@ -137,16 +131,14 @@ class _Reader:
                         names[name] = _either([taken.get(name, []), not_taken.get(name, [])])
 
     def _call(self, call: ast.Call, names: _Names) -> None:
-        name = _last_name(call)
-        is_build = name in _BUILDS and not _is_within(call, "re", "torch")
-        positional = [each for each in call.args if not isinstance(each, ast.List)]
-        arguments = dict(zip(_BUILDS[name] if is_build else (), positional, strict=False))
+        name, parameters = _last_name(call), _build_parameters(call, names)
+        arguments = dict(zip(parameters, call.args, strict=False))
         arguments |= {each.arg: each.value for each in call.keywords if each.arg}
         if name in ("Target", "with_host"):
             self.made += _values(call, names)
             return
         for parameter, node in arguments.items():
-            (self.built if is_build else self.named).extend(_in_role(_NAMES.get(parameter), _values(node, names)))
+            (self.built if parameters else self.named).extend(_in_role(_NAMES.get(parameter), _values(node, names)))
 
     def _parameters(self, function: ast.FunctionDef, names: _Names) -> dict[str, list[_Value]]:
         """A parameter has no value here, unless pytest gives it some. Its default only counts as named."""
@@ -161,6 +153,19 @@ class _Reader:
                 case ast.Call(ast.Attribute(attr="parametrize"), [ast.Constant(str(name)), items]):
                     given |= _bind_each(ast.Name(name), items, names)
         return given
+
+
+def _build_parameters(call: ast.Call, names: _Names) -> tuple[str, ...]:
+    """Those of one of TVM's functions that compile, in order. Any other function has none."""
+    match _last_name(call), call.args:
+        case "create_executor", _:
+            return "kind", "mod", "device", "target"
+        case "build", _ if _is_within(call, "relay", "build_module"):
+            return "mod", "target", "target_host"
+        case ("build", [_, ast.List() as second, *_]) | ("build", [_, second, _, *_]) if _is_within(call, "tvm"):
+            if not any(each.text for each in _values(second, names)):
+                return "mod", "args", "target", "target_host"
+    return ("mod", "target") if _last_name(call) in ("build", "compile") and not _is_within(call, "re", "torch") else ()
 
 
 def _values(node: ast.expr, names: _Names) -> list[_Value]:

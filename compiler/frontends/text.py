@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from compiler.ir.origin import NOWHERE, Origin, Span, diagnostic_at, fault
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.text import is_binary, text_of
+from compiler.job.text import text_of, text_unless_binary
 
 # What web pages, chat programs and word processors put in place of the characters that were typed.
 _SPACES = "\u00a0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -22,7 +22,7 @@ _MOST_RANGES = 8
 
 
 def decode_text(data: bytes) -> str:
-    if is_binary(text := text_of(data)):
+    if (text := text_unless_binary(data)) is None:
         message = "This file is not text, and is not an ONNX model or a PyTorch archive either."
         fix = "Give it TVMScript or Relay saved as UTF-8, or a model: `.onnx`, `.pt2` or a traced `.pt`."
         raise fault(NOWHERE, "unsupported", message, fix)

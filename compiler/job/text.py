@@ -11,6 +11,7 @@ _MARKS = [
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 ]
+_BINARY = re.compile(r"[\x00-\x08]")
 _WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", errors="replace") for byte in range(0x80, 0x100)}
 
 
@@ -23,5 +24,8 @@ def text_of(data: bytes) -> str:
     return re.sub(r"\r{1,2}\n|\r", "\n", text)  # a file that was converted twice has two carriage returns
 
 
-def is_binary(text: str) -> bool:
-    return bool(re.search(r"[\x00-\x08]", text))
+def text_unless_binary(data: bytes) -> str | None:
+    """A model's file is told by its first bytes, and is not decoded any further."""
+    if _BINARY.search(text_of(data[:4096])) or _BINARY.search(text := text_of(data)):
+        return None
+    return text

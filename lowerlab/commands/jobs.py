@@ -241,9 +241,9 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
 
 
 def _as_text(data: bytes) -> str:
-    from compiler.job.text import is_binary, text_of
+    from compiler.job.text import text_unless_binary
 
-    if is_binary(text := text_of(data)):
+    if (text := text_unless_binary(data)) is None:
         raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule")
     return text
 

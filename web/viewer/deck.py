@@ -9,7 +9,7 @@ from functools import cached_property
 from flask import abort
 
 from compiler.job.link import Link, Note, View
-from compiler.job.text import is_binary, text_of
+from compiler.job.text import text_unless_binary
 from compiler.job.trace import Trace
 from web import outline
 from web.links.store import is_link_id
@@ -44,8 +44,7 @@ class Deck:
         """The text that line numbers count in. None for a model's file that could not be read."""
         if self.report.model:
             return self.report.model.text
-        text = text_of(jobs.submission(self.job.id).program)
-        return None if is_binary(text) else text
+        return text_unless_binary(jobs.submission(self.job.id).program)
 
     @cached_property
     def schedule(self) -> str | None:

@@ -20,7 +20,7 @@ from compiler.ir.module import Function, Module
 from compiler.ir.origin import Origin, Span, fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
 
-_MARK = re.compile(r"^\s*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
+_MARK = re.compile(r"^[ \t]*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
 _TOP = Origin((Span(1, 1, 1, 2),))
 
 

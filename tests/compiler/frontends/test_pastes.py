@@ -3,6 +3,7 @@
 import re
 import textwrap
 
+import numpy as np
 import pytest
 
 from compiler.frontends.program import import_model, read_program, read_script
@@ -136,6 +137,10 @@ def test_names_need_not_be_ascii():
     wrong = text.replace("exp(größe[行])", "exp(größe[行] + wrong)")
     assert pointed_at(wrong, error_in(wrong)).startswith("wrong")
     assert compiled(RELAY.replace("float16", "float32").replace("%x", "%größe")).report.status == "ok"
+    model = ONNX.replace("] x", "] größe").replace("(x,", "(größe,")
+    assert checked_outputs(model, {"größe": np.float32([-1, -2])})["0"].tolist() == [1, 1]
+    wrong = model.replace("e, w", "e; w")
+    assert pointed_at(wrong, error_in(wrong)).startswith(";")
 
 
 SCRIPTS = {
@@ -227,6 +232,9 @@ def test_no_line_of_a_function_is_taken_for_prose():
         ('target, target_host = "opencl", "llvm -mcpu=haswell"', "opencl", "llvm -mcpu=haswell"),
         ('tvm.build(Module, target="llvm -num-cores 4")', "llvm -num-cores=4", None),
         ('tvm.build(Module, [a, b], "opencl", "c")', "opencl", "c"),
+        ('tvm.build(s, args, "cuda")', "opencl", None),
+        ('relay.build(mod, "opencl", "opencl")', "opencl", "opencl"),
+        ('relax.build(mod, "llvm", params)', "llvm", None),
         ('relay.build(mod, "llvm", params=params)', "llvm", None),
         ('t = tvm.target.Target("opencl", host="llvm")\nrelax.build(Module, t)', "opencl", "llvm"),
         ('target = "cuda"\nhost = "opencl"\ntarget = Target(target, host)', "opencl", "opencl"),

@@ -1,0 +1,23 @@
+"""A whole script on the page."""
+
+from playwright.sync_api import expect
+
+from compiler.runtime.host import processor_name
+from tests.support.jobs import DOUBLE
+
+SCRIPT = f'# größe\n{DOUBLE}\ntarget = "llvm"\ntarget_host = "opencl"\nlib = tvm.build(main, target, target_host)\n'
+
+
+def test_a_script_saved_on_windows_gets_its_diagnostic_and_then_runs_on_its_target(lab):
+    page = lab.page
+    file = {"name": "bug.py", "mimeType": "text/plain", "buffer": SCRIPT.replace("\n", "\r\n").encode("utf-16")}
+    with lab.new_job():
+        page.locator("#file").set_input_files(file)
+    expect(lab.program).to_contain_text("# größe")
+    expect(page.locator(".cm-lintRange-error")).to_have_text('"opencl"')
+    with lab.new_job():
+        page.get_by_role("button", name="set host to llvm and ignore the script's host").first.click()
+    expect(lab.status).to_contain_text(processor_name())
+    expect(page.locator("#chips")).to_contain_text("ignore_script_host")
+    job = page.request.get(f"{page.evaluate('location.origin')}/api/v1/jobs/{lab.job_id}").json()["report"]
+    assert (job["target"], job["check"]["verdict"], job["device"]["driver"][:4]) == ("llvm", "matches", "LLVM")
