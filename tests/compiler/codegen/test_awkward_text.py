@@ -60,7 +60,7 @@ def test_a_models_names_that_python_would_read_alike_stay_apart(names):
 
 def test_a_models_names_reach_an_export_as_text(tmp_path):
     names = {place: ALL_AT_ONCE + place for place in ("x", "y", "weight", "between", "node", "size", "name")}
-    assert_exports(tmp_path, model(**names))
+    assert_exports(tmp_path, model(**names), target="llvm")
 
 
 def test_an_export_prints_a_failed_assertion_as_it_is(tmp_path):
