@@ -50,11 +50,12 @@ class _Service(Collector):
 
 def _of_jobs(statistics: Statistics) -> Iterator[Metric]:
     yield GaugeMetricFamily("lowerlab_jobs_unfinished", "Jobs that wait or run.", statistics.unfinished)
-    for family, values in [
+    labelled: list[tuple[CounterMetricFamily | GaugeMetricFamily, Mapping[str, int]]] = [
         (CounterMetricFamily("lowerlab_jobs", "What has become of jobs.", labels=["event"]), statistics.events),
         (GaugeMetricFamily("lowerlab_jobs_waiting", "Jobs in a queue.", labels=["queue"]), statistics.waiting),
         (GaugeMetricFamily("lowerlab_workers", "Workers that serve a queue.", labels=["queue"]), statistics.workers),
-    ]:
+    ]
+    for family, values in labelled:
         for label, value in sorted(values.items()):
             family.add_metric([label], value)
         yield family

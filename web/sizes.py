@@ -8,6 +8,7 @@ from collections import Counter
 from flask import Flask, abort, current_app, g, request
 from werkzeug.exceptions import ServiceUnavailable, TooManyRequests
 
+from compiler.job.limits import source_size
 from compiler.job.options import MAX_RECORDS_CHARACTERS
 from tasks.client import Settings
 from web.clients import current_client
@@ -79,9 +80,9 @@ def limit_sizes(app: Flask, settings: Settings) -> None:
             room.leave(current_client(), g.pop("room_taken"))
 
 
-def require_source(size: int, has_weights: bool) -> None:
+def require_source(text: bytes, has_weights: bool) -> None:
     """Text that comes with weights is what lowerlab printed for a model, and the compiler judges that."""
-    if not has_weights and size > current_app.config["MAX_SOURCE_BYTES"]:
+    if not has_weights and (size := source_size(text)) > current_app.config["MAX_SOURCE_BYTES"]:
         raise TooLarge(f"The program is {-(-size // _KB):,} KB, over {_source_limit()}. Upload a model as a file.")
 
 

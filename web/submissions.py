@@ -44,7 +44,7 @@ def read_submission(request: Request) -> Posted:
     if request.is_json:
         body = _validate(JsonSubmission, _whole_body(request))
         source = body.source.encode()
-        require_source(len(source), has_weights=bool(body.constants))
+        require_source(source, has_weights=bool(body.constants))
         return Posted(Submission(source, body.options or Options()), body.constants)
     if request.mimetype in FORM_TYPES:
         return _read_form(request)
@@ -62,7 +62,7 @@ def _read_form(request: Request) -> Posted:
     if program is None:
         abort(400, f"The request has no program. {HOW_TO_SUBMIT}")
     if not request.files.keys() & {"file", "source"}:
-        require_source(len(program), has_weights="constants" in request.form or "constants" in request.files)
+        require_source(program, has_weights="constants" in request.form or "constants" in request.files)
     if unknown := sorted({*request.form, *request.files} - FORM_FIELDS):
         abort(400, f"There is no field `{unknown[0]}`. Options go in the field `options`, as one JSON object.")
     if "inputs" in request.form:

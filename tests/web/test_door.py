@@ -167,7 +167,8 @@ def test_a_program_or_a_model_over_its_limit_is_told_which(web):
         assert_names(client.post("/api/v1/jobs", **body), 413, "3 KB", "limit of 2 KB", "LOWERLAB_SOURCE_KB")
     model = {"file": (io.BytesIO(bytes(2**20 + 1)), "model")}
     assert_names(client.post("/api/v1/jobs", data=model), 413, "2 MB", "limit of 1 MB", "LOWERLAB_MODEL_MB")
-    for passing in ({"source": "#" * 2048}, {"source": "#" * 2049, "constants": "0" * 64}):
+    with_weights = [{"source": "#" * 2049, "constants": "0" * 64}, {"source": f'"P6G0lvBAXt{"A" * 2049}"'}]
+    for passing in ({"source": "#" * 2048}, *with_weights):
         assert_names(client.post("/api/v1/jobs", json=passing), 503, "Redis")
 
 

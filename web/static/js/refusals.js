@@ -3,12 +3,13 @@
 import { pageData, showNotice } from "./page.js";
 
 const [KB, MB] = [2 ** 10, 2 ** 20];
+const SAVED_TENSOR = /"P6G0lvBAXt[A-Za-z0-9+/=]*/g; // as in compiler/job/limits.py
 const amount = (bytes, unit) => `${Math.ceil(bytes / unit).toLocaleString("en")} ${unit === KB ? "KB" : "MB"}`;
 
 /** Why the server would refuse this, if it would. One that refuses midway may be heard only as a broken connection. */
 export function oversize({ source, weights, model, inputs }) {
   const { maxSourceBytes, maxModelBytes, maxRequestBytes } = pageData;
-  const sourceBytes = model ? 0 : new Blob([source]).size;
+  const sourceBytes = model ? 0 : new Blob([source.replace(SAVED_TENSOR, "")]).size;
   if (!weights && sourceBytes > maxSourceBytes) {
     const limit = `the source size limit of ${amount(maxSourceBytes, KB)} (\`LOWERLAB_SOURCE_KB\`)`;
     return `The program is ${amount(sourceBytes, KB)}, over ${limit}.`;
