@@ -52,7 +52,7 @@ def parse_python(text: str) -> ast.Module:
             what = "over 200 brackets" if "parentheses" in error.msg else "over 100 indented suites"
             raise _too_deep_for_python(error.lineno or 1, what) from None
         raise
-    check_depth(tree, _parts, lambda node: _at(node.lineno))
+    check_depth(tree, _parts, lambda node: _at(getattr(node, "lineno", 1)))
     for node in ast.walk(tree) if _HALF_A_CHARACTER.search(text) else ():
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             node.value = encodable(node.value)

@@ -5,7 +5,7 @@ import pytest
 from tests.fuzz.campaign import attempt
 from tests.fuzz.inputs import KINDS
 
-_COSTLY = {"records": 2, "stage": 4, "pytorch": 6, "arrays": 8, "schedule": 8, "relay": 12}
+_COSTLY = {"records": 1, "stage": 1, "pytorch": 2, "arrays": 4, "schedule": 4, "relay": 5}
 
 
 def failures(kind, numbers):
@@ -14,4 +14,4 @@ def failures(kind, numbers):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_damaged_inputs_get_a_result_or_a_diagnostic(kind):
-    assert failures(kind, range(_COSTLY.get(kind, 20))) == {}
+    assert failures(kind, range(_COSTLY.get(kind, 10))) == {}

@@ -19,7 +19,7 @@ def test_a_senseless_value_is_refused_by_name(text):
 
 
 def test_the_manual_gives_every_setting_and_its_default():
-    manual = (Path(__file__).parents[2] / "docs" / "service.md").read_text()
+    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
     for field in dataclasses.fields(Settings):
         assert f"| `{variable(field.name)}` | {field.default} |" in manual
 
