@@ -24,20 +24,16 @@ class Module:
 """
 EXCLUDED_CHECKS = [
     "negative_data_rejection",  # the API is lenient by design: "3" is a number, and `dim` may be "n=32"
+    "ensure_resource_availability",  # a job that exists need not have an export, nor a link inputs
     "use_after_free",  # DELETE cancels a job, which can then still be read
 ]
 
 
 # No schema can say which bytes are a repro file, or that a form's text is JSON, so those two may be refused.
-# And a job or a link that exists need not have every part: an export, say, or inputs.
 CONFIGURATION = """
 [[operations]]
 include-method = "POST"
 checks.positive_data_acceptance.expected-statuses = ["2xx", "400", "404", "409"]
-
-[[operations]]
-include-path-regex = "_id}/"
-checks.ensure_resource_availability.enabled = false
 """
 GENEROUS = {"LOWERLAB_RENDER_SECONDS_PER_MINUTE": "600"}
 
@@ -79,7 +75,9 @@ def check_with_schemathesis(server, folder, *options):
 def test_a_few_generated_requests_get_the_documented_answers(playground, tmp_path):
     environment = GENEROUS | {"LOWERLAB_REDIS_URL": playground.redis_url, "LOWERLAB_WEB_PROCESSES": "1"}
     with Server(tmp_path, "web", "--bind", "127.0.0.1:0", environment=environment) as server:
-        assert not check_with_schemathesis(server, tmp_path, "--phases=fuzzing", "--max-examples=2", "--mode=positive")
+        assert not check_with_schemathesis(
+            server, tmp_path, "--phases=fuzzing", "--max-examples=2", "--mode=positive", "--seed=1"
+        )
 
 
 @pytest.mark.long
