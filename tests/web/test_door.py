@@ -15,6 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from redis import Redis
 from werkzeug.exceptions import ServiceUnavailable, TooManyRequests
 
+from tests.support.deployment import configured, secure_redis
 from tests.support.processes import Server, lowerlab, wait_for
 from tests.support.redis_server import running_redis
 from tests.web.support import Api, Playground
@@ -107,6 +108,13 @@ def test_web_processes_share_an_allowance_and_spare_other_addresses(web, redis_u
     assert first.get("/api/v1/devices", environ_base=BEN).status_code == 200
     assert first.get("/static/logo.svg", environ_base=ANN).status_code == 200
     assert first.get("/healthz", environ_base=ANN).json["reason"].startswith("No worker is alive")
+
+
+@pytest.mark.long
+def test_an_allowance_is_shared_over_tls_with_a_password(web, tmp_path):
+    with secure_redis(configured(tmp_path)) as redis:
+        first, second = web(redis.url, requests_per_minute=3), web(redis.url)
+        assert statuses(first, "/api/v2", 2) + statuses(second, "/api/v2", 2) == [404, 404, 404, 429]
 
 
 def test_polls_are_counted_in_batches(web, redis_url):
