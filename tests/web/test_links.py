@@ -160,6 +160,7 @@ def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api,
         lab.page.get_by_role("button", name="Share").click()
         expect(lab.page.get_by_role("dialog")).to_contain_text("Anyone with the link can read it")
         path = urlsplit(lab.page.get_by_role("textbox", name="Link").input_value()).path
+        lab.page.close()  # or it would go on asking the stopped server for its devices
 
     with (
         running_redis() as url,
