@@ -1,5 +1,7 @@
 """Inputs that once ended in `internal`, each made small."""
 
+import re
+
 import numpy as np
 import pytest
 from onnx import parser
@@ -8,7 +10,8 @@ from compiler.compile import compile_submission
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tests.support.jobs import DOUBLE, error_of
-from tests.support.programs import compiled, function, machine
+from tests.support.programs import compiled, function, machine, stage_text
+from tests.support.pytorch_archives import archive, edited, inputs_and_outputs
 
 VECTOR = 'A: T.Buffer((4,), "float32")'
 HEADER = '<ir_version: 10, opset_import: ["" : 21]>\n'
@@ -41,6 +44,22 @@ def test_it_is_refused_with_a_diagnostic_that_can_be_sent(program, code, line):
 def test_odd_text_does_not_stop_a_sound_program(program):
     compilation = compiled(program, prepare=True, target="llvm")
     assert compilation.bundle.to_bytes() and compilation.trace.model_dump_json()
+
+
+def test_a_kernel_that_asks_for_packed_arguments():
+    text = stage_text(compiled(DOUBLE), "MakePackedAPI")
+    assert " * 2.0" in text
+    error = error_of(compiled(text.replace(" * 2.0", " * T.arg_count()")).report)
+    assert (error.code, "packed arguments" in error.message) == ("unsupported", True)
+
+
+def test_a_trace_that_returns_a_string():
+    def returning_text(code):
+        return re.sub(rb"(?m)^    return .*\n(?=class |\Z)", b'    return "text"\n', code, count=1)
+
+    data = edited(archive("products.pt"), ".py", returning_text)
+    error = error_of(compiled(data, inputs_and_outputs("products")[0]).report)
+    assert (error.code, "`str` as a model's output" in error.message) == ("unsupported", True)
 
 
 def test_a_size_that_is_not_a_number():

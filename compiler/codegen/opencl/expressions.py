@@ -14,6 +14,7 @@ from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.dtype import FLOAT16, DType
 from compiler.ir.expr import Expr, Var
+from compiler.ir.origin import fault
 from compiler.ir.stmt import For
 from compiler.ir.visit import children, contains, map_children
 from compiler.ir.writer import Names
@@ -188,6 +189,9 @@ class ExprWriter:
         return f"({pointer})[{last.text}]"
 
     def _infix(self, expr: Expr) -> Code:
+        if isinstance(expr, e.ArgumentCount | e.ArgumentIs | e.ArgumentSize):
+            message = "A kernel cannot look at the packed arguments: only the host's entry function has them."
+            raise fault(expr.origin, "unsupported", message, "Read it on the host, and pass the value to the kernel.")
         assert isinstance(expr, e.Binary), f"cannot write a {type(expr).__name__} in a kernel"
         if isinstance(expr, e.And | e.Or):
             left = self.code(expr.left)

@@ -50,7 +50,11 @@ class _Translator:
                 except DiagnosticError as error:  # a model has no lines, so the message has to say where
                     message = f"At `{node.place}`: {error.diagnostic.message}"
                     raise DiagnosticError(error.diagnostic.replace(message=message)) from None
-        results = [aten.tensor(each) for each in flattened(self.read(graph.outputs)) if each is not None]
+        outputs = [each for each in flattened(self.read(graph.outputs)) if each is not None]
+        for each in outputs:
+            if not isinstance(each, g.Operand | Expr | int | float):
+                raise unsupported(aten.origin, f"a `{type(each).__name__}` as a model's output", "Return tensors.")
+        results = [aten.tensor(each) for each in outputs]
         aten.bindings = needed_bindings(aten.bindings, results)
         return results
 
