@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from kombu.exceptions import OperationalError
+from pydantic import Field
 from redis import RedisError
 
 from compiler.job.choose import choose_machine
@@ -59,6 +60,7 @@ class JobView(Record):
     state: Literal["queued", "running", "done"]
     step: str  # a short phrase, such as "Running FuseOps"
     place: int | None = None  # in the line that it is waiting in, from 1
+    is_following: bool = Field(default=False, exclude=True)  # it waits for an equal job, as many others may
     report: Report | None  # set as soon as the passes are ready; final when the job is done
     constants: str | None = None  # the digest of its weights, which a later submission may give in their place
     version: str  # changes whenever anything above does
@@ -150,6 +152,7 @@ class Jobs:
             state=event.state,
             step=event.step,
             place=place,
+            is_following=shown != job_id,
             report=report,
             constants=event.constants,
             version=f"{version}.{place}" if place else version,

@@ -16,6 +16,7 @@ from tasks.client import JobView
 # (Seconds waited, milliseconds between polls.) A small job should feel immediate, and a long one cost little.
 PACES = [(2, 60), (10, 250)]
 SLOWEST_PACE_MS = 1000
+CROWD_PACE_MS = 600  # with others ahead of it or beside it, a page's polls would only slow them all
 
 
 def _now() -> int:
@@ -50,4 +51,6 @@ class Poller:
         """The poller of a page that has been shown `job`."""
         waited = _now() - self.started
         pace_ms = next((pace for seconds, pace in PACES if waited <= seconds), SLOWEST_PACE_MS)
+        if job.is_following or (job.place or 0) > 2:
+            pace_ms = max(pace_ms, CROWD_PACE_MS)
         return replace(self, pace_ms=pace_ms, version=job.version, passes_shown=job.report is not None)

@@ -43,6 +43,8 @@ class WebServer(BaseApplication):  # type: ignore[misc]
         self._descriptor = descriptor
         self._app = create_app(redis_url, link_store(), allowed_hosts)
         self._app.config["LESSON_FOLDER"] = lesson_folder()
+        for name in self._app.jinja_env.list_templates(["html"]):  # once, and not by each thread that a class wakes
+            self._app.jinja_env.get_template(name)
         super().__init__()
 
     def load_config(self) -> None:

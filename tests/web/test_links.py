@@ -40,7 +40,7 @@ def shared(playground):
     """A job with inputs and an option of its own: its path, its report and its link."""
     api = Api(playground.url)
     path, report = api.finish(api.post_form(source=DOUBLE, inputs=INPUTS, options='{"target": "llvm"}'))
-    return path, report, share(api, path)
+    return path, report | {"cached": False}, share(api, path)  # as a link keeps it, if this is a repeat
 
 
 @pytest.fixture
@@ -179,6 +179,7 @@ def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api,
         lab.page.locator("#file").set_input_files(tmp_path / "repro.zip")
         expect(lab.page.locator("#job")).to_have_attribute("data-id", link_id)
         expect(lab.status).to_contain_text("Matches the reference")
+        lab.page.close()
 
         assert lowerlab("delete-link", path, environment={"LOWERLAB_HOME": str(tmp_path / "home")}).returncode == 0
         assert [Api(second.url).get(each).status for each in (path, f"/s/{link_id}")] == [404, 200]

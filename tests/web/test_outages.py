@@ -14,16 +14,17 @@ from lowerlab.toolchain import redis_server
 from tasks.client import Jobs
 from tasks.settings import Settings
 from tasks.store import Store
+from tests.support.jobs import ENDLESS
 from tests.support.processes import Server, is_gone, wait_for
 from tests.web.support import PATIENCE_SECONDS, Playground
 
 REFERENCE = "Computing the expected outputs"
 
-# The reference takes a second or so over this, in which the test can strike.
+# The reference takes over a second over this, in which the test can strike.
 SLOW = """\
 @T.prim_func
 def main(A: T.Buffer((1,), "int32"), B: T.Buffer((2,), "int32")):
-    while B[1] < 8000:
+    while B[1] < 30000:
         B[0] = (B[0] * 3 + A[0]) % 1024
         B[1] = B[1] + 1
 """
@@ -90,7 +91,7 @@ def busy(site, browser, request):
         lab = Playground(context.new_page())
         lab.page.goto(site.web.url)
         lab.wait_until_done()
-        lab.type_over(lab.program, f"{SLOW}# {request.node.name}")
+        lab.type_over(lab.program, f"{getattr(request, 'param', SLOW)}# {request.node.name[:80]}")
         lab.retries_before = site.jobs.statistics().events.get("retried", 0)
         lab.run(wait=False)
         site.await_reference(lab.job_id)
@@ -115,6 +116,7 @@ def test_a_killed_child_costs_one_retry(busy, site):
 
 
 @pytest.mark.long
+@pytest.mark.parametrize("busy", [ENDLESS], indirect=True, ids=["endless"])
 def test_a_child_that_is_killed_twice_is_reported_with_the_passes_on_show(busy, site):
     kill_children(site.compile_worker())
     site.await_reference(busy.job_id, attempt=1)
@@ -123,6 +125,7 @@ def test_a_child_that_is_killed_twice_is_reported_with_the_passes_on_show(busy, 
     expect(busy.page.locator('.pass[data-key="SplitHostDevice"]')).to_be_visible()
 
 
+@pytest.mark.parametrize("busy", [ENDLESS], indirect=True, ids=["endless"])
 def test_a_job_whose_worker_is_killed_is_tried_once_more_and_then_reported_lost(busy, site):
     for attempt in (0, 1):
         site.await_reference(busy.job_id, attempt)
@@ -177,7 +180,7 @@ def test_a_waiting_job_shows_its_place_and_ends_when_its_device_has_no_worker(bu
     for process in silenced:
         process.suspend()  # as on a machine whose cable is pulled. A killed one would be started again
     try:
-        busy.type_over(busy.program, SLOW.replace("8000", "8"))
+        busy.type_over(busy.program, SLOW.replace("30000", "8"))
         busy.run(wait=False)
         expect(busy.status).to_contain_text("Next in line")
         expect(busy.page.locator("#diagnostics")).to_contain_text("the worker that it was waiting for has gone")
