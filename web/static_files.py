@@ -1,4 +1,4 @@
-"""Scripts, styles and fonts. A class that opens the page asks for thousands, so they are served before Flask is reached."""
+"""Scripts, styles and fonts. A class asks for thousands at once, so they are served before Flask is reached."""
 
 from __future__ import annotations
 

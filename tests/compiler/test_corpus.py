@@ -1,10 +1,9 @@
 import pytest
 
-from tests.support.corpus import FAULTY, VALID
+from tests.support.corpus import FAULTY, VALID, one_in
 
 # Once it is read, Relay takes the same road as Relax.
 RELAY_IS_LONG = [pytest.param(case, marks=[pytest.mark.long] * (case.folder.parent.name == "relay")) for case in VALID]
-HALF_IS_LONG = [pytest.param(case, marks=[pytest.mark.long] * (at % 2)) for at, case in enumerate(VALID)]
 
 
 @pytest.mark.parametrize("case", VALID, ids=str)
@@ -21,7 +20,7 @@ def test_on_the_cpu(case):
     assert execution.report.sources.opencl == ""
 
 
-@pytest.mark.parametrize("case", HALF_IS_LONG, ids=str)
+@pytest.mark.parametrize("case", one_in(3, VALID), ids=str)
 def test_check_raises_no_alarm_for_a_generic_gpu(case):
     execution = case.run(profile="generic-gpu", check=True)
     if case.facts.get("needs"):

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.corpus import CORPUS, VALID, named
+from tests.support.corpus import CORPUS, VALID, named, one_in
 from tests.support.programs import stage_text
 from tests.support.rule_programs import CASES
 
@@ -21,7 +21,7 @@ def alarms(oclgrind_path, tmp_path, names):
     return log.read_text()
 
 
-@pytest.mark.parametrize("share", range(2))
+@pytest.mark.parametrize("share", one_in(2, range(2)))
 def test_valid_cases_raise_no_alarm(oclgrind_path, tmp_path, share):
     assert alarms(oclgrind_path, tmp_path, RUNNABLE[share::2]) == ""
 

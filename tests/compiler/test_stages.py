@@ -5,7 +5,7 @@ import pytest
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_module
 from compiler.passes.pipeline import PASSES
-from tests.support.corpus import VALID, named
+from tests.support.corpus import VALID, named, one_in
 from tests.support.programs import compiled, run, stage_text
 
 SAMPLE = named(
@@ -21,7 +21,7 @@ def changed_stages(compilation):
     return [number for number, summary in enumerate(compilation.report.passes) if summary.changed]
 
 
-@pytest.mark.parametrize("case", VALID, ids=str)
+@pytest.mark.parametrize("case", one_in(3, VALID), ids=str)
 def test_every_stage_parses_back_and_has_a_line_map(case):
     compilation = case.compiled()
     trace, last_line = compilation.trace, len(case.text.splitlines())

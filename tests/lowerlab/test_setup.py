@@ -43,8 +43,9 @@ def test_a_driver_that_lists_a_device_but_cannot_build_fails_its_self_test():
 
 def test_a_simulator_works_in_the_confined_child(oclgrind_path, tmp_path):
     library = next(Path(oclgrind_path).resolve().parents[1].glob("lib/**/liboclgrind-rt-icd.so"))
-    (tmp_path / "oclgrind.icd").write_text(str(library))
-    environment = {"OCL_ICD_VENDORS": str(tmp_path)}
+    (vendors := tmp_path / "vendors").mkdir()  # apart from the data folder, whose surroundings a child cannot list
+    (vendors / "oclgrind.icd").write_text(str(library))
+    environment = {"OCL_ICD_VENDORS": str(vendors)}
     done = lowerlab("run", "-", "--json", "--device", "oclgrind", input=DOUBLE, environment=environment)
     report = json.loads(done.stdout)
     assert (report["check"]["verdict"], report["device"]["kind"]) == ("matches", "simulator")

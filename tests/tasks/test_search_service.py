@@ -54,6 +54,7 @@ def spent(jobs, job):
     return report.tuning.spent if report and report.tuning else 0
 
 
+@pytest.mark.long
 def test_a_traced_cnn_is_tuned_through_the_server_though_the_device_worker_is_killed(service, tmp_path):
     inputs, expected = inputs_and_outputs("tunable_cnn")
     np.savez(tmp_path / "inputs.npz", **inputs)

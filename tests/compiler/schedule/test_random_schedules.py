@@ -12,7 +12,7 @@ def seeds(quick, total):
     return [pytest.param(seed, marks=() if seed < quick else pytest.mark.long) for seed in range(total)]
 
 
-@pytest.mark.parametrize("seed", seeds(8, 600))
+@pytest.mark.parametrize("seed", seeds(4, 600))
 def test_a_schedule_never_changes_a_result(seed):
     random = Random(seed)
     source, sizes = random_program(random)
