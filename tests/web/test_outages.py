@@ -135,7 +135,7 @@ def test_a_job_whose_worker_is_killed_is_tried_once_more_and_then_reported_lost(
     expect(busy.page.locator("#diagnostics")).to_contain_text("and so did the one that tried it again")
     expect(busy.status).to_contain_text("Failed")
     expect(busy.page.locator('.pass[data-key="SplitHostDevice"]')).to_be_visible()
-    expect(busy.program).to_contain_text("while B[1]")
+    expect(busy.program).to_contain_text("def endless")
     wait_for(lambda: all(map(is_gone, family)))
 
 
