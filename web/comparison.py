@@ -60,9 +60,7 @@ class Comparison:
 
     @classmethod
     def requested(cls) -> Comparison:
-        if not (request.args.get("left") and request.args.get("right")):
-            abort(400, "Give `left` and `right`: each the id of a finished job, or a link.")
-        self = cls(Side.named(request.args["left"]), Side.named(request.args["right"]))
+        self = cls(*_requested_sides())
         first = next((name for name, differs in self.verdicts.items() if differs), next(iter(self.verdicts), ""))
         self.left_text = request.args.get("left_text") or first
         self.right_text = request.args.get("right_text") or self.left_text
@@ -113,9 +111,14 @@ def show_json() -> dict[str, Any]:
 
 @blueprint.get("/compare/summary")
 def show_summary() -> str:
-    found = Comparison.requested()
     caption = "From the shared result to this run"
-    return render_template("links/_differences.html", caption=caption, differences=summary(found.left, found.right))
+    return render_template("links/_differences.html", caption=caption, differences=summary(*_requested_sides()))
+
+
+def _requested_sides() -> tuple[Side, Side]:
+    if not (request.args.get("left") and request.args.get("right")):
+        abort(400, "Give `left` and `right`: each the id of a finished job, or a link.")
+    return Side.named(request.args["left"]), Side.named(request.args["right"])
 
 
 def summary(left: Side, right: Side) -> list[Difference]:
