@@ -68,7 +68,8 @@ def main(scratch: Path) -> None:
     call("git", "clone", "--quiet", ROOT, checkout)
     venv.create(environment_folder, with_pip=True, symlinks=True)
     programs = environment_folder / "bin"
-    install = (programs / "pip", "install", "--quiet", "--disable-pip-version-check", "-c", ROOT / "constraints.txt")
+    install = (programs / "pip", "install", "--quiet", "--disable-pip-version-check", "--no-compile")
+    install += ("-c", ROOT / "constraints.txt")
 
     print("From a wheel, with the system's Redis and OpenCL hidden", flush=True)
     call(sys.executable, "-m", "build", "--quiet", "--outdir", scratch / "dist", checkout, cwd=scratch)

@@ -34,7 +34,9 @@ def playground(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def chromium_path():
-    return _program_on_path("Chromium", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+    """The headless shell is the same engine without windows, and takes a quarter less processor time."""
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", "google-chrome-stable")
+    return _program_on_path("Chromium", *names)
 
 
 @pytest.fixture(scope="session")

@@ -2,9 +2,6 @@ import pytest
 
 from tests.support.corpus import FAULTY, VALID, one_in
 
-# Once it is read, Relay takes the same road as Relax.
-RELAY_IS_LONG = [pytest.param(case, marks=[pytest.mark.long] * (case.folder.parent.name == "relay")) for case in VALID]
-
 
 @pytest.mark.parametrize("case", VALID, ids=str)
 def test_on_the_device(case):
@@ -13,7 +10,7 @@ def test_on_the_device(case):
     assert bool(execution.report.timings.kernels) == (case.options.get("target") != "llvm")
 
 
-@pytest.mark.parametrize("case", RELAY_IS_LONG, ids=str)
+@pytest.mark.parametrize("case", one_in(2, VALID), ids=str)
 def test_on_the_cpu(case):
     execution = case.run(target="llvm")
     case.assert_right(execution)

@@ -49,7 +49,7 @@ def stop_in_mid_job(server, stop_signal):
     return family, folders
 
 
-@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)])
 def test_one_signal_leaves_nothing_behind(serve_without_opencl, stop_signal):
     server = serve_without_opencl
     assert status_of(f"{server.url}/healthz") == 200

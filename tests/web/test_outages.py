@@ -20,13 +20,15 @@ from tests.web.support import PATIENCE_SECONDS, Playground
 
 REFERENCE = "Computing the expected outputs"
 
-# The reference takes over a second over this, in which the test can strike.
+# The reference takes over a second over this, in which the test can strike. It gives up on one long `while` loop, as
+# it might on a busy machine, so there are many short ones.
 SLOW = """\
 @T.prim_func
 def main(A: T.Buffer((1,), "int32"), B: T.Buffer((2,), "int32")):
-    while B[1] < 30000:
-        B[0] = (B[0] * 3 + A[0]) % 1024
-        B[1] = B[1] + 1
+    for i in range(300):
+        while B[1] < 100 * i:
+            B[0] = (B[0] * 3 + A[0]) % 1024
+            B[1] = B[1] + 1
 """
 
 
@@ -180,7 +182,7 @@ def test_a_waiting_job_shows_its_place_and_ends_when_its_device_has_no_worker(bu
     for process in silenced:
         process.suspend()  # as on a machine whose cable is pulled. A killed one would be started again
     try:
-        busy.type_over(busy.program, SLOW.replace("30000", "8"))
+        busy.type_over(busy.program, SLOW.replace("300", "2"))
         busy.run(wait=False)
         expect(busy.status).to_contain_text("Next in line")
         expect(busy.page.locator("#diagnostics")).to_contain_text("the worker that it was waiting for has gone")

@@ -53,7 +53,9 @@ def test_each_launch_is_counted_with_its_own_arguments():
     assert (kernel.launches, kernel.flops, kernel.bytes) == (4, 100, 4 * (200 + 4))
 
 
-@pytest.mark.parametrize("options", [{}, {"profile": "generic-gpu"}, {"offload": "clblast"}], ids=str)
+@pytest.mark.parametrize(
+    "options", [{}, {"profile": "generic-gpu"}, pytest.param({"offload": "clblast"}, marks=pytest.mark.long)], ids=str
+)
 def test_a_matrix_product_that_needs_no_padding_counts_the_same_however_it_is_tiled(options):
     text = graph('x: R.Tensor((96, 32), "float32"), w: R.Tensor((32, 96), "float32")', "return R.matmul(x, w)")
     product = kernels(text, **options)[-1]
