@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -19,15 +20,19 @@ class Example:
     settings: dict[str, Any] = field(default_factory=dict)  # options other than the schedule
     diagnostic: str | None = None  # the code of the error that it is meant to show
 
-    @property
+    @cached_property
     def source(self) -> str:
         paths = (PROGRAMS / f"{self.name}.{suffix}" for suffix in ("py", "relay", "onnxtxt"))
         return next(path for path in paths if path.exists()).read_text(encoding="utf-8")
 
+    @cached_property
+    def schedule(self) -> str | None:
+        path = PROGRAMS / f"{self.name}.schedule.py"
+        return path.read_text(encoding="utf-8") if path.exists() else None
+
     @property
     def options(self) -> dict[str, Any]:
-        schedule = PROGRAMS / f"{self.name}.schedule.py"
-        return self.settings | ({"schedule": schedule.read_text(encoding="utf-8")} if schedule.exists() else {})
+        return self.settings | ({"schedule": self.schedule} if self.schedule else {})
 
     def as_json(self) -> dict[str, Any]:
         return {key: getattr(self, key) for key in ("name", "group", "title", "about", "focus", "source", "options")}

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 
 from markupsafe import Markup, escape
@@ -14,6 +15,7 @@ Token = tuple[str, str]  # a CSS class, or "" for none, and the text
 Span = tuple[int, int]  # columns from 0, the end left out
 
 MAX_HIGHLIGHTED_CHARACTERS = 300_000  # longer texts are shown plain, since lexing them would take seconds
+MAX_REMEMBERED_CHARACTERS = 10_000
 
 LEXERS = {
     language: get_lexer_by_name(lexer)
@@ -41,14 +43,9 @@ OPENCL_KEYWORD = re.compile(r"(__)?(kernel|global|local|constant|private)|__attr
 OPENCL_TYPE = re.compile(r"(u?(char|short|int|long)|half|float|double)(2|3|4|8|16)?")
 
 
-def tokenize(text: str, language: str) -> list[list[Token]]:
+def tokenize(text: str, language: str) -> Sequence[Sequence[Token]]:
     """The tokens of each line. Joined, they give back the line exactly."""
-    lines: list[list[Token]] = [[]]
-    for css_class, value in _classify(text, language):
-        first, *others = value.split("\n")
-        lines[-1].append((css_class, first))
-        lines.extend([(css_class, other)] for other in others)
-    return lines[:-1] if text.endswith("\n") or not text else lines
+    return (_tokenize if len(text) > MAX_REMEMBERED_CHARACTERS else _remembered)(text, language)
 
 
 def render(tokens: Sequence[Token], marks: Sequence[Span] = ()) -> Markup:
@@ -60,6 +57,20 @@ def render(tokens: Sequence[Token], marks: Sequence[Span] = ()) -> Markup:
 
 def render_lines(text: str, language: str = "script") -> list[Markup]:
     return [render(tokens) for tokens in tokenize(text, language)]
+
+
+def _tokenize(text: str, language: str) -> list[list[Token]]:
+    lines: list[list[Token]] = [[]]
+    for css_class, value in _classify(text, language):
+        first, *others = value.split("\n")
+        lines[-1].append((css_class, first))
+        lines.extend([(css_class, other)] for other in others)
+    return lines[:-1] if text.endswith("\n") or not text else lines
+
+
+_remembered = lru_cache(64)(
+    _tokenize
+)  # a class reads the same few texts, and one pass's result is the next one's input
 
 
 def _render_columns(tokens: Sequence[Token], start: int, end: int) -> str:

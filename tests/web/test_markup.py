@@ -156,7 +156,8 @@ def assert_guarded(headers):
 def test_every_kind_of_answer_has_the_policy_and_no_user_s_text_in_its_headers(api):
     path, _ = api.finish(api.post_form(file=model()))
     fragments, marked = path.removeprefix("/api/v1"), quote(f"\r\nx-mark: {MARKUP}", safe="")
-    found = ["/", "/static/logo.svg", "/healthz", "/metrics", path, f"{path}/outputs.npz", f"{fragments}/passes/0/text"]
+    found = ["/", "/static/logo.svg", "/static/css/page.css", "/healthz", "/metrics"]
+    found += [path, f"{path}/outputs.npz", f"{fragments}/passes/0/text"]
     answers = [api.get(each) for each in (*found, f"/{marked}", f"/api/v1/jobs/{marked}", f"/static/{marked}")]
     answers += [api.get("/", {"Host": "other.example"}), api.request("PUT", "/"), api.post_json({MARKUP: 1})]
     answers.append(api.request("POST", "/jobs", headers={"Content-Length": str(2**30)}))

@@ -10,7 +10,6 @@ import html
 import json
 import re
 from functools import cache
-from pathlib import Path
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -21,6 +20,7 @@ from web.boundary import crossings
 from web.diff.module import FunctionDiff, compare_stages, compare_step
 from web.sections import sections
 from web.security import VIEWER_PARTS
+from web.static_files import STATIC, joined_sheets
 from web.viewer.deck import Deck
 from web.viewer.render import STYLESHEETS, render_page, render_slide, slide_url
 
@@ -28,7 +28,6 @@ from web.viewer.render import STYLESHEETS, render_page, render_slide, slide_url
 MAX_COLOURED_CHARACTERS = 1_000_000
 MAX_PLAIN_CHARACTERS = 30_000_000
 
-_STATIC = Path(__file__).parent.parent / "static"
 _SCRIPTS = ["marks", "viewer_parts", "viewer"]  # each after those that it imports
 _FETCHED = re.compile(r'(open )?hx-get="([^"]+)"')
 
@@ -120,23 +119,23 @@ def _plain_diff(function: FunctionDiff) -> str:
 
 
 def _style() -> str:
-    style = "\n".join((_STATIC / "css" / f"{name}.css").read_text("utf-8") for name in STYLESHEETS)
+    style = joined_sheets(STYLESHEETS)
     return re.sub(r"\.\./(vendor/[\w-]+\.woff2)", lambda font: _data_url(font[1], "font/woff2"), style)
 
 
 def _script() -> str:
     """The modules as one. A page opened from a file cannot import."""
-    script = "\n".join((_STATIC / "js" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
+    script = "\n".join((STATIC / "js" / f"{name}.js").read_text("utf-8") for name in _SCRIPTS)
     return re.sub(r"^import .*\n", "", script, flags=re.MULTILINE)
 
 
 def _font_licences() -> str:
-    notices = re.split(r"^(?===== \S+ ====$)", (_STATIC / "vendor/LICENSES.txt").read_text("utf-8"), flags=re.MULTILINE)
+    notices = re.split(r"^(?===== \S+ ====$)", (STATIC / "vendor/LICENSES.txt").read_text("utf-8"), flags=re.MULTILINE)
     return "".join(notice for notice in notices if notice.startswith("==== @fontsource"))
 
 
 def _data_url(name: str, media_type: str) -> str:
-    return f"data:{media_type};base64,{base64.b64encode((_STATIC / name).read_bytes()).decode()}"
+    return f"data:{media_type};base64,{base64.b64encode((STATIC / name).read_bytes()).decode()}"
 
 
 def _hash(text: str) -> str:
