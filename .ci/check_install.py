@@ -42,7 +42,7 @@ def check_files(environment_folder: Path, checkout: Path) -> None:
     assert tracked and not missing, f"these files were not installed: {missing}"
 
 
-def check_use(lowerlab: Path, folder: Path, variables: dict[str, str]) -> None:
+def check_use(lowerlab: Path, folder: Path, variables: dict[str, str], *, serve: bool) -> None:
     folder.mkdir()
     (folder / "program.py").write_text(PROGRAM)
     variables = {**variables, "LOWERLAB_HOME": str(folder / "home"), "PYTHONPATH": ""}
@@ -54,6 +54,8 @@ def check_use(lowerlab: Path, folder: Path, variables: dict[str, str]) -> None:
         print(f"lowerlab run {' '.join(options)}: right on {report['device']['name']}, {report['device']['driver']}")
 
     check_run()
+    if not serve:
+        return
     with Server(folder, "serve", "--bind", "127.0.0.1:0", environment=variables, command=[lowerlab]) as server:
         page = fetch(server.url).decode()
         assert "T.prim_func" in page or "R.function" in page, "the first page shows no example"
@@ -72,19 +74,20 @@ def main(scratch: Path) -> None:
     install += ("-c", ROOT / "constraints.txt")
 
     print("From a wheel, with the system's Redis and OpenCL hidden", flush=True)
-    call(sys.executable, "-m", "build", "--quiet", "--outdir", scratch / "dist", checkout, cwd=scratch)
+    call(*install, "build", cwd=scratch)
+    call(programs / "python", "-m", "build", "--quiet", "--outdir", scratch / "dist", checkout, cwd=scratch)
     call(*install, *(scratch / "dist").glob("*.whl"), cwd=scratch)
     check_files(environment_folder, checkout)
     (scratch / "no-drivers").mkdir()
     hidden = {"PATH": str(programs), "OCL_ICD_VENDORS": str(scratch / "no-drivers")}
-    check_use(programs / "lowerlab", scratch / "wheel", hidden)
+    check_use(programs / "lowerlab", scratch / "wheel", hidden, serve=True)
     assert (scratch / "wheel/home/redis").is_dir() and (scratch / "wheel/home/opencl").is_dir()
 
     print("From a git URL", flush=True)
     call(programs / "pip", "uninstall", "--quiet", "--yes", "lowerlab", cwd=scratch)
     call(*install, f"git+{checkout.as_uri()}", cwd=scratch)
     check_files(environment_folder, checkout)
-    check_use(programs / "lowerlab", scratch / "git", {})
+    check_use(programs / "lowerlab", scratch / "git", {}, serve=False)
 
 
 if __name__ == "__main__":

@@ -74,9 +74,7 @@ class DeviceStatus(Record):
 class Statistics(Record):
     """Of the whole service, whichever process is asked."""
 
-    events: dict[
-        str, int
-    ]  # since Redis was last empty: `submitted`, `cached`, `retried`, `refused`, and ways of ending
+    events: dict[str, int]  # since Redis was last empty: `submitted`, `cached`, `retried`, `refused`, and each ending
     unfinished: int
     waiting: dict[str, int]  # by queue, like the next
     workers: dict[str, int]

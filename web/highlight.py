@@ -68,9 +68,8 @@ def _tokenize(text: str, language: str) -> list[list[Token]]:
     return lines[:-1] if text.endswith("\n") or not text else lines
 
 
-_remembered = lru_cache(64)(
-    _tokenize
-)  # a class reads the same few texts, and one pass's result is the next one's input
+# A class reads the same few texts, and one pass's result is the next one's input.
+_remembered = lru_cache(64)(_tokenize)
 
 
 def _render_columns(tokens: Sequence[Token], start: int, end: int) -> str:

@@ -36,9 +36,7 @@ def dispatch(store: Store, celery: Celery, job_id: str, order: Order | None) -> 
     else:
         messages = cast(list[bytes], store.redis.lrange(queue, 0, -1))
         for _ in range(free - sum(job_id.encode() in message for message in messages)):
-            celery.send_task(
-                NEXT_TURN, [queue, job_id], queue=queue, shadow=job_id
-            )  # which puts the id in a plain header
+            celery.send_task(NEXT_TURN, [queue, job_id], queue=queue, shadow=job_id)  # a header, so not in base64
 
 
 def dispatch_all(store: Store, celery: Celery) -> None:

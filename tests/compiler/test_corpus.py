@@ -2,8 +2,14 @@ import pytest
 
 from tests.support.corpus import FAULTY, VALID, one_in
 
+# Building kernels is slow. CI runs every case on the device or on the CPU, and every one with a schedule on the device.
+ON_THE_DEVICE = [
+    pytest.param(case, marks=[pytest.mark.long] * (at % 2 == 0 and case.folder.parent.name != "scheduled"))
+    for at, case in enumerate(VALID)
+]
 
-@pytest.mark.parametrize("case", VALID, ids=str)
+
+@pytest.mark.parametrize("case", ON_THE_DEVICE, ids=str)
 def test_on_the_device(case):
     execution = case.run()
     case.assert_right(execution)

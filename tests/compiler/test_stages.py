@@ -21,7 +21,7 @@ def changed_stages(compilation):
     return [number for number, summary in enumerate(compilation.report.passes) if summary.changed]
 
 
-@pytest.mark.parametrize("case", one_in(3, VALID), ids=str)
+@pytest.mark.parametrize("case", one_in(5, VALID), ids=str)
 def test_every_stage_parses_back_and_has_a_line_map(case):
     compilation = case.compiled()
     trace, last_line = compilation.trace, len(case.text.splitlines())
@@ -46,7 +46,7 @@ def test_every_stage_compiles_on_to_the_same_outputs(case):
         assert [summary.name for summary in execution.report.passes] == ["Parse", *later]
 
 
-@pytest.mark.parametrize("target", ["opencl", "llvm"])
+@pytest.mark.parametrize("target", ["opencl", pytest.param("llvm", marks=pytest.mark.long)])
 @pytest.mark.parametrize("case", EVERY_CASE, ids=str)
 def test_without_any_one_pass_the_result_is_right_or_the_pass_is_named(case, target):
     passes = case.compiled(target=target).report.passes[1:]

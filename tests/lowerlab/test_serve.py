@@ -68,6 +68,7 @@ def test_even_sigkill_leaves_no_process_behind(serve_without_opencl):
         wait_for(lambda: all(map(is_gone, family)), seconds=15)
 
 
+@pytest.mark.long
 def test_llvm_jobs_run_without_opencl_and_after_redis_is_killed(serve_without_opencl):
     server = serve_without_opencl
     jobs = Jobs(server.redis_url)

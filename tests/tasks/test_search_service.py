@@ -84,7 +84,6 @@ def test_a_traced_cnn_is_tuned_through_the_server_though_the_device_worker_is_ki
     assert not service.store.redis.keys(f"lowerlab:blob:of:{job}:*")
 
 
-@pytest.mark.long
 def test_a_long_search_lets_other_jobs_run_and_keeps_its_trials_when_it_is_cancelled(service):
     jobs = service.jobs
     search = jobs.submit(submission(PRODUCT, trials=2000, profile="generic-gpu"))

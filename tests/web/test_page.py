@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pytest
 from playwright.sync_api import expect
 
 from examples import EXAMPLES
@@ -101,6 +102,7 @@ def test_the_passes_up_to_a_fault_stay_on_show(lab):
     expect(lab.stage).to_contain_text("tvm_storage_sync")
 
 
+@pytest.mark.long
 def test_a_spinning_kernel_shows_its_passes_and_can_be_cancelled(lab):
     lab.type_over(lab.program, SPINNING_KERNEL)
     lab.run(wait=False)
@@ -231,6 +233,7 @@ def test_a_narrow_page_does_not_scroll_sideways(lab):
         assert lab.page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
+@pytest.mark.long
 def test_the_editor_colours_relay_as_relay_and_goes_back_to_python(lab):
     lab.pick("Relay across CPU and OpenCL")
     lab.expect_pass("PlanDevices")

@@ -20,6 +20,7 @@ def wait_for_search(lab, spent):
     expect(lab.page.locator(f'#search[data-state="done"][data-spent="{spent}"]')).to_be_attached()
 
 
+@pytest.mark.long
 def test_a_search_outlives_a_run_and_a_reload_and_its_schedule_is_used(lab):
     page = lab.page
     lab.pick("A matmul worth tuning")
