@@ -111,7 +111,7 @@ def _require_own_scratch(sch: Schedule, loop: For) -> None:
             continue
         if buffer.scope == "local" and is_private_to_iteration(buffer, loop, sch.accesses):
             continue
-        if _holds_one_value(sch, buffer, write.place.path[0]) or _is_same_in_every_iteration(sch, dependence):
+        if _holds_one_value(sch, buffer, loop) or _is_same_in_every_iteration(sch, dependence):
             continue
         reason = f"{dependence.describe()}, but they run together, and there is one `{buffer.name}` for all of them"
         fix = 'Make it "local", or compute it outside this loop.'
@@ -122,8 +122,9 @@ def _require_own_scratch(sch: Schedule, loop: For) -> None:
         )
 
 
-def _holds_one_value(sch: Schedule, buffer: Buffer, nest: Stmt) -> bool:
-    """Whether each element has the same value whenever the nest stores it."""
+def _holds_one_value(sch: Schedule, buffer: Buffer, loop: For) -> bool:
+    """Whether each element has the same value whenever the loop's nest stores it."""
+    nest = sch.place(loop).path[0]
     writes = [access for access in own_accesses(sch, nest) if access.buffer is buffer and access.writes]
     if not writes:
         return True
@@ -137,7 +138,16 @@ def _holds_one_value(sch: Schedule, buffer: Buffer, nest: Stmt) -> bool:
     operands = [access for access in own_accesses(sch, block) if not access.writes]
     position = sch.accesses.index(writes[0])
     later = {access.buffer for access in sch.accesses[position:] if access.writes and access.is_inside(nest)}
-    return all(each.buffer not in later and _holds_one_value(sch, each.buffer, nest) for each in operands)
+    return all(
+        each.buffer not in later and _is_at_hand(sch, each.buffer, loop) and _holds_one_value(sch, each.buffer, loop)
+        for each in operands
+    )
+
+
+def _is_at_hand(sch: Schedule, buffer: Buffer, loop: For) -> bool:
+    """A copy may read more of a local buffer than its own iteration has filled, and then stores what it happens on."""
+    is_filled_within = any(each.buffer is buffer and each.writes for each in own_accesses(sch, loop))
+    return buffer.scope != "local" or not is_filled_within or is_private_to_iteration(buffer, loop, sch.accesses)
 
 
 def _is_same_in_every_iteration(sch: Schedule, dependence: Dependence) -> bool:

@@ -135,3 +135,15 @@ def test_a_total_that_every_work_item_computes_becomes_local():
 def test_threads_may_not_change_the_result(source, schedule, reason):
     diagnostic = refusal(source, schedule)
     assert diagnostic.code == "illegal-schedule" and reason in diagnostic.message and diagnostic.related
+
+
+def test_a_shared_tile_is_not_filled_from_a_local_one_of_which_each_work_item_has_a_part():
+    source = program("X:7,3 Y:7,3", "", stage("Y", "j:3 i:7", "Y[vi, vj] = X[vi, vj] - X[T.min(vi + 1, 6), vj]"))
+    schedule = [
+        'items, _ = sch.get_loops("Y")',
+        'sch.bind(items, "threadIdx.x")',
+        'sch.compute_at(sch.cache_read("Y", 0, "local"), items)',
+    ]
+    scheduled(source, "\n".join(schedule))
+    schedule.append('sch.cache_read("Y", 0, "shared")')
+    assert "there is one `X_local_shared`" in refusal(source, "\n".join(schedule)).message
