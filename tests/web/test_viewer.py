@@ -238,15 +238,26 @@ def test_a_program_that_does_not_parse_can_be_saved(page, api, tmp_path):
 def test_a_file_says_what_it_has_no_room_for(page, api, link, tmp_path, monkeypatch):
     store = LinkStore(str(tmp_path / "links"))
     store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
-    client = Client(create_app(f"unix://{tmp_path}/none", store))
     for limit, selector, text, summary in [
         ("MAX_COLOURED_CHARACTERS", "pre", "+    def main_kernel", "came as plain text"),
         ("MAX_PLAIN_CHARACTERS", ".notice", "left out", "no room at all"),
     ]:
         monkeypatch.setattr(offline, limit, 0)
+        client = Client(create_app(f"unix://{tmp_path}/none", store))
         open_offline(page, client.get(f"/api/v1/links/{link['id']}/offline.html").data, tmp_path)
         expect(shown(page, selector, text).first).to_be_visible()
         expect(page.locator("#about-file")).to_contain_text(summary)
+
+
+def test_a_class_saves_one_link_for_the_work_of_one_until_it_is_deleted(api, link, tmp_path, monkeypatch):
+    store, made = LinkStore(str(tmp_path / "links")), []
+    store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
+    client, url = Client(create_app(f"unix://{tmp_path}/none", store)), f"/api/v1/links/{link['id']}/offline.html"
+    monkeypatch.setattr("web.viewer.routes.offline_file", lambda deck: made.append(deck) or offline.offline_file(deck))
+    answers = [client.get(url) for _ in range(200)]
+    assert ({answer.status_code for answer in answers}, len(made)) == ({200}, 1)
+    store.delete(link["id"])
+    assert client.get(url).status_code == 404
 
 
 def test_what_cannot_be_shown_says_why(api, job):

@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import io
+from functools import lru_cache
 
-from flask import Blueprint, abort, get_template_attribute, render_template, request, send_file
+from flask import Blueprint, abort, current_app, get_template_attribute, render_template, request, send_file
 from flask.typing import ResponseReturnValue
 
 from web.boundary import crossings
 from web.diff.module import compare_step
+from web.links.store import is_link_id
 from web.service import jobs, trace_with_stage
 from web.viewer.deck import Deck
 from web.viewer.offline import offline_file
 from web.viewer.render import render_page, render_slide
 
 blueprint = Blueprint("viewer", __name__)
+# A link never changes, and a whole class may save the same one. Only its mark as an upload can go.
+blueprint.record_once(lambda state: state.app.extensions.update(saved=lru_cache(4)(lambda link_id, _: _file(link_id))))
 
 
 @blueprint.get("/jobs/<job_id>/present")
@@ -34,8 +38,11 @@ def embed(link_id: str) -> str:
 
 @blueprint.get("/api/v1/jobs/<job_id>/offline.html")
 def download(job_id: str) -> ResponseReturnValue:
-    file = io.BytesIO(offline_file(Deck(job_id)).encode())
-    return send_file(file, "text/html", as_attachment=True, download_name=f"lowerlab-{job_id}.html")
+    if is_link_id(job_id):
+        file = current_app.extensions["saved"](jobs.link(job_id).id, jobs.was_uploaded(job_id))
+    else:
+        file = _file(job_id)
+    return send_file(io.BytesIO(file), "text/html", as_attachment=True, download_name=f"lowerlab-{job_id}.html")
 
 
 @blueprint.get("/api/v1/links/<link_id>/offline.html")
@@ -65,3 +72,7 @@ def show_launch(job_id: str, position: int) -> str:
     if position >= len(launches):
         abort(404, "This job has no such launch.")
     return str(get_template_attribute("boundary/_launches.html", "launch")(launches[position]))
+
+
+def _file(job_id: str) -> bytes:
+    return offline_file(Deck(job_id)).encode()
