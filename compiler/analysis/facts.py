@@ -66,9 +66,8 @@ class Facts:
         self._values: dict[Expr, Polynomial] = {}
         self._intervals: dict[Expr, Interval] = {}
         self._atom_ranges: dict[Atom, Interval] = {}
-        self._in_loops: dict[
-            Hashable, Facts
-        ] = {}  # a loop that a change leaves alone keeps its facts, and all they have learnt
+        self._in_loops: dict[Hashable, Facts] = {}  # an unchanged loop keeps its facts, and all they have learnt
+        self._open_choices: tuple[Atom, ...] = ()  # the `Select`s for whose ranges these facts were made
 
     @classmethod
     def of(cls, function: LoopFunction, *, trusting: bool = False) -> Facts:
@@ -270,13 +269,13 @@ class Facts:
     def _atom_range(self, atom: Atom) -> Interval:
         if atom not in self._atom_ranges:
             whole = self._atom_ranges[atom] = Interval.of(atom.expr.dtype)  # a guard may lead back to this atom
-            known = self._range_from_operands(atom.expr) if atom.expr.dtype.is_integer else None
+            known = self._range_from_operands(atom) if atom.expr.dtype.is_integer else None
             if known is not None and known.fits(atom.expr.dtype):
                 self._atom_ranges[atom] = known.overlap(whole)
         return self._atom_ranges[atom]
 
-    def _range_from_operands(self, expr: Expr) -> Interval | None:
-        match expr:
+    def _range_from_operands(self, atom: Atom) -> Interval | None:
+        match expr := atom.expr:
             case Var():
                 return self._ranges.get(expr)
             case e.Cast(value) | e.Broadcast(value) if value.dtype.is_integer or value.dtype.scalar is BOOL:
@@ -284,12 +283,11 @@ class Facts:
             case e.Ramp(base, stride):
                 first, reach = self.interval(base), self.interval(stride).times(Interval(0, expr.dtype.lanes - 1))
                 return Interval(first.low + reach.low, first.high + reach.high)
-            case e.Select(condition, when_true, when_false):
-                return (
-                    self.assuming(condition)
-                    .interval(when_true)
-                    .hull(self.assuming(condition, False).interval(when_false))
-                )
+            case e.Select(condition, when_true, when_false) if atom not in self._open_choices:
+                within = self._copy()
+                within._open_choices += (atom,)  # each branch's facts are new, and a guard may lead them back here
+                then, otherwise = within.assuming(condition), within.assuming(condition, False)
+                return then.interval(when_true).hull(otherwise.interval(when_false))
             case e.Binary(left, right) if not isinstance(expr, _RING):
                 return _range_of_binary(type(expr), self.interval(left), self.interval(right), expr.dtype)
         return None
@@ -314,6 +312,7 @@ class Facts:
     def _copy(self) -> Facts:
         copy = Facts(trusting=self.trusting)
         copy._ranges, copy._limits, copy._guards = dict(self._ranges), self._limits, self._guards
+        copy._open_choices = self._open_choices
         return copy
 
 

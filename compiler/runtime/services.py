@@ -59,9 +59,7 @@ class Runtime:
         if device:
             self._pools[MemoryKind.DEVICE] = Pool(device.memory)
         self._libraries = Libraries()
-        self._launches: dict[
-            int, tuple[object, Callable[[], None]]
-        ] = {}  # each site's last, which the next call repeats
+        self._launches: dict[int, tuple[object, Callable[[], None]]] = {}  # each site's last, for the next call
         self._errors: list[BaseException] = []
         self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
         self._table = self._new_table(_unwatched)

@@ -97,6 +97,10 @@ def test_value_is_kept(seed):
     assert_value_is_kept(seed)
 
 
+def test_a_guard_that_holds_a_select_does_not_lead_back_to_it_for_ever():
+    assert_value_is_kept(149)
+
+
 @pytest.mark.long
 @pytest.mark.parametrize("first", range(100, 2100, 100))
 def test_value_is_kept_at_length(first):
