@@ -61,6 +61,12 @@ def test_without_any_one_pass_the_result_is_right_or_the_pass_is_named(case, tar
             assert name in error.message + error.fix
 
 
+def test_a_view_in_a_kernel_names_the_pass_that_would_have_removed_it():
+    (case,) = named("scheduled/lowered_vector")
+    error = case.compiled(disable_pass=["FlattenBuffer"]).report.diagnostics[0]
+    assert (error.code, error.pass_name, error.line) == ("pass-required", "FlattenBuffer", 11)
+
+
 def test_a_store_can_be_followed_to_both_generated_sources():
     (case,) = named("tir/scale_add")
     line = next(number for number, text in enumerate(case.text.splitlines(), 1) if "T.float32(2.0)" in text)

@@ -2,9 +2,11 @@
 
 import copy
 
+from compiler.analysis.threads import kernels
 from compiler.frontends.schedule.interpreter import follow_schedule
 from compiler.frontends.tvmscript.module import parse_module
-from compiler.ir.stmt import Block
+from compiler.ir.build import int_value
+from compiler.ir.stmt import ITEM_TAGS, Block, For
 from compiler.ir.visit import find
 from compiler.job.diagnostic import DiagnosticError
 from compiler.schedule.legality import axis_loops
@@ -143,6 +145,7 @@ def random_schedule(random, source, attempts=24):
         after = _saved(sch)
         try:
             verify(sch)
+            _require_constant_groups_for_reductions(sch)
         except Refusal:
             doubtful += 1  # a later step may yet mend it
             if doubtful > 2:
@@ -151,6 +154,15 @@ def random_schedule(random, source, attempts=24):
             checkpoint, legal, doubtful = after, len(lines), 0
         vars(sch).update({name: copy.copy(value) if name != "function" else value for name, value in after.items()})
     return "\n".join(lines[:legal])
+
+
+def _require_constant_groups_for_reductions(sch):
+    """Anything else is a legal schedule, but LowerThreadAllreduce refuses it as unsupported."""
+    for kernel in kernels(sch.function.body):
+        items = {loop for loop in find(kernel, For) if loop.thread in ITEM_TAGS}
+        reducing = {loop for block in find(kernel, Block) for loop in axis_loops(sch, block, reducing=True)}
+        if items & reducing and any(int_value(loop.stop) is None for loop in items):
+            raise Refusal("its work-group has a symbolic size", "")
 
 
 def random_tiling(random):

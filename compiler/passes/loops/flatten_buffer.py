@@ -1,13 +1,14 @@
 from __future__ import annotations
 
 from compiler.analysis.accesses import flat_index
+from compiler.analysis.threads import kernels
 from compiler.ir import build
 from compiler.ir.expr import Buffer, Load, Pointer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.signature import parameters, storage_roots
 from compiler.ir.stmt import Allocate, Store, Suite, View
-from compiler.ir.visit import Replacement, map_nodes, walk
+from compiler.ir.visit import Replacement, map_nodes, statements, walk
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.loops.lower_match_buffer import NO_ALIASES
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
@@ -28,7 +29,20 @@ FLAT_BUFFERS = Invariant(
 )
 
 
-@compiler_pass("FlattenBuffer", requires=[NO_ALIASES, NO_BLOCKS], ensures=[FLAT_BUFFERS])
+def _first_view_in_a_kernel(module: Module) -> Node | None:
+    nests = (kernel for function in module.loop_functions() for kernel in kernels(function.body))
+    return next((stmt for nest in nests for stmt in statements(nest) if isinstance(stmt, View)), None)
+
+
+NO_VIEWS_IN_KERNELS = Invariant(
+    "no kernel declares a view",
+    _first_view_in_a_kernel,
+    "This gives a buffer a second name, but a kernel knows each buffer only by its pointer.",
+    "made each access to the view one to the buffer under it",
+)
+
+
+@compiler_pass("FlattenBuffer", requires=[NO_ALIASES, NO_BLOCKS], ensures=[FLAT_BUFFERS, NO_VIEWS_IN_KERNELS])
 def flatten_buffer(module: Module, context: Context) -> Module:
     """Give every access one index.
 

@@ -14,7 +14,7 @@ from compiler.ir.visit import declared, find, map_statements, mentioned, stateme
 from compiler.ir.writer import Names
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.aot_lower_main import ONLY_LOOP_FUNCTIONS
-from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS
+from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS, NO_VIEWS_IN_KERNELS
 from compiler.passes.loops.plan_allocation_location import SCOPED_BUFFERS_IN_KERNELS
 from compiler.passes.split.annotate_device_regions import REGIONS_MARKED, has_both_halves
 
@@ -30,7 +30,7 @@ HALVES_SPLIT = Invariant(
 
 @compiler_pass(
     "SplitHostDevice",
-    requires=[ONLY_LOOP_FUNCTIONS, REGIONS_MARKED, FLAT_BUFFERS, SCOPED_BUFFERS_IN_KERNELS],
+    requires=[ONLY_LOOP_FUNCTIONS, REGIONS_MARKED, FLAT_BUFFERS, NO_VIEWS_IN_KERNELS, SCOPED_BUFFERS_IN_KERNELS],
     ensures=[HALVES_SPLIT],
 )
 def split_host_device(module: Module, context: Context) -> Module:
