@@ -28,9 +28,7 @@ def pytest_configure(config):
 @pytest.fixture(scope="session")
 def playground(tmp_path_factory):
     """A real `lowerlab serve` on a free loopback port, with `.url` and `.redis_url`."""
-    folder = tmp_path_factory.mktemp("playground")
-    environment = {"LOWERLAB_RENDER_SECONDS_PER_MINUTE": "1000"}  # or one test could use up the next one's
-    with Server(folder, "serve", "--bind", "127.0.0.1:0", environment=environment) as server:
+    with Server(tmp_path_factory.mktemp("playground"), "serve", "--bind", "127.0.0.1:0") as server:
         yield server
 
 

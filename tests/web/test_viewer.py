@@ -260,6 +260,14 @@ def test_a_class_saves_one_link_for_the_work_of_one_until_it_is_deleted(api, lin
     assert client.get(url).status_code == 404
 
 
+def test_an_offline_file_is_charged_once_however_many_parts_it_has(api, link, tmp_path, monkeypatch):
+    store, charges = LinkStore(str(tmp_path / "links")), []
+    store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
+    monkeypatch.setattr("web.rates.Rates.spend", lambda self, name, amount: charges.append(name))
+    Client(create_app(f"unix://{tmp_path}/none", store)).get(f"/api/v1/links/{link['id']}/offline.html")
+    assert charges == ["render_seconds_per_minute"]
+
+
 def test_what_cannot_be_shown_says_why(api, job):
     running = api.post_json({"source": SPINNING_KERNEL}).json["id"]
     answer = api.get(f"/api/v1/jobs/{running}/offline.html")

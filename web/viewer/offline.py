@@ -79,7 +79,8 @@ class _Packer:
     def _part(self, url: str) -> str:
         address = urlsplit(url.removeprefix(request.script_root))
         asked = {"PATH_INFO": unquote(address.path, "latin-1"), "QUERY_STRING": address.query}
-        with current_app.request_context(request.environ | asked):
+        # With its own `g`, or its end would settle the real request's accounts, and charge its time again.
+        with current_app.app_context(), current_app.request_context(request.environ | asked):
             return self._answer()
 
     def _answer(self) -> str:
