@@ -45,6 +45,7 @@ class Misled(Process):
         return super().ask(method, *arguments)
 
 
+@pytest.mark.long
 def test_real_contenders_are_checked_against_onnx_runtime(tmp_path):
     graph = Graph("relu")
     model, inputs = save(graph.model(graph.op("Relu", graph.input("x", 64))), tmp_path)

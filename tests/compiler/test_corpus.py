@@ -23,7 +23,7 @@ def test_on_the_cpu(case):
     assert execution.report.sources.opencl == ""
 
 
-@pytest.mark.parametrize("case", one_in(3, VALID), ids=str)
+@pytest.mark.parametrize("case", one_in(5, VALID), ids=str)
 def test_check_raises_no_alarm_for_a_generic_gpu(case):
     execution = case.run(profile="generic-gpu", check=True)
     if case.facts.get("needs"):

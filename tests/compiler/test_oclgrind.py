@@ -33,6 +33,7 @@ def test_a_deleted_barrier_raises_one(oclgrind_path, tmp_path):
     assert "data race at local memory" in alarms(oclgrind_path, tmp_path, [str(program)])
 
 
+@pytest.mark.long
 def test_the_rules_for_gpus_raise_no_alarm(oclgrind_path, tmp_path):
     for name, (text, _, on_gpu) in CASES.items():
         if on_gpu:

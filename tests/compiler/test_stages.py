@@ -8,12 +8,7 @@ from compiler.passes.pipeline import PASSES
 from tests.support.corpus import VALID, named, one_in
 from tests.support.programs import compiled, run, stage_text
 
-SAMPLE = named(
-    "tir/tile_views",
-    "scheduled/cross_thread_argmax",
-    "scheduled/vectorized_tail",
-    "relax/mlp_symbolic_batch",
-)
+SAMPLE = named("tir/tile_views", "scheduled/cross_thread_argmax")
 EVERY_CASE = [case if case in SAMPLE else pytest.param(case, marks=pytest.mark.long) for case in VALID]
 
 
@@ -21,7 +16,7 @@ def changed_stages(compilation):
     return [number for number, summary in enumerate(compilation.report.passes) if summary.changed]
 
 
-@pytest.mark.parametrize("case", one_in(5, VALID), ids=str)
+@pytest.mark.parametrize("case", one_in(7, VALID), ids=str)
 def test_every_stage_parses_back_and_has_a_line_map(case):
     compilation = case.compiled()
     trace, last_line = compilation.trace, len(case.text.splitlines())

@@ -27,6 +27,7 @@ def spoiled(bundle):
     return replace(bundle, program=bundle.program.replace(opencl=bundle.program.opencl.replace("0.0f", "1.0f")))
 
 
+@pytest.mark.long
 def test_trials_that_crash_hang_or_are_wrong_are_classified_and_the_search_goes_on():
     if machine().device.kind != "cpu":
         pytest.skip("a spinning kernel can hang a GPU")

@@ -5,8 +5,8 @@ import pytest
 from examples import EXAMPLES, PROGRAMS
 
 BY_NAME = {example.name: example for example in EXAMPLES}
-RUNNING = [  # a library takes seconds to build its kernels, in every job
-    pytest.param(example.name, marks=[pytest.mark.long] * ("offload" in example.settings))
+RUNNING = [  # graphs have many kernels to build, and CI runs several in the lessons
+    pytest.param(example.name, marks=[pytest.mark.long] * (example.group == "Graphs"))
     for example in EXAMPLES
     if not example.diagnostic
 ]

@@ -83,6 +83,7 @@ def test_a_bookmark_opens_its_program_and_view_or_says_that_it_cannot(lab, playg
     expect(lab.stage.get_by_role("heading")).to_be_visible()
 
 
+@pytest.mark.long
 def test_back_from_a_fork_returns_to_the_link(lab, api):
     page = lab.page
     link = api.post_json({"job": lab.job_id, "view": {"stage": "BindTarget"}}, path="/api/v1/links").json

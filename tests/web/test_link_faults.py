@@ -67,6 +67,7 @@ def job(playground):
     return api.finish(api.post_form(source=DOUBLE, inputs=INPUTS, options='{"target": "llvm"}'))[0]
 
 
+@pytest.mark.long
 def test_two_servers_save_at_once_and_open_each_others_links(pair, job):
     *apis, _ = pair
     with ThreadPoolExecutor(8) as pool:

@@ -72,14 +72,6 @@ def check_with_schemathesis(server, folder, *options):
     return operations - set((folder / "succeeded.txt").read_text().splitlines()) - {"GET /api/v1/openapi.json"}
 
 
-def test_a_few_generated_requests_get_the_documented_answers(playground, tmp_path):
-    environment = GENEROUS | {"LOWERLAB_REDIS_URL": playground.redis_url, "LOWERLAB_WEB_PROCESSES": "1"}
-    with Server(tmp_path, "web", "--bind", "127.0.0.1:0", environment=environment) as server:
-        assert not check_with_schemathesis(
-            server, tmp_path, "--phases=fuzzing", "--max-examples=2", "--mode=positive", "--seed=1"
-        )
-
-
 @pytest.mark.long
 def test_many_generated_requests_get_the_documented_answers(tmp_path):
     with Server(

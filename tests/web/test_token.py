@@ -95,6 +95,7 @@ def test_a_weak_token_is_refused_at_start_and_not_shown():
     assert "hunter2" not in str(refusal.value)
 
 
+@pytest.mark.long
 def test_a_browser_signs_in_once_and_lands_where_it_meant_to(server, browser):
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with browser.new_context() as context:

@@ -97,6 +97,7 @@ def test_what_is_offloaded_and_that_each_stage_means_the_same(name):
         assert library_calls(compiled(stage_text(compilation, stage)).report) == calls
 
 
+@pytest.mark.long
 def test_clblast_really_runs():
     report = run(MLP, offload="clblast", dim={"n": 32}).report
     assert (report.status, report.check.verdict, report.libraries) == ("ok", "matches", ["clblast"])

@@ -38,6 +38,7 @@ def search(history, budget, seed=0, cost=time_of, **options):
     return made
 
 
+@pytest.mark.long
 def test_learning_beats_chance():
     def best(seed, guided):
         return min(each.ms for each in search(started(task()), 32, seed, guided=guided))
