@@ -21,9 +21,9 @@ def alarms(oclgrind_path, tmp_path, names):
     return log.read_text()
 
 
-@pytest.mark.parametrize("share", one_in(4, range(4)))
+@pytest.mark.parametrize("share", one_in(8, range(8)))
 def test_valid_cases_raise_no_alarm(oclgrind_path, tmp_path, share):
-    assert alarms(oclgrind_path, tmp_path, RUNNABLE[share::4]) == ""
+    assert alarms(oclgrind_path, tmp_path, RUNNABLE[share::8]) == ""
 
 
 def test_a_deleted_barrier_raises_one(oclgrind_path, tmp_path):

@@ -44,6 +44,7 @@ def operators(text):
 
 
 @pytest.mark.parametrize("at", [3, 28])
+@pytest.mark.long
 def test_a_graph_of_30_operators_comes_down_to_the_one_that_is_refused(at):
     text = graph_with("R.multiply({}, odd)", at)
     result = shrunk(text)

@@ -33,6 +33,7 @@ def redis(tmp_path_factory):
         yield redis
 
 
+@pytest.mark.long
 def test_a_worker_joins_over_tls_logs_its_jobs_and_leaves_when_the_server_is_upgraded(redis, tmp_path):
     environment = {"LOWERLAB_REDIS_URL": redis.url, "LOWERLAB_LOG": "json", "LOWERLAB_COMPILE_WORKERS": "1"}
     jobs, registry = Jobs(redis.plain_url), Store(redis.plain_url, Settings()).registry

@@ -97,6 +97,7 @@ def test_web_alone_uses_the_shared_redis_and_the_allowed_hosts(playground, tmp_p
         assert [status_of(f"{web.url}/healthz", Host=host) for host in ("lab.test", "other.test")] == [200, 403]
 
 
+@pytest.mark.long
 def test_several_web_processes_keep_200_connections_and_one_log(playground, tmp_path):
     environment = {"LOWERLAB_REDIS_URL": playground.redis_url, "LOWERLAB_WEB_PROCESSES": "3", "LOWERLAB_LOG": "json"}
     with Server(tmp_path, "web", "--bind", "0", environment=environment) as web, contextlib.ExitStack() as stack:

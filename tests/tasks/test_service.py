@@ -131,6 +131,7 @@ def test_a_cpu_device_and_llvm_jobs_take_turns_and_cancelling_frees_them(playgro
     assert [error_of(jobs.view(job).report).code for job in (spinning, on_device)] == ["cancelled"] * 2
 
 
+@pytest.mark.long
 def test_a_spinning_kernel_reaches_the_time_limit_and_the_next_job_runs(strict):
     jobs = Jobs(strict[1])
     if jobs.devices()[0].device.kind != "cpu":

@@ -3,6 +3,7 @@
 import io
 import re
 
+import pytest
 from playwright.sync_api import expect
 
 from compiler.job.link import MAX_NOTE_CHARACTERS, MAX_NOTES
@@ -74,6 +75,7 @@ def test_a_learner_steps_predicts_breaks_and_keeps_edits(lab):
     expect(page.locator("[data-lesson]").filter(has=page.locator(".tag:visible"))).to_contain_text("One loop")
 
 
+@pytest.mark.long
 def test_an_instructor_writes_notes_and_a_reader_follows_them(lab):
     page = lab.page
     lab.open_pass("SplitHostDevice")

@@ -150,6 +150,7 @@ def test_a_job_that_nobody_watches_outlives_its_worker(busy, site):
     assert (site.store.jobs.last(job)[1].attempt, site.jobs.view(job).report.check.verdict) == (1, "matches")
 
 
+@pytest.mark.long
 def test_a_job_outlives_the_web_process(busy, site):
     job, family = busy.job_id, psutil.Process(site.web.process.pid).children(recursive=True)
     for process in [site.web.process, *family]:
@@ -162,7 +163,8 @@ def test_a_job_outlives_the_web_process(busy, site):
     assert busy.job_id == job
 
 
-@pytest.mark.parametrize("keeps_its_journal", [pytest.param(True, marks=pytest.mark.long), False])
+@pytest.mark.parametrize("keeps_its_journal", [True, False])
+@pytest.mark.long
 def test_a_job_outlives_redis(busy, site, keeps_its_journal):
     job = busy.job_id
     site.redis.kill()
@@ -175,6 +177,7 @@ def test_a_job_outlives_redis(busy, site, keeps_its_journal):
     assert (busy.job_id == job) == keeps_its_journal
 
 
+@pytest.mark.long
 def test_a_waiting_job_shows_its_place_and_ends_when_its_device_has_no_worker(busy, site):
     expect(busy.status).to_contain_text("Matches the reference")
     runners = set(psutil.Process(site.worker.process.pid).children()) - {site.compile_worker()}

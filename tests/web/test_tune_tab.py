@@ -54,6 +54,7 @@ def test_a_search_outlives_a_run_and_a_reload_and_its_schedule_is_used(lab):
     expect(lab.stage).to_contain_text("when it was tuned")
 
 
+@pytest.mark.long
 def test_a_mistake_is_shown_once_and_goes_with_its_fix(lab):
     lab.pick("OpenCL as the host")
     tab = start(lab, 4)

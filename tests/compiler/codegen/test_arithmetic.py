@@ -23,6 +23,7 @@ from compiler.runtime.host import this_host
 INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 FLOATS = ["float16", "float32", "float64"]
 DTYPES = ["bool", *INTEGERS, *FLOATS]
+LIKE_THEIR_NEIGHBOURS = ["int16", "uint16", "uint32", "float64"]
 QUICK_VECTORS = ["bool", "int32", "float32"]
 
 EXACT_INTRINSICS = {"abs", "floor", "ceil", "trunc", "nearbyint", "copysign", "sqrt"}
@@ -147,7 +148,7 @@ def disagreements(text, got, expected):
 
 @pytest.mark.parametrize(
     ("dtype", "lanes"),
-    [(dtype, 1) for dtype in DTYPES]
+    [pytest.param(dtype, 1, marks=[pytest.mark.long] * (dtype in LIKE_THEIR_NEIGHBOURS)) for dtype in DTYPES]
     + [pytest.param(dtype, 4, marks=() if dtype in QUICK_VECTORS else pytest.mark.long) for dtype in DTYPES],
 )
 @pytest.mark.parametrize("target", ["llvm", "opencl"])
