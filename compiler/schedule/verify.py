@@ -146,8 +146,10 @@ def _holds_one_value(sch: Schedule, buffer: Buffer, loop: For) -> bool:
 
 def _is_at_hand(sch: Schedule, buffer: Buffer, loop: For) -> bool:
     """A copy may read more of a local buffer than its own iteration has filled, and then stores what it happens on."""
+    if buffer.scope != "local":
+        return True
     is_filled_within = any(each.buffer is buffer and each.writes for each in own_accesses(sch, loop))
-    return buffer.scope != "local" or not is_filled_within or is_private_to_iteration(buffer, loop, sch.accesses)
+    return not is_filled_within or is_private_to_iteration(buffer, loop, sch.accesses)
 
 
 def _is_same_in_every_iteration(sch: Schedule, dependence: Dependence) -> bool:

@@ -235,9 +235,15 @@ def test_a_program_that_does_not_parse_can_be_saved(page, api, tmp_path):
     expect(shown(page, "code.followed")).to_contain_text("A[vi] * *")
 
 
-def test_a_file_says_what_it_has_no_room_for(page, api, link, tmp_path, monkeypatch):
+@pytest.fixture
+def store(api, link, tmp_path):
+    """One of the test's own, with a copy of the link."""
     store = LinkStore(str(tmp_path / "links"))
     store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
+    return store
+
+
+def test_a_file_says_what_it_has_no_room_for(page, store, link, tmp_path, monkeypatch):
     for limit, selector, text, summary in [
         ("MAX_COLOURED_CHARACTERS", "pre", "+    def main_kernel", "came as plain text"),
         ("MAX_PLAIN_CHARACTERS", ".notice", "left out", "no room at all"),
@@ -249,9 +255,8 @@ def test_a_file_says_what_it_has_no_room_for(page, api, link, tmp_path, monkeypa
         expect(page.locator("#about-file")).to_contain_text(summary)
 
 
-def test_a_class_saves_one_link_for_the_work_of_one_until_it_is_deleted(api, link, tmp_path, monkeypatch):
-    store, made = LinkStore(str(tmp_path / "links")), []
-    store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
+def test_a_class_saves_one_link_for_the_work_of_one_until_it_is_deleted(store, link, tmp_path, monkeypatch):
+    made = []
     client, url = Client(create_app(f"unix://{tmp_path}/none", store)), f"/api/v1/links/{link['id']}/offline.html"
     monkeypatch.setattr("web.viewer.routes.offline_file", lambda deck: made.append(deck) or offline.offline_file(deck))
     answers = [client.get(url) for _ in range(200)]
@@ -260,9 +265,8 @@ def test_a_class_saves_one_link_for_the_work_of_one_until_it_is_deleted(api, lin
     assert client.get(url).status_code == 404
 
 
-def test_an_offline_file_is_charged_once_however_many_parts_it_has(api, link, tmp_path, monkeypatch):
-    store, charges = LinkStore(str(tmp_path / "links")), []
-    store.save(unpack_repro(api.get(f"/api/v1/links/{link['id']}/repro").body))
+def test_an_offline_file_is_charged_once_however_many_parts_it_has(store, link, tmp_path, monkeypatch):
+    charges = []
     monkeypatch.setattr("web.rates.Rates.spend", lambda self, name, amount: charges.append(name))
     Client(create_app(f"unix://{tmp_path}/none", store)).get(f"/api/v1/links/{link['id']}/offline.html")
     assert charges == ["render_seconds_per_minute"]

@@ -6,6 +6,7 @@ import io
 from functools import lru_cache
 
 from flask import Blueprint, abort, current_app, get_template_attribute, render_template, request, send_file
+from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
 from web.boundary import crossings
@@ -17,8 +18,12 @@ from web.viewer.offline import offline_file
 from web.viewer.render import render_page, render_slide
 
 blueprint = Blueprint("viewer", __name__)
-# A link never changes, and a whole class may save the same one. Only its mark as an upload can go.
-blueprint.record_once(lambda state: state.app.extensions.update(saved=lru_cache(4)(lambda link_id, _: _file(link_id))))
+
+
+@blueprint.record_once
+def _keep_offline_files(state: BlueprintSetupState) -> None:
+    """A link never changes, and a whole class may save the same one. Only its mark as an upload can go."""
+    state.app.extensions["offline_files"] = lru_cache(4)(lambda link_id, was_uploaded: _file(link_id))
 
 
 @blueprint.get("/jobs/<job_id>/present")
@@ -39,7 +44,7 @@ def embed(link_id: str) -> str:
 @blueprint.get("/api/v1/jobs/<job_id>/offline.html")
 def download(job_id: str) -> ResponseReturnValue:
     if is_link_id(job_id):
-        file = current_app.extensions["saved"](jobs.link(job_id).id, jobs.was_uploaded(job_id))
+        file = current_app.extensions["offline_files"](jobs.link(job_id).id, jobs.was_uploaded(job_id))
     else:
         file = _file(job_id)
     return send_file(io.BytesIO(file), "text/html", as_attachment=True, download_name=f"lowerlab-{job_id}.html")
