@@ -61,7 +61,7 @@ def read_program(submission: Submission, notes: list[Diagnostic] | None = None) 
                 return parse_relay(text, entry, notes)
             if excerpt := quoted(text, TVMSCRIPT):
                 ignored |= shown_lines(text) - set(excerpt.lines)
-            return parse_module(excerpt.text if excerpt else text, entry, ignored)
+            return parse_module(excerpt.text if excerpt else text, entry, ignored, notes)
         finally:
             notes += ignored_note(ignored, text)
 

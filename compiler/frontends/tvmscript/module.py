@@ -18,18 +18,22 @@ from compiler.frontends.tvmscript.source import Source
 from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import Origin, Span, fault, unsupported
-from compiler.job.diagnostic import DiagnosticError
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 _MARK = re.compile(r"^[ \t]*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
 _TOP = Origin((Span(1, 1, 1, 2),))
 
 
-def parse_module(text: str, entry: str | None = None, ignored: set[int] | None = None) -> Module:
+def parse_module(
+    text: str, entry: str | None = None, ignored: set[int] | None = None, notes: list[Diagnostic] | None = None
+) -> Module:
     """The numbers of the lines that are no part of the module are added to `ignored`."""
     reader = ModuleReader(Source(text))
     if ignored is not None:
         ignored |= reader.ignored
     functions = {name: reader.function(name, _TOP) for name in reader.definitions}
+    if notes is not None:
+        notes += reader.scope.source.notes
     written = dict(functions)
     functions = {each.name: each for each in reader.nested.lifted} | written
     stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)

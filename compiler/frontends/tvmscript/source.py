@@ -8,6 +8,7 @@ import re
 from compiler.frontends.model_comments import nodes_named
 from compiler.frontends.pasted_python import find_python
 from compiler.ir.origin import Origin, Span
+from compiler.job.diagnostic import Diagnostic
 
 TVMSCRIPT = re.compile(r"^[^\w\n]*+(?<=@)[\w.]*\b(prim_func|ir_module|function)\b", re.MULTILINE)
 
@@ -16,6 +17,7 @@ class Source:
     def __init__(self, text: str, mark: re.Pattern[str] | None = TVMSCRIPT, *, is_followed: bool = False) -> None:
         """`mark` tells the code that matters from the prose and output around it."""
         self.tree, lines, self.skipped = find_python(text, mark, is_followed=is_followed)
+        self.notes: list[Diagnostic] = []  # what the user should know about how it was read
         self._lines = {line.number: line for line in lines}
         self._nodes = {line.number: nodes_named(line.text) for line in lines}
 
