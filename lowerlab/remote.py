@@ -6,7 +6,7 @@ import contextlib
 import json
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -46,9 +46,19 @@ def share_remote_job(server: str, submission: Submission, observer: Observer) ->
         return Shared(**json.loads(patiently(share, observer.step, has_answered=False)), report=report)
 
 
-def download_repro(server: str, link_id: str) -> bytes:
-    download = partial(request, "GET", _api(server, f"links/{link_id}/repro"), refusals=(404, 422))
+def download_repro(server: str, link_id: str, own_servers: Iterable[str] = ()) -> bytes:
+    """Anybody can send a link, so its server gets the access token only if it is one of the user's own."""
+    is_own = _address(server) in map(_address, own_servers)
+    url = _api(server, f"links/{link_id}/repro")
+    download = partial(request, "GET", url, refusals=(404, 422), is_own_server=is_own)
     return patiently(download, Observer().step, has_answered=False)
+
+
+def _address(server: str) -> tuple[str, str, str]:
+    """The same for every spelling of one server's URL."""
+    scheme, _, rest = server.strip().partition("://")
+    host, _, path = rest.partition("/")
+    return scheme.lower(), host.lower().removesuffix(":443" if scheme.lower() == "https" else ":80"), path.rstrip("/")
 
 
 class _RemoteJob:

@@ -38,9 +38,12 @@ def request(
     body: bytes | None = None,
     content_type: str | None = None,
     refusals: Container[int] = (400, 413, 415, 422),
+    *,
+    is_own_server: bool = True,
 ) -> bytes:
+    """The access token goes only to the user's own server, and never follows a redirect."""
     asked = urllib.request.Request(url, body, {"Content-Type": content_type} if content_type else {}, method=method)
-    if token := access_token():
+    if is_own_server and (token := access_token()):
         asked.add_unredirected_header("Authorization", f"Bearer {token}")
     try:
         with _OPENER.open(asked, timeout=_TIMEOUT_SECONDS) as response:
@@ -48,6 +51,8 @@ def request(
             return data
     except urllib.error.HTTPError as error:
         message = f"{url} answered: {_explanation(error)}"
+        if error.code == 401 and not is_own_server:
+            message += " The token goes only to a server that `--server` or `LOWERLAB_SERVER` names."
         if error.code in refusals or error.code == 401:
             raise Refused(message) from error
         seconds = error.headers.get("Retry-After", "")

@@ -16,6 +16,7 @@ def pytest_configure(config):
     """Make what set-up found look like the system's own, to the tests and to every process that they start."""
     if hasattr(config, "workerinput"):
         return  # an xdist worker inherits the result
+    os.environ.pop("LOWERLAB_SERVER", None)  # or the tests would run on the developer's playground
     drivers = remembered_drivers()
     if drivers is None:
         with Launcher(roles.RUNNING, Settings()) as launcher:

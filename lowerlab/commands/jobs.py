@@ -24,6 +24,9 @@ if TYPE_CHECKING:
 
 _Command = Callable[..., None]
 
+# It is read before FILE, which may be a link that needs the server's token.
+server_option = functools.partial(click.option, "--server", metavar="URL", envvar="LOWERLAB_SERVER", is_eager=True)
+
 _COMPILER_OPTIONS = [
     click.argument("file", type=ProgramFileType()),
     click.option("--target", metavar="TARGET", help="Where loops run: opencl (default), llvm, or a TVM target string."),
@@ -54,7 +57,7 @@ _RUN_OPTIONS = [
     click.option(
         "--outputs", type=click.Path(dir_okay=False, path_type=Path), metavar="F.npz", help="Save the outputs."
     ),
-    click.option("--server", metavar="URL", help="Use that playground's workers instead of this machine."),
+    server_option(help="Use that playground's workers instead of this machine. Default: LOWERLAB_SERVER."),
 ]
 records_option = click.option(
     "--records", type=click.File("rb"), metavar="F.jsonl", help="Use the schedules that `lowerlab tune` found."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
@@ -44,8 +45,10 @@ class ProgramFileType(click.ParamType):  # type: ignore[type-arg]  # generic onl
 
         if not (url := _LINK_URL.fullmatch(value)):
             self.fail("a URL must be a playground's link, such as http://127.0.0.1:8000/s/ID.", param, ctx)
+        named = [ctx.params.get("server") if ctx else None, os.environ.get("LOWERLAB_SERVER")]
+        own_servers = [each for each in named if isinstance(each, str)]  # click has a marker for one that is unset
         try:
-            data = download_repro(url["server"], url["id"])
+            data = download_repro(url["server"], url["id"], own_servers)
         except Refused as error:
             self.fail(str(error), param, ctx)
         if not is_repro(data):

@@ -14,7 +14,9 @@ from tasks.logs import set_up_logging
 from tasks.settings import Settings, SettingsError, variable
 
 # Those that are not fields of Settings. Each is checked where it is read.
-_OTHERS = "allow_unconfined allowed_hosts home lessons library_path links log log_level no_install redis_url token"
+_OTHERS = (
+    "allow_unconfined allowed_hosts home lessons library_path links log log_level no_install redis_url server token"
+)
 KNOWN = sorted({*map(variable, _OTHERS.split()), *(variable(field.name) for field in fields(Settings))})
 
 _AT_MOST = [

@@ -19,7 +19,7 @@ from lowerlab.notices import MissingService
 from lowerlab.remote import do_remote_job, download_repro
 from lowerlab.toolchain import redis_server
 from tasks.steps import Observer
-from tests.support.processes import Server, wait_for
+from tests.support.processes import Server, lowerlab, wait_for
 
 SLOW = b"""\
 @T.prim_func
@@ -62,8 +62,36 @@ def test_the_token_does_not_follow_a_redirect(monkeypatch):
         answering(Response(b"repro")) as (elsewhere, overheard),
         answering(Response(status=302, headers={"Location": elsewhere})) as (url, heard),
     ):
-        assert download_repro(url, "id") == b"repro"
+        assert download_repro(url, "id", [url]) == b"repro"
     assert heard[0]["Authorization"] == "Bearer a-token-for-this-test" and "Authorization" not in overheard[0]
+
+
+@pytest.mark.parametrize(
+    ("option", "variable", "is_sent"),
+    [
+        (None, "", False),
+        ("{other}", "", False),
+        (None, "{other}", False),
+        (None, "{url}0", False),
+        ("{url}/", "", True),
+        (None, "{url}", True),
+        ("{other}", "{url}", True),
+    ],
+)
+def test_the_token_goes_only_to_a_server_that_the_user_named(option, variable, is_sent):
+    with answering(Response('{"error": "Private."}', 401)) as (url, heard), answering() as (other, _):
+        urls = {"url": url, "other": other}
+        environment = {"LOWERLAB_TOKEN": "a-token-for-this-test", "LOWERLAB_SERVER": variable.format(**urls)}
+        named = ["--server", option.format(**urls)] if option else []
+        done = lowerlab("run", f"{url}/s/aaaaaaaaaaaaaaaa", *named, environment=environment)
+    assert ("Authorization" in heard[0]) == is_sent
+    assert done.returncode == 2 and ("LOWERLAB_SERVER" in done.stderr) != is_sent
+
+
+def test_the_variable_is_the_default_server():
+    with answering(Response('{"error": "Not today."}', 400)) as (url, heard):
+        done = lowerlab("run", "-", input=SLOW.decode(), environment={"LOWERLAB_SERVER": url})
+    assert len(heard) == 1 and "Not today." in done.stderr
 
 
 def test_retry_after_is_honoured_within_reason():
