@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
 from compiler.job.search import Tuning
+from compiler.job.text import text_of
 from compiler.job.tuning import read_records
 from tasks.steps import Observer
 
@@ -41,23 +44,32 @@ class RecordsFile(Observer):
             self.onlooker.tuned(lambda: tuning)
 
     def _mended(self) -> str:
-        """A search that was killed in a write leaves half a line, which the next record must not be joined to."""
+        """Leaves the file as whole lines of UTF-8, so that more can be added. A killed search leaves half a line."""
         is_new = not self.path.exists()
         with self.path.open("ab+") as file:  # also finds out, before any trial, that it cannot be written
             file.seek(0)
             data = file.read()
-            lines = data.decode("utf-8-sig", errors="replace").split("\n")  # what is appended will be UTF-8
-            if "".join(lines).strip() and not any(map(_opens_a_record, lines)):
-                raise NotRecords(f"'{self.path}' holds something other than tuning records. Name another file.")
-            if _opens_a_record(lines[-1]) and not read_records(lines[-1])[0]:
-                file.truncate(data.rfind(b"\n") + 1)
-                lines[-1] = ""
-            elif lines[-1]:
-                file.write(b"\n")
-                lines.append("")
         if is_new:
             self.path.unlink()  # a search that is refused leaves nothing behind
-        return "\n".join(lines)
+        *lines, last = text_of(data).split("\n")
+        if "".join([*lines, last]).strip() and not any(map(_opens_a_record, [*lines, last])):
+            raise NotRecords(f"'{self.path}' holds something other than tuning records. Name another file.")
+        if last and (read_records(last)[0] or not _opens_a_record(last)):
+            lines.append(last)
+        text = "".join(f"{line}\n" for line in lines)
+        if text.encode() != data:
+            _replace(self.path.resolve(), text.encode())
+        return text
+
+
+def _replace(path: Path, data: bytes) -> None:
+    """An interruption leaves the old file or the new one."""
+    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
+    shutil.copymode(path, file.name)
+    os.replace(file.name, path)
 
 
 def _opens_a_record(line: str) -> bool:

@@ -12,6 +12,7 @@ from flask.typing import ResponseReturnValue
 from compiler.job.arrays import unpack_arrays
 from compiler.job.link import Link
 from compiler.job.options import MAX_RECORDS_CHARACTERS, MAX_TRIALS, Options
+from compiler.job.text import text_unless_binary
 from examples import EXAMPLES
 from tasks.client import DeviceStatus, ServiceUnavailable, UnknownJob
 from web import folding, heat_map, highlight, outline, roofline
@@ -64,6 +65,13 @@ def render_playground(
 def health() -> ResponseReturnValue:
     trouble = jobs.trouble()
     return ({"status": "unavailable", "reason": trouble}, 503) if trouble else ({"status": "ok"}, 200)
+
+
+@blueprint.post("/text")
+def decode_file() -> ResponseReturnValue:
+    """A dropped file as the editor should show it, or nothing if it is not text."""
+    text = text_unless_binary(request.files["file"].stream.read())
+    return ("", 204) if text is None else (text, _PLAIN_TEXT)
 
 
 @blueprint.post("/jobs")

@@ -2,25 +2,16 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
+from bs4 import UnicodeDammit
+
 _BINARY = re.compile(r"[\x00-\x08]")
-_WINDOWS = {0xDC00 + byte: bytes([byte]).decode("cp1252", errors="replace") for byte in range(0x80, 0x100)}
 
 
 def text_of(data: bytes) -> str:
-    """Never fails, and ends every line with a line feed. A byte that is not UTF-8 is taken as saved on Windows."""
-    if encoding := next((name for mark, name in _MARKS if data.startswith(mark)), None):
-        text = data.decode(encoding, errors="replace")
-    else:
-        text = data.decode("utf-8-sig", errors="surrogateescape").translate(_WINDOWS)
+    """Never fails, and ends every line with a line feed. UTF-16 and UTF-32 are known by their byte order marks."""
+    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
     return re.sub(r"\r{1,2}\n|\r", "\n", text)  # a file that was converted twice has two carriage returns
 
 

@@ -65,6 +65,11 @@ def test_only_a_half_written_last_record_is_dropped(tmp_path, before, after):
     assert RecordsFile(path).text == path.read_text() == after
 
 
+def test_records_that_powershell_saved_can_be_added_to(tmp_path):
+    (path := tmp_path / "records.jsonl").write_text(LINE.replace("\n", "\r\n"), encoding="utf-16")
+    assert RecordsFile(path).text.encode() == path.read_bytes() == LINE.encode()
+
+
 def test_a_file_of_something_else_is_left_alone(tmp_path):
     (path := tmp_path / "product.py").write_text(PRODUCT.strip())
     with pytest.raises(NotRecords):

@@ -1,5 +1,6 @@
 """A whole script on the page."""
 
+import pytest
 from playwright.sync_api import expect
 
 from compiler.runtime.host import processor_name
@@ -21,3 +22,12 @@ def test_a_script_saved_on_windows_gets_its_diagnostic_and_then_runs_on_its_targ
     expect(page.locator("#chips")).to_contain_text("ignore_script_host")
     job = page.request.get(f"{page.evaluate('location.origin')}/api/v1/jobs/{lab.job_id}").json()["report"]
     assert (job["target"], job["check"]["verdict"], job["device"]["driver"][:4]) == ("llvm", "matches", "LLVM")
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-32"])
+def test_a_dropped_file_opens_in_the_editor_whatever_its_encoding(lab, encoding):
+    file = {"name": "bug.py", "mimeType": "text/plain", "buffer": f"# größe\n{DOUBLE}".encode(encoding)}
+    with lab.new_job():
+        lab.page.locator("#file").set_input_files(file)
+    expect(lab.program).to_contain_text("# größe")
+    expect(lab.status).to_contain_text("Matches the reference")

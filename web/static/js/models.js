@@ -7,19 +7,13 @@ import { changeOptions, openFile, showAsRelax } from "./program.js";
 const isInputs = (file) => /\.np[yz]$/i.test(file.name);
 const isRecords = (file) => /\.jsonl$/i.test(file.name);
 
+/** The server decodes it, as it does for every other way in. Null if the file is not text. */
 async function textOf(file) {
-  if (file.size > pageData.maxSourceBytes) return null; // it is uploaded as it is, and may be a model
-  const text = await decoded(file, { fatal: true }).catch((error) => {
-    if (error instanceof DOMException) throw error;
-  });
-  return text === undefined || /[\0-\x08]/.test(text) ? null : text;
-}
-
-/** As UTF-16 if the file starts with its mark, which is how PowerShell and Notepad may save, and else as UTF-8. */
-async function decoded(file, options) {
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const encoding = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.subarray(0, 2).join()] ?? "utf-8";
-  return new TextDecoder(encoding, options).decode(bytes);
+  const body = new FormData();
+  body.set("file", new Blob([await file.arrayBuffer()]));
+  const answer = await fetch("/text", { method: "POST", body });
+  if (!answer.ok) throw new TypeError(answer.statusText);
+  return answer.status === 204 ? null : answer.text();
 }
 
 /** A zip whose first entry is a link's manifest. */
@@ -38,7 +32,7 @@ async function openRepro(file) {
 /** Runs the program with a file of tuning records. The compiler judges its lines. */
 export async function openRecords(file) {
   const limit = pageData.maxRecordsBytes;
-  const records = file.size > limit ? "" : await decoded(file).catch(() => "");
+  const records = file.size > limit ? "" : await textOf(file).catch(() => "");
   if (records) changeOptions({ records });
   else showNotice(`\`${file.name}\` is empty, unreadable, or over the ${limit / 1e6} MB that records may take.`);
 }
@@ -52,10 +46,11 @@ async function take(files) {
   }
   try {
     if (programs.length && (await isRepro(programs[0]))) return await openRepro(programs[0]);
-    if (programs.length) openFile(programs[0], await textOf(programs[0]));
+    const isLarge = programs[0]?.size > pageData.maxSourceBytes; // it is uploaded as it is, and may be a model
+    if (programs.length) openFile(programs[0], isLarge ? null : await textOf(programs[0]));
   } catch (error) {
-    if (!(error instanceof DOMException)) throw error;
-    showNotice(`\`${programs[0].name}\` cannot be read. It has to be a file, not a folder.`);
+    const why = error instanceof DOMException ? "It has to be a file, not a folder." : "The server did not take it.";
+    showNotice(`\`${programs[0].name}\` cannot be read. ${why}`);
     return;
   }
   if (inputs.length) setInputs(inputs[0]);
