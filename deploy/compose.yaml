@@ -100,7 +100,7 @@ services:
     networks: [inside, remote-workers]
     deploy:
       resources:
-        limits: { cpus: "1", memory: 4g, pids: 64 }
+        limits: { cpus: "1", memory: 6g, pids: 64 }
 
 networks:
   outside:

@@ -26,10 +26,11 @@ from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
 from tasks.settings import Settings, access_token, variable
 from tasks.steps import Observer
 from tasks.store import Store
-from tasks.store.blobs import BlobGone
+from tasks.store.blobs import BlobGone, name_of
 from tasks.store.cache import cache_key
-from tasks.store.events import Event, Order
+from tasks.store.events import Event, Order, new_job_id, sizes_of_job
 from tasks.store.registry import Worker
+from tasks.store.shares import Holder, StoreFull
 from tasks.store.tallies import Tallies
 from tasks.tuning.driver import Search
 
@@ -111,27 +112,26 @@ class Jobs:
         """The new job's id. Unless `fresh` or a search, a job that has been done before is done at once.
 
         `constants` is an earlier job's `JobView.constants`. It stands for `submission.constants`, without the upload.
-        Workers serve clients in turn, and a client with too many unfinished jobs gets `QueueFull`.
+        Workers serve clients in turn, and a job with no room in the queue or the store gets `QueueFull`.
         """
         store = self._store
         workers = store.registry.workers()
         if shortage := _shortage(workers):
             raise ServiceUnavailable(shortage)
-        order = Order(program=store.blobs.put(b""), inputs=None, options=submission.options, client=client, fresh=fresh)
-        try:
-            order = order.replace(program=store.blobs.put(submission.program))
-            if submission.inputs is not None:
-                order = order.replace(inputs=store.blobs.put(submission.inputs))
-            if submission.constants is not None:
-                constants = store.blobs.put(submission.constants)
-            elif constants and not store.blobs.renew(constants):
-                raise DiagnosticError(faults.weights_expired())
-            order = order.replace(constants=constants, machine=choose_machine(_machines(workers), submission.options))
-        except DiagnosticError as error:
-            return self._refuse(order, error.diagnostic)
-
-        digests = (worker.compiler_digest for worker in workers)
-        return self._dispatcher.start(order.replace(cache_key=cache_key(order, digests)))
+        holder = Holder(client, new_job_id())
+        order = Order(program=name_of(b""), inputs=None, options=submission.options, client=client, fresh=fresh)
+        with self._admitting(holder, order):
+            try:
+                order = self._upload(order, submission, constants, holder)
+                order = order.replace(machine=choose_machine(_machines(workers), submission.options))
+            except StoreFull:
+                raise
+            except DiagnosticError as error:
+                self._refuse(order, error.diagnostic, holder)
+            else:
+                digests = (worker.compiler_digest for worker in workers)
+                self._dispatcher.start(holder.job, order.replace(cache_key=cache_key(order, digests)))
+        return holder.job
 
     @_plain_errors()
     def view(self, job_id: str) -> JobView:
@@ -183,7 +183,7 @@ class Jobs:
     @_plain_errors()
     def holds(self, digest: str) -> bool:
         """Whether a submission can still give this digest in place of its weights."""
-        return self._store.blobs.renew(digest)
+        return self._store.blobs.exists(digest)
 
     @_plain_errors()
     def project(self, job_id: str) -> bytes | None:
@@ -263,9 +263,38 @@ class Jobs:
             return None
         return Search(self._store.search(job_id), order.options, order.machine, Observer()).summary()
 
-    def _refuse(self, order: Order, diagnostic: Diagnostic) -> str:
-        report = self._store.put_report(Report().stopped("rejected", diagnostic))
-        return self._store.jobs.create(order, Event(state="done", step="Done", report=report))
+    @contextlib.contextmanager
+    def _admitting(self, holder: Holder, order: Order) -> Iterator[None]:
+        """Makes room for a new job's own keys. If it finds none, in the store or in the queue, they are removed."""
+        store, sizes = self._store, sizes_of_job(holder.job, order)
+        try:
+            with store.shares.arriving(holder):
+                store.shares.reserve(holder, sizes, "submission")
+                yield
+        except (DiagnosticError, QueueFull) as refusal:
+            store.shares.discard(holder, sizes)
+            store.jobs.forget(holder.job)
+            store.count("refused", holder.job)
+            if isinstance(refusal, QueueFull):
+                raise
+            is_own_doing = not isinstance(refusal, StoreFull) or refusal.is_own_doing
+            raise QueueFull(f"{refusal} {refusal.diagnostic.fix}", is_own_doing) from refusal
+
+    def _upload(self, order: Order, submission: Submission, constants: str | None, holder: Holder) -> Order:
+        """Stores the submission's blobs, and gives the order that names them."""
+        blobs = self._store.blobs
+        if submission.constants is None and constants and not blobs.renew([constants], holder, "submission"):
+            raise DiagnosticError(faults.weights_expired())
+        given = {"program": submission.program, "inputs": submission.inputs, "constants": submission.constants}
+        named = {field: (name_of(data), data) for field, data in given.items() if data is not None}
+        blobs.put_all(dict(named.values()), holder, "submission")
+        return order.replace(**{"constants": constants} | {field: name for field, (name, _) in named.items()})
+
+    def _refuse(self, order: Order, diagnostic: Diagnostic, holder: Holder) -> None:
+        """Such a job can be shared like any other, so its program is there even if it is empty."""
+        self._store.blobs.put(b"", holder, "fault")
+        report = self._store.put_report(Report().stopped("rejected", diagnostic), holder, "fault")
+        self._store.jobs.create(holder.job, order, Event(state="done", step="Done", report=report))
 
 
 def _machines(workers: Sequence[Worker]) -> list[Machine]:

@@ -14,6 +14,7 @@ from tasks import faults
 from tasks.queues import COMPILE_QUEUE, NEXT_JOB
 from tasks.store import Store
 from tasks.store.events import Event, Order
+from tasks.store.shares import Holder
 from tasks.tuning.dispatch import dispatch, dispatch_all
 
 FOR_A_COMPILER = "Waiting for a compiler"
@@ -34,18 +35,11 @@ class Dispatcher:
     def __init__(self, store: Store, celery: Celery) -> None:
         self._store, self._celery = store, celery
 
-    def start(self, order: Order) -> str:
-        """A new job's id."""
-        store = self._store
-        job_id = store.jobs.create(order, Event(state="queued", step=FOR_A_COMPILER, constants=order.constants))
-        try:
-            self._set_off(job_id, order)
-        except QueueFull:
-            store.jobs.forget(job_id)
-            store.count("refused", job_id)
-            raise
-        store.count("submitted", job_id)
-        return job_id
+    def start(self, job_id: str, order: Order) -> None:
+        """The order's blobs must be stored already. Raises QueueFull."""
+        self._store.jobs.create(job_id, order, Event(state="queued", step=FOR_A_COMPILER, constants=order.constants))
+        self._set_off(job_id, order)
+        self._store.count("submitted", job_id)
 
     def enqueue(self, job_id: str, order: Order, queue: str) -> None:
         """The job's last event must name `queue` already."""
@@ -65,7 +59,8 @@ class Dispatcher:
                 self._celery.send_task(NEXT_JOB, [queue], queue=queue)
 
     def finish_from_cache(self, job_id: str, order: Order) -> bool:
-        result = None if order.fresh or order.is_search else self._store.cache.get(order.cache_key)
+        holder = Holder(order.client, job_id)
+        result = None if order.fresh or order.is_search else self._store.cache.get(order.cache_key, holder)
         if result is None:
             return False
         last = self._store.jobs.last(job_id)
@@ -73,7 +68,7 @@ class Dispatcher:
         if self._store.jobs.append(job_id, state="done", step="Done", queue=None, follows=None, bundle=None, **fields):
             self._store.count("cached", job_id)
         if last and last[1].bundle:
-            self._store.blobs.discard(last[1].bundle)
+            self._store.blobs.discard(last[1].bundle, holder)
         return True
 
     def retry(self, job_id: str, order: Order, version: str, event: Event) -> bool:
@@ -84,7 +79,7 @@ class Dispatcher:
         if self._store.jobs.append(job_id, after=version, during=0, **changes):
             self._store.count("retried", job_id)
             if event.bundle:
-                self._store.blobs.discard(event.bundle)
+                self._store.blobs.discard(event.bundle, Holder(order.client, job_id))
             self.enqueue(job_id, order, COMPILE_QUEUE)
         return True
 

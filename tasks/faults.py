@@ -75,6 +75,32 @@ def queue_full(setting: str, settings: Settings) -> str:
     return f"{whose} {limit}. Run yours again when some have finished."
 
 
+def share_full(capacity: int) -> Diagnostic:
+    message = (
+        f"Your address's unfinished jobs have used up its share of the store: {_megabytes(capacity / 2)}, "
+        "of which half may be uploads."
+    )
+    return over_limit(message, "Run it again when some have finished, use smaller shapes", "store_mb")
+
+
+def store_full(capacity: int) -> Diagnostic:
+    message = f"Other people's jobs and results leave too little of the store's {_megabytes(capacity)} for this job."
+    return over_limit(message, "Try again later, use smaller shapes, use `lowerlab run`", "store_mb")
+
+
+def too_large_to_store(size: int, most: int) -> Diagnostic:
+    message = (
+        f"The job needs to store {_megabytes(size)} at once, over the limit of {_megabytes(most)} "
+        "(half of the service's store, or a quarter for an upload)."
+    )
+    return over_limit(message, "Use smaller shapes, use `lowerlab run`", "store_mb")
+
+
+def too_large_for_redis(size: int, most_mb: int) -> Diagnostic:
+    message = f"The job needs to store {_megabytes(size)} in one piece, over Redis's limit of {most_mb} MB."
+    return Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes, or use `lowerlab run`.")
+
+
 def no_room(message: str) -> Diagnostic:
     return Diagnostic(code="limit-exceeded", message=message, fix="Run it again in a moment.")
 
@@ -113,6 +139,10 @@ def internal(message: str, detail: str) -> Diagnostic:
     )
 
 
+def _megabytes(size: float) -> str:
+    return f"{size / 2**20:,.1f}".removesuffix(".0") + " MB"
+
+
 def _crashed(death: Died, step: str) -> Diagnostic:
     how = f"{_FAULT_SIGNALS[death.status]} ({signal.Signals(-death.status).name})"
     if step == "build":
@@ -126,7 +156,7 @@ def _crashed(death: Died, step: str) -> Diagnostic:
         code="crashed",
         message=f"The program crashed with {how} while it ran. The likely causes are an index outside its buffer, "
         "a local array too large for the stack, or an integer division by zero.",
-        fix="Run it with `--check` to look for the access at fault, and keep local arrays small.",
+        fix="Keep local arrays small. If the reference ran out of time, `--check` lets it seek the access at fault.",
         fix_options={"check": True},
         detail=death.log,
     )

@@ -5,12 +5,14 @@ from __future__ import annotations
 import contextlib
 import threading
 from collections.abc import Iterator
+from functools import cached_property
 
 from redis import RedisError
 
 from compiler.job.report import Report
-from tasks.steps import Observer
+from tasks.steps import Observer, Outcome
 from tasks.store import Store
+from tasks.store.shares import Holder
 
 _BEAT_SECONDS = 0.2  # also how soon a cancelled job's child dies
 
@@ -30,10 +32,22 @@ class Recorder(Observer):
         self._append(step=phrase)
 
     def imported(self, weights: bytes) -> None:
-        self._append(constants=self._store.blobs.put(weights))
+        self._append(constants=self._store.blobs.put(weights, self._holder))
 
     def traced(self, trace: bytes, report: Report) -> None:
-        self._append(trace=self._store.blobs.put(trace), report=self._store.put_report(report))
+        store, holder = self._store, self._holder
+        self._append(trace=store.blobs.put(trace, holder), report=store.put_report(report, holder))
+
+    def keep(self, outcome: Outcome) -> dict[str, str]:
+        """Stores what a step made, and gives the blobs' names by their fields in an event."""
+        blobs, holder = self._store.blobs, self._holder
+        names = {"report": self._store.put_report(outcome.report, holder)}
+        for field, data in (("trace", outcome.trace), ("outputs", outcome.outputs), ("project", outcome.project)):
+            if data:
+                names[field] = blobs.put(data, holder)
+        if outcome.bundle:
+            names["bundle"] = blobs.put(outcome.bundle, holder, private=str(self._attempt))
+        return names
 
     def abandoned(self) -> bool:
         return self._ended_elsewhere
@@ -56,6 +70,10 @@ class Recorder(Observer):
         finally:
             finished.set()
             thread.join()
+
+    @cached_property
+    def _holder(self) -> Holder:
+        return self._store.holder(self._job_id)
 
     def _beat(self) -> bool:
         return self._store.jobs.beat(self._job_id, attempt=self._attempt)

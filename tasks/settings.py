@@ -34,7 +34,7 @@ class Settings(Limits):
     client_jobs: int = 250  # unfinished jobs of one address, which may be a whole class
     heartbeat_seconds: int = 10  # a worker that is silent for this long is taken for dead
     keep_seconds: int = 3600  # jobs, blobs and cached results
-    store_mb: int = 1024  # all blobs together
+    store_mb: int = 2048  # all jobs and their blobs together; one address may hold half
     link_store_mb: int = 10_240  # all links together
     link_mb: int = 512  # one link, unpacked
     compile_workers: int = 2  # compilations at once, for each `lowerlab worker`

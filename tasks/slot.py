@@ -26,6 +26,7 @@ from tasks.store.blobs import BlobGone
 from tasks.store.cache import is_repeatable
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
+from tasks.store.shares import Holder
 from tasks.survey import self_test_request
 from tasks.tuning.children import Children
 from tasks.tuning.dispatch import dispatch
@@ -58,7 +59,11 @@ class Slot:
             if event := jobs.append(job_id, after=last[0], during=None, **changes):
                 logger.info("job started", extra={"job": job_id, "queue": queue})
                 with self._using_spare(job_id, event.attempt):
-                    self._record(job_id, order, self._work(job_id, order, event), event.attempt)
+                    recorder = Recorder(self._store, job_id, event.attempt)
+                    with recorder.heartbeat():  # on a slow line, storing the outcome takes longer than a lease
+                        outcome = self._work(job_id, order, event, recorder)
+                        blobs = recorder.keep(outcome)
+                    self._record(job_id, order, outcome, blobs, event.attempt)
                 self._measure_while_idle()
                 return
             last = jobs.last(job_id)
@@ -74,7 +79,7 @@ class Slot:
             children = Children(self._spare, lambda: self._start_spare(warm=False), turn.abandoned)
             with contextlib.closing(children):
                 if outcome := turn.play(children):
-                    self._record(job_id, order, outcome)
+                    self._record(job_id, order, outcome, turn.keep(outcome))
         turn.let_go()
         dispatch(self._store, self._celery, job_id, order)
 
@@ -91,30 +96,23 @@ class Slot:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle())
 
-    def _work(self, job_id: str, order: Order, event: Event) -> Outcome:
-        recorder = Recorder(self._store, job_id, event.attempt)
-        with recorder.heartbeat():
-            self._replace_spare_if_dead()
-            if event.bundle and event.report:
-                bundle, report = self._store.blobs.get(event.bundle), self._store.report(event.report)
-                self._store.blobs.discard(event.bundle)
-                return execute_in(self._spare, bundle, report, recorder)
-            assert order.machine
-            return compile_in(self._spare, self._store.submission(order), order.machine, recorder)
+    def _work(self, job_id: str, order: Order, event: Event, recorder: Recorder) -> Outcome:
+        self._replace_spare_if_dead()
+        if event.bundle and event.report:
+            bundle, report = self._store.blobs.get(event.bundle), self._store.report(event.report)
+            self._store.blobs.discard(event.bundle, Holder(order.client, job_id))
+            return execute_in(self._spare, bundle, report, recorder)
+        assert order.machine
+        return compile_in(self._spare, self._store.submission(order), order.machine, recorder)
 
-    def _record(self, job_id: str, order: Order, outcome: Outcome, attempt: int = 0) -> None:
+    def _record(self, job_id: str, order: Order, outcome: Outcome, blobs: dict[str, str], attempt: int = 0) -> None:
         store, last = self._store, self._store.jobs.last(job_id)
         if last is None or last[1].attempt != attempt:
             return
         if outcome.was_killed and self._dispatcher.retry(job_id, order, *last):
             return
-        blobs = {"report": store.put_report(outcome.report)}
-        for name, data in (("trace", outcome.trace), ("outputs", outcome.outputs), ("project", outcome.project)):
-            if data:
-                blobs[name] = store.blobs.put(data)
         if outcome.bundle:
-            bundle = store.blobs.put(outcome.bundle, owner=f"{job_id}:{attempt}")
-            self._hand_on(job_id, order, blobs | {"bundle": bundle}, attempt)
+            self._hand_on(job_id, order, blobs, attempt)
             return
         # First, so that whoever sees the job done finds it cached.
         if not order.is_search and is_repeatable(outcome.report):
@@ -128,7 +126,7 @@ class Slot:
         if self._store.jobs.append(job_id, during=attempt, step=waiting_for(order, queue), queue=queue, **blobs):
             self._dispatcher.enqueue(job_id, order, queue)
         else:
-            self._store.blobs.discard(blobs["bundle"])
+            self._store.blobs.discard(blobs["bundle"], Holder(order.client, job_id))
 
     def _measure_while_idle(self) -> None:
         """Only after a job, so that a server's first result does not wait. The spare has seen no user's program."""
@@ -162,6 +160,6 @@ def _as_fault(error: Exception, job_id: str) -> Diagnostic:
     if isinstance(error, DiagnosticError):
         return error.diagnostic
     if isinstance(error, BlobGone):
-        return faults.lost("its data made way for newer jobs while it waited")
+        return faults.lost("its data expired while it waited")
     logger.exception("job failed in its worker", extra={"job": job_id})
     return faults.internal("The worker failed.", traceback.format_exc(limit=-3))

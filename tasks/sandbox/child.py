@@ -122,7 +122,9 @@ class Child:
             if request:
                 self._channel.send(request)
             while (message := self._channel.receive()).kind != "reply":
+                began = time.monotonic()
                 on_progress(message)
+                self._deadline += time.monotonic() - began  # a slow line to Redis is no fault of the job's
         except ChannelClosed:
             raise self.close() from None
         except ChildStopped:

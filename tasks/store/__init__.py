@@ -20,6 +20,7 @@ from tasks.store.events import JobLog, Order
 from tasks.store.lines import Lines
 from tasks.store.registry import Registry
 from tasks.store.searches import StoredSearch
+from tasks.store.shares import Holder, Purpose, Shares
 
 _COUNTS = "lowerlab:counts"
 
@@ -33,7 +34,8 @@ class Store:
             redis_url, socket_connect_timeout=2, socket_timeout=10, retry=Retry(NoBackoff(), 1), max_connections=1000
         )
         self.settings = settings
-        self.blobs = Blobs(self.redis, settings)
+        self.shares = Shares(self.redis, settings)
+        self.blobs = Blobs(self.redis, self.shares, settings)
         self.jobs = JobLog(self.redis, settings)
         self.lines = Lines(self.redis)
         self.cache = ResultCache(self.redis, self.blobs, settings)
@@ -57,11 +59,17 @@ class Store:
         inputs, constants = (self.blobs.get(name) if name else None for name in (order.inputs, order.constants))
         return Submission(self.blobs.get(order.program), order.options, inputs, constants)
 
-    def search(self, job_id: str) -> StoredSearch:
-        return StoredSearch(self.redis, self.blobs, self.settings, job_id)
+    def holder(self, job_id: str) -> Holder:
+        """Whose share the job's data counts against."""
+        order = self.jobs.order(job_id)
+        return Holder(order.client if order else "", job_id)
 
-    def put_report(self, report: Report) -> str:
-        return self.blobs.put(report.model_dump_json().encode())
+    def search(self, job_id: str, client: str = "") -> StoredSearch:
+        """`client` is needed to store or to remove its blobs."""
+        return StoredSearch(self.redis, self.blobs, self.settings, Holder(client, job_id))
+
+    def put_report(self, report: Report, holder: Holder, purpose: Purpose = "result") -> str:
+        return self.blobs.put(report.model_dump_json().encode(), holder, purpose)
 
     def report(self, name: str) -> Report:
         return Report.model_validate_json(self.blobs.get(name))
@@ -77,14 +85,14 @@ class Store:
             version, event = last
             if during not in (None, event.attempt):
                 return
-            report = Report()
+            report, holder = Report(), self.holder(job_id)
             with contextlib.suppress(BlobGone):
                 report = self.report(event.report) if event.report else report
-            name = self.put_report(report.stopped("failed", fault))
+            name = self.put_report(report.stopped("failed", fault), holder, "fault")
             ended = self.jobs.append(
                 job_id, after=version, state="done", step="Done", queue=None, follows=None, report=name
             )
             if ended:
                 self.count(fault.code, job_id)
             if ended and ended.bundle:
-                self.blobs.discard(ended.bundle)
+                self.blobs.discard(ended.bundle, holder)

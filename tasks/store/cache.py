@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import hashlib
 import json
 from collections.abc import Iterable
@@ -14,6 +15,7 @@ from compiler.job.report import Report
 from tasks.settings import Settings
 from tasks.store.blobs import Blobs
 from tasks.store.events import Event, Order
+from tasks.store.shares import Holder, StoreFull
 
 _RESULT = "lowerlab:result:"
 _UNDER_WAY = "lowerlab:under-way:"
@@ -67,12 +69,14 @@ class ResultCache:
         if self._redis.get(key) == job_id.encode():
             self._redis.delete(key)
 
-    def get(self, key: str) -> Event | None:
-        """The last event of an equal job, with its blobs renewed. A result that has lost a blob is no result."""
+    def get(self, key: str, holder: Holder) -> Event | None:
+        """The last event of an equal job, whose blobs `holder` now holds too. None if one is lost, or does not fit."""
         data = self._redis.getex(_RESULT + key, ex=self._settings.keep_seconds)
         if not data:
             return None
         event = Event.model_validate_json(data)
         names = (event.report, event.trace, event.outputs, event.project, event.constants)
-        is_whole = all(self._blobs.renew(name) for name in names if name)
-        return event.replace(cached=True, attempt=0) if is_whole else None
+        with contextlib.suppress(StoreFull):
+            if self._blobs.renew(names, holder):
+                return event.replace(cached=True, attempt=0)
+        return None

@@ -13,10 +13,11 @@ from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.record import Record
 from tasks.settings import Settings
+from tasks.store import pieces
 from tasks.store.lines import line_key
 
 _EVENTS_KEPT = 20  # a reader needs only the last
-_UNFINISHED = "lowerlab:unfinished"  # each job that is owed a worker, with its client
+UNFINISHED = "lowerlab:unfinished"  # each job that is owed a worker, with its client
 
 # Counts and adds in one step, so that many web processes together keep to the limits.
 _ADMIT = """
@@ -78,29 +79,27 @@ class JobLog:
     def admit(self, job_id: str, client: str) -> str | None:
         """Counts the job as unfinished. If there is no room for it, gives the name of the setting that says so."""
         limits = [str(self._settings.queue_length), str(self._settings.client_jobs)]
-        reached = self._admit([_UNFINISHED], [job_id, client, *limits])
+        reached = self._admit([UNFINISHED], [job_id, client, *limits])
         return reached.decode() if reached else None
 
     def unfinished(self) -> list[str]:
-        return [job_id.decode() for job_id in cast(list[bytes], self._redis.hkeys(_UNFINISHED))]
+        return [job_id.decode() for job_id in cast(list[bytes], self._redis.hkeys(UNFINISHED))]
 
     def release(self, job_id: str) -> None:
-        self._redis.hdel(_UNFINISHED, job_id)
+        self._redis.hdel(UNFINISHED, job_id)
 
     def forget(self, job_id: str) -> None:
         self.release(job_id)
         self._redis.delete(_key(job_id, "order"), _key(job_id, "events"), _lease(job_id, 0))
 
-    def create(self, order: Order, event: Event) -> str:
-        job_id = secrets.token_hex(12)  # knowing a job's id is the only permission to read or cancel it
+    def create(self, job_id: str, order: Order, event: Event) -> None:
         with self._redis.pipeline() as pipeline:
             pipeline.set(_key(job_id, "order"), order.model_dump_json())
             self._write(pipeline, job_id, event)
             pipeline.execute()
-        return job_id
 
     def order(self, job_id: str) -> Order | None:
-        data = self._redis.get(_key(job_id, "order"))
+        data = pieces.read(self._redis, _key(job_id, "order"))
         return Order.model_validate_json(data) if data else None
 
     def last(self, job_id: str) -> tuple[str, Event] | None:
@@ -151,10 +150,20 @@ class JobLog:
         pipeline.expire(_key(job_id, "order"), self._settings.keep_seconds)
         if event.state == "done":
             pipeline.delete(_lease(job_id, event.attempt))
-            pipeline.hdel(_UNFINISHED, job_id)
+            pipeline.hdel(UNFINISHED, job_id)
         else:
             seconds = self._settings.queue_seconds if event.queue or event.follows else self._settings.heartbeat_seconds
             pipeline.set(_lease(job_id, event.attempt), "", ex=seconds)
+
+
+def new_job_id() -> str:
+    """Knowing it is the only permission to read or cancel the job."""
+    return secrets.token_hex(12)
+
+
+def sizes_of_job(job_id: str, order: Order) -> dict[str, int]:
+    """The keys that last as long as the job, with their bytes. An order's options can hold megabytes of records."""
+    return {_key(job_id, "order"): len(order.model_dump_json().encode()), _key(job_id, "events"): 0}
 
 
 def _key(job_id: str, part: str) -> str:

@@ -9,6 +9,7 @@ from redis import Redis
 
 from tasks.settings import Settings
 from tasks.store.blobs import Blobs
+from tasks.store.shares import Holder
 from tasks.tuning.ledger import Batch, State
 
 PLAN = "plan"  # the name of the one turn that is no batch
@@ -23,8 +24,9 @@ def active_searches(redis: Redis) -> list[str]:
 
 
 class StoredSearch:
-    def __init__(self, redis: Redis, blobs: Blobs, settings: Settings, job_id: str) -> None:
-        self._redis, self._blobs, self._settings, self._job_id = redis, blobs, settings, job_id
+    def __init__(self, redis: Redis, blobs: Blobs, settings: Settings, holder: Holder) -> None:
+        self._redis, self._blobs, self._settings = redis, blobs, settings
+        self._holder, self._job_id = holder, holder.job
         self._token = secrets.token_hex(8)
 
     def open(self) -> None:
@@ -41,8 +43,7 @@ class StoredSearch:
     def renew(self) -> None:
         for part in _PARTS:
             self._keep(part)
-        for name in self._own_blobs():
-            self._blobs.renew(name)
+        self._blobs.renew(self._own_blobs(), self._holder)
 
     def state(self) -> State | None:
         data = self._redis.get(self._key("state"))
@@ -60,7 +61,7 @@ class StoredSearch:
         self._keep("records")
 
     def put(self, data: bytes) -> str:
-        name = self._blobs.put(data, owner=f"{self._job_id}:{secrets.token_hex(8)}")
+        name = self._blobs.put(data, self._holder, private=secrets.token_hex(8))
         self._redis.sadd(self._key("blobs"), name)
         self._keep("blobs")
         return name
@@ -69,7 +70,7 @@ class StoredSearch:
         return self._blobs.get(name)
 
     def discard(self, name: str) -> None:
-        self._blobs.discard(name)
+        self._blobs.discard(name, self._holder)
         self._redis.srem(self._key("blobs"), name)
 
     def post(self, batches: list[Batch]) -> None:

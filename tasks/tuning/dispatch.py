@@ -20,7 +20,7 @@ _WAITING = "Waiting for a worker to come back"
 
 
 def dispatch(store: Store, celery: Celery, job_id: str, order: Order | None) -> None:
-    search, last = store.search(job_id), store.jobs.last(job_id)
+    search, last = store.search(job_id, order.client if order else ""), store.jobs.last(job_id)
     if order is None or order.machine is None or last is None or last[1].state == "done":
         search.close()
         return

@@ -24,7 +24,7 @@ _TRIES = 3  # a turn that kills its worker must not go on killing them
 class Turn(Recorder):
     def __init__(self, store: Store, job_id: str, order: Order) -> None:
         super().__init__(store, job_id)
-        self._order, self._ledger = order, store.search(job_id)
+        self._order, self._ledger = order, store.search(job_id, order.client)
         self._name, self._tries = "", 0
 
     def take(self, on_device: bool) -> bool:
@@ -66,7 +66,7 @@ class Turn(Recorder):
             outcome = search.start(compilers, self._store.submission(self._order))
             if not search.has_started:
                 return outcome
-            self._append(report=self._store.put_report(outcome.report))
+            self._append(report=self._store.put_report(outcome.report, self._holder))
         queue = run_queue(self._order.machine)
         batches = search.plan(compilers, max(1, sum(queue in each.queues for each in self._store.registry.workers())))
         if not batches:
@@ -95,8 +95,7 @@ class Turn(Recorder):
         names = [self._order.program, self._order.inputs, self._order.constants]
         if last := self._store.jobs.last(self._job_id):
             names += [last[1].report, last[1].trace, last[1].constants]
-        for name in filter(None, names):
-            self._store.blobs.renew(name)
+        self._store.blobs.renew(names, self._holder)
 
     def _beat(self) -> bool:
         is_wanted = self._store.jobs.beat(self._job_id, self._store.settings.queue_seconds)

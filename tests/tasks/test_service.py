@@ -10,7 +10,8 @@ from tasks.dispatcher import Dispatcher
 from tasks.queues import celery_app, run_queue
 from tasks.settings import Settings
 from tasks.store import Store
-from tasks.store.events import Event, Order
+from tasks.store.events import Event, Order, new_job_id
+from tasks.store.shares import Holder
 from tests.support.jobs import ENDLESS, MISSPELT, SPIN, WILD_STORE, error_of, finished, sabotaged, submission
 from tests.support.processes import Server, is_gone, wait_for
 from tests.support.redis_server import running_redis
@@ -42,16 +43,17 @@ def queue_sabotaged_job(redis_url, statement):
     store = Store(redis_url, Settings())
     machine = next(machine for worker in store.registry.workers() for machine in worker.machines if machine.device)
     compilation = sabotaged(machine, statement)
+    holder = Holder(job=(job := new_job_id()))
     event = Event(
         state="running",
         step="Waiting",
         queue=run_queue(machine),
-        report=store.put_report(compilation.report),
-        trace=store.blobs.put(compilation.trace.model_dump_json().encode()),
-        bundle=store.blobs.put(compilation.bundle.to_bytes()),
+        report=store.put_report(compilation.report, holder),
+        trace=store.blobs.put(compilation.trace.model_dump_json().encode(), holder),
+        bundle=store.blobs.put(compilation.bundle.to_bytes(), holder),
     )
     order = Order(program="", inputs=None, options=submission().options, machine=machine)
-    job = store.jobs.create(order, event)
+    store.jobs.create(job, order, event)
     Dispatcher(store, celery_app(redis_url)).enqueue(job, order, event.queue)
     return job
 

@@ -1,3 +1,4 @@
+import contextlib
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -12,15 +13,17 @@ from tasks.store.blobs import BlobGone
 from tasks.store.cache import cache_key, is_repeatable
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
+from tasks.store.shares import Holder
 from tests.support.machines import GPU, HOST
 from tests.support.processes import wait_for
 
+ANN = Holder("ann", "job")
 ORDER = Order(program="p", inputs=None, options=Options(dim={"m": 1, "n": 2}), machine=Machine(host=HOST, device=GPU))
 
 
 @pytest.fixture
 def store(redis_url):
-    return Store(redis_url, Settings(store_mb=1))
+    return Store(redis_url, Settings(store_mb=2))
 
 
 def stored_bytes(store):
@@ -28,52 +31,58 @@ def stored_bytes(store):
 
 
 def test_equal_blobs_are_stored_once(store):
-    name = store.blobs.put(b"same")
-    assert store.blobs.put(b"same") == name
+    name = store.blobs.put(b"same", ANN)
+    assert store.blobs.put(b"same", Holder("ben", "another")) == name
     assert (store.blobs.get(name), stored_bytes(store)) == (b"same", 4)
 
 
-def test_the_cap_drops_the_blob_that_was_renewed_longest_ago(store):
-    first, second, third = (store.blobs.put(bytes([n]) * 300_000) for n in range(3))
-    store.blobs.renew(first)
-    fourth = store.blobs.put(b"4" * 300_000)
+def test_a_full_share_drops_the_blob_that_was_renewed_longest_ago(store):
+    first, second, third = (store.blobs.put(bytes([n]) * 300_000, ANN) for n in range(3))
+    store.blobs.renew([first], ANN)
+    fourth = store.blobs.put(b"4" * 300_000, ANN)
     with pytest.raises(BlobGone):
         store.blobs.get(second)
     assert [len(store.blobs.get(name)) for name in (first, third, fourth)] == [300_000] * 3
 
 
-def test_the_cap_holds_under_many_writers(store):
+def test_the_accounts_hold_under_many_writers(store):
+    def put(number):
+        with contextlib.suppress(BlobGone):  # no unfinished job needs it, so it may lose its room before it is written
+            store.blobs.put(bytes([number % 50]) * 100_000, ANN)
+
     with ThreadPoolExecutor(8) as pool:
-        list(pool.map(lambda n: store.blobs.put(bytes([n % 50]) * 100_000), range(200)))
-    assert stored_bytes(store) == int(store.redis.get("lowerlab:blobs:total")) == 1_000_000
+        list(pool.map(put, range(200)))
+    assert stored_bytes(store) == int(store.redis.get("lowerlab:shares:total")) == 1_000_000
 
 
 def test_a_discarded_blob_frees_its_room_and_spares_its_twin(store):
-    mine, yours = (store.blobs.put(b"x" * 400_000, owner=owner) for owner in ("one job", "another"))
-    store.blobs.discard(yours)
-    store.blobs.put(b"y" * 400_000)
-    assert store.blobs.get(mine) == b"x" * 400_000
+    first, second = (store.blobs.put(b"x" * 400_000, ANN, private=name) for name in ("first", "second"))
+    store.blobs.discard(second, ANN)
+    store.blobs.put(b"y" * 400_000, ANN)
+    assert store.blobs.get(first) == b"x" * 400_000
 
 
 def test_an_oversized_blob_is_refused_with_the_limit(store):
-    with pytest.raises(DiagnosticError, match=r"0\.6 MB in one piece, over the limit of 0\.5 MB") as error:
-        store.blobs.put(bytes(600_000))
+    with pytest.raises(DiagnosticError, match=r"1\.1 MB at once, over the limit of 1 MB") as error:
+        store.blobs.put(bytes(1_200_000), ANN)
     assert "LOWERLAB_STORE_MB" in error.value.diagnostic.fix
 
 
 def test_everything_expires(redis_url):
     store = Store(redis_url, Settings(keep_seconds=1, heartbeat_seconds=1))
-    store.blobs.put(b"data")
-    store.jobs.create(ORDER, Event(state="running", step=""))
+    store.blobs.put(b"data", ANN)
+    store.jobs.create("job", ORDER, Event(state="running", step=""))
     store.cache.put("key", Event(state="done", step=""))
     store.registry.advertise(Worker(name="w", compiler_digest="", machines=[]))
-    wait_for(lambda: not store.registry.workers() and store.redis.dbsize() == 3)  # the blobs' accounts remain
-    store.blobs.put(b"x")
-    assert store.redis.get("lowerlab:blobs:total") == b"1"
+    wait_for(lambda: not store.registry.workers() and store.redis.dbsize() == 6)  # the accounts remain
+    ben = Holder("ben", "another")
+    store.blobs.discard(store.blobs.put(b"x", ben, private="x"), ben)
+    assert set(store.redis.keys()) == {b"lowerlab:shares:total", b"lowerlab:shares:needs:another"}
+    assert store.redis.get("lowerlab:shares:total") == b"0"
 
 
 def test_exactly_one_of_many_ends_a_job(store):
-    job = store.jobs.create(ORDER, Event(state="running", step="", trace="kept"))
+    store.jobs.create(job := "job", ORDER, Event(state="running", step="", trace="kept"))
     with ThreadPoolExecutor(8) as pool:
         (winner,) = filter(None, pool.map(lambda n: store.jobs.append(job, state="done", step=str(n)), range(8)))
     assert store.jobs.last(job)[1] == winner
@@ -82,18 +91,18 @@ def test_exactly_one_of_many_ends_a_job(store):
 
 
 def test_a_change_based_on_an_old_event_is_dropped(store):
-    job = store.jobs.create(ORDER, Event(state="running", step="first"))
+    store.jobs.create(job := "job", ORDER, Event(state="running", step="first"))
     old, _ = store.jobs.last(job)
     store.jobs.append(job, step="second")
     assert store.jobs.append(job, after=old, state="done") is None
 
 
 def test_a_cached_result_that_lost_a_blob_is_a_miss(store):
-    event = Event(state="done", step="Done", report=store.blobs.put(b"report"), outputs=store.blobs.put(b"outputs"))
-    store.cache.put("key", event)
-    assert store.cache.get("key") == event.replace(cached=True)
-    store.blobs.discard(event.outputs)
-    assert store.cache.get("key") is None
+    report, outputs = (store.blobs.put(data, ANN) for data in (b"report", b"outputs"))
+    store.cache.put("key", event := Event(state="done", step="Done", report=report, outputs=outputs))
+    assert store.cache.get("key", ANN) == event.replace(cached=True)
+    store.blobs.discard(outputs, ANN)
+    assert store.cache.get("key", ANN) is None
 
 
 def test_the_cache_key_covers_all_that_decides_a_result():
