@@ -17,10 +17,13 @@ from lowerlab.launchers import Launchers
 from lowerlab.notices import say, warn_if_unconfined
 from lowerlab.search import search_here
 from lowerlab.toolchain import Drivers, remembered_drivers, set_up_opencl
-from tasks.sandbox.child import Child
+from tasks.sandbox.child import Child, ChildStopped
+from tasks.sandbox.drivers import left_out
 from tasks.sandbox.launcher import Launcher
 from tasks.steps import Observer, Outcome, compile_in, execute_in
 from tasks.survey import describe_host, list_devices, self_test_request
+
+_TEST_AGAIN = "`lowerlab devices` tests it again."
 
 
 def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, to_run: bool) -> Outcome:
@@ -64,11 +67,15 @@ def _runner(running: Launcher, options: Options, to_run: bool) -> Iterator[tuple
     if drivers or not to_run:
         environment = drivers.environment if drivers else {}
         with running.start_child(environment) as child:
-            devices = _sound_devices(child, drivers)
-            if devices or not to_run:
+            devices = None
+            with contextlib.suppress(ChildStopped):  # set-up will find out which driver did it
+                devices = _sound_devices(child, drivers)
+            if devices or (devices is not None and not to_run):
+                for driver in left_out(environment):
+                    say(f"leaving out the OpenCL driver {driver}, which did not load. {_TEST_AGAIN}")
                 yield child, devices, environment
                 return
-    drivers, _ = set_up_opencl(running)  # a first run, or the driver has gone since
+    drivers, _ = set_up_opencl(running, install=to_run)  # a first run, or a driver has gone or broken since
     with running.start_child(drivers.environment) as child:
         yield child, _sound_devices(child, drivers), drivers.environment
 
@@ -77,7 +84,7 @@ def _sound_devices(child: Child, drivers: Drivers | None) -> list[Device]:
     sound = []
     for device in list_devices(child):
         if drivers and device.id in drivers.faulty:
-            say(f"leaving out {device.name}, which failed its self-test. `lowerlab devices` tests it again.")
+            say(f"leaving out {device.name}, which failed its self-test. {_TEST_AGAIN}")
         else:
             sound.append(device)
     return sound

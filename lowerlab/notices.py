@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from tasks.logs import notices
 
@@ -18,6 +19,11 @@ def say(message: str, level: int = logging.INFO) -> None:
         notices.log(level, message)
     else:
         print(f"lowerlab: {message}", file=sys.stderr, flush=True)
+
+
+def warn_of_drivers(broken: Mapping[Path, str]) -> None:
+    for driver, fault in broken.items():
+        say(f"leaving out the OpenCL driver {driver}, which {fault}", logging.WARNING)
 
 
 def warn_if_unconfined(missing_protections: Sequence[str]) -> None:

@@ -6,8 +6,13 @@ Other keywords are options of the command, such as `disable_pass`.
 
 from __future__ import annotations
 
+import atexit
+import os
+import shutil
+import tempfile
 from collections.abc import Mapping, Sequence
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,7 +30,12 @@ from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.runtime.host import this_host
+from lowerlab.notices import warn_of_drivers
+from tasks import roles
+from tasks.sandbox.drivers import drivers, hide_left_out, leaving_out
+from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
+from tasks.survey import load_drivers
 
 
 @cache
@@ -34,7 +44,20 @@ def this_machine(target: str, device: str | None = None) -> Machine:
         return Machine(host=this_host())
     from compiler.runtime.devices import list_devices  # only now, so that `llvm` never loads OpenCL
 
+    _avoid_broken_drivers()
     return Machine(host=this_host(), device=choose_device(list_devices(), device))
+
+
+@cache
+def _avoid_broken_drivers() -> None:
+    """One that crashes as it loads would take this process along, and with it the other drivers' devices."""
+    if len(drivers()) > 1:
+        with Launcher(roles.RUNNING, Settings()) as launcher:
+            _, broken = load_drivers(launcher, {})
+        warn_of_drivers(broken)
+        os.environ.update(leaving_out(broken))
+        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="lowerlab-"), ignore_errors=True)
+        hide_left_out(Path(folder))
 
 
 class PreparedModel(BackendRep):

@@ -18,9 +18,9 @@ from compiler.job.machine import LIBRARY_PATH
 from compiler.job.record import Record
 from lowerlab import conda
 from lowerlab.home import data_folder
-from lowerlab.notices import MissingService, say
+from lowerlab.notices import MissingService, say, warn_of_drivers
+from tasks.sandbox.drivers import driver_files
 from tasks.sandbox.launcher import Launcher
-from tasks.sandbox.paths import driver_files
 from tasks.survey import Survey, survey
 
 _OLDEST_REDIS = (6, 2)
@@ -32,7 +32,7 @@ _CLBLAST_BY_HAND = "Install CLBlast yourself, for example with `apt install libc
 class Drivers(Record):
     """What set-up found out about OpenCL, kept so that `lowerlab run` need not test the devices every time."""
 
-    environment: dict[str, str]  # makes the OpenCL loader find them, and us CLBlast; empty for the system's
+    environment: dict[str, str]  # makes the OpenCL loader find the sound ones, and us CLBlast
     faulty: list[str]  # ids of the devices that failed their self-test
 
 
@@ -50,7 +50,7 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
     """
     libraries = conda.installed("clblast")
     environment = {LIBRARY_PATH: str(libraries / "lib")} if libraries else {}
-    found = survey(running, environment)
+    found = _survey_aloud(running, environment)
     if not found.working and (install or conda.installed("opencl")):
         for device in found.devices:
             say(f"the system's {device.name} failed its self-test: {found.faults[device.id]}")
@@ -60,8 +60,8 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
             say(f"no OpenCL driver works here, and {error}")
         else:
             environment["OCL_ICD_VENDORS"] = str(prefix / "etc" / "OpenCL" / "vendors")
-            found = survey(running, environment)
-    drivers = Drivers(environment=environment, faulty=list(found.faults))
+            found = _survey_aloud(running, environment)
+    drivers = Drivers(environment=found.environment, faulty=list(found.faults))
     with contextlib.suppress(OSError):  # without a data folder, the next run merely tests again
         _findings_file().unlink(missing_ok=True)
         if found.working:
@@ -90,6 +90,12 @@ def remembered_drivers() -> Drivers | None:
         return Drivers.model_validate_json(_findings_file().read_bytes())
     except (OSError, ValidationError):
         return None
+
+
+def _survey_aloud(running: Launcher, environment: dict[str, str]) -> Survey:
+    found = survey(running, environment)
+    warn_of_drivers(found.broken_drivers)
+    return found
 
 
 def _findings_file() -> Path:

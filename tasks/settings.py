@@ -25,10 +25,11 @@ class Settings(Limits):
     library_seconds: int = 60  # added to that for a program whose external library has to build its kernels
     model_seconds: int = 120  # added to each step's time for a program with over a megabyte of weights
     trial_seconds: int = 15  # one candidate of a search: its build, its check and its timing
-    memory_mb: int = 4096  # resident, for each child
+    memory_mb: int = 4096  # resident, for a child and the processes that it starts, together
     file_mb: int = 256  # any one file in a child's scratch folder
     scratch_mb: int = 1024  # all of that folder
     job_processes: int = 32  # a child and those that it starts, such as a driver's linker
+    job_threads: int = 256  # of all those, beyond the two for each processor that drivers may start
     queue_seconds: int = 600  # how long a job may wait in one queue
     queue_length: int = 1000  # unfinished jobs of all clients together
     client_jobs: int = 250  # unfinished jobs of one address, which may be a whole class

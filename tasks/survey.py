@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
-from collections.abc import Mapping
+import os
+import signal
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from compiler.job.machine import Device, Host
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped, Died, OutOfTime
+from tasks.sandbox.drivers import drivers, leaving_out
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 
-_DEFAULT_LIMITS = Settings()  # a driver is not to be judged faulty because the limits on jobs are tight
+LOAD_SECONDS = Settings.run_seconds  # a driver that loads more slowly would leave a job no time
+_DEFAULT_LIMITS = Settings(job_threads=4096)  # a driver is not to be judged faulty because limits on jobs are tight
 
 
 @dataclass(frozen=True)
@@ -21,6 +27,8 @@ class Survey:
     devices: list[Device]
     faults: dict[str, str]  # by id, for the devices that failed their self-test
     missing_protections: list[str]
+    broken_drivers: dict[Path, str]  # what each did as it was loaded, with its log
+    environment: dict[str, str]  # under which a child finds `devices`, and loads no broken driver
 
     @property
     def working(self) -> list[Device]:
@@ -32,11 +40,9 @@ def describe_host(child: Child) -> Host:
 
 
 def list_devices(child: Child) -> list[Device]:
-    """A driver that crashes or hangs as it loads offers none."""
-    try:
-        return [Device.model_validate(fields) for fields in json.loads(child.ask(Message("devices"))["devices"])]
-    except (Died, OutOfTime):
-        return []
+    """Raises ChildStopped if a driver crashes or hangs as it loads."""
+    reply = child.ask(Message("devices"), LOAD_SECONDS)
+    return [Device.model_validate(fields) for fields in json.loads(reply["devices"])]
 
 
 def self_test_request(device: Device) -> Message:
@@ -46,9 +52,54 @@ def self_test_request(device: Device) -> Message:
 def survey(launcher: Launcher, environment: Mapping[str, str]) -> Survey:
     """List the devices that `environment` offers, and try a real kernel on each."""
     with launcher.start_child(environment, _DEFAULT_LIMITS) as child:
-        host, devices = describe_host(child), list_devices(child)
+        host = describe_host(child)
+    devices, broken = load_drivers(launcher, environment)
+    environment = {**environment, **leaving_out(broken)}
     faults = {device.id: fault for device in devices if (fault := _self_test(launcher, environment, device))}
-    return Survey(host, devices, faults, child.missing_protections)
+    return Survey(host, devices, faults, child.missing_protections, broken, environment)
+
+
+def load_drivers(launcher: Launcher, environment: Mapping[str, str]) -> tuple[list[Device], dict[Path, str]]:
+    """The devices of the sound drivers, and what is wrong with each of the others.
+
+    Each driver is tried in a child of its own, and then beside those before it, which is how a job will load it.
+    """
+    offered = drivers({**os.environ, **environment})
+    broken: dict[Path, str] = {}
+
+    def load(driver: Path, beside: Sequence[Path] = ()) -> list[Device]:
+        others = leaving_out(each for each in offered if each not in (driver, *beside))
+        with launcher.start_child({**environment, **others}, _DEFAULT_LIMITS) as child:
+            try:
+                return list_devices(child)
+            except ChildStopped as stop:
+                where = f" beside {', '.join(each.name for each in beside)}" if beside else ""
+                broken[driver] = f"{_what_it_did(stop)} when it was loaded{where}. {child.close().log}".strip()
+                return []
+
+    alone = {driver: load(driver) for driver in offered}
+    devices: list[Device] = []
+    sound: list[Path] = []
+    for driver in sorted(alone, key=lambda each: not alone[each]):  # of two that clash, one with a device stays
+        together = load(driver, sound) if sound and driver not in broken else alone[driver]
+        if driver not in broken:
+            devices, sound = together, [*sound, driver]
+    if not sound:  # a Python package may bring a driver that the loader finds by itself
+        child = launcher.start_child({**environment, **leaving_out(offered)}, _DEFAULT_LIMITS)
+        with child, contextlib.suppress(ChildStopped):
+            devices = list_devices(child)
+    return devices, broken
+
+
+def _what_it_did(stop: ChildStopped) -> str:
+    match stop:
+        case Died(status=status) if status < 0:
+            return f"crashed ({signal.strsignal(-status)})"
+        case Died():
+            return "ended its process"
+        case OutOfTime():
+            return f"hung for {LOAD_SECONDS} s"
+    return f"was stopped ({stop})"
 
 
 def _self_test(launcher: Launcher, environment: Mapping[str, str], device: Device) -> str:

@@ -8,12 +8,13 @@ import os
 import shutil
 import socket
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict
 from typing import Self
 
 from tasks.sandbox import usage
 from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
+from tasks.sandbox.drivers import driver_threads
 from tasks.sandbox.private import private_places
 from tasks.settings import Settings
 
@@ -35,7 +36,7 @@ class OutOfMemory(ChildStopped):
 
 
 class OverLimit(ChildStopped):
-    """It has too many files or processes."""
+    """It has too many files, processes or threads."""
 
     def __init__(self, limit: str, setting: str) -> None:
         super().__init__(f"it reached the {limit}")
@@ -64,9 +65,11 @@ class Child:
         connection.settimeout(_WATCH_SECONDS)
         self._channel = Channel(connection, self._watch, max_bytes=settings.memory_mb << 20)
         self._end = end
+        self._most_threads = settings.job_threads + driver_threads({**os.environ, **environment})
         self._death: Died | None = None
         self._pid, self._scratch = 0, ""
         self._unread_replies = 0
+        self._processes: set[int] = set()  # at the last census
         self._next_measurement = self._next_census = 0.0
         self._allow(START_SECONDS, lambda: False)
         start = {"settings": asdict(settings), "environment": dict(environment), "private": private_places()}
@@ -144,14 +147,20 @@ class Child:
             raise Abandoned
         if self._pid and now >= self._next_measurement:
             self._next_measurement = now + _WATCH_SECONDS
-            self._check_memory(self._pid)
+            self._check_memory([self._pid])
+            self._check_threads([self._pid])
         if self._pid and now >= self._next_census:
             self._take_census()
             self._next_census = time.monotonic() + _CENSUS_SECONDS
 
-    def _check_memory(self, pid: int) -> None:
-        if usage.resident_bytes(pid) > self.settings.memory_mb << 20:
+    def _check_memory(self, pids: Collection[int]) -> None:
+        most = self.settings.memory_mb << 20
+        if sum(map(usage.resident_bytes, pids)) > most and (len(pids) == 1 or usage.joint_bytes(pids) > most):
             raise OutOfMemory("it ran out of memory")
+
+    def _check_threads(self, pids: Collection[int]) -> None:
+        if sum(map(usage.thread_count, pids)) > self._most_threads:
+            raise OverLimit(f"limit of {self._most_threads:,} threads", "job_threads")
 
     def _take_census(self) -> None:
         processes, room = usage.process_group(self._pid), self.settings.scratch_mb << 20
@@ -159,5 +168,9 @@ class Child:
             raise OverLimit(f"limit of {self.settings.job_processes:,} processes", "job_processes")
         if usage.scratch_bytes(self._scratch, processes, room) > room:
             raise OverLimit(f"scratch space limit of {self.settings.scratch_mb:,} MB", "scratch_mb")
+        self._check_threads(processes)
         for pid in processes:
-            self._check_memory(pid)
+            self._check_memory([pid])
+        # A process that is just being started still shows all of its parent's memory as its own.
+        self._check_memory(self._processes.intersection(processes))
+        self._processes = set(processes)

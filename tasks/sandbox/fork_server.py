@@ -24,6 +24,7 @@ from compiler.job import limits
 from tasks.sandbox import linux
 from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
 from tasks.sandbox.confine import confine
+from tasks.sandbox.drivers import hide_left_out
 from tasks.settings import Settings
 
 Handler = Callable[[dict[str, bytes], Send], dict[str, bytes]]
@@ -84,6 +85,7 @@ def _answer_requests(channel: Channel, role: Role, scratch: Path) -> NoReturn:
     private = [Path(place) for place in json.loads(start["private"])]
     limits.enforce(settings := Settings(**json.loads(start["settings"])))
     missing = confine(scratch, settings, role.USES_DEVICES, private)
+    hide_left_out(scratch)
     facts = {"pid": b"%d" % os.getpid(), "scratch": bytes(scratch), "missing": json.dumps(missing).encode()}
     channel.send(Message("reply", facts))
     while True:

@@ -14,6 +14,7 @@ from typing import Self
 
 from compiler.job.machine import LIBRARY_PATH
 from tasks.sandbox.child import Child, Died
+from tasks.sandbox.drivers import LEFT_OUT
 from tasks.sandbox.paths import import_path
 from tasks.settings import Settings
 
@@ -97,7 +98,8 @@ def _environment() -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if name in (*_INHERITED_NAMES, LIBRARY_PATH) or (_OF_A_DRIVER.fullmatch(name) and not _OF_A_SECRET.search(name))
+        if name in (*_INHERITED_NAMES, LIBRARY_PATH, LEFT_OUT)
+        or (_OF_A_DRIVER.fullmatch(name) and not _OF_A_SECRET.search(name))
     }
     # One BLAS thread keeps the fork server single-threaded, which is what makes forking it safe.
     return inherited | {"PYTHONPATH": import_path(), "PYOPENCL_NO_CACHE": "1", "OPENBLAS_NUM_THREADS": "1"}

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from compiler.job.machine import LIBRARY_PATH
+from tasks.sandbox.drivers import drivers
 from tasks.sandbox.private import around
 
 _SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
@@ -28,7 +29,7 @@ def readable(private: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     A folder with a part left out cannot be listed, and Python has to list those that it imports from.
     """
     code = [path.resolve() for path in _python()]
-    others = [path.resolve() for path in (*_matching(_SYSTEM + _HARDWARE + _GPU_SOFTWARE + _GPU_FACTS), *_drivers())]
+    others = [path.resolve() for path in (*_matching(_SYSTEM + _HARDWARE + _GPU_SOFTWARE + _GPU_FACTS), *_of_drivers())]
     checkouts = [entry.resolve() for entry in map(Path, sys.path) if _is_checkout(entry)]
     places = [*private, *checkouts]
     in_sight = [place for place in places if place in others or any(map(place.is_relative_to, code))]
@@ -43,12 +44,6 @@ def devices(gpus: bool) -> list[Path]:
 def import_path() -> str:
     """A PYTHONPATH under which another process imports the same lowerlab as this one."""
     return os.pathsep.join(filter(None, [str(Path(__file__).resolve().parents[2]), os.environ.get("PYTHONPATH")]))
-
-
-def driver_files() -> list[Path]:
-    """The .icd files, or the one library, that tell the OpenCL loader which drivers exist."""
-    vendors = Path(os.environ.get("OCL_ICD_VENDORS") or os.environ.get("OPENCL_VENDOR_PATH") or "/etc/OpenCL/vendors")
-    return sorted(vendors.glob("*.icd")) if vendors.is_dir() else [vendors]
 
 
 def _matching(patterns: Iterable[str]) -> list[Path]:
@@ -69,11 +64,11 @@ def _is_checkout(folder: Path) -> bool:
     return os.path.exists(folder / "pyproject.toml")
 
 
-def _drivers() -> Iterator[Path]:
+def _of_drivers() -> Iterator[Path]:
     yield from (Path(folder) for folder in os.environ.get("LD_LIBRARY_PATH", "").split(":") if folder)
     if libraries := os.environ.get(LIBRARY_PATH):
         yield Path(libraries)
-    for file in (*driver_files(), *map(Path, filter(None, os.environ.get("OCL_ICD_FILENAMES", "").split(":")))):
+    for file in drivers():
         yield file.parent if file.suffix == ".icd" else file
         with contextlib.suppress(OSError, UnicodeError):
             library = Path(file.read_text().strip()) if file.suffix == ".icd" else file

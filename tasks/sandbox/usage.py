@@ -31,6 +31,24 @@ def resident_bytes(pid: int) -> int:
         return 0
 
 
+def joint_bytes(pids: Iterable[int]) -> int:
+    """Resident memory with a shared page counted once, as a fork's are. This is slow, since it visits every page."""
+    total = 0
+    for pid in pids:
+        try:
+            total += psutil.Process(pid).memory_full_info().pss
+        except (psutil.Error, AttributeError):  # only Linux tells, and a process can forbid it
+            total += resident_bytes(pid)
+    return total
+
+
+def thread_count(pid: int) -> int:
+    try:
+        return psutil.Process(pid).num_threads()
+    except psutil.Error:
+        return 0
+
+
 def scratch_bytes(folder: str, pids: Iterable[int], enough: int) -> float:
     """Counts until it is past `enough`. A folder that cannot be measured is taken to be full."""
     total = sum({file.st_ino: file.st_blocks * _BLOCK_BYTES for file in _unnamed_files(pids)}.values())

@@ -1,0 +1,126 @@
+"""A real OpenCL loader, with drivers beside the sound ones that crash, exit or hang as they are loaded."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tasks import roles, survey
+from tasks.client import Jobs
+from tasks.sandbox.launcher import Launcher
+from tasks.settings import Settings
+from tests.support.jobs import DOUBLE, finished, submission
+from tests.support.processes import Server, lowerlab
+from tests.support.redis_server import running_redis
+
+DRIVER = """
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+__attribute__((constructor)) static void load(void) { fputs("no firmware for the card\\n", stderr); %s; }
+"""
+CRASH = "raise(SIGSEGV)"
+SYSTEMS = Path(os.environ.get("OCL_ICD_VENDORS") or "/etc/OpenCL/vendors")
+
+
+@pytest.fixture
+def vendors(tmp_path, monkeypatch):
+    """The system's drivers, in a folder to which more can be added."""
+    monkeypatch.setenv("OCL_ICD_VENDORS", str(shutil.copytree(SYSTEMS, tmp_path / "opencl" / "vendors")))
+    monkeypatch.setenv("LOWERLAB_HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("LOWERLAB_NO_INSTALL", "1")
+    return tmp_path / "opencl" / "vendors"
+
+
+def add_driver(vendors, name, statement):
+    library = vendors.parent / f"lib{name}.so"
+    command = ["cc", "-shared", "-fPIC", "-x", "c", "-", "-o", library]
+    subprocess.run(command, input=DRIVER % statement, text=True, check=True)
+    (vendors / f"{name}.icd").write_text(f"{library}\n")
+
+
+def assert_tells_of_the_crash(log):
+    assert "a-card.icd, which crashed (Segmentation fault) when it was loaded. no firmware for the card" in log
+
+
+def run_report(command="run"):
+    done = lowerlab(command, "-", "--json", input=DOUBLE)
+    return json.loads(done.stdout), done.stderr
+
+
+def test_each_way_of_failing_is_told_apart_and_hides_nothing(vendors, monkeypatch):
+    monkeypatch.setattr(survey, "LOAD_SECONDS", 8)
+    with Launcher(roles.RUNNING, Settings()) as launcher:
+        before = survey.survey(launcher, {})
+        clash = 'if (getenv("CLASH")) abort(); setenv("CLASH", "1", 1)'
+        for name, statement in {"a": CRASH, "b": "exit(0)", "c": clash, "d": clash, "z": "sleep(600)"}.items():
+            add_driver(vendors, name, statement)
+        found = survey.survey(launcher, {})
+    assert found.working == before.working != []
+    said = {driver.stem: fault.split(" when it was loaded")[0] for driver, fault in found.broken_drivers.items()}
+    assert said == {
+        "a": "crashed (Segmentation fault)",
+        "b": "ended its process",
+        "d": "crashed (Aborted)",
+        "z": "hung for 8 s",
+    }
+    assert all("no firmware for the card" in fault for fault in found.broken_drivers.values())
+    assert "beside" in found.broken_drivers[vendors / "d.icd"]
+
+
+def test_devices_lists_the_others_and_shows_the_log(vendors):
+    add_driver(vendors, "a-card", CRASH)
+    done = lowerlab("devices")
+    assert done.returncode == 0 and "self-test  passed" in done.stdout
+    assert_tells_of_the_crash(done.stderr)
+
+
+def test_the_only_driver_crashes_and_its_log_is_shown(vendors):
+    for file in vendors.iterdir():
+        file.unlink()
+    add_driver(vendors, "a-card", CRASH)
+    done = lowerlab("devices")
+    assert done.returncode == 3
+    assert_tells_of_the_crash(done.stderr)
+
+
+@pytest.mark.parametrize("command", ["run", "compile"])
+def test_a_driver_that_breaks_after_set_up_is_found_and_then_remembered(vendors, command):
+    add_driver(vendors, "a-card", "")
+    device = run_report()[0]["device"]
+    add_driver(vendors, "a-card", CRASH)
+    report, log = run_report(command)
+    assert (report["status"], report["device"]) == ("ok", device)
+    assert_tells_of_the_crash(log)
+    report, log = run_report()
+    assert report["check"]["verdict"] == "matches" and "a-card.icd, which did not load" in log
+
+
+@pytest.mark.parametrize("command", [["serve", "--bind", "127.0.0.1:0"], ["worker"]], ids=lambda words: words[0])
+def test_the_service_runs_jobs_on_the_others(vendors, tmp_path, command):
+    add_driver(vendors, "a-card", CRASH)
+    with running_redis() as url:
+        environment = {"LOWERLAB_REDIS_URL": url} if command == ["worker"] else {}
+        with Server(tmp_path / "service", *command, environment=environment) as server:
+            jobs = Jobs(url if environment else server.redis_url)
+            report = finished(jobs, jobs.submit(submission()))
+    assert report.check.verdict == "matches" and report.device
+    assert_tells_of_the_crash(server.log)
+
+
+def test_the_onnx_backend_keeps_its_process(vendors):
+    add_driver(vendors, "a-card", CRASH)
+    script = """
+import numpy, onnx.parser
+from lowerlab.onnx_backend import prepare
+text = '<ir_version: 10, opset_import: ["" : 21]> main (float[2] x) => (float[2] y) { y = Relu (x) }'
+print(prepare(onnx.parser.parse_model(text)).run(numpy.float32([-1, 2]))[0].tolist())
+"""
+    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
+    assert done.stdout.strip() == "[0.0, 2.0]"
+    assert_tells_of_the_crash(done.stderr)
