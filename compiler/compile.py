@@ -8,6 +8,7 @@ import sys
 import time
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from compiler.analysis.work import outline_kernels
@@ -15,7 +16,7 @@ from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
 from compiler.drawing import draw_graph
 from compiler.export.project import export_project
-from compiler.frontends.model_comments import input_aliases
+from compiler.frontends.model_comments import input_aliases, input_comment
 from compiler.frontends.model_text import Imported
 from compiler.frontends.program import import_model, read_program, read_script
 from compiler.ir.expr import Buffer, Var
@@ -26,7 +27,7 @@ from compiler.ir.stmt import CallLibrary
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
 from compiler.ir.visit import statements
 from compiler.job import limits
-from compiler.job.arrays import Array
+from compiler.job.arrays import Array, unpack_given
 from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.choose import needs_device
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
@@ -44,10 +45,14 @@ from compiler.lifetimes import chart_lifetimes
 from compiler.passes.base import Context
 from compiler.passes.plan_memory import plan_memory
 from compiler.passes.runner import Outcome, Runner
-from compiler.reference.bisection import bisect
+from compiler.reference.bisection import NamedStage, bisect
 from compiler.reference.constants import fill_constants, unprinted_constants
-from compiler.reference.expect import expect
+from compiler.reference.disputes import with_original
+from compiler.reference.expect import Expectation, expect
 from compiler.reference.input_names import name_inputs
+from compiler.reference.inputs import input_recipes
+from compiler.reference.seeding import Seeding, read_seeding
+from compiler.stage_constants import keep_constants
 from compiler.tracing import Tracer
 
 _OF_PASTES = ("text-ignored", "curly-quotes", "script-target")
@@ -62,6 +67,7 @@ class Compilation:
     bundle: Bundle | None  # None if the program was refused, or if no run was asked for
     stages: dict[str, Module] = field(default_factory=dict)  # the module after each pass, by the pass's name
     project: bytes | None = None  # a zip archive, if an export was asked for
+    parsed_constants: dict[str, Array] = field(default_factory=dict)  # what the program's own text needs beside it
 
     def constants_at(self, stage: str) -> dict[str, Array]:
         """The constants that a stage's text needs beside it, as `Submission.constants`."""
@@ -76,10 +82,12 @@ def compile_submission(
     consult_reference: bool = True,
     on_pass: Callable[[str], None] | None = None,
     on_imported: Callable[[Imported], None] | None = None,
+    on_constants: Callable[[dict[str, Array]], None] | None = None,
     on_traced: Callable[[Trace, Report], None] | None = None,
 ) -> Compilation:
     """Never raises: a fault is a diagnostic, and the stages up to it are in the trace.
 
+    `on_constants` is given what the stages' texts need beside them, if that is more than the program's own weights.
     `on_traced` is called once the passes and sources are ready. Only then, and only with `prepare`, does the reference
     work out the outputs that the run should give.
     """
@@ -88,17 +96,17 @@ def compile_submission(
     job = _Job(submission, machine, on_pass)
     try:
         job.read(on_imported)
-        job.translate()
+        job.translate(on_constants)
         if on_traced:
             on_traced(job.trace(), job.report())
         if submission.options.export:
             project = job.export()
             return Compilation(job.trace(), job.report(), None, project=project)
         bundle = job.prepare(consult_reference) if prepare else None
-        return Compilation(job.trace(), job.report(), bundle, job.stages)
+        return Compilation(job.trace(), job.report(), bundle, job.stages, parsed_constants=job.parsed_constants())
     except Exception as error:
         report = job.report().stopped("rejected", _as_diagnostic(error, job.step))
-        return Compilation(job.trace(), report, None, job.stages)
+        return Compilation(job.trace(), report, None, job.stages, parsed_constants=job.parsed_constants())
 
 
 class _Job:
@@ -117,13 +125,18 @@ class _Job:
         self.script: dict[str, ScriptOption] = {}
         self.memory: list[MemoryUse] = []
         self.lifetimes: Lifetimes | None = None
-        self.stages: dict[str, Module] = {}
+        self.history: list[NamedStage] = []  # one for each stage of the trace
+        self.footer = ""
         self.listings: dict[str, Listing] = {}
         self.kernel_parameters: dict[str, list[str]] = {}
         self.timings = Timings()
         self.target = ""
         self.first_wrong_pass: str | None = None
         self.libraries: set[str] = set()
+
+    @property
+    def stages(self) -> dict[str, Module]:
+        return dict(self.history)
 
     def read(self, on_imported: Callable[[Imported], None] | None) -> None:
         """A model becomes Relax text first, and from there on is a program like any other."""
@@ -135,10 +148,25 @@ class _Job:
                 on_imported(imported)
         parsed = read_program(self.submission, self.notes)
         self._follow_script(pasted)
-        source, self.submission, notes = fill_constants(parsed, self.submission, imported.weights if imported else {})
-        self.stages["Parse"] = source
-        self.notes += notes
-        self.tracer.parsed(source, _ms_since(self.started))
+        text = text_of(self.submission.program)
+        self.aliases, self.recorded = input_aliases(text), read_seeding(text)
+        self.filled = fill_constants(
+            parsed, self.submission, imported.weights if imported else {}, self.recorded.stand_ins
+        )
+        self.submission = replace(self.submission, inputs=self.filled.inputs)
+        self.history.append(NamedStage("Parse", self.filled.module))
+        self.notes += self.filled.notes
+        self.tracer.parsed(self.filled.module, _ms_since(self.started))
+        self.footer = self._footer(self.filled.module)
+
+    def _footer(self, source: Module) -> str:
+        """What a stage's text has to say about the inputs."""
+        recipes = {}
+        with suppress(DiagnosticError):  # a fault in the inputs is reported later, once the passes are on show
+            given = unpack_given(name_inputs(source, self.submission, self.aliases).inputs)
+            recipes = input_recipes(source, given, self.options, self.recorded.inputs)
+        renamed = "".join(f"{input_comment(*pair)}\n" for pair in self.aliases.items())
+        return renamed + Seeding(recipes, self.filled.stand_ins).as_comments()
 
     def _follow_script(self, pasted: Submission) -> None:
         """The machine was chosen before the text was read. If the script asks for `llvm`, its processor will do."""
@@ -153,12 +181,17 @@ class _Job:
             ]
             self.script = {name: each.replace(place={}) for name, each in self.script.items()}
 
-    def translate(self) -> None:
+    def translate(self, on_constants: Callable[[dict[str, Array]], None] | None) -> None:
         try:
             self._lower()
         except DiagnosticError:
             self.graph = draw_graph(self.stages, None, {})
             raise
+        finally:
+            kept = keep_constants([stage.module for stage in self.history], self.filled, self.options)
+            self.tracer.mark_portable(kept.suffices)
+            if kept.arrays and on_constants:
+                on_constants(kept.arrays)
         self.graph = draw_graph(self.stages, self.final, self.host_code.symbols)
 
     def _lower(self) -> None:
@@ -184,17 +217,8 @@ class _Job:
         self.timings = Timings(compile_ms=_ms_since(self.started))
 
     def prepare(self, consult_reference: bool = True) -> Bundle:
-        self.step, start = "the reference", time.perf_counter()
         source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
-        aliases = input_aliases(text_of(self.submission.program))
-        inputs = name_inputs(source, self.submission, aliases).inputs
-        synced = self.stages.get("ThreadSync", source) if consult_reference else None
-        expectation = expect(source, synced, self.final, inputs, self.options)
-        self.notes += expectation.diagnostics
-        if self.options.bisect and consult_reference:
-            self.notes.append(finding := bisect(self.stages, expectation))
-            self.first_wrong_pass = finding.pass_name
-        self.timings = self.timings.replace(reference_ms=_ms_since(start))
+        expectation = self._expect(self.stages.get("ThreadSync", source) if consult_reference else None)
         keys = output_keys(self.final, entry)
         if isinstance(written := source.functions[source.entry], LoopFunction):
             keys |= output_keys(source, written)  # an output stays one, even if no store to it has survived
@@ -223,17 +247,37 @@ class _Job:
             repeat=self.options.repeat,
             unchecked_reason=expectation.unchecked_reason,
         )
-        return Bundle(program, expectation.values, expectation.expected, expectation.slack)
+        bundle = Bundle(program, expectation.values, expectation.expected, expectation.slack.by_output)
+        return with_original(bundle, source, expectation)
+
+    def _expect(self, synced: Module | None) -> Expectation:
+        self.step, start, source = "the reference", time.perf_counter(), self.stages["Parse"]
+        inputs = name_inputs(source, self.submission, self.aliases).inputs
+        expectation = expect(source, synced, self.final, inputs, self.options, self.recorded.inputs)
+        self.notes += expectation.diagnostics
+        if self.options.bisect and synced:
+            finding, is_right = bisect(self.history, expectation, to_the_end=not self.options.shrink)
+            self.notes.append(finding)
+            self.first_wrong_pass = finding.pass_name
+            self.tracer.mark_judged(is_right)
+        once_ms = expectation.slack.seconds_each * 1000
+        self.timings = self.timings.replace(reference_ms=_ms_since(start), reference_once_ms=once_ms)
+        if expectation.kernel_fault:
+            raise DiagnosticError(expectation.kernel_fault)
+        return expectation
 
     def export(self) -> bytes:
         bundle = self.prepare()
         self.step = "the export"
-        return export_project(self.final, bundle, self.profile.name)
+        return export_project(self.final, bundle, self.profile.name, self.report().caveats)
+
+    def parsed_constants(self) -> dict[str, Array]:
+        return self.filled.needed_by(self.filled.module) | self.filled.weights if self.history else {}
 
     def trace(self) -> Trace:
         origins = {name: each.origins for name, each in self.listings.items()}
         return self.tracer.trace().replace(
-            source_origins=origins, graph=self.graph, kernel_parameters=self.kernel_parameters
+            source_origins=origins, graph=self.graph, kernel_parameters=self.kernel_parameters, footer=self.footer
         )
 
     def report(self) -> Report:
@@ -266,9 +310,9 @@ class _Job:
 
     def _observe(self, outcome: Outcome) -> None:
         if outcome.compiler_pass is plan_memory:
-            before = next(reversed(self.stages.values()))
+            before = self.history[-1].module
             self.lifetimes = chart_lifetimes(before, outcome.module, is_off=outcome.disabled)
-        self.stages[outcome.compiler_pass.name] = outcome.module
+        self.history.append(NamedStage(outcome.compiler_pass.name, outcome.module))
         self.tracer.observe(outcome)
 
 

@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.report import DeviceSummary, Report
+from compiler.job.report import Check, DeviceSummary, OutputSummary, Report
 from compiler.reference.compare import judge
 from compiler.runtime import timing
 from compiler.runtime.host import processor_name
@@ -24,6 +24,9 @@ from compiler.runtime.timeline import record_timeline
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
+
+_SECONDS_FOR_A_DISPUTE = 150.0  # where the job has no limit
+_SHARE_FOR_A_DISPUTE = 0.8  # of the time that is left; the timed calls come after it
 
 
 @dataclass(frozen=True)
@@ -43,9 +46,10 @@ def execute(
 
     A timeline takes further calls, after the timed ones. To ask for one, give the seconds that the whole job may take.
     """
-    job = _Job(bundle, report, on_step or (lambda step: None))
+    deadline = None if timeline_within is None else time.perf_counter() + timeline_within
+    job = _Job(bundle, report, on_step or (lambda step: None), deadline)
     try:
-        job.run(None if timeline_within is None else time.perf_counter() + timeline_within)
+        job.run()
     except DiagnosticError as error:
         job.stop(error.diagnostic)
     except MemoryError:
@@ -66,16 +70,17 @@ def execute(
 class _Job:
     """The report is brought up to date after every step, so that a failure leaves what was learnt before it."""
 
-    def __init__(self, bundle: Bundle, report: Report, on_step: Callable[[str], None]) -> None:
+    def __init__(self, bundle: Bundle, report: Report, on_step: Callable[[str], None], deadline: float | None) -> None:
         self.bundle = bundle
         self.program = bundle.program
         self.report = report
         self.outputs: dict[str, Array] = {}
         self.step = "build"
         self._on_step = on_step
+        self._deadline = deadline
         self._called = False
 
-    def run(self, timeline_deadline: float | None) -> None:
+    def run(self) -> None:
         self._begin("build")
         device = self._open_device()
         start = time.perf_counter()
@@ -86,8 +91,8 @@ class _Job:
                 first = self._run_for_outputs(loaded)
                 self._begin("time")
                 self._time(loaded, first, simulated=device is not None and device.description.kind == "simulator")
-                if timeline_deadline is not None:
-                    left_ms = -_ms_since(timeline_deadline)
+                if self._deadline is not None:
+                    left_ms = -_ms_since(self._deadline)
                     recorded = record_timeline(self.bundle, loaded, device, self.report.timings, left_ms)
                     self.report = self.report.replace(timeline=recorded)
 
@@ -125,14 +130,17 @@ class _Job:
         first = loaded.call()
         self.outputs = loaded.read_outputs()
         self._record(copies=loaded.copies)
-        check, summaries, diagnostics = judge(self.outputs, self.bundle)
-        self.report = self.report.replace(
-            status="wrong" if check.verdict == "differs" else "ok",
-            check=check.replace(first_wrong_pass=self.report.check.first_wrong_pass),
-            outputs=summaries,
-            diagnostics=[*diagnostics, *self.report.diagnostics],
-        )
+        self.report = self.report.judged(*self._judge())
         return first
+
+    def _judge(self) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+        judgement = judge(self.outputs, self.bundle)
+        if judgement[0].verdict != "differs" or self.program.original is None:
+            return judgement
+        from compiler.reference.disputes import settle  # only now, since it needs the IR
+
+        left = self._deadline - time.perf_counter() if self._deadline else _SECONDS_FOR_A_DISPUTE
+        return settle(self.outputs, self.bundle, _SHARE_FOR_A_DISPUTE * left)
 
     def _time(self, loaded: LoadedProgram, first: timing.Call, *, simulated: bool) -> None:
         has_built = any(site.is_library for site in self.program.launch_sites)  # a library builds in its first call

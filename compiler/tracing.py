@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+from collections.abc import Mapping, Sequence
 
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import join_origins
@@ -96,6 +97,15 @@ class Tracer:
                 removed=removed,
             )
         )
+
+    def mark_portable(self, are_portable: Sequence[bool]) -> None:
+        self._stages = [
+            stage.replace(is_portable=each) for stage, each in zip(self._stages, are_portable, strict=False)
+        ]
+
+    def mark_judged(self, is_right: Mapping[int, bool]) -> None:
+        for at, right in is_right.items():
+            self.passes[at] = self.passes[at].replace(judged="same" if right else "differs")
 
     def _parts(self, module: Module) -> list[int]:
         if self._header is None or self._header[0].constants is not module.constants:

@@ -6,7 +6,7 @@ import os
 import re
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -24,6 +24,7 @@ from compiler.job.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
 from lowerlab.records import RecordsFile
+from lowerlab.stage_files import with_files_beside
 from tasks.steps import Observer, Outcome
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ class Result:
         facts = [report.status, *(f"{found.code}: {found.message}" for found in report.diagnostics)]
         if report.device and self.outputs:
             facts.append(f"{report.timings.run_ms:.3g} ms on {report.device.name}, reference: {report.check.verdict}")
+            facts += report.caveats
         facts += [f"{name}: {array.dtype}{list(array.shape)}" for name, array in self.outputs.items()]
         return f"<lowerlab.Result {'; '.join(facts)}>"
 
@@ -104,7 +106,11 @@ def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Su
 
         if pytorch.is_model(program):
             program, inputs = pytorch.saved(program, inputs)
-    return Submission(_read(program), _options(options), _packed(inputs))
+    path = _path_of(program)
+    base = Submission(_read(program), inputs=_packed(inputs))
+    if path:
+        base = with_files_beside(base.program, path.parent, base.inputs)
+    return replace(base, options=_options(base.options.model_dump(exclude_defaults=True) | options))
 
 
 def _do(submission: Submission, to_run: bool, observer: Observer | None = None) -> Outcome:
@@ -144,14 +150,17 @@ def _packed(inputs: Inputs) -> bytes | None:
     return pack_arrays({UNNAMED: np.asarray(inputs)})
 
 
+def _path_of(program: Program) -> Path | None:
+    """No program is one word."""
+    is_name = isinstance(program, str) and (re.fullmatch(r"[^\s()]+", program) or os.path.isfile(program))
+    return Path(program) if isinstance(program, os.PathLike) or (isinstance(program, str) and is_name) else None
+
+
 def _read(program: Program) -> bytes:
-    match program:
-        case bytes():
-            return program
-        case str() if not (re.fullmatch(r"[^\s()]+", program) or os.path.isfile(program)):  # no program is one word
-            return program.encode()
-        case str() | os.PathLike():
-            return Path(program).read_bytes()
+    if path := _path_of(program):
+        return path.read_bytes()
+    if isinstance(program, str | bytes):
+        return program.encode() if isinstance(program, str) else program
     if (onnx := sys.modules.get("onnx")) and isinstance(program, onnx.ModelProto):  # whoever has one has imported it
         return bytes(program.SerializeToString())
     raise TypeError(f"A program is text, bytes, a path or a model, not {type(program).__name__}.")

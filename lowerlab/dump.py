@@ -4,18 +4,26 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from compiler.job.report import Report
+from compiler.job.submission import Submission
 from compiler.job.trace import Trace
+from lowerlab.stage_files import write_beside
+from tasks.steps import Outcome
 
 
-def dump(folder: Path, trace: Trace, report: Report) -> int:
+def dump(folder: Path, submission: Submission, outcome: Outcome) -> int:
     """Write the files and say how many there are."""
-    files = {f"{number:02}-{stage.name}.py": trace.text(number) for number, stage in enumerate(trace.stages)}
+    folder.mkdir(parents=True, exist_ok=True)
+    trace, report = Trace.model_validate_json(outcome.trace or b"{}"), outcome.report
+    beside = write_beside(folder, submission, outcome.constants)
+    files = {
+        f"{number:02}-{stage.name}.py": trace.text(number)
+        + (beside if stage.is_portable else beside.replace(constants=None)).as_comment()
+        for number, stage in enumerate(trace.stages)
+    }
     sources = {"kernels.cl": report.sources.opencl, "host.ll": report.sources.llvm, "host.s": report.sources.assembly}
     files |= {name: text for name, text in sources.items() if text}
     if report.model:
-        files["model.py"] = report.model.text
-    folder.mkdir(parents=True, exist_ok=True)
+        files["model.py"] = report.model.text + beside.as_comment()
     for name, text in files.items():
         (folder / name).write_text(text, encoding="utf-8")
-    return len(files)
+    return len(files) + len(beside.files)

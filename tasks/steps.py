@@ -18,6 +18,7 @@ from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
 
 _LARGE_BYTES = 2**20  # of weights: from here on, a job gets the extra time of a model
+_EVALUATIONS_IN_A_DISPUTE = 7  # the reference makes up to five more, and one in doubles is slower
 _PHRASES = {"build": "Building the code", "run": "Running the program", "time": "Timing the program"}
 
 
@@ -30,7 +31,7 @@ class Observer:
         pass
 
     def imported(self, weights: bytes) -> None:
-        """A model has become text. Submitted as `constants`, this .npz archive gives that text its weights."""
+        """Submitted as `constants`, this .npz archive serves a model's text. A second may serve its stages too."""
 
     def traced(self, trace: bytes, report: Report) -> None:
         """The passes and the sources are ready to be shown."""
@@ -50,6 +51,7 @@ class Outcome:
     outputs: bytes | None = None  # .npz
     project: bytes | None = None  # .zip, in place of a run
     tasks: bytes | None = None  # the kernels that can be tuned, as JSON Lines, in place of a bundle
+    constants: bytes | None = None  # .npz for the texts of the stages, with the option `keep_constants` or `shrink`
     was_killed: bool = False
 
 
@@ -63,12 +65,15 @@ def compile_in(
     find_tasks: bool = False,
 ) -> Outcome:
     """However the child ends, this gives a report, and the trace if there was one."""
-    to_run = to_run and not submission.options.export
+    options = submission.options
+    to_run = to_run and not options.export and options.keep_constants is None
+    keeps = options.keep_constants is not None or bool(options.shrink)
     so_far = Outcome(Report())
     pass_name: str | None = "Parse"
+    constants = submission.constants
 
     def follow(progress: Message) -> None:
-        nonlocal so_far, pass_name
+        nonlocal so_far, pass_name, constants
         if progress.kind == "step":
             pass_name = progress.parts["name"].decode()
             observer.step(f"Running {pass_name}")
@@ -76,28 +81,29 @@ def compile_in(
             observer.step(f"Shrinking: {int(progress.parts['left'])} statements left")
         elif progress.kind == "imported":
             so_far = Outcome(Report(model=Model.model_validate_json(progress.parts["model"])))
-            if "weights" in progress.parts:
-                observer.imported(progress.parts["weights"])
+        elif progress.kind == "constants":
+            observer.imported(progress.parts["constants"])
+            constants = progress.parts["constants"] if keeps else None
         else:
             so_far, pass_name = _compiled(progress.parts, machine), None
             observer.traced(progress.parts["trace"], so_far.report)
             observer.step("Finding the kernels to tune" if find_tasks else "Computing the expected outputs")
 
-    request = _compile_request(submission, machine, prepare=to_run, weights=observer.wants_weights)
+    request = _compile_request(submission, machine, prepare=to_run, weights=observer.wants_weights or keeps)
     if find_tasks:
         request.parts["find tasks"] = b""
     is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
     seconds = child.settings.compile_seconds + (child.settings.model_seconds if is_large else 0)
-    seconds += submission.options.shrink
+    seconds += options.shrink + (child.settings.check_seconds if options.check else 0)
     try:
         outcome = _compiled(child.ask(request, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
         fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
-    runnable = machine.device or not needs_device(options_in_force(submission.options, outcome.report.script_options))
+    runnable = machine.device or not needs_device(options_in_force(options, outcome.report.script_options))
     if to_run and not runnable and outcome.report.status == "ok":
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
-    return outcome
+    return replace(outcome, constants=constants) if keeps else outcome
 
 
 def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) -> Outcome:
@@ -114,6 +120,7 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
     observer.step(_PHRASES[step])
     seconds = child.settings.run_seconds + (child.settings.library_seconds if report.libraries else 0)
     seconds += child.settings.model_seconds if report.constant_bytes > _LARGE_BYTES else 0
+    seconds += int(_EVALUATIONS_IN_A_DISPUTE * report.timings.reference_once_ms / 1000)
     parts = {"bundle": bundle, "report": report.model_dump_json().encode(), "seconds": str(seconds).encode()}
     try:
         reply = child.ask(Message("execute", parts), seconds, follow, observer.abandoned)

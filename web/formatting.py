@@ -10,7 +10,7 @@ import numpy as np
 from markupsafe import Markup, escape
 
 from compiler.job.machine import Device
-from compiler.job.report import DeviceSummary
+from compiler.job.report import DeviceSummary, Report
 
 DEVICE_KINDS = {"cpu": "CPU", "gpu": "GPU"}
 OUTCOMES = {
@@ -57,6 +57,11 @@ def identifier(text: str) -> str:
 def device_kind(device: Device | DeviceSummary) -> str:
     """What the hardware is. The profile that a program was compiled for has no say in this."""
     return DEVICE_KINDS.get(device.kind, device.kind)
+
+
+def matching(report: Report) -> str:
+    """The verdict on outputs that match, with whatever limits it."""
+    return f"Matches the reference{', but ' if report.caveats else ''}{', and '.join(report.caveats)}"
 
 
 def prose(text: str) -> Markup:
@@ -114,6 +119,7 @@ FILTERS: dict[str, Callable[..., object]] = {
         duration,
         extents,
         identifier,
+        matching,
         option_changes,
         outcome,
         paragraphs,

@@ -133,6 +133,19 @@ def stage_text(job_id: str, number: int) -> ResponseReturnValue:
     return trace_with_stage(job_id, number).text(number), _PLAIN_TEXT
 
 
+@blueprint.post("/jobs/<job_id>/passes/<int:number>/draft")
+def draft_of_stage(job_id: str, number: int) -> ResponseReturnValue:
+    """The stage's text and the digest of its constants. If this job has not kept them, another is started that will."""
+    trace = trace_with_stage(job_id, number)
+    if trace.stages[number].is_portable:
+        return {"source": trace.text(number), "constants": jobs.view(job_id).constants}
+    submission = jobs.submission(job_id)
+    options = submission.options.replace(keep_constants=number, shrink=0, trials=0, export=False)
+    if (report := jobs.view(job_id).report) and report.tuning:
+        options = options.replace(records=report.tuning.records)
+    return {"job": jobs.submit(replace(submission, options=options))}, 202
+
+
 @blueprint.get("/jobs/<job_id>/listings/<int:index>")
 def show_listing(job_id: str, index: int) -> str:
     number = max(request.args.get("stage", 0, type=int), 0)

@@ -35,6 +35,7 @@ SUBMITTING = {
     "api.submit_job",
     "pages.submit_job",
     "pages.start_export",
+    "pages.draft_of_stage",
     "searches.start_search",
     "searches.continue_search",
 }

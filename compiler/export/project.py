@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from importlib import resources
 
 from compiler.codegen.llvm.machine import optimize, target_machine
@@ -33,7 +34,7 @@ clean:
 _README = """\
 # {entry}, exported from lowerlab
 
-`make test` builds it, runs it on the inputs in `data/`, and fails unless every output is right.
+`make test` builds it, runs it on the inputs in `data/`, and fails unless every output is right.{caveats}
 It needs {needs}.
 
 `host.o` is `host.ll` compiled for `{triple}` ({cpu}). On another kind of machine, export it again with
@@ -43,15 +44,15 @@ To call it from your own code, read `model.h` and the end of `test.c`.{unchecked
 """
 
 
-def export_project(module: Module, bundle: Bundle, profile: str) -> bytes:
-    """A zip archive, from the final module and its bundle."""
+def export_project(module: Module, bundle: Bundle, profile: str, caveats: Sequence[str]) -> bytes:
+    """A zip archive, from the final module and its bundle. `caveats` limit what its test shows."""
     program, headers = bundle.program, Headers(module, bundle)
     uses_device = program.memory == "opencl"
     fixed = ["lowerlab.h", "runtime.c", "test.c", *(["device.h", "opencl.c"] if uses_device else [])]
     llvm = _self_contained(program)
     machine = target_machine(program.host.triple, program.host.cpu, program.host.features)
     texts = {
-        "README.md": _readme(module.entry, program, profile),
+        "README.md": _readme(module.entry, program, profile, caveats),
         "Makefile": _makefile(program),
         "host.ll": llvm,
         "model.h": headers.model(),
@@ -83,7 +84,7 @@ def _makefile(program: Program) -> str:
     return _MAKEFILE.format(libraries=" ".join([*flags, opencl, "-lm"]), runtime=runtime)
 
 
-def _readme(entry: str, program: Program, profile: str) -> str:
+def _readme(entry: str, program: Program, profile: str, caveats: Sequence[str]) -> str:
     uses_device = program.memory == "opencl"
     kernels = (
         f"\n\n`kernels.cl` is scheduled for {profile}, and is built when the program starts. It runs on a GPU if there"
@@ -92,6 +93,7 @@ def _readme(entry: str, program: Program, profile: str) -> str:
     libraries = "".join(f", and {each.name} with its `{each.c_header}`" for each in backends_called(program))
     return _README.format(
         entry=entry,
+        caveats="".join(f"\nNote: {each}." for each in caveats),
         needs=f"a C compiler, and OpenCL's headers, loader and a driver{libraries}"
         if uses_device
         else "only a C compiler",

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -33,6 +33,16 @@ class LaunchSite(Record):
     is_library: bool = False  # then `kernel` names a routine, such as "clblast.gemm"
 
 
+class Original(Record):
+    """The program as parsed, for `reference/disputes.py` to evaluate again."""
+
+    text: str
+    inputs: list[str]  # the names of its parameters' values, in order
+    shapes: dict[str, tuple[int, ...]]  # of those values and of its constants, by name
+    owed: int
+    seconds_each: float
+
+
 class Program(Record):
     format: Literal[1] = 1
     entry: str  # the symbol in `llvm`
@@ -48,6 +58,7 @@ class Program(Record):
     outlines: dict[str, KernelOutline] = {}  # by the kernel's name
     repeat: int
     unchecked_reason: str = ""  # why there are no expected outputs, if there are none
+    original: Original | None = None  # if the slack is not complete
 
 
 @dataclass(frozen=True)
@@ -56,6 +67,7 @@ class Bundle:
     values: dict[str, Array]  # by argument name, for every argument; constants and zeroed outputs included
     expected: dict[str, Array]  # by output key
     slack: dict[str, Array]  # by output key: what the reference knows may differ, see `reference/compare.py`
+    original_values: dict[str, Array] = field(default_factory=dict)  # those of `program.original` that `values` lacks
 
     def to_bytes(self) -> bytes:
         arrays = {"program": np.frombuffer(self.program.model_dump_json().encode(), np.uint8)}
@@ -74,4 +86,4 @@ class Bundle:
         return cls(program, **groups)
 
 
-_GROUPS = ("values", "expected", "slack")
+_GROUPS = ("values", "expected", "slack", "original_values")

@@ -39,6 +39,7 @@ class Diagnostic(Record):
     related: list[Related] = []
     pass_name: str | None = None
     fix_options: dict[str, Any] = {}  # options that carry out the fix when laid over the submitted ones
+    caveat: str = ""  # a few words for the verdict's own line, if this limits what the verdict shows
     detail: str = ""  # preformatted evidence, such as a driver's build log
 
 

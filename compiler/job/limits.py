@@ -17,6 +17,7 @@ class Limits:
     tensor_mb: int = 1024  # a job's inputs and outputs together; also its constants, and its temporaries
     output_mb: int = 512  # the arrays that a run gives back
     trace_mb: int = 128  # the text of all stages and the generated sources
+    check_seconds: int = 300  # the reference's time with the option `check`, in place of its usual 20
 
 
 _TITLES = {

@@ -110,7 +110,7 @@ class Link:
     def options_to_repeat(self) -> Options:
         """Those of a plain run of the same kernels. A search is not made again: its verdicts are used."""
         records = self.report.tuning.records if self.report.tuning else self.options.records
-        return self.options.replace(records=records, trials=0, shrink=0, export=False)
+        return self.options.replace(records=records, trials=0, shrink=0, export=False, keep_constants=None)
 
     def submission(self) -> Submission:
         """With `options_to_repeat`."""

@@ -33,9 +33,11 @@ class Options(Record):
     search: Literal["guided", "random"] = "guided"
     export: bool = False  # make a C project of the program, instead of running it
     seed: int = Field(default=0, ge=0)
-    check: bool = False
+    check: bool = False  # give the reference far more time
     bisect: bool = False  # look for the first pass that changes what the program computes
     shrink: int = Field(default=0, ge=0, le=300)  # seconds to spend on a smaller program with the same fault
+    # Lower it without running, and keep the constants that the text of this stage names, or of every stage.
+    keep_constants: Annotated[int, Field(ge=0)] | Literal["all"] | None = None
     repeat: int = Field(default=10, ge=1, le=10_000)
 
     @field_validator("dim", mode="before")

@@ -22,6 +22,7 @@ class PassSummary(Record):
     ms: float
     added: int = 0  # lines
     removed: int = 0
+    judged: Literal["same", "differs"] | None = None  # with `bisect`: how its outputs compare with the program's
 
 
 class Sources(Record):
@@ -115,6 +116,7 @@ class MemoryUse(Record):
 class Timings(Record):
     compile_ms: float = 0.0  # our own work, from text to sources
     reference_ms: float = 0.0
+    reference_once_ms: float = 0.0  # one evaluation of the program, if that was finished
     build_ms: float = 0.0  # the driver's and LLVM's
     driver_build_ms: float = 0.0
     llvm_build_ms: float = 0.0
@@ -152,6 +154,20 @@ class Report(Record):
     tuning: Tuning | None = None  # of a job with the option `trials`
     shrunk: Shrunk | None = None  # of a job with the option `shrink`
     cached: bool = False
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(each.caveat for each in self.diagnostics if each.caveat))
+
+    def judged(self, check: Check, outputs: list[OutputSummary], diagnostics: list[Diagnostic]) -> Report:
+        """This report with a verdict, whose reason names whatever limits it."""
+        caveats = f" But {', and '.join(self.caveats)}." if self.caveats else ""
+        return self.replace(
+            status="wrong" if check.verdict == "differs" else "ok",
+            check=check.replace(first_wrong_pass=self.check.first_wrong_pass, reason=check.reason + caveats),
+            outputs=outputs,
+            diagnostics=[*diagnostics, *self.diagnostics],
+        )
 
     def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:
         """This report, ended by an error."""

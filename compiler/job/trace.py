@@ -70,6 +70,7 @@ class Stage(Record):
     remarks: list[str] = []  # decisions worth knowing, such as why a loop stayed serial
     remark_places: list[RemarkPlace] = []  # one for each remark, or none in an older trace
     target_side: str = " "  # where an operator runs that names no device: blank until that has been decided
+    is_portable: bool = False  # its text and the job's constants are all that it needs to give the job's outputs
 
 
 class Trace(Record):
@@ -79,6 +80,7 @@ class Trace(Record):
     source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
     graph: Diagram | None = None  # None for a program of loops alone
     kernel_parameters: dict[str, list[str]] = {}  # as each kernel declares them in OpenCL C
+    footer: str = ""  # comments that give any stage's text the program's own inputs
 
     def body(self, stage: int) -> str:
         """The module's text without its mark, which is what diffs compare."""
@@ -86,7 +88,7 @@ class Trace(Record):
 
     def text(self, stage: int) -> str:
         """The module's text, ready to be pasted back in."""
-        return self.stages[stage].mark + self.body(stage)
+        return self.stages[stage].mark + self.body(stage) + self.footer
 
     def _joined(self, parts: Iterable[int]) -> str:
         return "".join(self.listings[part].text for part in parts)

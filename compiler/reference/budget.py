@@ -24,6 +24,14 @@ class Skipped(Exception):
         self.fix = fix
 
 
+class OutOfTime(Skipped):
+    """More time would help."""
+
+
+class Endless(Skipped):
+    """More time might not help."""
+
+
 class Budget:
     def __init__(
         self,
@@ -38,6 +46,11 @@ class Budget:
 
     def spent(self) -> float:
         return self.clock() - self.started
+
+    def require(self, seconds: float) -> None:
+        """For work that cannot be interrupted, such as an operator's NumPy meaning."""
+        if self.spent() + seconds > self.seconds:
+            raise self.exhausted()
 
     def paced(self, steps: range) -> Iterator[int]:
         """The steps, until time runs out or their pace shows that it is sure to."""
@@ -61,7 +74,7 @@ class Budget:
                 raise self.exhausted()
             yield
         reason = f"a `while` loop was still running after {self.while_seconds:g} s, and may never end"
-        raise Skipped(reason, loop, "Make sure that the loop ends on these inputs.")
+        raise Endless(reason, loop, "Make sure that the loop ends on these inputs.")
 
     def exhausted(self) -> Skipped:
-        return Skipped(f"evaluating the program would take more than the limit of {self.seconds:g} s")
+        return OutOfTime(f"evaluating the program would take more than the limit of {self.seconds:.3g} s")

@@ -48,6 +48,16 @@ def judge(outputs: Mapping[str, Array], bundle: Bundle) -> tuple[Check, list[Out
     return _overall(summaries, diagnostics, bundle), summaries, diagnostics
 
 
+def disputed(outputs: Mapping[str, Array], expected: Mapping[str, Array], slack: Mapping[str, Array]) -> dict[str, str]:
+    """What is wrong with each output that more slack could excuse."""
+    complaints = {
+        key: compare_output(key, output, wanted, slack.get(key))[1]
+        for key, wanted in expected.items()
+        if (output := outputs.get(key)) is not None and (output.shape, output.dtype) == (wanted.shape, wanted.dtype)
+    }
+    return {key: complaint for key, complaint in complaints.items() if complaint}
+
+
 def differing(output: Array, expected: Array, slack: Array | None = None) -> Array:
     """Which elements are wrong. The arrays have one shape and one type."""
     if expected.dtype.kind != "f":
@@ -153,9 +163,8 @@ def _wrong_result(message: str) -> Diagnostic:
     return Diagnostic(
         code="wrong-result",
         message=message,
-        fix="Run with `--check` to look for a data race. If it finds none and every pass is on, "
-        "the fault is in lowerlab or in the driver: `--bisect` finds the pass. Please report it.",
-        fix_options={"check": True},
+        fix="If every pass is on and no race is reported, the fault is in lowerlab or in the driver: `--bisect` finds "
+        "the pass. Please report it.",
     )
 
 

@@ -3,52 +3,83 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.module import Blank, Module
-from compiler.ir.origin import diagnostic_at, fault, require_within, unsupported
+from compiler.ir.origin import NOWHERE, diagnostic_at, fault, require_within, unsupported
 from compiler.ir.printer.graph import is_printed
 from compiler.ir.signature import parameters
 from compiler.job.arrays import Array, pack_arrays, unpack_given
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
+from compiler.reference.entry import entry_parameters
 from compiler.reference.graph_usage import graph_needs
 from compiler.reference.loop_usage import loop_needs
-from compiler.reference.needs import Need, draw
+from compiler.reference.needs import Need
+from compiler.reference.seeding import Recipe
 
 _NAMED_IN_NOTE = 4
 
 
-def fill_constants(
-    module: Module, submission: Submission, weights: Mapping[str, Array]
-) -> tuple[Module, Submission, list[Diagnostic]]:
-    """The module with data for every constant, the submission without the inputs that were used for it, and notes.
+class Filled(NamedTuple):
+    module: Module  # with data for every constant
+    inputs: bytes | None  # without the arrays that were for constants
+    weights: dict[str, Array]  # the constants that came from a model or from the submission's own
+    from_inputs: dict[str, Array]
+    stand_ins: dict[str, Recipe]  # also those that this stage of a program was computed from
+    notes: list[Diagnostic]
 
-    `weights` are those of a model that has just been imported.
-    """
+    def needed_by(self, stage: Module) -> dict[str, Array]:
+        """What must be submitted beside a stage's text. It draws the stand-ins again, and so says that they are."""
+        drawn = {name: self.module.constants.get(name) for name in self.stand_ins}
+        named = unprinted_constants(stage).items()
+        return {name: array for name, array in named if array is not drawn.get(name)} | self.from_inputs
+
+
+def fill_constants(
+    module: Module, submission: Submission, weights: Mapping[str, Array], recorded: Mapping[str, Recipe]
+) -> Filled:
+    """`weights` are those of a model that has just been imported. `recorded` are the stand-ins that the text lists."""
     blanks = _blanks(module)
-    if not blanks:
-        return module, submission, []
     _check_room(blanks)
-    kept, inputs = unpack_given(submission.constants), unpack_given(submission.inputs)
-    kept |= weights
-    taken = {name: inputs.pop(name) for name in blanks if name in inputs and name not in kept}
-    if taken:
-        submission = replace(submission, inputs=pack_arrays(inputs))
+    kept = unpack_given(submission.constants) | dict(weights)
+    inputs = unpack_given(submission.inputs) if blanks or kept else {}
+    params = {param.name for param in entry_parameters(module)} if inputs else set()
+    taken = {
+        name: inputs.pop(name)
+        for name in list(inputs)
+        if name in blanks or (name not in params and _is_kept(inputs[name], kept.get(name)))  # a pass has used it up
+    }
     given = kept | taken
-    data = {name: _checked(name, blank, given[name]) for name, blank in blanks.items() if name in given}
+    given |= {name: _checked(name, blank, given[name]) for name, blank in blanks.items() if name in given}
+    data = {name: given[name] for name in blanks if name in given}
     data |= {name: np.empty(each.shape, each.dtype.name) for name, each in blanks.items() if 0 in each.shape}
     missing = {name: blank for name, blank in blanks.items() if name not in data}
+    stand_ins = {name: recipe for name, recipe in recorded.items() if name not in data}
     needs = _needs(module) if missing else {}
     for name, blank in missing.items():
-        data[name] = draw(name, blank.shape, blank.dtype, needs.get(name, Need()), submission.options.seed)
-    filled = module.replace(constants={**module.constants, **{name: data[name] for name in blanks}}, blanks={})
-    return filled, submission, [_stand_in_note(missing)] if missing else []
+        if name not in stand_ins or not stand_ins[name].fits(blank.shape):
+            stand_ins[name] = Recipe(**vars(needs.get(name, Need())), shape=blank.shape)
+        data[name] = stand_ins[name].follow(name, blank.shape, blank.dtype, submission.options.seed)
+    if blanks:
+        module = module.replace(constants={**module.constants, **{name: data[name] for name in blanks}}, blanks={})
+    return Filled(
+        module,
+        pack_arrays(inputs) if taken else submission.inputs,
+        weights={name: given[name] for name in blanks if name in kept and name not in taken},
+        from_inputs={name: given[name] for name in taken},
+        stand_ins=stand_ins,
+        notes=[_stand_in_note(list(stand_ins), missing)] if stand_ins else [],
+    )
+
+
+def _is_kept(array: Array, kept: Array | None) -> bool:
+    return kept is not None and np.array_equal(array, kept, equal_nan=array.dtype.kind == kept.dtype.kind == "f")
 
 
 def unprinted_constants(module: Module) -> dict[str, Array]:
@@ -97,13 +128,18 @@ def _needs(module: Module) -> dict[str, Need]:
     return {each.name: need for each, need in zip(parameters(lowered), loop_needs(module, lowered, {}), strict=True)}
 
 
-def _stand_in_note(missing: Mapping[str, Blank]) -> Diagnostic:
-    (first, blank), *_ = missing.items()
-    names = ", ".join(f"`{name}`" for name in list(missing)[:_NAMED_IN_NOTE])
-    others = f" and {len(missing) - _NAMED_IN_NOTE} more" if len(missing) > _NAMED_IN_NOTE else ""
+def _stand_in_note(names: Sequence[str], missing: Mapping[str, Blank]) -> Diagnostic:
+    listed = ", ".join(f"`{name}`" for name in names[:_NAMED_IN_NOTE])
+    others = f" and {len(names) - _NAMED_IN_NOTE} more" if len(names) > _NAMED_IN_NOTE else ""
     message = (
-        f"The text has no data for {names}{others}, so stand-in values were drawn from the seed. "
+        f"{'The text has' if missing else 'The program that this stage came from had'} no data for {listed}{others}, "
+        "so stand-in values were drawn from the seed. "
         "The outputs are checked with those values, and are not the original model's."
     )
-    fix = f"Put the real arrays in `--inputs`, by name: `{first}` is {blank.dtype} of shape {blank.shape}."
-    return diagnostic_at(blank.origin, "stand-in-constants", message, fix, severity="note")
+    origin, fix = NOWHERE, "Give that program its real arrays, and go on from this stage of it."
+    if missing:
+        first, blank = next(iter(missing.items()))
+        origin = blank.origin
+        fix = f"Put the real arrays in `--inputs`, by name: `{first}` is {blank.dtype} of shape {blank.shape}."
+    caveat = "seeded stand-in weights were used"
+    return diagnostic_at(origin, "stand-in-constants", message, fix, severity="note", caveat=caveat)

@@ -10,57 +10,71 @@ from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, require_within
 from compiler.ir.signature import parameters
+from compiler.ir.stmt import For
+from compiler.ir.visit import find
+from compiler.job import limits
 from compiler.job.arrays import Array, check_name, unpack_given
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
-from compiler.reference.budget import Budget, Skipped
+from compiler.reference.budget import TOTAL_SECONDS, Budget, OutOfTime, Skipped
 from compiler.reference.entry import entry_parameters
 from compiler.reference.evaluate import carry_out
 from compiler.reference.faults import Fault
 from compiler.reference.flow import Flow
 from compiler.reference.inputs import complete, draw_inputs, seeded_names
 from compiler.reference.run import Run
-from compiler.reference.slack import find_slack
+from compiler.reference.seeding import Recipe
+from compiler.reference.slack import Slack, find_slack
 from compiler.reference.uninitialized import find_dependence
 
 _FAULTS_OF_DATA = ("out-of-bounds", "division-by-zero", "assertion-failed", "divergent-barrier", "data-race")
+_TO_BISECT = "Find the pass that brought this about, with `--bisect`."
 
 
 @dataclass(frozen=True)
 class Expectation:
     values: dict[str, Array]  # for each parameter of the final entry, by name
     expected: dict[str, Array]  # by output key; it lacks the outputs that cannot be checked
-    slack: dict[str, Array] = field(default_factory=dict)
+    slack: Slack
     unchecked_reason: str = ""
     diagnostics: list[Diagnostic] = field(default_factory=list)  # notes and warnings
     inputs: dict[str, Array] = field(default_factory=dict)  # of the parsed entry, which serve for every stage
+    kernel_fault: Diagnostic | None = None  # such as a race. The program must not run, but its stages can be judged
 
 
-def expect(source: Module, synced: Module | None, final: Module, inputs: bytes | None, options: Options) -> Expectation:
+def expect(
+    source: Module,
+    synced: Module | None,
+    final: Module,
+    inputs: bytes | None,
+    options: Options,
+    recorded: Mapping[str, Recipe] | None = None,
+) -> Expectation:
     """Raises DiagnosticError for bad inputs or a faulty program.
 
     `source` is the module as parsed, `synced` is as it stood after ThreadSync's turn, and `final` is what the code
-    generators got. With no `synced`, only the inputs are wanted.
+    generators got. With no `synced`, only the inputs are wanted. `recorded` is as for `draw_inputs`.
     """
     given = unpack_given(inputs)
-    values, diagnostics = draw_inputs(source, given, options)
+    values, diagnostics = draw_inputs(source, given, options, recorded)
     arguments = complete(final, values)
     _check_output_size(final, arguments)
     for name in arguments:
         check_name(name, room=1000)  # the bundle puts a folder before it
     if synced is None:
-        return Expectation(arguments, {}, unchecked_reason="The reference was not asked.")
+        return Expectation(arguments, {}, Slack(source, values, {}), "The reference was not asked.")
+    budget = Budget(limits.allowed("check_seconds") if options.check else TOTAL_SECONDS)
+    seeded, kernel_fault = seeded_names(source, given, options), None
     try:
-        expectation = _evaluate_source(source, values, options)
-        diagnostics += expectation.diagnostics
-        if options.check:
-            diagnostics += _check_kernels(synced, values)
+        expectation = _evaluate_source(source, values, options, budget)
     except DiagnosticError as error:
-        seeded = _seeded_causes(error, source, seeded_names(source, given, options))
-        if not seeded:
-            raise
-        raise DiagnosticError(_blame_the_seed(error.diagnostic, seeded)) from error
-    return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values)
+        raise DiagnosticError(_with_seeded_causes(error, source, seeded)) from error
+    diagnostics += expectation.diagnostics
+    try:
+        diagnostics += _check_kernels(synced, values, options, budget)
+    except DiagnosticError as error:
+        kernel_fault = _with_seeded_causes(error, source, seeded)
+    return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values, kernel_fault=kernel_fault)
 
 
 def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
@@ -71,8 +85,8 @@ def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
         require_within(largest.origin, "output_mb", "The outputs take", size, "Return fewer or smaller tensors")
 
 
-def _evaluate_source(source: Module, values: dict[str, Array], options: Options) -> Expectation:
-    run, began = Run(source, Budget()), time.thread_time()
+def _evaluate_source(source: Module, values: dict[str, Array], options: Options, budget: Budget) -> Expectation:
+    run, began = Run(source, budget), time.thread_time()
     try:
         expected = carry_out(run, values)
         seconds = time.thread_time() - began
@@ -80,8 +94,7 @@ def _evaluate_source(source: Module, values: dict[str, Array], options: Options)
     except Skipped as skipped:
         reason = f"The reference was skipped: {skipped}."
         message = f"Neither the outputs nor the bounds of accesses were checked, since {skipped}."
-        warning = diagnostic_at(skipped.origin, "check-skipped", message, skipped.fix, severity="warning")
-        return Expectation(values, {}, unchecked_reason=reason, diagnostics=[warning])
+        return Expectation(values, {}, Slack(source, values, {}), reason, [_skipped(message, skipped, options)])
     reason, diagnostics = "", []
     if dependence:
         if options.check and dependence.site.scope == "shared":
@@ -90,22 +103,40 @@ def _evaluate_source(source: Module, values: dict[str, Array], options: Options)
         names = ", ".join(f"`{key}`" for key in dependence.outputs)
         reason = f"There is no right answer for {names}, since the program reads uninitialised memory."
         expected = {key: output for key, output in expected.items() if key not in dependence.outputs}
-    slack = find_slack(source, values, expected, seconds) if expected else {}
+    slack = find_slack(source, values, expected, seconds, in_full=options.export)
     return Expectation(values, expected, slack, reason, diagnostics)
 
 
-def _check_kernels(synced: Module, values: Mapping[str, Array]) -> list[Diagnostic]:
-    """Raises on a race, or on a read of uninitialised shared memory that reaches an output."""
-    run = Run(synced, Budget(), find_races=True)
+def _check_kernels(synced: Module, values: Mapping[str, Array], options: Options, budget: Budget) -> list[Diagnostic]:
+    """Raises on a race. With `check`, also on any other fault, such as an uninitialised read of shared memory."""
+    if not any(loop.thread for function in synced.loop_functions() for loop in find(function.body, For)):
+        return []
+    run = Run(synced, budget, find_races=True)
     try:
         outputs = carry_out(run, values)
         shared = [site for site in run.uninitialized if site.scope == "shared"]
-        if dependence := find_dependence(run, values, outputs, shared):
+        if options.check and (dependence := find_dependence(run, values, outputs, shared)):
             raise DiagnosticError(dependence.diagnostic("error"))
+        return []
     except Skipped as skipped:
-        message = f"`--check` did not finish looking for races, since {skipped}."
-        return [diagnostic_at(skipped.origin, "check-skipped", message, skipped.fix, severity="warning")]
-    return []
+        cause = skipped
+    except DiagnosticError as error:
+        if options.check or error.diagnostic.code == "data-race":
+            raise
+        # The program as written has no such fault, so the run and its verdict should go ahead and show what it does.
+        cause = Skipped(f"its lowered kernels stop: {error.diagnostic.message.rstrip('.')}", fix=_TO_BISECT)
+    warning = _skipped(f"The search for races did not finish, since {cause}.", cause, options)
+    return [warning.replace(caveat="the search for races did not finish")]
+
+
+def _skipped(message: str, skipped: Skipped, options: Options) -> Diagnostic:
+    warning = diagnostic_at(skipped.origin, "check-skipped", message, skipped.fix, severity="warning")
+    if not isinstance(skipped, OutOfTime):
+        return warning
+    if options.check:
+        return warning.replace(fix=limits.or_raise("check_seconds", skipped.fix.rstrip(".")))
+    fix = f"{skipped.fix} Or allow {limits.allowed('check_seconds')} s with `--check`."
+    return warning.replace(fix=fix, fix_options={"check": True})
 
 
 def _seeded_causes(error: DiagnosticError, source: Module, seeded: Sequence[str]) -> list[str]:
@@ -121,7 +152,10 @@ def _seeded_causes(error: DiagnosticError, source: Module, seeded: Sequence[str]
     return list(seeded) if any(isinstance(name, Buffer) for name in sources) else []
 
 
-def _blame_the_seed(diagnostic: Diagnostic, seeded: Sequence[str]) -> Diagnostic:
+def _with_seeded_causes(error: DiagnosticError, source: Module, all_seeded: Sequence[str]) -> Diagnostic:
+    diagnostic = error.diagnostic
+    if not (seeded := _seeded_causes(error, source, all_seeded)):
+        return diagnostic
     names = ", ".join(f"`{name}`" for name in seeded[:4]) + ", ..." * (len(seeded) > 4)
     return diagnostic.replace(
         message=f"{diagnostic.message} This depends on data that was drawn from the seed ({names}).",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from compiler.ir.expr import Var
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Module
 from compiler.ir.origin import fault
+from compiler.ir.printer.expressions import python_names
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.visit import used_vars
 from compiler.job.arrays import Array
@@ -20,27 +22,80 @@ from compiler.reference.binding import bind_sizes, shapes_of
 from compiler.reference.entry import Parameter, entry_parameters
 from compiler.reference.graph_usage import graph_needs
 from compiler.reference.loop_usage import loop_needs
-from compiler.reference.needs import Need, draw
+from compiler.reference.needs import Need
+from compiler.reference.seeding import Recipe
 
 
 def draw_inputs(
-    module: Module, given: Mapping[str, Array], options: Options
+    module: Module, given: Mapping[str, Array], options: Options, recorded: Mapping[str, Recipe] | None = None
 ) -> tuple[dict[str, Array], list[Diagnostic]]:
-    """A value for each parameter of the entry, by name, and notes on what had to be chosen."""
+    """A value for each parameter of the entry, by name, and notes on what had to be chosen.
+
+    `recorded` are the recipes that a stage's text has from the program that it came from.
+    """
     params = entry_parameters(module)
+    values, sizes, notes = _fixed_values(module, params, given, options, recorded or {})
+    shapes = shapes_of(params, sizes)
+    if len(values) < len(params):
+        recipes = _recipes(module, params, sizes, recorded or {})
+        for param in params:
+            if param.name not in values:
+                values[param.name] = recipes[param.name].follow(
+                    param.name, shapes[param.name], param.dtype, options.seed
+                )
+    return {param.name: values[param.name] for param in params}, notes
+
+
+def input_recipes(
+    module: Module, given: Mapping[str, Array], options: Options, recorded: Mapping[str, Recipe]
+) -> dict[str, Recipe]:
+    """How each input would be drawn, by the name that the printer gives it."""
+    params, names = entry_parameters(module), python_names()
+    _, sizes, _ = _fixed_values(module, params, given, options, recorded)
+    printed = {param.name: names.fresh(param.name) for param in params}
+    decided = {param.name for param in params if param.number and evaluate_size(param.number, sizes) is not None}
+    return {
+        printed[name]: recipe if printed[name] == name else replace(recipe, stream=recipe.stream or name)
+        for name, recipe in _recipes(module, params, sizes, recorded).items()
+        if name not in decided or name in recorded
+    }
+
+
+def _fixed_values(
+    module: Module,
+    params: Sequence[Parameter],
+    given: Mapping[str, Array],
+    options: Options,
+    recorded: Mapping[str, Recipe],
+) -> tuple[dict[str, Array], dict[Var, int], list[Diagnostic]]:
+    """Those that are not drawn, the symbolic sizes, and notes."""
     _refuse_unknown_names(params, given)
     values = {param.name: _checked(param, given[param.name]) for param in params if param.name in given}
     values = _constants(module, params) | values
+    for param in params:  # a number that was drawn freely may have become a size, as that of an output
+        if param.number and param.name in recorded and param.name not in (*values, *options.dim):
+            values[param.name] = recorded[param.name].follow(param.name, (), param.dtype, options.seed)
     sizes, notes = bind_sizes(params, values, options.dim)
-    shapes = shapes_of(params, sizes)
     for param in params:
-        if param.name not in values and (implied := _implied(param, shapes[param.name], sizes)) is not None:
-            values[param.name] = implied
-    if len(values) < len(params):
-        for param, need in zip(params, _needs(module, sizes), strict=True):
-            if param.name not in values:
-                values[param.name] = draw(param.name, shapes[param.name], param.dtype, need, options.seed)
-    return {param.name: values[param.name] for param in params}, notes
+        if param.number and (size := evaluate_size(param.number, sizes)) is not None:
+            values.setdefault(param.name, np.array(size, param.dtype.name))
+    return values, sizes, notes
+
+
+def _recipes(
+    module: Module, params: Sequence[Parameter], sizes: Mapping[Var, int], recorded: Mapping[str, Recipe]
+) -> dict[str, Recipe]:
+    """One size can bound another parameter's indices, so once any has changed, no recorded recipe is used."""
+    shapes, constants = shapes_of(params, sizes), _constants(module, params)
+    if not all(recipe.fits(shapes[name]) for name, recipe in recorded.items() if name in shapes):
+        recorded = {}
+    recipes = {}
+    for param, need in zip(params, _needs(module, sizes), strict=True):
+        shape = shapes[param.name]
+        own = Recipe(shape=shape, zeros=True) if param.is_output else Recipe(**vars(need), shape=shape)
+        if param.name not in constants:
+            recipes[param.name] = recorded.get(param.name, own)
+    return recipes
 
 
 def complete(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:

@@ -20,6 +20,7 @@ class Need:
     distinct: bool = False  # it says where to store, so repeats would collide
     ascending: bool = False  # it holds the bounds of loops, as the row offsets of a sparse matrix do
     fan_in: int = 1  # it holds weights, and so many products with them are summed
+    exactly: tuple[int | float, ...] = ()  # its elements, where a check demands these
 
     def __and__(self, other: Need) -> Need:
         return Need(
@@ -29,6 +30,7 @@ class Need:
             self.distinct or other.distinct,
             self.ascending or other.ascending,
             max(self.fan_in, other.fan_in),
+            self.exactly or other.exactly,
         )
 
 
@@ -52,7 +54,9 @@ def draw(name: str, shape: tuple[int, ...], dtype: DType, need: Need, seed: int)
     """Each name has a stream of its own, so that giving one input, or adding one, leaves the others as they were."""
     random = np.random.default_rng([seed, int.from_bytes(hashlib.sha256(name.encode()).digest()[:16])])
     count = math.prod(shape)
-    if dtype is BOOL:
+    if len(need.exactly) == count:
+        values = np.array(need.exactly)
+    elif dtype is BOOL:
         values = random.integers(int(need.nonzero or need.lowest > 0), 1, count, dtype=bool, endpoint=True)
     elif dtype.is_float:
         values = _floats(random, count, dtype, need)

@@ -15,8 +15,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, Load
-from compiler.ir.origin import Origin, diagnostic_at
+from compiler.ir.origin import diagnostic_at
 from compiler.ir.stmt import Store
 from compiler.job.arrays import Array
 from compiler.reference.budget import Skipped
@@ -30,6 +31,11 @@ MAX_WATCHED_ELEMENTS = 1 << 23  # of one buffer; each costs up to 64 bytes
 # A mark packs (barriers passed, work-item, place in the text) into one integer, so that the newest is the largest.
 _SITE_BITS, _ITEM_BITS, _EPOCH_BITS = 14, 26, 23
 _LAST_SITE, _LAST_ITEM = (1 << _SITE_BITS) - 1, (1 << _ITEM_BITS) - 1
+
+_BETWEEN_GROUPS = (
+    "They are in different work-groups, which run in any order",
+    "Write to a separate buffer, or split the work into two kernels: no barrier reaches across work-groups.",
+)
 
 
 class _Accesses(NamedTuple):
@@ -86,7 +92,7 @@ class RaceDetector:
         self._watched = watched  # the memory that the kernel writes
         self._histories: dict[Buffer, list[_History]] = {}
         self._epochs: dict[str, Value] = {}  # by scope, for each running group: 1 + the barriers that it has passed
-        self._sites: dict[Origin, int] = {}
+        self._sites: dict[Load | Store, int] = {}
 
     def start_groups(self) -> None:
         """New groups have new shared memory. Going on from the highest epoch leaves all old marks behind."""
@@ -118,7 +124,7 @@ class RaceDetector:
                 is_writer = (low.work_items <= seen.work_items) & (seen.work_items <= high.work_items)
                 for writer in (low, high):
                     self._check(load, region, memory, history, seen, writer, ~is_writer, "writes")
-                history.reads.add(seen, self._site(load.origin))
+                history.reads.add(seen, self._site(load))
 
     def write(self, store: Store, region: Region, memory: Memory, offset: Value, value: Value, mask: Mask) -> None:
         """Carries out the store as well, to see whose value survives it."""
@@ -137,7 +143,7 @@ class RaceDetector:
                 self._check(store, region, memory, history, seen, writer, changes, "writes a different value to")
             for reader in history.reads.witnesses(seen):
                 self._check(store, region, memory, history, seen, reader, changes | ~writers[0].exists, "reads")
-            history.writes.add(seen, self._site(store.origin))
+            history.writes.add(seen, self._site(store))
             if overwritten.any():
                 for writer in reversed(history.writes.witnesses(seen)):
                     self._check(
@@ -168,8 +174,8 @@ class RaceDetector:
         for history in self._histories[root]:
             yield history, accesses._replace(epochs=np.ones(1, np.int64)) if history.between_groups else accesses
 
-    def _site(self, origin: Origin) -> int:
-        return min(self._sites.setdefault(origin, len(self._sites)), _LAST_SITE)
+    def _site(self, access: Load | Store) -> int:
+        return min(self._sites.setdefault(access, len(self._sites)), _LAST_SITE)
 
     def _check(
         self,
@@ -196,31 +202,39 @@ class RaceDetector:
         )
         element = f"`{region.root.name}[{', '.join(map(str, indices)) or '()'}]`"
         this, other = (self._grid.describe(int(side.work_items[first])) for side in (accesses, earlier))
-        other_origin = list(self._sites)[earlier.marks[first] & _LAST_SITE]
-        raise _data_race(access, element, this, f"{other} {earlier_verb} it", other_origin, region, history)
+        earlier_access = list(self._sites)[earlier.marks[first] & _LAST_SITE]
+        sharers = np.unique(accesses.work_items[accesses.slots == accesses.slots[first]])
+        if history.between_groups:
+            why, fix = _BETWEEN_GROUPS
+        else:
+            why = f"No barrier for {region.root.scope} memory stands between the two"
+            fix = _fix(access, earlier_access, region.root.scope, isinstance(access, Store) and sharers.size > 1)
+        other = f"{other} {earlier_verb} it"
+        line = f", on line {earlier_access.origin.spans[0].line}" if earlier_access.origin.spans else ""
+        verb = "reads" if isinstance(access, Load) else "writes"
+        message = f"Data race on {element}: {this} {verb} it here, and {other}{line}. {why}, so the result can vary."
+        related = [(earlier_access.origin, f"Here {other}.")]
+        raise Fault(diagnostic_at(access.origin, "data-race", message, fix, related))
 
 
 def _differ(left: Array, right: Array) -> Array:
     return np.asarray((left != right) & ((left == left) | (right == right)))
 
 
-def _data_race(
-    access: Load | Store, element: str, this: str, other: str, other_origin: Origin, region: Region, history: _History
-) -> Fault:
-    if history.between_groups:
-        why = "They are in different work-groups, which run in any order"
-        fix = "Write to a separate buffer, or split the work into two kernels: no barrier reaches across work-groups."
-    else:
-        scope = region.root.scope
-        why = f"No barrier for {scope} memory stands between the two"
-        fix = (
-            f'Put `T.tvm_storage_sync("{scope}")` between the two accesses, where every work-item reaches it, '
-            "or give each work-item an element of its own."
+def _fix(access: Load | Store, earlier: Load | Store, scope: str, stores_collide: bool) -> str:
+    """For two work-items of one group. A barrier helps only if there is a place for it between the accesses."""
+    barrier = f'`T.tvm_storage_sync("{scope}")`'
+    is_one_statement = access.origin.lines == earlier.origin.lines
+    if is_one_statement and type(access) is not type(earlier) and same(access.indices, earlier.indices):
+        return (
+            "No barrier helps, since several work-items update one element. Give each a partial result of its own and "
+            "combine those in a later loop, or unbind this loop."
         )
-        if isinstance(access, Store) and other_origin == access.origin:  # no barrier fits between a store and itself
-            fix = "Give each work-item an element of its own, or let only one of them store, under an `if`."
-    line = f", on line {other_origin.spans[0].line}" if other_origin.spans else ""
-    verb = "reads" if isinstance(access, Load) else "writes"
-    message = f"Data race on {element}: {this} {verb} it here, and {other}{line}. {why}, so the result can vary."
-    related = [(other_origin, f"Here {other}.")]
-    return Fault(diagnostic_at(access.origin, "data-race", message, fix, related))
+    if stores_collide or (is_one_statement and type(access) is type(earlier)):
+        return "Give each work-item an element of its own, or let only one of them store, under an `if`."
+    if is_one_statement:
+        return f"Read the value into a variable first, then put {barrier}, and then store. Or write to another buffer."
+    return (
+        f"Put {barrier} between the two accesses, where every work-item reaches it, "
+        "or give each work-item an element of its own."
+    )

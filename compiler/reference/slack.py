@@ -9,7 +9,9 @@ arrive at.
 from __future__ import annotations
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -19,34 +21,75 @@ from compiler.ir.module import Module
 from compiler.ir.visit import walk
 from compiler.job.arrays import Array
 from compiler.job.diagnostic import DiagnosticError
-from compiler.reference.budget import Budget, Skipped
-from compiler.reference.compare import TOLERANCES, distance, tolerance, typical_magnitude
+from compiler.reference.budget import Budget, Endless, Skipped
+from compiler.reference.compare import TOLERANCES, disputed, distance, tolerance, typical_magnitude
 from compiler.reference.evaluate import carry_out
 from compiler.reference.run import Run
 
 NUDGES = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
-SECONDS = 1.5  # for all further evaluations, in processor time, so that a busy machine gives the same verdicts
+SECONDS = 1.5  # of processor time, before the run. The rest wait until an output is in dispute
 MARGIN = 2  # times the furthest that any of them moved a float
 
 _NUDGED_PER_SECOND = 10**7
-_LARGEST_PROBED = 1 << 22  # elements of all outputs
+_LARGEST_PROBED = 1 << 22  # elements of all outputs, before the run
+_NUDGE_PATTERNS = [(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
+
+
+@dataclass
+class Slack:
+    module: Module
+    values: Mapping[str, Array]
+    expected: Mapping[str, Array]
+    seconds_each: float = 0.0  # that one evaluation takes
+    by_output: dict[str, Array] = field(default_factory=dict)  # `Bundle.slack`
+    owed: int = 0  # the evaluations that have not been made yet
+
+    def widen_for(self, outputs: Mapping[str, Array], budget: Budget) -> None:
+        """Evaluates until these outputs are excused, or are known to be wrong. Raises Skipped if it cannot."""
+        while self.owed and disputed(outputs, self.expected, self.by_output):
+            self.widen(budget)
+
+    def widen(self, budget: Budget) -> None:
+        """Makes the next evaluation. Raises Skipped if there is no time for it."""
+        nudge = [None, *_NUDGE_PATTERNS][-self.owed]
+        to_nudge = sum(value.size for value in self.values.values()) if nudge else 0
+        budget.require(self.seconds_each + to_nudge / _NUDGED_PER_SECOND)
+        inputs = {name: nudged(value, *nudge) for name, value in self.values.items()} if nudge else self.values
+        with suppress(Endless, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
+            results = carry_out(Run(self.module, budget, in_doubles=nudge is None), inputs)
+            for key, wanted in self.expected.items():
+                self._accept(key, wanted, results[key])
+        self.owed -= 1
+
+    def _accept(self, key: str, wanted: Array, result: Array) -> None:
+        earlier = self.by_output.get(key)
+        if wanted.dtype.kind != "f":
+            if not np.array_equal(result, wanted):
+                self.by_output[key] = np.stack([*(() if earlier is None else earlier), result])
+            return
+        moved = distance(result, wanted)
+        with np.errstate(over="ignore"):
+            allowed = np.where(np.isfinite(moved), MARGIN * moved, 0)
+        if (allowed > tolerance(wanted, typical_magnitude(wanted), wanted.dtype.name)).any():
+            self.by_output[key] = np.asarray(allowed if earlier is None else np.maximum(allowed, earlier))
 
 
 def find_slack(
-    module: Module, values: Mapping[str, Array], expected: Mapping[str, Array], seconds_each: float
-) -> dict[str, Array]:
-    """`Bundle.slack`. `seconds_each` is the processor time that one evaluation took."""
-    precision = _coarsest_float(module)
-    if precision is None:
-        return {}
-    is_small = sum(output.size for output in expected.values()) <= _LARGEST_PROBED
-    others = list(_other_results(module, values, seconds_each)) if is_small else []
-    slack = {}
+    module: Module, values: Mapping[str, Array], expected: Mapping[str, Array], seconds_each: float, *, in_full: bool
+) -> Slack:
+    """`in_full` is for outputs that will be judged where the reference cannot be asked again."""
+    slack = Slack(module, values, expected, seconds_each)
+    if not expected or (precision := _coarsest_float(module)) is None:
+        return slack
     for key, wanted in expected.items():
-        results = [other[key] for other in others]
-        found = _allowance(wanted, results, precision) if wanted.dtype.kind == "f" else _alternatives(wanted, results)
-        if found is not None:
-            slack[key] = found
+        if TOLERANCES[precision] > TOLERANCES.get(wanted.dtype.name, 1):
+            slack.by_output[key] = tolerance(wanted, typical_magnitude(wanted), precision)
+    slack.owed = len(_NUDGE_PATTERNS) + any(module.loop_functions())
+    is_small = sum(output.size for output in expected.values()) <= _LARGEST_PROBED
+    budget = Budget() if in_full else Budget(SECONDS, clock=time.thread_time)
+    with suppress(Skipped):
+        while slack.owed and (is_small or in_full):
+            slack.widen(budget)
     return slack
 
 
@@ -65,38 +108,6 @@ def nudged(array: Array, pattern: int, direction: int) -> Array:
         moved = (array * (1 + direction * NUDGES[array.dtype.name] * share)).astype(array.dtype)
         is_round = (np.abs(array) <= 1024) & (array * np.float64(16) % 1 == 0)
         return np.where(is_round | ~np.isfinite(moved), array, moved)
-
-
-def _other_results(module: Module, values: Mapping[str, Array], seconds_each: float) -> Iterator[dict[str, Array]]:
-    budget = Budget(SECONDS, clock=time.thread_time)
-    seconds_to_nudge = sum(value.size for value in values.values()) / _NUDGED_PER_SECOND
-    nudges = [(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
-    for nudge in [None, *nudges] if any(module.loop_functions()) else nudges:
-        if budget.spent() + seconds_each + (seconds_to_nudge if nudge else 0) > SECONDS:
-            return
-        inputs = {name: nudged(value, *nudge) for name, value in values.items()} if nudge else values
-        try:
-            yield carry_out(Run(module, budget, in_doubles=nudge is None), inputs)
-        except (Skipped, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
-            continue
-
-
-def _allowance(wanted: Array, results: list[Array], precision: str) -> Array | None:
-    is_coarser = TOLERANCES[precision] > TOLERANCES[wanted.dtype.name]
-    if not results and not is_coarser:
-        return None
-    magnitude = typical_magnitude(wanted)
-    allowed = tolerance(wanted, magnitude, precision) if is_coarser else np.zeros(wanted.shape)
-    for result in results:
-        moved = distance(result, wanted)
-        with np.errstate(over="ignore"):
-            allowed = np.maximum(allowed, np.where(np.isfinite(moved), MARGIN * moved, 0))
-    return np.asarray(allowed) if (allowed > tolerance(wanted, magnitude, wanted.dtype.name)).any() else None
-
-
-def _alternatives(wanted: Array, results: list[Array]) -> Array | None:
-    different = [result for result in results if not np.array_equal(result, wanted)]
-    return np.stack(different) if different else None
 
 
 def _coarsest_float(module: Module) -> str | None:

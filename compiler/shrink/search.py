@@ -24,7 +24,7 @@ from compiler.shrink import edits
 
 _NO_FAULT = (
     "There is nothing to shrink: the program is not refused, and no pass changes its meaning. "
-    "For a race, turn `--check` on. Faults that show only on the device cannot be shrunk."
+    "Faults that show only on the device cannot be shrunk."
 )
 _NO_TEXT = "This fault does not show in a TVMScript text of the program that Python can parse, so it cannot be shrunk."
 
@@ -56,11 +56,12 @@ def _fault_of(report: Report) -> Diagnostic | None:
 
 def _starting_points(submission: Submission, compilation: Compilation) -> Iterator[Submission]:
     """Relay and models start as the TVMScript that they became. Without the user's data, shapes can shrink too."""
-    model, is_parsed = compilation.report.model, bool(compilation.trace.stages)
+    model, trace = compilation.report.model, compilation.trace
     script = as_assignments(compilation.report.script_options)
     texts = [(model.text + script).encode() if model else submission.program]
-    texts += [(compilation.trace.text(0) + script).encode()] if is_parsed else []
-    constants = pack_arrays(compilation.constants_at("Parse")) if is_parsed else submission.constants
+    if trace.stages:
+        texts += [(trace.stages[0].mark + trace.body(0) + footer + script).encode() for footer in ("", trace.footer)]
+    constants = pack_arrays(compilation.parsed_constants) if compilation.parsed_constants else submission.constants
     yield from (Submission(text, submission.options) for text in texts)
     yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)
 
@@ -70,7 +71,9 @@ class _Search:
         self.start, self.machine = start, machine
         text = decode_text(start.program)
         self.tree = Source(text).tree
-        self.mark = "".join(re.findall(r"(?m)^# lowerlab:.*\n", text)[:1])  # a comment, which `ast` would drop
+        # These comments bear on what the text computes, and `ast` would drop them.
+        self.mark = "".join(re.findall(r"(?m)^# lowerlab: stage=.*\n", text)[:1])
+        self.footer = "".join(re.findall(r"(?m)^# (?:lowerlab: (?:input|stand-in) |The input \").*\n", text))
         self.fixed_words = set(re.findall(r"\w+", text)) - edits.bound_names(self.tree)
 
     def run(self, fault: Diagnostic, deadline: float, on_progress: Callable[[int], None]) -> Shrunk:
@@ -119,7 +122,7 @@ class _Search:
         return fault.code, fault.pass_name, *quoted, *(word.removesuffix("s") for word in words)
 
     def _text(self, tree: ast.Module) -> str:
-        return f"{self.mark}{ast.unparse(tree)}\n"
+        return f"{self.mark}{ast.unparse(tree)}\n{self.footer}"
 
     def _result(self, fault: Diagnostic, before: int, is_smallest: bool) -> Shrunk:
         kept = f"the wrong pass {fault.pass_name}" if fault.code == "bisection" else f"`{fault.code}`"

@@ -20,6 +20,7 @@ _CALLS = 12
 _SECONDS = 0.15  # of timed calls, for one trial
 _ROUNDS = 15
 _REMATCH_SECONDS = 4.0
+_DISPUTE_SECONDS = 6.0
 
 
 def with_answers(default: Bundle) -> Bundle:
@@ -36,7 +37,11 @@ def measure(candidate: Bundle, default: Bundle) -> Measurement:
     try:
         with _loaded(candidate) as program:
             program.call()
-            check, _, complaints = judge(program.read_outputs(), default)
+            check, _, complaints = judge(outputs := program.read_outputs(), default)
+            if check.verdict == "differs" and default.program.original:
+                from compiler.reference.disputes import settle  # only now, since it needs the IR
+
+                check, _, complaints = settle(outputs, default, _DISPUTE_SECONDS)
             if check.verdict != "matches":
                 return Measurement("wrong", None, complaints[0].message if complaints else check.reason)
             return Measurement("ok", min(call.ms for call in repeat_calls(program.call_afresh, _CALLS, _SECONDS)))

@@ -44,13 +44,14 @@ _COMPILER_OPTIONS = [
     ),
     click.option("--schedule", type=click.File("rb"), metavar="FILE", help="A schedule to apply instead of ours."),
     click.option("--seed", type=int, metavar="N", help="Seeds the inputs that are not given. Default: 0."),
-    click.option("--check", is_flag=True, help="Look for races and out-of-bounds accesses."),
+    click.option("--check", is_flag=True, help="Give the reference minutes, not seconds, to look for races."),
     click.option("--bisect", is_flag=True, help="Find the first pass that changes what the program computes."),
     click.option("--json", "as_json", is_flag=True, help="Print the report as JSON, alone, on standard output."),
 ]
+inputs_option = functools.partial(click.option, "--inputs", type=click.File("rb"), metavar="F.npz")
 _INPUT_OPTIONS = [
     click.option("--repeat", type=int, metavar="N", help="How many timed calls. Default: 10."),
-    click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs by name, or a lone one as .npy."),
+    inputs_option(help="Inputs by name, or a lone one as .npy."),
 ]
 _RUN_OPTIONS = [
     *_INPUT_OPTIONS,
@@ -93,16 +94,17 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
 @click.command()
 @with_compiler_options
 @records_option
+@inputs_option(help="Inputs that decide a model's shapes or axes. A dump keeps them for its stages.")
 @click.option(
     "--dump",
     "folder",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    help="Write NN-PassName.py for each pass, and the generated sources.",
+    help="Write NN-PassName.py for each pass, the arrays that they run on, and the generated sources.",
 )
 def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any) -> None:
     """Lower FILE to OpenCL C and LLVM IR without running it. No device is needed."""
-    submission, outcome = do_here(file, given, as_json, to_run=False)
+    submission, outcome = do_here(file, given | {"keep_constants": "all" if folder else None}, as_json, to_run=False)
     if as_json:
         print_json(outcome.report)
     else:
@@ -111,18 +113,17 @@ def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any)
         _show_diagnostics(outcome.report, submission, file, given["schedule"])
         show_compilation(outcome.report, with_source=folder is None)
     if folder and outcome.trace:
-        from compiler.job.trace import Trace
         from lowerlab.dump import dump
 
         with writing("--dump"):
-            say(f"wrote {dump(folder, Trace.model_validate_json(outcome.trace), outcome.report)} files to {folder}")
+            say(f"wrote {dump(folder, submission, outcome)} files to {folder}")
     sys.exit(exit_status(outcome.report, submission))
 
 
 @click.command()
 @with_compiler_options
 @records_option
-@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="The test's inputs, keyed by parameter name.")
+@inputs_option(help="The test's inputs, keyed by parameter name.")
 @click.option(
     "-o",
     "--output",
@@ -218,17 +219,18 @@ def asking(server: str) -> Iterator[None]:
 
 
 def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
-    """What is `given` is laid over a link's own options. Its device is left out, since this may be another machine."""
+    """What is `given` is laid over the file's own options, without a link's device: this may be another machine."""
     from pydantic import ValidationError
 
     from compiler.job.options import Options
     from compiler.job.script import chosen_over_script
     from compiler.job.submission import Submission
     from compiler.job.text import text_of
+    from lowerlab.stage_files import with_files_beside
 
     fields = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
-    base = file.link.submission() if file.link else Submission(file.data)
-    inputs = fields.pop("inputs", None)
+    inputs = fields.pop("inputs").read() if "inputs" in fields else None
+    base = file.link.submission() if file.link else with_files_beside(file.data, Path(file.name).parent, inputs)
     fields |= chosen_over_script(fields)
     if "schedule" in fields:
         fields["schedule"] = _as_text(fields["schedule"].read())
@@ -240,7 +242,7 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
         fault = error.errors()[0]
         option = f"--{str(fault['loc'][0]).replace('_', '-')}"
         raise click.BadParameter(f"{fault['msg'].removeprefix('Value error, ')}.", param_hint=option) from error
-    return Submission(base.program, options, inputs.read() if inputs else base.inputs, base.constants)
+    return Submission(base.program, options, base.inputs if inputs is None else inputs, base.constants)
 
 
 def _as_text(data: bytes) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from pathlib import Path
 from typing import Any
 
 import click
@@ -15,17 +16,24 @@ from lowerlab.notices import say
 @click.command()
 @jobs.with_compiler_options
 @jobs.records_option
-@click.option("--inputs", type=click.File("rb"), metavar="F.npz", help="Inputs that the fault needs.")
+@jobs.inputs_option(help="Inputs that the fault needs.")
 @click.option("--seconds", type=click.IntRange(1, 300), default=60, show_default=True, help="The time to spend.")
 def shrink(file: ProgramFile, seconds: int, as_json: bool, **given: Any) -> None:
     """Print the smallest program that has FILE's fault: the same diagnostic, or the same wrong pass."""
-    _, outcome = jobs.do_here(file, given | {"shrink": seconds}, as_json, to_run=False)
+    submission, outcome = jobs.do_here(file, given | {"shrink": seconds}, as_json, to_run=False)
     report = outcome.report
     if as_json:
         jobs.print_json(report)
     elif report.shrunk:
         say(report.shrunk.summary)
         click.echo(report.shrunk.text or "", nl=False)
+        if report.shrunk.needs_data:
+            from lowerlab.stage_files import write_beside
+
+            with jobs.writing("the current folder"):
+                beside = write_beside(Path(), submission, outcome.constants)
+            click.echo(beside.as_comment(), nl=False)
+            say(f"wrote {' and '.join(beside.files)}. Save the program in the same folder.")
     else:
         say(f"the search was stopped. {report.diagnostics[0].message}")
     sys.exit(0 if report.shrunk and report.shrunk.text else 1)

@@ -9,7 +9,7 @@ from pydantic import TypeAdapter
 
 from compiler.compile import compile_submission
 from compiler.frontends.model_text import Imported
-from compiler.job.arrays import pack_arrays
+from compiler.job.arrays import Array, pack_arrays
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.report import Report
@@ -38,10 +38,12 @@ def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     def send_model(imported: Imported) -> None:
-        parts = {"model": imported.model.model_dump_json().encode()}
-        if imported.weights and "send weights" in request:
-            parts["weights"] = pack_arrays(imported.weights)
-        send(Message("imported", parts))
+        send(Message("imported", {"model": imported.model.model_dump_json().encode()}))
+        send_constants(imported.weights)
+
+    def send_constants(arrays: dict[str, Array]) -> None:
+        if arrays and "send weights" in request:
+            send(Message("constants", {"constants": pack_arrays(arrays)}))
 
     options, machine = Options.model_validate_json(request["options"]), Machine.model_validate_json(request["machine"])
     submission = Submission(request["program"], options, request.get("inputs"), request.get("constants"))
@@ -52,6 +54,7 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         consult_reference="find tasks" not in request,
         on_pass=lambda name: send(Message("step", {"name": name.encode()})),
         on_imported=send_model,
+        on_constants=send_constants,
         on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
     )
     report = compilation.report

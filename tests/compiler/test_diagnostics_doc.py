@@ -20,6 +20,7 @@ ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
 MARK = "# <- here"
 NOT_THE_PROGRAMS_DOING = {"cancelled", "crashed", "device-failed", "driver-build-failed", "internal", "lost"}
+NEED_A_BUG = {"wrong-result"}  # tests/compiler/reference/test_bisection.py plants some
 NEED_AN_ARCHIVE = {"model-assumption"}  # a page cannot quote one; tests/compiler/frontends/pytorch has the example
 NEED_A_SEARCH = {"nothing-to-tune"}  # tests/tasks/test_search_service.py has the examples
 
@@ -149,5 +150,5 @@ def test_the_table_has_exactly_the_codes_of_the_source():
 
 
 def test_every_code_that_a_program_can_cause_has_an_example():
-    without = NOT_THE_PROGRAMS_DOING | NEED_AN_ARCHIVE | NEED_A_SEARCH
+    without = NOT_THE_PROGRAMS_DOING | NEED_A_BUG | NEED_AN_ARCHIVE | NEED_A_SEARCH
     assert sorted(example.code for example in EXAMPLES) == sorted(set(TABLE) - without)

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from compiler.ir import build
-from compiler.ir.expr import Max
+from compiler.ir.expr import Max, Min
 from compiler.ir.visit import map_children
 from compiler.passes.pipeline import PASSES, PHASES
 
@@ -11,6 +11,11 @@ from compiler.passes.pipeline import PASSES, PHASES
 def max_becomes_min(node):
     node = map_children(node, max_becomes_min)
     return build.minimum(node.left, node.right) if isinstance(node, Max) and node.dtype.is_float else node
+
+
+def min_becomes_max(node):
+    node = map_children(node, min_becomes_max)
+    return build.maximum(node.left, node.right) if isinstance(node, Min) and node.dtype.is_float else node
 
 
 def plant(monkeypatch, name, change=max_becomes_min):

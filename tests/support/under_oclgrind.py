@@ -3,15 +3,22 @@
 import sys
 from pathlib import Path
 
+from compiler.compile import compile_submission
+from compiler.execute import execute
+from compiler.job.options import Options
+from compiler.job.submission import Submission
 from tests.support.corpus import named
-from tests.support.programs import run
+from tests.support.programs import machine
 
 OPTIONS = {"profile": "generic-gpu", "device": "oclgrind"}
 
 for name in sys.argv[1:]:
     print("case:", name, file=sys.stderr, flush=True)
     if name.endswith(".py"):
-        assert run(Path(name).read_text(), **OPTIONS).report.timings.kernels
+        # The reference is not asked, since it would refuse a race before Oclgrind saw it.
+        submission = Submission(Path(name).read_bytes(), Options(repeat=1, **OPTIONS))
+        compilation = compile_submission(submission, machine("oclgrind"), consult_reference=False)
+        assert execute(compilation.bundle, compilation.report).report.timings.kernels
     else:
         (case,) = named(name)
         case.assert_right(case.run(**OPTIONS))

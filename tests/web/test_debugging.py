@@ -69,10 +69,9 @@ def on_the_cpu(lab):
     return lab
 
 
-@pytest.mark.long
 def test_the_page_offers_to_find_the_pass_behind_a_wrong_result(on_the_cpu):
     lab = on_the_cpu
-    lab.type_over(lab.program, RACE)
+    lab.type_over(lab.program, RACE.replace("(8,)", "(9000000,)"))  # too large for the search for races
     lab.run()
     with lab.new_job():
         lab.page.get_by_role("button", name="Find the first wrong pass").click()

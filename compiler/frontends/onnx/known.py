@@ -41,7 +41,7 @@ class KnownValues(Builder):
     def __init__(self, reserved: Iterable[str]) -> None:
         super().__init__(reserved)
         self.notes: list[Diagnostic] = []
-        self.specialised: list[g.GraphVar] = []
+        self.specialised: dict[g.GraphVar, Array] = {}
         self._given: dict[g.GraphVar, Array | None] = {}
         self._given_sizes: dict[Var, int] = {}
         self._definitions: dict[g.GraphVar, g.GraphCall | g.Operand] = {}
@@ -133,11 +133,11 @@ class KnownValues(Builder):
             raise fault(self.origin, "unsupported", message, fix)
         shown = f"its value, {given.tolist()}" if given.size <= 8 else "its value"
         message = f"The input `{name}` decides a shape or an axis, so the program is specialised on {shown}."
-        fix = "For another value, import the model again with that input."
+        fix = "The program checks that value when it runs. For another, import the model again with that input."
         self.notes.append(diagnostic_at(self.origin, "specialised", message, fix, severity="note"))
-        self.specialised.append(param)
         with np.errstate(all="ignore"):
-            return given.astype(self.dtype(param).name)
+            self.specialised[param] = given.astype(self.dtype(param).name)
+        return self.specialised[param]
 
     def _evaluate(self, var: g.GraphVar) -> Any:
         match self._definitions[var]:

@@ -6,6 +6,7 @@ from collections import ChainMap
 from collections.abc import Mapping
 from typing import NamedTuple
 
+import numpy as np
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from compiler.frontends.onnx.known import KnownValues, SizesNeeded
@@ -80,10 +81,32 @@ def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
         if len(outputs) < len(values):
             raise unsupported(origin, "an output that is an empty optional", "Return tensors.")
         result = outputs[0] if len(outputs) == 1 else builder.tuple_of(outputs)
+    with builder.body():
+        for param, value in list(builder.specialised.items()):
+            with builder.at(param.origin, "check"):
+                _require_value(builder, param, value)
+        checks = builder.bindings
+    builder.bindings[:0] = checks
     entry = pruned(builder.function("main", signature.params.values(), result, origin))
     used = constants_used(entry)
     builder.constants = {name: array for name, array in builder.constants.items() if name in used}
     return builder.module(entry)
+
+
+def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> None:
+    """The rest of the program is right only for this value of the input. The host compares them, before any launch."""
+    if not value.size:
+        return
+    given = builder.match_cast(builder.place("to_vdevice", param, "llvm"), builder.sizes(value.shape))
+    same = builder.call("equal", given, wanted := builder.constant(value, f"specialised_{param.name}"))
+    if np.isnan(value).any():
+        both_nan = builder.call("logical_and", builder.call("isnan", given), builder.call("isnan", wanted))
+        same = builder.call("logical_or", same, both_nan)
+    shown = str(value.tolist()) if value.size <= 8 else "the value that it was imported with"
+    message = f"the input {param.name} must be {shown}; for another value, import the model again"
+    if value.ndim:
+        same = builder.call("astype", builder.call("min", builder.call("astype", same, dtype="int32")), dtype="bool")
+    builder.bind(g.Check((same,), message, origin=builder.origin))
 
 
 class _Signature:

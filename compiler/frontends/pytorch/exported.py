@@ -58,6 +58,7 @@ class _Reader:
             config = json.loads(archive.read_text(f"data/{kind}/{name}_{kind}_config.json"))["config"]
             self.payloads |= {key: (f"data/{kind}/{each['path_name']}", each) for key, each in config.items()}
         self.symbols: dict[str, Var] = {}
+        self.examples: dict[Expr, int] = {}  # of the inputs' symbolic sizes
         self.formulas: dict[str, Any] = {}
         self.weights: dict[StoredTensor, Weight] = {}
         self.graph = Graph()
@@ -103,6 +104,9 @@ class _Reader:
                 self.symbols.setdefault(symbol, Var(label, dtype=INT64, origin=NOWHERE))
         if (shape := self.shape(meta)) is None:
             raise unsupported(NOWHERE, f"the dynamic shape of `{name}`", "Export without `dynamic_shapes`.")
+        for size, written in zip(shape, meta["sizes"], strict=True):
+            if isinstance(size, Expr):
+                self.examples[size] = written["as_expr"]["hint"]["as_int"]
         self.graph.inputs.append(Input(name, shape, element_type(_type_name(meta["dtype"]))))
         return self.graph.inputs[-1]
 
@@ -134,10 +138,11 @@ class _Reader:
         for text in self.program.get("guards_code", []) if self.symbols else []:
             try:
                 guards.append(read_formula(text, {}, shapes))
-            except Unreadable:
-                message = f"The export assumes `{text}`, which lowerlab does not check."
-                fix = "Use inputs for which it holds."
-                self.notes.append(diagnostic_at(NOWHERE, "model-assumption", message, fix, severity="warning"))
+            except Unreadable:  # it is known to hold only for the sizes of the example
+                guards += [build.equal(size, example) for size, example in self.examples.items()]
+                message = f"The export assumes `{text}`, so the program accepts only the sizes that it was exported on."
+                fix = "For other sizes, export the model again with those."
+                self.notes.append(diagnostic_at(NOWHERE, "specialised", message, fix, severity="note"))
         for guard in guards:
             if isinstance(guard, Expr):
                 self.graph.nodes.append(Node("guard", "", "_assert_scalar", [guard, show(guard)]))

@@ -54,6 +54,16 @@ def _symbol(node: ast.AST) -> str | None:
     return None
 
 
+def _input_name(node: ast.expr) -> str:
+    """Export calls the tensor `L['xs'][0]` `xs_0`."""
+    match node:
+        case ast.Subscript(ast.Name("L"), ast.Constant(str(name))):
+            return name
+        case ast.Subscript(whole, ast.Constant(key)):
+            return f"{_input_name(whole)}_{key!s}"
+    return ""
+
+
 def read_formula(text: str, symbols: Mapping[str, Var], shapes: Mapping[str, list[int | Expr]]) -> int | Expr:
     """`shapes` are those of the inputs, by name."""
 
@@ -83,10 +93,9 @@ def read_formula(text: str, symbols: Mapping[str, Var], shapes: Mapping[str, lis
                 return combine(type(operation).__name__, left, right)
             case ast.BoolOp(logic, operands):
                 return combine(type(logic).__name__, *operands)
-            case ast.Subscript(
-                ast.Call(ast.Attribute(ast.Subscript(ast.Name("L"), ast.Constant(str(name))), "size")),
-                ast.Constant(int(axis)),
-            ) if name in shapes:
+            case ast.Subscript(ast.Call(ast.Attribute(tensor, "size")), ast.Constant(int(axis))) if (
+                name := _input_name(tensor)
+            ) in shapes:
                 size = shapes[name][axis]
                 return size if isinstance(size, Expr) else build.const(size, INT64, NOWHERE)
         raise Unreadable

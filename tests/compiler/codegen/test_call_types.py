@@ -43,7 +43,7 @@ def test_every_stage_parses_back_and_means_the_same(call_type):
     names = [each.name for each in compilation.report.passes if each.changed]
     for name in names[names.index("AOTLowerMain") :]:
         module = parse_module(text := stage_text(compilation, name))
-        assert text.endswith(print_module(module))
+        assert text.endswith(print_module(module) + compilation.trace.footer)
         result = carry_out(Run(module), sample(4))["0"]
         np.testing.assert_allclose(result, mixed_answer(**sample(4)), rtol=1e-4, atol=1e-6)
     assert re.search(r"T\.tensor\(block\w*, \(n, 6\)\)", text)

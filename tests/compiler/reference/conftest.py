@@ -27,7 +27,10 @@ class Program:
 
     def expect(self, given=None, **options):
         inputs = pack_arrays({name: np.asarray(value) for name, value in given.items()}) if given else None
-        return expect(self.module, self.module, self.module, inputs, Options(**options))
+        expectation = expect(self.module, self.module, self.module, inputs, Options(**options))
+        if expectation.kernel_fault:
+            raise DiagnosticError(expectation.kernel_fault)
+        return expectation
 
     def fault(self, given=None, **options):
         with pytest.raises(DiagnosticError) as caught:

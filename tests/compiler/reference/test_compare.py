@@ -41,10 +41,10 @@ def test_verdict(dtype, got, wanted, verdict):
     assert [each.code for each in diagnostics] == ["wrong-result"] * (verdict == "differs")
 
 
-def test_a_mismatch_names_the_first_element_and_offers_the_check():
+def test_a_mismatch_names_the_first_element_and_points_to_bisecting():
     check, _, (error,) = judged({"Y": np.int8([[1, 2], [-128, 5]])}, {"Y": np.int8([[1, 2], [127, 4]])})
     assert "in 2 of 4 elements. The first is at [1, 0]: it is -128, and should be 127." in error.message
-    assert error.fix_options == {"check": True}
+    assert "`--bisect`" in error.fix
     assert check.max_abs_error == 255
 
 

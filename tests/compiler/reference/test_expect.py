@@ -1,16 +1,13 @@
-import functools
-
 import numpy as np
 import pytest
 
 from compiler.reference import expect, races
-from compiler.reference.budget import Budget
 from compiler.reference.compare import differing
 
 
 def accepts(expectation, key, output):
     expected = expectation.expected[key]
-    return not differing(np.asarray(output, expected.dtype), expected, expectation.slack.get(key)).any()
+    return not differing(np.asarray(output, expected.dtype), expected, expectation.slack.by_output.get(key)).any()
 
 
 def test_each_axis_is_checked_even_inside_the_allocation(program):
@@ -78,8 +75,13 @@ def test_a_sum_without_an_init_is_uninitialised(program):
 
 
 def test_running_out_of_time_is_said(program, monkeypatch):
-    monkeypatch.setattr(expect, "Budget", functools.partial(Budget, seconds=-1))
-    expectation = program("A: T.Buffer((9,))", "for i in range(9):\n A[i] = 1.0").expect(check=True)
+    monkeypatch.setattr(expect, "TOTAL_SECONDS", -1)
+    fill = program(
+        "A: T.Buffer((9,))", 'for i in T.thread_binding(9, thread="threadIdx.x"):\n for _ in range(2):\n  A[i] = 1.0'
+    )
+    assert fill.expect(check=True).diagnostics == []
+    expectation = fill.expect()
+    assert [each.fix_options for each in expectation.diagnostics] == [{"check": True}] * 2
     assert expectation.expected == {}
     assert "limit" in expectation.unchecked_reason
     assert [(each.code, each.severity) for each in expectation.diagnostics] == [("check-skipped", "warning")] * 2
@@ -91,7 +93,7 @@ def test_a_race_check_that_is_skipped_says_so(program, monkeypatch):
     fill = program("A: T.Buffer((9,))", 'i = T.launch_thread("threadIdx.x", 9)\nA[i] = 1.0')
     expectation = fill.expect(check=True)
     assert list(expectation.expected) == ["A"]
-    assert "`--check` did not finish" in expectation.diagnostics[0].message
+    assert "races did not finish" in expectation.diagnostics[0].message
 
 
 @pytest.fixture

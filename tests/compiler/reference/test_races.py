@@ -56,9 +56,32 @@ SAFE = {
 
 @pytest.mark.parametrize(("body", "line", "other_line"), RACES.values(), ids=RACES)
 def test_race(kernel, body, line, other_line):
-    fault = kernel(body).fault(check=True)
+    fault = kernel(body).fault()
     assert (fault.code, fault.line, fault.related[0].line) == ("data-race", line, other_line)
-    assert kernel(body).expect().expected, "races are looked for only on request"
+    assert kernel(body).fault(check=True) == fault
+
+
+@pytest.mark.parametrize(
+    ("racy", "advice", "followed"),
+    [
+        (RACES["read after write"][0], f"Put `{SHARED}` between", SAFE["a barrier between"]),
+        (
+            "G[bx, tx] = G[bx, 3 - tx] + A[bx, tx]",
+            f"Read the value into a variable first, then put `{GLOBAL}`",
+            f"x = G[bx, 3 - tx]; {GLOBAL}; G[bx, tx] = x + A[bx, tx]",
+        ),
+        (
+            "Y[bx, 0] = Y[bx, 0] + A[bx, tx]",
+            "No barrier helps",
+            f"S[tx] = A[bx, tx]; {SHARED}; if tx == 0:\n for k in range(4):\n  Y[bx, 0] += S[k]",
+        ),
+        ("x = Y[bx, 0]; Y[bx, 0] = x + A[bx, tx]", "Give each work-item", "x = Y[bx, tx]; Y[bx, tx] = x + A[bx, tx]"),
+        ("Y[bx, 0] = A[bx, tx]", "Give each work-item", "if tx == 0: Y[bx, 0] = A[bx, tx]"),
+    ],
+)
+def test_the_advice_works_when_it_is_followed(kernel, racy, advice, followed):
+    assert kernel(racy).fault().fix.startswith(advice)
+    assert kernel(followed).expect().diagnostics == []
 
 
 @pytest.mark.parametrize("body", SAFE.values(), ids=SAFE)

@@ -2,14 +2,33 @@
 
 import { revealEditor } from "./furniture.js";
 import { run } from "./job.js";
-import { importedModel } from "./models.js";
-import { forgetInputs, keptWeights } from "./options.js";
+import { forgetInputs } from "./options.js";
 import { find, on, showNotice } from "./page.js";
 import { deriveProgram } from "./program.js";
 
 const SHRINK_SECONDS = 30;
 
-const weights = () => importedModel()?.weights ?? keptWeights();
+const POLL_MS = 250;
+
+const asWeights = (digest, label) => (digest ? { digest, label } : undefined);
+
+async function ask(url, options) {
+  const answer = await fetch(url, options);
+  if (!answer.ok) throw new Error(answer.statusText);
+  return answer.json();
+}
+
+/** A large model's computed constants are not kept, so the server may have to lower it again first. */
+async function draftOfStage(job, number) {
+  const draft = await ask(`/jobs/${job}/passes/${number}/draft`, { method: "POST" });
+  if (!draft.job) return draft;
+  showNotice("Working out the constants of this stage.");
+  let again;
+  while ((again = await ask(`/api/v1/jobs/${draft.job}`)).state !== "done") {
+    await new Promise((resolve) => setTimeout(resolve, POLL_MS));
+  }
+  return { source: (await ask(`/api/v1/jobs/${draft.job}/passes/${number}`)).text, constants: again.constants };
+}
 
 function goOnWith(source, title, keptData) {
   deriveProgram(source, title, keptData);
@@ -17,17 +36,20 @@ function goOnWith(source, title, keptData) {
   run();
 }
 
-on("click", "[data-edit-from]", async ({ dataset: { editFrom, title } }) => {
-  const answer = await fetch(editFrom).catch(() => null);
-  if (answer?.ok) goOnWith(await answer.text(), title, weights());
-  else showNotice("The text could not be fetched. Run the program again.");
+on("click", "[data-edit-from]", async ({ dataset: { editFrom, number, title } }) => {
+  const shown = find("#job").dataset.id;
+  const draft = await draftOfStage(editFrom, number).catch(() => null);
+  if (shown !== find("#job").dataset.id) return; // the user has gone on to something else
+  if (draft) goOnWith(draft.source, title, asWeights(draft.constants, "of this stage"));
+  else showNotice("This stage could not be fetched. Run the program again.");
 });
 
 on("click", "#shrink", () => run({ options: { shrink: SHRINK_SECONDS } }));
 on("click", "[data-open-shrunk]", (button) => {
   const needsData = "needsData" in button.dataset;
   if (!needsData) forgetInputs();
-  goOnWith(find("#shrunk template").content.textContent, "shrunk", needsData ? weights() : undefined);
+  const weights = asWeights(button.dataset.needsData, "of the original");
+  goOnWith(find("#shrunk template").content.textContent, "shrunk", weights);
 });
 
 let previous, latest; // the ids of the last two jobs that finished

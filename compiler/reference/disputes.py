@@ -1,0 +1,79 @@
+"""Before an output is called wrong, finishes the search for what rounding alone can do to it.
+
+`slack.py` has little time for that before the run, and a large program needs more. So the bundle of such a program
+carries its text, and the remaining evaluations are made where it ran, if an element is in dispute.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from compiler.frontends.tvmscript.module import parse_module
+from compiler.ir.module import Module
+from compiler.ir.printer.module import print_mark, print_module
+from compiler.job.arrays import Array
+from compiler.job.bundle import Bundle, Original
+from compiler.job.diagnostic import Diagnostic
+from compiler.job.limits import or_raise
+from compiler.job.report import Check, OutputSummary
+from compiler.reference.budget import Budget, Skipped
+from compiler.reference.compare import disputed, judge
+from compiler.reference.constants import unprinted_constants
+from compiler.reference.entry import entry_parameters
+from compiler.reference.expect import Expectation
+from compiler.reference.slack import Slack
+
+
+def with_original(bundle: Bundle, source: Module, expectation: Expectation) -> Bundle:
+    """The bundle with what `settle` needs, if evaluations are still owed. No array is held twice."""
+    if not expectation.slack.owed:
+        return bundle
+    arrays = expectation.inputs | unprinted_constants(source)
+    original = Original(
+        text=print_mark(source, "Parse") + print_module(source),
+        inputs=list(expectation.inputs),
+        shapes={name: array.shape for name, array in arrays.items()},
+        owed=expectation.slack.owed,
+        seconds_each=expectation.slack.seconds_each,
+    )
+    own = {name: array for name, array in arrays.items() if not np.may_share_memory(array, bundle.values.get(name, ()))}
+    return replace(bundle, program=bundle.program.replace(original=original), original_values=own)
+
+
+def settle(
+    outputs: Mapping[str, Array], bundle: Bundle, seconds: float
+) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+    """`judge`, after the evaluations that are owed. An output that is in dispute when time runs out is not judged."""
+    original = bundle.program.original
+    assert original is not None
+    arrays = {
+        name: (bundle.values | bundle.original_values)[name].reshape(shape) for name, shape in original.shapes.items()
+    }
+    source = parse_module(original.text)
+    source = source.replace(constants={**source.constants, **{name: arrays[name] for name in source.blanks}}, blanks={})
+    values = {param.name: arrays[name] for param, name in zip(entry_parameters(source), original.inputs, strict=True)}
+    slack = Slack(source, values, bundle.expected, original.seconds_each, dict(bundle.slack), original.owed)
+    try:
+        slack.widen_for(outputs, Budget(seconds))
+    except Skipped as skipped:
+        return _undecided(outputs, replace(bundle, slack=slack.by_output), skipped)
+    return judge(outputs, replace(bundle, slack=slack.by_output))
+
+
+def _undecided(
+    outputs: Mapping[str, Array], bundle: Bundle, skipped: Skipped
+) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+    complaints = disputed(outputs, bundle.expected, bundle.slack)
+    reason = f"{next(iter(complaints.values()))} Whether rounding explains that is not known, since {skipped}."
+    expected = {key: array for key, array in bundle.expected.items() if key not in complaints}
+    rest = replace(bundle, expected=expected, program=bundle.program.replace(unchecked_reason=reason))
+    check, summaries, diagnostics = judge(outputs, rest)
+    fix = or_raise("run_seconds", "Check the program on smaller shapes")
+    return (
+        check,
+        summaries,
+        [*diagnostics, Diagnostic(code="check-skipped", severity="warning", message=reason, fix=fix)],
+    )

@@ -1,0 +1,88 @@
+"""What a whole job says under the default options: no comfort about a race, and no alarm about rounding."""
+
+import numpy as np
+import pytest
+
+from compiler.execute import execute
+from compiler.job.bundle import Bundle
+from compiler.reference import expect, races, slack
+from tests.support.jobs import with_statement
+from tests.support.programs import compiled, function, run
+
+LAST = function(
+    'A: T.Buffer((64,), "float32"), S: T.Buffer((1,), "float32")',
+    'for t in T.thread_binding(64, thread="threadIdx.x"):\n    S[0] = A[t]',
+)
+HISTOGRAM = function(
+    'A: T.Buffer((64,), "int32"), H: T.Buffer((4,), "int32")',
+    'for t in T.thread_binding(64, thread="threadIdx.x"):\n    H[A[t] % 4] = H[A[t] % 4] + 1',
+)
+
+
+@pytest.mark.parametrize("target", ["opencl", "llvm"])
+@pytest.mark.parametrize("text", [LAST, HISTOGRAM], ids=["last", "histogram"])
+def test_a_race_is_found_unasked_and_the_passes_are_still_shown(text, target):
+    report = run(text, target=target).report
+    assert (report.status, report.diagnostics[0].code, report.diagnostics[0].line) == ("rejected", "data-race", 4)
+    assert report.sources.llvm and "tvm_storage_sync" not in report.diagnostics[0].fix
+
+
+def test_the_verdict_says_when_the_search_for_races_was_cut_short(monkeypatch):
+    monkeypatch.setattr(races, "MAX_WATCHED_ELEMENTS", 0)
+    check = run(LAST.replace("S[0] = A[t]", "S[0] = A[0]")).report.check
+    assert check.verdict == "matches" and "the search for races did not finish" in check.reason
+
+
+def test_the_option_lifts_the_budget(monkeypatch):
+    monkeypatch.setattr(expect, "TOTAL_SECONDS", -1)
+    report = compiled(LAST, prepare=True).report
+    assert report.caveats == ["the search for races did not finish"]
+    assert compiled(LAST, prepare=True, **report.diagnostics[-1].fix_options).report.diagnostics[0].code == "data-race"
+
+
+# The terms of each sum cancel, and the device adds them in another order than the reference does.
+CANCELLING = """
+@R.function
+def main(x: R.Tensor((16, 4096), "float32")):
+    return R.sum(R.multiply(x, Module.constants["scale"]), axis=[1])
+
+I.constant("scale", shape=(4096,), dtype="float32")
+"""
+HALF = np.random.default_rng(0).standard_normal((16, 2048), np.float32) * 1000
+DATA = {"x": np.concatenate([HALF, -HALF[:, ::-1]], axis=1), "scale": np.ones(4096, "float32")}
+
+
+@pytest.fixture
+def cut_off(monkeypatch):
+    """As for a large program, there is no time for further evaluations before the run."""
+    monkeypatch.setattr(slack, "SECONDS", -1)
+    compilation = compiled(CANCELLING, DATA, prepare=True)
+    return Bundle.from_bytes(compilation.bundle.to_bytes()), compilation.report
+
+
+def test_a_disputed_output_is_judged_after_the_run(cut_off):
+    bundle, report = cut_off
+    assert execute(bundle, report).report.check.verdict == "matches"
+    without = Bundle(bundle.program.replace(original=None), bundle.values, bundle.expected, bundle.slack)
+    assert execute(without, report).report.check.verdict == "differs"
+
+
+def test_a_wrong_output_is_still_wrong_then(monkeypatch):
+    monkeypatch.setattr(slack, "SECONDS", -1)
+    double = function(
+        'A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")', "for i in range(8):\n B[i] = A[i] * 2"
+    )
+    compilation = compiled(double, prepare=True)
+    assert compilation.bundle.program.original
+    assert execute(with_statement(compilation.bundle, "return;"), compilation.report).report.status == "wrong"
+
+
+def test_without_time_for_that_the_output_is_not_judged(cut_off):
+    report = execute(*cut_off, timeline_within=0.0).report
+    assert (report.status, report.check.verdict, report.outputs[0].verdict) == ("ok", "skipped", "skipped")
+    assert "Whether rounding explains that is not known" in report.check.reason
+
+
+def test_bisecting_blames_no_pass_for_rounding(monkeypatch):
+    monkeypatch.setattr(slack, "SECONDS", -1)
+    assert compiled(CANCELLING, DATA, prepare=True, bisect=True).report.check.first_wrong_pass is None
