@@ -14,10 +14,12 @@ from typing import Any
 
 from compiler.frontends.schedule.methods import Methods
 from compiler.frontends.tvmscript.builtins import BINARY_NAMES, BUILTINS
+from compiler.frontends.tvmscript.relax_dialects import BEFORE_AND_SINCE
 from compiler.frontends.tvmscript.scope import Namespace
 from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.intrinsics import INTRINSICS
 from compiler.ir.module import Module
+from compiler.ops.attributes import disputed_attributes
 from compiler.ops.operator import Fusion, Operator
 from compiler.ops.operator import Parameter as OperatorParameter
 from compiler.ops.table import OPERATORS
@@ -70,7 +72,10 @@ def vocabulary() -> dict[str, Entry]:
 
 def _operator(operator: Operator, text: str) -> Entry:
     cost = "It is a view of the same memory, and needs no kernel." if operator.is_view else _FUSION[operator.fusion]
-    return {"signature": _signature(operator.parameters), "help": f"{text} {cost}"}
+    disputed = disputed_attributes(operator.name, {"padding": [1]})  # they show the newest release's default
+    newest = {name: BEFORE_AND_SINCE[name][1] for name in disputed}
+    parameters = (each._replace(default=newest.get(each.name, each.default)) for each in operator.parameters)
+    return {"signature": _signature(parameters), "help": f"{text} {cost}"}
 
 
 def _type(dtype: DType) -> Entry:

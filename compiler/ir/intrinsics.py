@@ -20,6 +20,7 @@ INTRINSICS: dict[str, Intrinsic] = {
     **dict.fromkeys(_AS_IN_C.split(), Intrinsic()),
     **dict.fromkeys(["pow", "atan2", "hypot", "copysign"], Intrinsic(arity=2)),
     **dict.fromkeys(["isnan", "isinf", "isfinite"], Intrinsic(returns_bool=True)),
+    "round_away": Intrinsic(),  # round. TVM's own `T.round` has meant both this and `nearbyint`
     "abs": Intrinsic(operands="number"),  # fabs, or for an integer `x < 0 ? -x : x`
     "popcount": Intrinsic(operands="integer"),
     "clz": Intrinsic(operands="integer"),  # leading zero bits; the type's width for 0

@@ -14,7 +14,7 @@ from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Expr
 from compiler.job.arrays import Array
 from compiler.ops.attributes import Amount
-from compiler.ops.checks import Elements, bad_attribute, broadcast_shape, need_elements
+from compiler.ops.checks import Elements, bad_attribute, broadcast_shape, need_choice, need_elements
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.operator import Fusion, operator
 
@@ -105,12 +105,13 @@ _AS_IN_NUMPY = "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh aco
 
 for _name in (*_AS_IN_NUMPY.split(), "expm1", "log1p"):
     declare_unary(_name, "floats", partial(build.call, _name), getattr(np, _name))
+declare_unary("log2", "floats", partial(build.call, "log2"), lambda x: np.log2(x, dtype=float))
+declare_unary("log10", "floats", partial(build.call, "log10"), lambda x: np.log10(x, dtype=float))
 declare_unary("rsqrt", "floats", partial(build.call, "rsqrt"), lambda x: 1 / np.sqrt(x))
 declare_unary("sigmoid", "floats", partial(build.call, "sigmoid"), lambda x: np.exp(-np.logaddexp(0, -x, dtype=float)))
 declare_unary("erf", "floats", partial(build.call, "erf"), erf_meaning)
 for _name in ("floor", "ceil", "trunc"):
     declare_unary(_name, "numbers", partial(_rounding, _name), getattr(np, _name))
-declare_unary("round", "numbers", partial(_rounding, "nearbyint"), np.round)
 declare_unary("abs", "numbers", partial(build.call, "abs"), np.abs)
 declare_unary("negative", "numbers", negate, np.negative)
 declare_unary("square", "numbers", lambda x: build.binary(expr.Mul, x, x), np.square)
@@ -149,6 +150,20 @@ for _name, _on_integers, _on_bools in [
     _logic, _bits = f"logical_{_name}", f"bitwise_{_name}"
     _declare_binary(_logic, "anything", partial(_logical, _on_bools), getattr(np, _logic))
     _declare_binary(_bits, "integers or bools", partial(_bitwise, _on_integers, _on_bools), getattr(np, _bits))
+
+
+@operator("round", Fusion.ELEMENTWISE)
+def round_to_nearest(loops: Loops, x: Tensor, ties: str = "even") -> Tensor:
+    need_elements(loops, "numbers", x)
+    need_choice(loops, "ties", ties, ["even", "away"])
+    return loops.compute(x.shape, lambda i: _rounding("nearbyint" if ties == "even" else "round_away", x[i]))
+
+
+@round_to_nearest.meaning
+def _round_meaning(x: Array, ties: str) -> Any:
+    if ties == "even" or x.dtype.kind != "f":
+        return np.round(x)
+    return np.where(np.abs(x) % 1 == 0.5, x + np.copysign(0.5, x), np.round(x))
 
 
 @operator("where", Fusion.ELEMENTWISE)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
 
 from compiler.ir import build
 from compiler.ir.dtype import INT64, SCALAR_TYPES, DType
@@ -77,8 +79,32 @@ def make_call(declared: Operator, args: tuple[Operand, ...], given: Mapping[str,
             fix = f"Its attributes are {', '.join(f'`{each}`' for each in wanted)}." if wanted else "It has none."
             raise fault(origin, "bad-attribute", f"`R.{declared.name}` has no attribute `{name}`.", fix)
     values = {name: _value(declared, parameter, given, origin) for name, parameter in wanted.items()}
-    at_default = (name for name, value in values.items() if repr(value) == repr(wanted[name].default))  # 1 is not 1.0
-    return CallOperator(declared.name, args, values, frozenset(at_default), origin=origin)
+    at_default = {name for name, value in values.items() if repr(value) == repr(wanted[name].default)}  # 1 is not 1.0
+    unwritten = frozenset(at_default.difference(disputed_attributes(declared.name, values)))
+    return CallOperator(declared.name, args, values, unwritten, origin=origin)
+
+
+def disputed_attributes(operator: str, values: Mapping[str, Any]) -> Iterator[str]:
+    """Those that can change this call's result, and whose absence has meant different things to different releases.
+
+    The printer always writes them, so that its text has one meaning.
+    """
+    if operator == "round":
+        yield "ties"
+    if operator == "nn.batch_norm":
+        yield "training"
+    if operator == "image.grid_sample":
+        yield "coordinate_axis"
+    if operator in ("nn.avg_pool1d", "nn.avg_pool3d") and any(values["padding"]):
+        yield "count_include_pad"
+    if values.get("ceil_mode") and _may_start_outside(values, rank=int(operator[-2])):
+        yield "keep_outside"
+
+
+def _may_start_outside(pool: Mapping[str, Any], rank: int) -> bool:
+    """Whether, on an image of some size, the last window of `ceil_mode` starts beyond the image."""
+    size, stride, gap = (np.resize(pool[name], rank) for name in ("pool_size", "strides", "dilation"))
+    return bool(((size - 1) * gap + 1 - np.resize(pool["padding"], (2, rank))[1] < stride).any())
 
 
 def _value(declared: Operator, parameter: Parameter, given: Mapping[str, Any], origin: Origin) -> Any:

@@ -97,7 +97,7 @@ def _declare_convolution(rank: int) -> None:
         kernel = relayout_meaning(weight, kernel_layout, kernel_letters)
         batch, (filters, depth, *window) = len(image), kernel.shape
         total: Any = 0
-        for tap, seen in taps_meaning(image, tuple(window), strides, padding, dilation, False, (0, 0)):
+        for tap, seen in taps_meaning(image, tuple(window), strides, padding, dilation, (0, 0)):
             matrices = kernel[np.s_[:, :] + tap].reshape(groups, filters // groups, depth)
             columns = seen.reshape(batch, groups, depth, np.prod(seen.shape[2:]))
             total += (matrices @ columns).reshape(batch, filters, *seen.shape[2:])

@@ -1,4 +1,7 @@
-"""Operators that read or write the places that another tensor lists. A negative index counts from the end."""
+"""Operators that read or write the places that another tensor lists. A negative index counts from the end.
+
+A gather with `from_end=False` takes a negative index for a mistake, as it does any other that is outside its axis.
+"""
 
 from __future__ import annotations
 
@@ -31,8 +34,8 @@ def _place(index: Expr, size: Expr) -> Expr:
     return build.floormod(index if index.dtype is INT32 else build.cast(index, INT64), never_zero)
 
 
-def _places_meaning(indices: Array, size: int) -> Array:
-    if (outside := indices[(indices < -size) | (indices >= size)]).size:
+def _places_meaning(indices: Array, size: int, from_end: bool) -> Array:
+    if (outside := indices[(indices < (-size if from_end else 0)) | (indices >= size)]).size:
         raise IndexError(f"index {outside[0]} is outside an axis of size {size}")
     return indices.astype(np.int64)
 
@@ -48,9 +51,9 @@ def _along(loops: Loops, data: Tensor, indices: Tensor, axis: int) -> Callable[[
     return lambda i: replaced(i, axis, _place(indices[i], data.shape[axis]))
 
 
-def _along_meaning(data: Array, indices: Array, axis: int) -> tuple[Array, ...]:
+def _along_meaning(data: Array, indices: Array, axis: int, from_end: bool = True) -> tuple[Array, ...]:
     grid: list[Array] = list(np.indices(indices.shape, sparse=True))
-    grid[axis] = _places_meaning(indices, data.shape[axis])
+    grid[axis] = _places_meaning(indices, data.shape[axis], from_end)
     return tuple(grid)
 
 
@@ -73,27 +76,27 @@ def _listed(loops: Loops, data: Tensor, indices: Tensor, batch: int) -> tuple[In
     return indices.shape[:-1] + data.shape[batch + count :], place
 
 
-def _listed_meaning(data: Array, indices: Array, batch: int = 0) -> tuple[Array, ...]:
-    chosen = (_places_meaning(indices[..., at], data.shape[batch + at]) for at in range(indices.shape[-1]))
+def _listed_meaning(data: Array, indices: Array, batch: int = 0, from_end: bool = True) -> tuple[Array, ...]:
+    chosen = (_places_meaning(indices[..., at], data.shape[batch + at], from_end) for at in range(indices.shape[-1]))
     return (*np.indices(indices.shape[:-1], sparse=True)[:batch], *chosen)
 
 
 @operator("gather_elements", Fusion.INJECTIVE)
-def gather_elements(loops: Loops, data: Tensor, indices: Tensor, axis: int = 0) -> Tensor:
+def gather_elements(loops: Loops, data: Tensor, indices: Tensor, axis: int = 0, from_end: bool = True) -> Tensor:
     place = _along(loops, data, indices, axis_of(loops, axis, data.rank))
     return loops.compute(indices.shape, lambda i: data[place(i)])
 
 
-gather_elements.meaning(lambda data, indices, axis: data[_along_meaning(data, indices, axis)])
+gather_elements.meaning(lambda data, indices, axis, from_end: data[_along_meaning(data, indices, axis, from_end)])
 
 
 @operator("gather_nd", Fusion.INJECTIVE)
-def gather_nd(loops: Loops, data: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
+def gather_nd(loops: Loops, data: Tensor, indices: Tensor, batch_dims: int = 0, from_end: bool = True) -> Tensor:
     shape, place = _listed(loops, data, indices, batch_dims)
     return loops.compute(shape, lambda i: data[place(i)])
 
 
-gather_nd.meaning(lambda data, indices, batch_dims: data[_listed_meaning(data, indices, batch_dims)])
+gather_nd.meaning(lambda data, indices, batch, from_end: data[_listed_meaning(data, indices, batch, from_end)])
 
 
 def _scatter(

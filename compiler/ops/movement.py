@@ -120,8 +120,16 @@ def _reflected(at: Expr, size: Expr) -> Expr:
     return build.minimum(folded, build.sub(build.mul(last, 2), folded))
 
 
+def _mirrored(at: Expr, size: Expr) -> Expr:
+    """Unlike a reflection, it repeats the edge."""
+    period = build.mul(size, 2)
+    folded = build.floormod(at, period)
+    return build.minimum(folded, build.sub(build.sub(period, 1), folded))
+
+
 _PAD_MODES: dict[str, tuple[Callable[[Expr, Expr], Expr], Any]] = {  # where a place reads from, and NumPy's word
     "reflect": (_reflected, "reflect"),
+    "symmetric": (_mirrored, "symmetric"),
     "replicate": (lambda at, size: build.minimum(build.maximum(at, 0), build.sub(size, 1)), "edge"),
     "circular": (build.floormod, "wrap"),
 }
@@ -129,15 +137,17 @@ _PAD_MODES: dict[str, tuple[Callable[[Expr, Expr], Expr], Any]] = {  # where a p
 
 @operator("nn.pad", Fusion.INJECTIVE)
 def pad(loops: Loops, data: Tensor, pad_width: Ints, pad_mode: str = "constant", pad_value: Amount = 0.0) -> Tensor:
+    """A negative width crops."""
     need_choice(loops, "pad_mode", pad_mode, ["constant", *_PAD_MODES])
-    if len(pad_width) != 2 * data.rank or min(pad_width, default=0) < 0:
-        fix = f"Give {2 * data.rank} amounts of 0 or more: before and after axis 0, then axis 1, and so on."
+    if len(pad_width) != 2 * data.rank:
+        fix = f"Give {2 * data.rank} amounts: before and after axis 0, then axis 1, and so on."
         raise bad_attribute(loops, f"cannot use `pad_width={list(pad_width)}`, as {shaped(data)}", fix)
     widths = list(zip(data.shape, pad_width[::2], pad_width[1::2], strict=True))
     shape = [as_size(polynomial(size) + before + after, loops.origin) for size, before, after in widths]
+    need_sizes(loops, shape)
     if pad_mode == "constant":
         return pad_with(loops, data, pad_width[::2], shape, amount_as(loops, pad_value, data.dtype), "pad")
-    if any(build.int_value(size) == 0 and before + after for size, before, after in widths):
+    if any(build.int_value(size) == 0 and (before or after) for size, before, after in widths):
         raise shape_mismatch(loops, f"has no elements to repeat, as {shaped(data)}", 'Use `pad_mode="constant"`.')
     source = _PAD_MODES[pad_mode][0]
 
@@ -153,6 +163,9 @@ def _pad_meaning(data: Array, pad_width: Ints, pad_mode: str, pad_value: float) 
     if not pad_width:
         return data
     widths = np.reshape(pad_width, (-1, 2))
+    added, cropped = np.maximum(widths, 0), np.maximum(-widths, 0)
     if pad_mode == "constant":
-        return np.pad(data, widths, constant_values=number_meaning(pad_value, data.dtype))
-    return np.pad(data, widths, _PAD_MODES[pad_mode][1])
+        padded = np.pad(data, added, constant_values=number_meaning(pad_value, data.dtype))
+    else:
+        padded = np.pad(data, added, _PAD_MODES[pad_mode][1])
+    return padded[*(slice(start, size - end) for size, (start, end) in zip(padded.shape, cropped, strict=True))]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -11,12 +12,11 @@ from compiler.analysis.polynomial import polynomial
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr, Max
 from compiler.job.arrays import Array
-from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import need_elements
-from compiler.ops.loops import Index, Loops, Tensor, identity, widened
+from compiler.ops.loops import Index, Loops, Tensor, identity
 from compiler.ops.operator import Fusion, operator
-from compiler.ops.reductions import mean_meaning, range_meaning
+from compiler.ops.reductions import range_meaning, share, share_meaning, summand
 from compiler.ops.sizes import as_size, quotient
 from compiler.ops.windows import (
     SPATIAL,
@@ -46,6 +46,12 @@ def _taps_counted(slide: Slide, step: Expr, count_include_pad: bool) -> Expr:
     return count
 
 
+def _may_see_only_padding(pool_size: Ints, padding: Ints, dilation: Ints, rank: int, keep_outside: bool) -> bool:
+    """Only TVM allows such a window. Its maximum there is the lowest finite number."""
+    span = (np.resize(pool_size, rank) - 1) * np.resize(dilation, rank) + 1
+    return keep_outside or bool((np.resize(padding, (2, rank)) >= span).any())
+
+
 def _declare_pool(rank: int, *, average: bool) -> None:
     letters = "NC" + SPATIAL[rank]
 
@@ -61,12 +67,16 @@ def _declare_pool(rank: int, *, average: bool) -> None:
         count_include_pad: bool = False,
         layout: str = letters,
         out_layout: str | None = None,
+        keep_outside: bool = False,
     ) -> Tensor:
-        need_elements(loops, "floats" if average else "numbers", data)
+        need_elements(loops, "numbers", data)
         image, result = image_layouts(loops, data, rank, layout, out_layout)
         window = [loops.size(size) for size in per_axis(loops, "pool_size", pool_size, rank)]
-        slides = plan_slides(loops, data, image, window, strides, padding, dilation, ceil_mode)
-        padded = padded_image(loops, data, image, slides, identity(Add if average else Max, data.dtype))
+        slides = plan_slides(loops, data, image, window, strides, padding, dilation, ceil_mode, keep_outside)
+        fill = identity(Add if average else Max, data.dtype)
+        if fill == -math.inf and _may_see_only_padding(pool_size, padding, dilation, rank, keep_outside):
+            fill = float(np.finfo(data.dtype.name).min)
+        padded = padded_image(loops, data, image, slides, fill)
         shape = result.from_standard([*image.to_standard(data.shape)[:2], *(slide.steps for slide in slides)])
 
         def tap(i: Index, k: Index) -> Expr:
@@ -76,12 +86,12 @@ def _declare_pool(rank: int, *, average: bool) -> None:
 
         if not average:
             return loops.reduce(Max, shape, window, tap)
-        total = loops.reduce(Add, shape, window, lambda i, k: widened(tap(i, k)), "total")
+        total = loops.reduce(Add, shape, window, lambda i, k: summand(tap(i, k)), "total")
 
         def mean(i: Index) -> Expr:
             steps = zip(slides, result.to_standard(i)[2:], strict=True)
             count = reduce(build.mul, (_taps_counted(slide, step, count_include_pad) for slide, step in steps))
-            return divide(total[i], count if build.int_value(count) else build.maximum(count, 1))
+            return share(total[i], count if build.int_value(count) else build.maximum(count, 1))
 
         return loops.compute(shape, lambda i: build.cast(mean(i), data.dtype))
 
@@ -96,15 +106,19 @@ def _declare_pool(rank: int, *, average: bool) -> None:
         count_include_pad: bool,
         layout: str,
         out_layout: str | None,
+        keep_outside: bool,
     ) -> Array:
         def fold(combine: Any, image: Array, *fills: float) -> Any:
-            taps = taps_meaning(image, pool_size, strides, padding, dilation, ceil_mode, (fills[0], fills[-1]))
+            window = (pool_size, strides, padding, dilation)
+            taps = taps_meaning(image, *window, (fills[0], fills[-1]), ceil_mode, keep_outside)
             return reduce(combine, (seen for _, seen in taps))
 
         image = relayout_meaning(data, layout, letters)
         if average:
             counts = fold(np.add, np.ones((1, 1, *image.shape[2:])), count_include_pad, 0)
-            pooled = fold(np.add, image.astype(float), 0) / np.maximum(counts, 1)
+            pooled = share_meaning(fold(np.add, _widest(image), 0), np.maximum(counts, 1))
+        elif data.dtype.kind == "f" and _may_see_only_padding(pool_size, padding, dilation, rank, keep_outside):
+            pooled = fold(np.maximum, image, float(np.finfo(data.dtype).min))
         else:
             pooled = fold(np.maximum, image, range_meaning(data.dtype)[0])
         return relayout_meaning(pooled, letters, out_layout or layout)
@@ -122,7 +136,7 @@ def _declare_adaptive_pool(rank: int) -> None:
         out_layout: str | None = None,
     ) -> Tensor:
         """Cuts each axis into so many windows. They overlap where the sizes do not divide."""
-        need_elements(loops, "floats", data)
+        need_elements(loops, "numbers", data)
         image, result = image_layouts(loops, data, rank, layout, out_layout)
         batch, channels, *sizes = image.to_standard(data.shape)
         parts = (
@@ -135,7 +149,7 @@ def _declare_adaptive_pool(rank: int) -> None:
             sample, channel, *steps = result.to_standard(i)
             along = list(zip(cuts, steps, k, strict=True))
             place = [build.add(cut.start(step), at) for cut, step, at in along]
-            value = widened(data[image.from_standard([sample, channel, *place])])
+            value = summand(data[image.from_standard([sample, channel, *place])])
             inside = build.conjunction(build.less(at, cut.length(step)) for cut, step, at in along if not cut.is_even)
             return value if inside is None else build.select(inside, value, 0, guards=True)
 
@@ -143,18 +157,23 @@ def _declare_adaptive_pool(rank: int) -> None:
 
         def mean(i: Index) -> Expr:
             lengths = [cut.length(step) for cut, step in zip(cuts, result.to_standard(i)[2:], strict=True)]
-            return divide(total[i], build.product(lengths, loops.origin))
+            return share(total[i], build.product(lengths, loops.origin))
 
         return loops.compute(shape, lambda i: build.cast(mean(i), data.dtype))
 
     @adaptive_pool.meaning
     def _meaning(data: Array, output_size: Ints | None, layout: str, out_layout: str | None) -> Array:
         image = relayout_meaning(data, layout, letters)
+        both = [_widest(image), np.ones((1, 1, *image.shape[2:]))]  # they become the totals and the counts
         for axis, count in enumerate(np.resize(output_size, rank).tolist() if output_size else [], start=2):
             size = image.shape[axis]
-            windows = (np.arange(part * size // count, -(-(part + 1) * size // count)) for part in range(count))
-            image = np.concatenate([mean_meaning(image.take(window, axis), (axis,)) for window in windows], axis)
-        return relayout_meaning(image, letters, out_layout or layout)
+            windows = [np.arange(part * size // count, -(-(part + 1) * size // count)) for part in range(count)]
+            both = [np.stack([each.take(window, axis).sum(axis) for window in windows], axis) for each in both]
+        return relayout_meaning(share_meaning(*both), letters, out_layout or layout)
+
+
+def _widest(image: Array) -> Array:
+    return image.astype(f"{image.dtype.kind}8")
 
 
 class _Cut:

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from compiler.ir import build
-from compiler.ir.dtype import INT64
+from compiler.ir.dtype import INT64, UINT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul, Or
 from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import axes_of, need_elements, shape_mismatch, shaped
-from compiler.ops.loops import Index, Loops, Tensor, widened, working_type
+from compiler.ops.loops import Index, Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import flat_index
 
@@ -47,14 +47,23 @@ class Collapse:
         )
 
     def average(self, name: str, term: Callable[[Expr, Index], Expr]) -> Callable[[Index], Expr]:
-        total = self.reduce(Add, name, term)
-        count = build.cast(build.product(self.extents, self.loops.origin), working_type(self.tensor.dtype))
-        return lambda i: divide(total[i], count)
+        total = self.reduce(Add, name, lambda x, i: summand(term(x, i)))
+        return lambda i: share(total[i], build.product(self.extents, self.loops.origin))
 
     def moments(self) -> tuple[Callable[[Index], Expr], Callable[[Index], Expr]]:
         """The mean and the variance. Subtracting the mean first keeps the digits that E[x²] - E[x]² would lose."""
         mean = self.average("total", lambda x, i: x)
         return mean, self.average("squares", lambda x, i: square(build.sub(x, mean(i))))
+
+
+def summand(x: Expr) -> Expr:
+    """A term of an average. The total of small integers may overflow their type, though their average never does."""
+    return build.cast(x, INT64) if x.dtype.is_integer and x.dtype is not UINT64 else widened(x)
+
+
+def share(total: Expr, count: Expr) -> Expr:
+    """An average. That of integers is rounded toward zero, and is 0 if there are none."""
+    return divide(total, build.cast(count if total.dtype.is_float else build.maximum(count, 1), total.dtype))
 
 
 def square(x: Expr) -> Expr:
@@ -90,7 +99,14 @@ _declare_fold("min", Min, lambda x, **how: np.min(x, initial=range_meaning(x.dty
 def mean_meaning(x: Array, axis: Ints | None, keepdims: bool = True) -> Any:
     """Unlike `np.mean`, it gives the NaN of an empty axis without a warning."""
     count = np.sum(np.broadcast_to(1.0, x.shape), axis, keepdims=keepdims)
-    return np.sum(x, axis, dtype=float, keepdims=keepdims) / count
+    return share_meaning(np.sum(exact(x), axis, keepdims=keepdims), count)
+
+
+def share_meaning(total: Any, count: Any) -> Any:
+    if total.dtype.kind == "f":
+        return total / count
+    whole = np.maximum(count, 1).astype(total.dtype)
+    return (total - np.fmod(total, whole)) // whole
 
 
 def variance_meaning(x: Array, axis: Ints | None, keepdims: bool = True) -> Any:
@@ -102,7 +118,7 @@ def _declare_statistic(
 ) -> None:
     @operator(name, fusion)
     def statistic(loops: Loops, x: Tensor, axis: Ints | None = None, keepdims: bool = False) -> Tensor:
-        need_elements(loops, "floats", x)
+        need_elements(loops, "numbers" if name == "mean" else "floats", x)
         over = Collapse(loops, x, axis, keepdims)
         mean, variance = over.moments()
         return loops.compute(over.shape, lambda i: build.cast(formula(mean(i), variance(i)), x.dtype))

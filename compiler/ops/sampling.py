@@ -13,7 +13,7 @@ from compiler.ir.dtype import INT32
 from compiler.ir.expr import Add, Expr, LessEqual
 from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
-from compiler.ops.checks import need_choice, need_elements, need_rank, need_shape, shape_mismatch, shaped
+from compiler.ops.checks import bad_attribute, need_choice, need_elements, need_rank, need_shape, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, working_type
 from compiler.ops.operator import Fusion, operator
 
@@ -51,8 +51,9 @@ def grid_sample(
     layout: str = "NCHW",
     padding_mode: str = "zeros",
     align_corners: bool = False,
+    coordinate_axis: int = -1,
 ) -> Tensor:
-    """The grid's last axis holds a place as (x, y) or (x, y, z), from -1 at one edge to 1 at the other."""
+    """One axis of the grid holds a place as (x, y) or (x, y, z), from -1 at one edge to 1 at the other."""
     need_elements(loops, "floats", data)
     need_elements(loops, "floats", grid)
     need_choice(loops, "method", method, list(_TAPS))
@@ -61,14 +62,21 @@ def grid_sample(
     need_rank(loops, data, 3, or_more=True)
     need_rank(loops, grid, data.rank)
     batch, channels, *sizes = data.shape
-    rank, points, taps = len(sizes), grid.shape[1:-1], _TAPS[method]
-    need_shape(loops, grid, [batch, *points, loops.size(rank)], f"places in each image of {data.label}")
+    if coordinate_axis not in (1, -1):
+        raise bad_attribute(loops, f"cannot find coordinates along axis {coordinate_axis}", "Use 1 or -1.")
+    rank, points, taps = len(sizes), grid.shape[2:] if coordinate_axis == 1 else grid.shape[1:-1], _TAPS[method]
+
+    def in_grid(sample: Expr, coordinate: int, point: Index) -> Index:
+        along = loops.size(coordinate)
+        return (sample, along, *point) if coordinate_axis == 1 else (sample, *point, along)
+
+    need_shape(loops, grid, in_grid(batch, rank, points), f"places in each image of {data.label}")
     if any(build.int_value(size) == 0 for size in sizes):
         raise shape_mismatch(loops, f"has no pixels to read, as {shaped(data)}", "Give it an image that is not empty.")
     exact = max(working_type(data.dtype), working_type(grid.dtype), key=lambda dtype: dtype.bits)
 
     def in_pixels(axis: int, i: Index) -> Expr:
-        share = build.add(build.cast(grid[*i, loops.size(rank - 1 - axis)], exact), 1)
+        share = build.add(build.cast(grid[in_grid(i[0], rank - 1 - axis, i[1:])], exact), 1)
         size = build.cast(sizes[axis], exact)
         doubled = build.mul(share, build.sub(size, 1)) if align_corners else build.sub(build.mul(share, size), 1)
         place = build.mul(doubled, 0.5)
@@ -109,7 +117,7 @@ def kernel_meaning(distance: Array, cubic_slope: float | None) -> Any:
 
 @grid_sample.meaning
 def _grid_sample_meaning(
-    data: Array, grid: Array, method: str, layout: str, padding_mode: str, align_corners: bool
+    data: Array, grid: Array, method: str, layout: str, padding_mode: str, align_corners: bool, coordinate_axis: int
 ) -> Any:
     sizes = np.array(data.shape[2:])
     low, high = (0 * sizes, sizes - 1) if align_corners else (-0.5, sizes - 0.5)
@@ -120,7 +128,7 @@ def _grid_sample_meaning(
             places = np.where(trips % 2, high - rest, low + rest)
         return places if padding_mode == "zeros" else places.clip(0, sizes - 1)
 
-    places = low + (grid[..., ::-1].astype(float) + 1) / 2 * (high - low)
+    places = low + (np.moveaxis(grid, coordinate_axis, -1)[..., ::-1].astype(float) + 1) / 2 * (high - low)
     places = places if method == "bicubic" else padded(places)
     samples = np.arange(len(data)).reshape(-1, *[1] * len(sizes))
     total: Any = 0

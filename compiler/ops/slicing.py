@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from itertools import pairwise
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
-from compiler.ir.expr import Expr
+from compiler.ir.expr import And, Expr, LessEqual
 from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints, Sizes
 from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_choice, need_elements, need_rank
@@ -121,7 +122,8 @@ def _split_meaning(x: Array, indices_or_sections: int | Ints, axis: int) -> tupl
 @operator("take", Fusion.INJECTIVE)
 def take(loops: Loops, x: Tensor, indices: Tensor, axis: int | None = None, mode: str = "fast") -> Tensor:
     need_elements(loops, "integers", indices)
-    need_choice(loops, "mode", mode, ["fast", "clip", "wrap"])
+    need_choice(loops, "mode", mode, ["fast", "clip", "wrap", "nan"])
+    need_elements(loops, "floats" if mode == "nan" else "anything", x)
     if axis is None:
         need_rank(loops, x, 1)
     axis = axis_of(loops, axis or 0, x.rank)
@@ -134,7 +136,11 @@ def take(loops: Loops, x: Tensor, indices: Tensor, axis: int | None = None, mode
             chosen = build.minimum(build.maximum(chosen, 0), build.sub(size, 1))
         elif mode == "wrap":
             chosen = build.floormod(chosen, size)
-        return x[*i[:axis], chosen, *i[after:]]
+        value = x[*i[:axis], chosen, *i[after:]]
+        if mode != "nan":
+            return value
+        is_inside = build.binary(And, build.binary(LessEqual, 0, chosen), build.less(chosen, size))
+        return build.select(is_inside, value, math.nan, guards=True)
 
     return loops.compute([*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]], element)
 
@@ -144,4 +150,7 @@ def _take_meaning(x: Array, indices: Array, axis: int | None, mode: Any) -> Any:
     size, places = x.shape[axis or 0], indices.astype(np.int64)
     if mode == "fast" and (outside := places[(places < 0) | (places >= size)]).size:
         raise IndexError(f"index {outside[0]} is outside an axis of size {size}")
+    if mode == "nan":  # one more slice, of NaN, is there to be taken
+        extended = np.insert(x, size, np.nan, axis or 0)
+        return np.take(extended, np.where((places < 0) | (places >= size), size, places), axis or 0)
     return np.take(x, places, axis or 0, mode="raise" if mode == "fast" else mode)

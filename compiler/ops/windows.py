@@ -17,7 +17,7 @@ from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import bad_attribute, need_rank, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor
-from compiler.ops.sizes import as_size, larger, quotient, smaller
+from compiler.ops.sizes import as_size, is_never_negative, larger, quotient, smaller
 
 SPATIAL = {1: "W", 2: "HW", 3: "DHW"}  # a layout's letters for the axes that a window slides along
 
@@ -89,6 +89,7 @@ def plan_slides(
     padding: Ints,
     dilation: Ints,
     ceil_mode: bool = False,
+    keep_outside: bool = False,
 ) -> list[Slide]:
     rank, origin = len(window), loops.origin
     padding = per_side(loops, padding, rank)
@@ -103,12 +104,12 @@ def plan_slides(
             fix = f'Use a smaller window or more padding, and check that the layout is "{layout.letters}".'
             raise shape_mismatch(loops, f"has a window that is {sizes}", fix)
         steps = quotient(padded - span + stride, stride, origin)
-        if ceil_mode and stride > 1:
-            # One more window covers what is left over, unless it would start beyond the image.
-            rounded_up = quotient(padded - span + 2 * stride - 1, stride, origin)
-            starts = quotient(polynomial(size) + before + stride - 1, stride, origin)
-            may_start_beyond = ((span - after - stride).constant or 0) < 0
-            steps = smaller(rounded_up, larger(steps, starts, origin), origin) if may_start_beyond else rounded_up
+        if ceil_mode:
+            # One more window covers what is left over. Then the last is dropped, if it starts beyond the image.
+            steps = quotient(padded - span + 2 * stride - 1, stride, origin)
+            if not keep_outside and ((span - after - stride).constant or 0) < 0:
+                starts = quotient(polynomial(size) + before + stride - 1, stride, origin)
+                steps = smaller(steps, larger(steps - 1, starts, origin), origin)
             padded += Polynomial.of(stride - 1)
         geometry = (stride, dilation[axis], before, after)
         slides.append(Slide(size, window[axis], *geometry, as_size(padded, origin), as_size(steps, origin)))
@@ -122,8 +123,9 @@ def pad_with(loops: Loops, data: Tensor, before: Sequence[int], shape: Sequence[
         inside = []
         for at, start, size, whole in zip(i, before, data.shape, shape, strict=True):
             end = polynomial(size) + start
-            inside.append(build.binary(LessEqual, start, at) if start else None)
-            inside.append(None if end == polynomial(whole) else build.less(at, as_size(end, loops.origin)))
+            inside.append(build.binary(LessEqual, start, at) if start > 0 else None)
+            reaches_the_edge = is_never_negative(end - polynomial(whole))
+            inside.append(None if reaches_the_edge else build.less(at, as_size(end, loops.origin)))
         value = data[[build.sub(at, start) for at, start in zip(i, before, strict=True)]]
         condition = build.conjunction(inside)
         return value if condition is None else build.select(condition, value, fill, guards=True)
@@ -149,8 +151,9 @@ def taps_meaning(
     strides: Ints,
     padding: Ints,
     dilation: Ints,
-    ceil_mode: bool,
     fills: tuple[float, float],
+    ceil_mode: bool = False,
+    keep_outside: bool = False,
 ) -> Iterator[tuple[Ints, Array]]:
     """For each tap of the window, what it sees at every step. `fills` is for the padding, and for what lies beyond."""
     rank = image.ndim - 2
@@ -163,11 +166,12 @@ def taps_meaning(
         if room < 0:
             raise ValueError("the window is larger than the padded image")
         starts.append(list(range(0, room + 1, strides[axis])))
-        following = starts[axis][-1] + strides[axis]
-        if ceil_mode and starts[axis][-1] < room and following < before[axis] + image.shape[2 + axis]:
-            starts[axis].append(following)
+        if ceil_mode and starts[axis][-1] < room:
+            starts[axis].append(starts[axis][-1] + strides[axis])
+        if ceil_mode and not keep_outside and starts[axis][-1] >= before[axis] + image.shape[2 + axis]:
+            starts[axis].pop()
     padded = np.pad(padded, [(0, 0), (0, 0), *((0, stride) for stride in strides)], constant_values=fills[1])
     for tap in itertools.product(*map(range, window)):
         offsets = [at * gap for at, gap in zip(tap, dilation, strict=True)]
-        cuts = [slice(at, at + each[-1] + 1, step) for at, each, step in zip(offsets, starts, strides, strict=True)]
+        cuts = [slice(at, at + len(each) * step, step) for at, each, step in zip(offsets, starts, strides, strict=True)]
         yield tap, padded[:, :, *cuts]

@@ -81,6 +81,7 @@ def _leading_zeros(value: Value) -> Value:
 _EXACT: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in ("abs", "floor", "ceil", "trunc", "copysign", "isnan", "isinf", "isfinite")},
     "nearbyint": np.rint,
+    "round_away": lambda x: np.trunc(x) + np.trunc(2 * np.modf(x)[0]),
     "popcount": _population,
     "clz": _leading_zeros,
 }

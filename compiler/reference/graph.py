@@ -93,6 +93,9 @@ class _Call:
         match binding.value:
             case CallOperator() as call:
                 self.check_room(binding.var.type, call.origin)
+                if call.operator == "reshape" and isinstance(binding.var.type, TensorType):
+                    # Beside a size that comes to 0, only the type still tells what a -1 stands for.
+                    call = call.replace(attributes={"shape": binding.var.type.shape})
                 return self.in_type(self.apply(call), binding.var.type, call.origin)
             case CallLoops(name, args, result, sizes) as call:
                 self.check_room(result, call.origin)

@@ -10,7 +10,8 @@ from compiler.codegen.llvm.values import Value, constant, type_suffix
 from compiler.codegen.llvm.writer import Writer
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32
 
-_BUILT_IN = {"abs": "fabs", **{name: name for name in ("sqrt", "floor", "ceil", "trunc", "nearbyint", "copysign")}}
+_BUILT_IN = {name: name for name in ("sqrt", "floor", "ceil", "trunc", "nearbyint", "copysign")}
+_BUILT_IN |= {"abs": "fabs", "round_away": "round"}
 _NO_POISON = constant(0, BOOL)  # asks for an answer for every operand, 0 and the lowest integer included
 
 

@@ -49,8 +49,8 @@ _SIGNED_DIVISIONS: dict[type[Expr], str] = {
     e.FloorMod: "floor_mod",
 }
 _SUMS = (e.Add, e.Sub, e.Mul, e.Negate)
-_C_NAMES = {"abs": "fabs", "nearbyint": "rint"}
-_EXACT_ON_HALVES = ("abs", "floor", "ceil", "trunc", "nearbyint", "copysign")
+_C_NAMES = {"abs": "fabs", "nearbyint": "rint", "round_away": "round"}
+_EXACT_ON_HALVES = ("abs", "floor", "ceil", "trunc", "nearbyint", "round_away", "copysign")
 
 
 class Code(NamedTuple):

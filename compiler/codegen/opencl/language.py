@@ -20,7 +20,7 @@ _WORDS = """
     asm auto break case complex const constant continue default do else enum extern false for generic global goto if
     imaginary inline kernel linux local main pipe private read_only read_write register restrict return signed sizeof
     static struct switch true typedef typeof uniform union unix unsigned vec_step void volatile while write_only
-    barrier fabs fmod max min rint
+    barrier fabs fmod max min rint round
     INFINITY INTTYPE MAXFLOAT MAX_KERNEL_ARGS MAX_KERNEL_NAME_LENGTH MAX_WORK_DIM NAN NULL
 """
 _RESERVED = {*_WORDS.split(), *INTRINSICS}
@@ -37,7 +37,7 @@ _FUNCTIONS = """
     fract frexp hadd ilogb isequal isgreater isgreaterequal isless islessequal islessgreater isnormal isnotequal
     isordered isunordered ldexp length lgamma lgamma_r logb mad mad24 mad_hi mad_sat maxmag memcpy memmove memset minmag
     mix modf mul24 mul_hi nan nextafter normalize pown powr prefetch printf radians remainder remquo rhadd rootn rotate
-    round select shuffle shuffle2 sign signbit sincos smoothstep step sub_sat tgamma upsample
+    select shuffle shuffle2 sign signbit sincos smoothstep step sub_sat tgamma upsample
     acospi asinpi atanpi atan2pi cospi sinpi tanpi mem_fence read_mem_fence write_mem_fence wait_group_events
     fast_distance fast_length fast_normalize
 """

@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 from lark import Token
 
 from compiler.frontends.builder import Builder
+from compiler.frontends.dialects import Dialect
 from compiler.frontends.relay.annotations import TensorPattern, conformed, pattern_in_comment, read_pattern
 from compiler.frontends.relay.constants import Constants
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import read_attributes, read_device, read_number
-from compiler.frontends.relay.operators.table import apply_operator
 from compiler.frontends.relay.paste import Paste
+from compiler.frontends.relay.releases import apply_in_dialect
 from compiler.frontends.relay.untyped import Untyped, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
@@ -67,8 +68,8 @@ Scope: TypeAlias = ChainMap[str, Value]  # by name, with its `%` or `@`
 
 
 class Reader:
-    def __init__(self, paste: Paste, builder: Builder) -> None:
-        self.paste, self.builder = paste, builder
+    def __init__(self, paste: Paste, builder: Builder, dialect: Dialect) -> None:
+        self.paste, self.builder, self.dialect = paste, builder, dialect
         self.constants = Constants(paste, builder)
 
     def operand(self, node: Syntax, scope: Scope, name: str = "lv") -> g.Operand:
@@ -176,7 +177,7 @@ class Reader:
             if isinstance(value, Untyped) and inputs:
                 value.settle(weight_type(operator, inputs[0].type, attributes, origin))
             inputs.append(as_operand(value, origin))
-        return apply_operator(self.builder, operator, inputs, attributes)
+        return apply_in_dialect(self.builder, operator, inputs, attributes, self.dialect)
 
     def _call_lowered(self, nodes: Sequence[Syntax], scope: Scope) -> Value:
         match self._arguments(nodes, scope):

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from compiler.frontends.builder import Builder
+from compiler.frontends.dialects import RELAY_SPELLINGS, Dialect
 from compiler.frontends.relay.annotations import Pattern, pattern_in_comment, read_pattern, tensor_type
 from compiler.frontends.relay.expressions import Closure, Reader, Scope, Value, as_operand, device_of, variable_name
 from compiler.frontends.relay.grammar import Syntax, origin_of, parse
@@ -35,7 +36,17 @@ _RELAX_PHRASES = {
 
 
 def parse_relay(text: str, entry: str | None, notes: list[Diagnostic]) -> Module:
-    paste, scope = Paste(text), ChainMap[str, Value]()
+    paste, dialect = Paste(text), Dialect(text, RELAY_SPELLINGS, [])
+    module = _read_module(paste, entry, dialect, notes)
+    if dialect.notes:  # the shapes in a later call may since have shown the release
+        dialect.notes.clear()
+        module = _read_module(paste, entry, dialect, [])
+    notes += dialect.notes
+    return module
+
+
+def _read_module(paste: Paste, entry: str | None, dialect: Dialect, notes: list[Diagnostic]) -> Module:
+    scope = ChainMap[str, Value]()
     if stretches := paste.definitions():
         name = _choose_entry(paste, stretches, entry and entry.removeprefix("@"))
         trees = {each: parse(paste, stretches[each], "definition") for each in _reached(paste, stretches, name)}
@@ -48,7 +59,7 @@ def parse_relay(text: str, entry: str | None, notes: list[Diagnostic]) -> Module
     notes += spell_out_devices(trees.values(), paste.metadata)
     free = [node.children[0] for tree in trees.values() for node in tree.all("free")]
     try:
-        return _read_entry(paste, name, root, free, scope)
+        return _read_entry(paste, name, root, free, scope, dialect)
     except DiagnosticError as error:
         raise _in_relay_terms(error, paste) from None
 
@@ -76,14 +87,16 @@ def _reached(paste: Paste, stretches: Mapping[str, Stretch], entry: str) -> list
     return [name for name in stretches if name in reached]
 
 
-def _read_entry(paste: Paste, name: str, root: Syntax, free: Sequence[Syntax], scope: Scope) -> Module:
+def _read_entry(
+    paste: Paste, name: str, root: Syntax, free: Sequence[Syntax], scope: Scope, dialect: Dialect
+) -> Module:
     """A function that is marked as a kernel or as a library's gets a `main` that calls it, as it had in its module."""
     last = root.children[-1] if root.data == "body" else root
     signature = Closure(name, last, scope) if last.data in ("definition", "function") else None
     own = signature.variables if signature else []
     entry = "main" if signature and signature.marks else python_names().fresh(name)
     builder = Builder([entry, *(variable_name(each.children[0]) for each in (*own, *free))])
-    reader, inputs = Reader(paste, builder), _Inputs(paste, builder)
+    reader, inputs = Reader(paste, builder, dialect), _Inputs(paste, builder)
     args = [inputs.declare(variable) for variable in own]
     scope.update({str(variable.children[0]): inputs.declare(variable) for variable in free})
     value = scope[f"@{name}"] if root.data == "definition" else reader.value(root, scope, "gv")

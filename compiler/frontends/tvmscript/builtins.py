@@ -102,7 +102,7 @@ def _extern(origin: Origin, result: Value, *args: Value) -> Expr:
     if isinstance(result, str) and find_dtype(result) and args:  # newer prints put the result's type first
         symbol, args = args[0], args[1:]
     for spelling in (str(symbol), str(symbol).removesuffix("f")):
-        if (name := _INTRINSIC_ALIASES.get(spelling, spelling)) in INTRINSICS and spelling != "round":
+        if (name := (_INTRINSIC_ALIASES | {"round": "round_away"}).get(spelling, spelling)) in INTRINSICS:
             return _intrinsic(name, origin, *args)
     raise unsupported(origin, f"calling the external function `{symbol}`", "Use one of TVMScript's math functions.")
 

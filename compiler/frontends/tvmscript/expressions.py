@@ -11,6 +11,7 @@ from functools import reduce
 from itertools import pairwise
 
 from compiler.analysis.polynomial import polynomial
+from compiler.frontends.dialects import Change
 from compiler.frontends.tvmscript.builtins import BUILTINS, Builtin, lane_count
 from compiler.frontends.tvmscript.layouts import Layout, row_major_strides
 from compiler.frontends.tvmscript.operands import (
@@ -35,6 +36,11 @@ from compiler.job.diagnostic import DiagnosticError
 _CONSTANTS = {
     f"{module}.{name}": getattr(math, name) for module in ("math", "numpy") for name in ("pi", "e", "inf", "nan")
 }
+_ROUND = Change(
+    24,
+    "`T.round` takes halves to the even neighbour",
+    "Write `T.round_away` to take them away from zero, or `T.nearbyint`.",
+)
 
 
 def read_value(node: ast.expr, scope: Scope) -> Value:
@@ -229,7 +235,9 @@ def _read_call(node: ast.Call, scope: Scope) -> Value:
     args, keywords = read_arguments(node, scope)
     if keywords and "dtype" not in inspect.signature(function).parameters:
         keywords.pop("dtype", None)  # TVM 0.11 and older repeat the result's type
-    return call_with(function, node, scope, [origin, *leading, *args], keywords)
+    value = call_with(function, node, scope, [origin, *leading, *args], keywords)
+    is_disputed = path == "T.round" and value.dtype.is_float and not scope.dialect.is_ours
+    return value.replace(name="round_away") if is_disputed and scope.dialect.is_before(_ROUND, origin) else value
 
 
 def _read_let(node: ast.Call, scope: Scope) -> Value:

@@ -131,7 +131,7 @@ def apply_binary(operator: type[e.Binary], left: Value, right: Value, origin: Or
 def apply_intrinsic(name: str, values: list[Value], origin: Origin) -> Expr:
     args = meet(values, origin)
     dtype, wanted = args[0].dtype, INTRINSICS[name].operands
-    if dtype.is_integer and name in ("floor", "ceil", "trunc", "nearbyint"):
+    if dtype.is_integer and name in ("floor", "ceil", "trunc", "nearbyint", "round_away"):
         return args[0]
     if dtype.kind == "bool" or wanted == ("integer" if dtype.is_float else "float"):
         if all(map(is_number, values)) and wanted == "float":

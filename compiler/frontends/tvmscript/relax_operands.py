@@ -39,7 +39,10 @@ class Operands:
 
         def convert(value: Value) -> g.Operand:
             if not is_number(value):
-                return self.operand(value, origin)
+                match operand := self.operand(value, origin):
+                    case g.Scalar(IntConst() | FloatConst() as constant):
+                        return g.Number(constant, origin=origin)
+                return operand
             fits = beside and (beside.is_float or (isinstance(value, int) and beside.holds(value)))
             return g.Number(as_expr(value, origin, beside if fits else None), origin=origin)
 

@@ -13,8 +13,9 @@ from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.relax_casts import read_match_cast
 from compiler.frontends.tvmscript.relax_constants import Constants, Untyped
 from compiler.frontends.tvmscript.relax_devices import read_device
+from compiler.frontends.tvmscript.relax_dialects import in_dialect, pad_arguments
 from compiler.frontends.tvmscript.relax_operands import Operands
-from compiler.frontends.tvmscript.relax_types import full_type, read_annotation
+from compiler.frontends.tvmscript.relax_types import Annotation, full_type, read_annotation
 from compiler.frontends.tvmscript.relax_untyped import implied_type, static_type
 from compiler.frontends.tvmscript.scope import Scope, Value, suggestion
 from compiler.ir import graph as g
@@ -128,16 +129,16 @@ class ValueReader:
                     return apply_operator(op, first, second, origin)
                 if type(op) not in _INFIX:
                     raise unsupported(origin, f"the Python operator `{type(op).__name__}` on tensors")
-                return self._operator(_INFIX[type(op)], sides, {}, origin)
+                return self._operator(_INFIX[type(op)], sides, {}, scope, origin)
             case ast.BoolOp(op, parts):
                 plain = [self.operands.plain(self.value(part, scope), origin) for part in parts]
                 return reduce(lambda first, second: apply_operator(op, first, second, origin), plain)
             case ast.UnaryOp(ast.Not(), operand):
                 if _is_tensor(value := self.value(operand, scope)):
-                    return self._operator("logical_not", [value], {}, origin)
+                    return self._operator("logical_not", [value], {}, scope, origin)
                 return apply_operator(ast.Eq(), self.operands.plain(value, origin), False, origin)
             case ast.UnaryOp(ast.USub(), operand) if _is_tensor(value := self.value(operand, scope)):
-                return self._operator("negative", [value], {}, origin)
+                return self._operator("negative", [value], {}, scope, origin)
             case ast.Subscript():
                 return self._subscript(node, scope)
             case ast.Call() if scope.path(node) == "R.const":
@@ -203,7 +204,7 @@ class ValueReader:
         keywords = {str(each.arg): self.value(each.value, scope) for each in node.keywords}
         if helper:
             return call_with(helper, node, scope, values, keywords)
-        return self._operator(name, values, keywords, origin)
+        return self._operator(name, values, keywords, scope, origin)
 
     def _place(self, node: ast.Call, scope: Scope) -> g.Place:
         how: Any = str(scope.path(node)).removeprefix("R.")
@@ -230,8 +231,12 @@ class ValueReader:
             message = message.replace("{}", quote(part), 1)
         return g.Check((self.operands.operand(self.value(condition, scope), origin),), message, origin=origin)
 
-    def _operator(self, name: str, values: Sequence[Value], keywords: dict[str, Value], origin: Origin) -> Value:
+    def _operator(
+        self, name: str, values: Sequence[Value], keywords: dict[str, Value], scope: Scope, origin: Origin
+    ) -> Value:
         declared = OPERATORS[name]
+        if name == "nn.pad":
+            values, keywords = pad_arguments(values, keywords)
         unnamed = [parameter.name for parameter in declared.parameters if parameter.name not in keywords]
         usage = f"Write `R.{name}({', '.join(parameter.name for parameter in declared.parameters)})`."
         if len(values) > len(unnamed):
@@ -245,11 +250,17 @@ class ValueReader:
                 raise fault(origin, "syntax", f"`R.{name}` needs a tensor for `{parameter.name}`.", usage)
         plain = {key: self.operands.plain(value, origin) for key, value in given.items()}
         call = make_call(declared, (), plain, origin)
+
+        def annotation() -> Annotation:
+            return read_annotation(*self.annotations[origin]) if origin in self.annotations else None
+
         for position, value in enumerate(inputs):
             if isinstance(value, Untyped):
-                result = read_annotation(*self.annotations[origin]) if origin in self.annotations else None
-                value.settle(implied_type(call, position, getattr(inputs[0], "type", None), result))
-        return call.replace(args=self.operands.tensors(inputs, call.attributes.get("dtype"), origin))
+                value.settle(implied_type(call, position, getattr(inputs[0], "type", None), annotation()))
+        if name in ("one_hot", "take"):  # here a bare number is a scalar with a type of its own
+            inputs = [self.operands.operand(value, origin) for value in inputs]
+        call = call.replace(args=self.operands.tensors(inputs, call.attributes.get("dtype"), origin))
+        return in_dialect(call, plain, annotation, scope.dialect)
 
     def _call_loops(self, node: ast.Call, scope: Scope) -> g.CallLoops:
         origin = scope.origin(node)

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from compiler.frontends.dialects import TVMSCRIPT_SPELLINGS, Dialect
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Var
@@ -56,6 +57,7 @@ class Scope:
     def __init__(self, source: Source, parent: Scope | None = None) -> None:
         self.source = source
         self.parent = parent
+        self.dialect: Dialect = parent.dialect if parent else _dialect_of(source)
         self.names: dict[str, Value] = {}
         self._quoted_at: Origin | None = None
         if parent is None:
@@ -125,6 +127,10 @@ class Scope:
         while scope is not None:
             yield scope
             scope = scope.parent
+
+
+def _dialect_of(source: Source) -> Dialect:
+    return Dialect("\n".join(line.text for line in source._lines.values()), TVMSCRIPT_SPELLINGS, source.notes)
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -3,9 +3,9 @@
 def main(x: R.Tensor((4, 2), "float32"), stats: R.Tensor((2,), "float32")):
     ones = R.const([1.0, 1.0], "float32")
     dense = R.matmul(x, R.const([[1.0, 2.0], [3.0, 4.0]], "float32"))
-    folded = R.nn.batch_norm(dense, ones, ones, ones, ones, axis=1)
+    folded = R.nn.batch_norm(dense, ones, ones, ones, ones, axis=1, training=False)
     dropped = R.nn.dropout(folded[0], rate=0.5)
-    plain = R.nn.batch_norm(dropped[0], stats, stats, stats, ones, axis=1)
+    plain = R.nn.batch_norm(dropped[0], stats, stats, stats, ones, axis=1, training=False)
     learning = R.nn.batch_norm(plain[0], ones, ones, ones, ones, axis=1, training=True)
     return learning[0], dropped[1]
 # ---- expect ----

@@ -26,7 +26,7 @@ DTYPES = ["bool", *INTEGERS, *FLOATS]
 LIKE_THEIR_NEIGHBOURS = ["int16", "uint16", "uint32", "float64"]
 QUICK_VECTORS = ["bool", "int32", "float32"]
 
-EXACT_INTRINSICS = {"abs", "floor", "ceil", "trunc", "nearbyint", "copysign", "sqrt"}
+EXACT_INTRINSICS = {"abs", "floor", "ceil", "trunc", "nearbyint", "round_away", "copysign", "sqrt"}
 ALLOWED_ULPS = {"float16": 2, "float32": 16, "float64": 16}  # 16 is OpenCL's loosest bound, for pow and erf
 COMPARISONS = [f"a {relation} b" for relation in ("==", "!=", "<", "<=", ">", ">=")]
 

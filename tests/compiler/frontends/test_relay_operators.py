@@ -86,9 +86,9 @@ FAMILIES = {
         "shape_of(%m) + ndarray_size(%m)": np.int32([15, 16]),
     },
     "gathering": {
-        "gather(%m, expand_dims(%i, axis=0), axis=0)": np.take_along_axis(m, i[None] % 3, 0),
-        "gather_nd(%x, reshape(%i, newshape=[2, 2]))": x[[0, -1], [0, 1]],
-        "adv_index((%x, 1, %i))": x[1, i % 4],
+        "gather(%m, expand_dims(floor_mod(%i, 3), axis=0), axis=0)": np.take_along_axis(m, i[None] % 3, 0),
+        "gather_nd(%x, reshape(floor_mod(%i, 2), newshape=[2, 2]))": x[[0, 1], [0, 1]],
+        "adv_index((%x, 1, floor_mod(%i, 4)))": x[1, i % 4],
         "trilu(%m, 1)": np.triu(m, 1),
         "trilu(%x, -1, upper=False)": np.tril(x, -1),
     },

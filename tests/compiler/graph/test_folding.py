@@ -48,6 +48,7 @@ def operators_left(text):
 )
 def test_a_normalisation_is_folded_into_the_layer_that_makes_its_channels(data, weight, layer, norm, left):
     constants = {"w": f"f32[{weight}]", **dict.fromkeys(["b", *STATISTICS.split(", ")], "f32[6]")}
+    norm += "" if "training" in norm else ", training=False"
     body = f"h = {layer}\npair = (h, x)\nreturn R.nn.batch_norm(pair[0], {STATISTICS}, {norm})[0], pair[1]"
     text = with_stand_ins(f"x: f32[{data}]", constants, body)
     assert operators_left(text) == left.split()
@@ -56,7 +57,7 @@ def test_a_normalisation_is_folded_into_the_layer_that_makes_its_channels(data, 
 
 def test_a_layer_with_another_reader_keeps_its_weights():
     constants = {"w": "f32[3, 3]", **dict.fromkeys(STATISTICS.split(", "), "f32[3]")}
-    body = f"h = R.matmul(x, w)\nreturn R.nn.batch_norm(h, {STATISTICS}, axis=1), h"
+    body = f"h = R.matmul(x, w)\nreturn R.nn.batch_norm(h, {STATISTICS}, axis=1, training=False), h"
     text = with_stand_ins("x: f32[2, 3]", constants, body)
     assert operators_left(text) == ["matmul", "multiply", "add"]
     checked_outputs(text)

@@ -61,7 +61,10 @@ def kernels(module):
         ("x @ x + x @ x", ["matmul", "fused_matmul_add"]),
         ("R.permute_dims(x @ x)", ["matmul", "permute_dims"]),
         ("x - R.max(x, axis=1, keepdims=True)", ["max", "subtract"]),
-        ("R.nn.relu(R.nn.batch_norm(x @ x, v, v, v, R.abs(v), 1)[0])", ["fused_matmul_abs_batch_norm_relu"]),
+        (
+            "R.nn.relu(R.nn.batch_norm(x @ x, v, v, v, R.abs(v), 1, training=False)[0])",
+            ["fused_matmul_abs_batch_norm_relu"],
+        ),
         ("R.call_tir(Module.double, (x @ x,), f32[4, 4])", ["fused_matmul_double"]),
         ("-R.call_tir(Module.scan, (R.exp(x),), f32[4, 4])", ["exp", "scan", "negative"]),
         ("-R.call_tir(Module.bound, (R.exp(x),), f32[4, 4])", ["exp", "bound", "negative"]),

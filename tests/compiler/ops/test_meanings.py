@@ -18,7 +18,7 @@ from compiler.reference.evaluate import evaluate
 from tests.support.graphs import assert_same_outputs, graph, random_inputs, reread, through
 
 ON_FLOATS = (
-    "expm1 log1p "
+    "expm1 log1p log2 log10 "
     "exp log sqrt rsqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh erf sigmoid isnan isinf isfinite "
     "nn.gelu nn.gelu_tanh nn.silu nn.selu nn.softplus nn.leakyrelu nn.dropout"
 )
@@ -145,8 +145,8 @@ CASES = {
         "R.nn.adaptive_avg_pool2d(x, [1, 3], layout='NHWC', out_layout='NCHW')",
     ],
     "x: f32[n, 3, 4], g: f32[3], b: f32[3], m: f32[3], v: f32[3], p: f32[4, 3], one: f32[1]": [
-        "R.nn.batch_norm(x, g, b, m, R.abs(v), axis=1), R.nn.batch_norm(x, g, b, m, v, -2, training=True)",
-        "R.nn.batch_norm(x, g, b, m, R.abs(v), axis=1, epsilon=0.5, center=False, scale=False)",
+        "R.nn.batch_norm(x, g, b, m, R.abs(v), 1, training=False), R.nn.batch_norm(x, g, b, m, v, -2, training=True)",
+        "R.nn.batch_norm(x, g, b, m, R.abs(v), 1, epsilon=0.5, center=False, scale=False, training=False)",
         "R.nn.layer_norm(x, g, b, axes=1), R.nn.layer_norm(x, p, -p, axes=[2, 1], epsilon=0.1, center=False)",
         "R.nn.rms_norm(x, g, axes=[1]), R.nn.rms_norm(x, p, [-1, -2]), R.nn.prelu(x, g), R.nn.prelu(x, one, axis=2)",
     ],
@@ -209,7 +209,7 @@ SIGNED = np.array([-7, 7, -1], "int32")
         ("R.nn.max_pool1d(-x, 2, 2, 1)", ROW, [[[-1, -2, -4]]]),
         ("R.nn.max_pool1d(x, 2, 2, ceil_mode=True)", ROW, [[[2, 4, 5]]]),
         ("R.nn.max_pool1d(x, 2, 2, 1, ceil_mode=True)", ROW, [[[1, 3, 5]]]),
-        ("R.nn.avg_pool1d(x, 2, 2, 1)", ROW, [[[1, 2.5, 4.5]]]),
+        ("R.nn.avg_pool1d(x, 2, 2, 1, count_include_pad=False)", ROW, [[[1, 2.5, 4.5]]]),
         ("R.nn.avg_pool1d(x, 2, 2, 1, count_include_pad=True)", ROW, [[[0.5, 2.5, 4.5]]]),
         ("R.nn.avg_pool1d(x, 2, 2, ceil_mode=True, count_include_pad=True)", ROW, [[[1.5, 3.5, 5]]]),
         ("R.nn.adaptive_avg_pool1d(x, 3)", ROW, [[[1.5, 3, 4.5]]]),

@@ -13,11 +13,13 @@ from typing import TypeVar
 
 from compiler.frontends.builder import Builder
 from compiler.ir import build
+from compiler.ir.dtype import DType
 from compiler.ir.expr import FloatConst, IntConst
 from compiler.ir.graph import Number, Operand
 from compiler.ir.origin import fault, unsupported
 from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import Ints
+from compiler.ops.loops import working_type
 
 Converter = Callable[..., Operand]
 AnyConverter = TypeVar("AnyConverter", bound=Converter)
@@ -79,6 +81,15 @@ def along(builder: Builder, vector: Operand, axis: int, rank: int) -> Operand:
     need_rank(builder, vector, 1)
     after = rank - 1 - axis_of(builder, axis, rank)
     return builder.call("expand_dims", vector, axis=range(1, after + 1)) if after else vector
+
+
+def widened(builder: Builder, tensor: Operand) -> Operand:
+    """For an operator of several steps. The square of a float16 overflows from 256 on, though the result may fit."""
+    return in_type(builder, tensor, working_type(builder.dtype(tensor)))
+
+
+def in_type(builder: Builder, tensor: Operand, dtype: DType) -> Operand:
+    return tensor if builder.dtype(tensor) is dtype else builder.call("astype", tensor, dtype=dtype)
 
 
 def permuted(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:

@@ -6,13 +6,14 @@ import math
 from typing import Any
 
 from compiler.frontends.builder import Builder
+from compiler.frontends.relay.operators.broadcasting import broadcast
 from compiler.frontends.relay.operators.converter import along, axis_of, converts, literal, static_size
 from compiler.ir.dtype import FLOAT32, INT32, INT64, DType
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 
 _UNARY = """abs acos acosh asin asinh atan atanh bitwise_not ceil cos cosh erf exp floor isfinite isinf isnan log
-    logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh trunc nn.relu nn.batch_flatten
+    log2 log10 logical_not negative rsqrt sigmoid sign sin sinh sqrt tan tanh trunc nn.relu nn.batch_flatten
     ones_like zeros_like"""
 _BINARY = """add subtract multiply divide mod floor_divide floor_mod power maximum minimum equal not_equal less
     less_equal greater greater_equal logical_and logical_or logical_xor bitwise_and bitwise_or bitwise_xor left_shift
@@ -24,7 +25,7 @@ def _unary(name: str, ours: str) -> None:
 
 
 def _binary(name: str, ours: str) -> None:
-    converts(name)(lambda builder, x, y: builder.call(ours, x, y))
+    converts(name)(lambda builder, x, y: builder.call(ours, *broadcast(builder, x, y)))
 
 
 for _name in _UNARY.split():
@@ -34,18 +35,7 @@ for _name in ("erf", "exp", "tanh"):
 for _name in _BINARY.split():
     _binary(_name, _name)
 _binary("trunc_mod", "mod")
-converts("log2")(lambda builder, x: builder.call("divide", builder.call("log", x), math.log(2)))
-converts("log10")(lambda builder, x: builder.call("divide", builder.call("log", x), math.log(10)))
-
-
-@converts("round")
-def round_away_from_zero(builder: Builder, x: Operand) -> Operand:
-    """Relay's halves go away from zero, and ours to the even neighbour."""
-    if not builder.dtype(x).is_float:
-        return x
-    whole = builder.call("trunc", x)
-    goes_on = builder.call("greater_equal", builder.call("abs", builder.call("subtract", x, whole)), 0.5)
-    return builder.call("where", goes_on, builder.call("add", whole, builder.call("sign", x)), whole)
+converts("round")(lambda builder, x: builder.call("round", x, ties="away"))
 
 
 @converts("cast")
@@ -69,7 +59,7 @@ def clip(builder: Builder, x: Operand, *, a_min: float, a_max: float) -> Operand
 @converts("where")
 def where(builder: Builder, condition: Operand, x: Operand, y: Operand) -> Operand:
     holds = condition if builder.dtype(condition).is_bool else builder.call("not_equal", condition, 0)
-    return builder.call("where", holds, x, y)
+    return builder.call("where", *broadcast(builder, holds, x, y))
 
 
 @converts("nn.leaky_relu")
@@ -132,7 +122,14 @@ def arange(
 
 @converts("one_hot")
 def one_hot(
-    builder: Builder, indices: Operand, on: Operand, off: Operand, *, depth: int, axis: int = -1, dtype: DType = FLOAT32
+    builder: Builder,
+    indices: Operand,
+    on: Operand,
+    off: Operand,
+    *,
+    depth: int = 1,
+    axis: int = -1,
+    dtype: DType = FLOAT32,
 ) -> Operand:
     rank = builder.rank(indices) + 1
     places = along(builder, builder.call("arange", start=0, end=depth, dtype=INT64), axis, rank)

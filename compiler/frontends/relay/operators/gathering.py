@@ -1,31 +1,17 @@
-"""Operators that pick elements by computed indices. An index outside its axis wraps round, as -1 does."""
+"""Operators that pick elements by computed indices.
+
+For an index outside its axis, even -1, TVM reads whatever lies there. So the reference reports one as a mistake.
+"""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
-
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.operators.converter import along, axis_of, converts, need_rank, static_size
+from compiler.frontends.relay.operators.broadcasting import common_shape, stretched
+from compiler.frontends.relay.operators.converter import along, axis_of, converts, in_type, need_rank, permuted
+from compiler.ir.build import int_value
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand, TupleType, items
 from compiler.ir.origin import fault, unsupported
-
-
-def _indexed(builder: Builder, x: Operand, indices: Sequence[Operand]) -> Operand:
-    """`x[indices]`, as in NumPy: the leading axes are merged, and one `take` picks from them."""
-    if not 0 < len(indices) <= builder.rank(x):
-        message = f"A tensor of rank {builder.rank(x)} cannot take {len(indices)} indices."
-        raise fault(builder.origin, "shape-mismatch", message, "Give one index for each leading axis.")
-    sizes, flat = [static_size(builder, x, axis) for axis in range(len(indices))], None
-    for size, index in zip(sizes, indices, strict=True):
-        if not builder.dtype(index).is_integer:
-            raise unsupported(builder.origin, f"indices of type {builder.dtype(index)}", "Use integers.")
-        place = builder.call("floor_mod", builder.call("astype", index, dtype=INT64), size)
-        flat = place if flat is None else builder.call("add", builder.call("multiply", flat, size), place)
-    assert flat is not None
-    rows = builder.call("reshape", x, shape=[math.prod(sizes), *builder.shape(x)[len(sizes) :]])
-    return builder.call("take", rows, flat, axis=0, mode="clip")
 
 
 def _places(builder: Builder, x: Operand, axis: int) -> Operand:
@@ -36,29 +22,37 @@ def _places(builder: Builder, x: Operand, axis: int) -> Operand:
 
 @converts("adv_index")
 def advanced_index(builder: Builder, tensors: Operand) -> Operand:
-    if not isinstance(tensors.type, TupleType) or not tensors.type.fields:
+    """`x[indices]`, as in NumPy: there is a tensor of indices for each leading axis, and they broadcast."""
+    if not isinstance(tensors.type, TupleType) or len(tensors.type.fields) < 2:
         raise fault(builder.origin, "syntax", "`adv_index` takes one tuple.", "Write `adv_index((%x, %indices))`.")
     x, *indices = items(tensors)
-    return _indexed(builder, x, indices)
+    for each in indices:
+        if not builder.dtype(each).is_integer:
+            raise unsupported(builder.origin, f"indices of type {builder.dtype(each)}", "Use integers.")
+    shape = common_shape(builder, *indices)
+    wide = (stretched(builder, in_type(builder, each, INT64), shape) for each in indices)
+    rows = builder.tuple_of([builder.call("broadcast_to", each, shape=shape) for each in wide])
+    return builder.call("gather_nd", x, builder.call("stack", rows, axis=-1), from_end=False)
 
 
 @converts("gather")
 def gather(builder: Builder, x: Operand, indices: Operand, *, axis: int) -> Operand:
+    """But for `axis`, both have one shape."""
     need_rank(builder, indices, rank := builder.rank(x))
     axis = axis_of(builder, axis, rank)
-    return _indexed(builder, x, [indices if at == axis else _places(builder, indices, at) for at in range(rank)])
+    sizes = enumerate(zip(builder.shape(x), builder.shape(indices), strict=True))
+    shape = [own if at != axis and None in (int_value(own), int_value(its)) else its for at, (own, its) in sizes]
+    return builder.call("gather_elements", x, builder.match_cast(indices, shape), axis=axis, from_end=False)
 
 
 @converts("gather_nd")
 def gather_nd(
     builder: Builder, x: Operand, indices: Operand, *, batch_dims: int = 0, index_rank: int | None = None
 ) -> Operand:
-    """The first axis of `indices` runs over the axes of `x`."""
-    if batch_dims:
-        raise unsupported(builder.origin, "`gather_nd` with `batch_dims`", "Gather from each batch on its own.")
-    count = min(static_size(builder, indices, axis_of(builder, 0, builder.rank(indices))), builder.rank(x) + 1)
-    rows = [builder.call("take", indices, builder.number(row, INT64), axis=0) for row in range(count)]
-    return _indexed(builder, x, rows)
+    """The first axis of `indices` runs over the axes of `x`. `index_rank` repeats its size."""
+    first = axis_of(builder, 0, builder.rank(indices))
+    rows = permuted(builder, indices, [*range(1, builder.rank(indices)), first])
+    return builder.call("gather_nd", x, rows, batch_dims=batch_dims, from_end=False)
 
 
 @converts("trilu")

@@ -13,6 +13,7 @@ from compiler.frontends.relay.operators.converter import (
     converts,
     each_axis,
     in_order,
+    in_type,
     need_layout,
     need_rank,
     need_size,
@@ -26,13 +27,6 @@ from compiler.ir.origin import unsupported
 from compiler.ops.attributes import Ints
 
 _ROUNDINGS = {"round": "round_prefer_ceil"} | {name: name for name in ROUNDINGS}
-
-
-def _resized(builder: Builder, x: Operand, axis: int, new: int, method: str, mode: str, rounding: str) -> Operand:
-    places = source_places(builder, mode, static_size(builder, x, axis), new)
-    if method == "nearest_neighbor":
-        return nearest(builder, x, axis, places, _ROUNDINGS[rounding])
-    return interpolated(builder, x, axis, places)
 
 
 def _resizing(rank: int, spatial: str) -> Callable[..., Operand]:
@@ -64,8 +58,15 @@ def _resizing(rank: int, spatial: str) -> Callable[..., Operand]:
         if method != "nearest_neighbor" and builder.dtype(x) not in (FLOAT32, FLOAT64):
             x = builder.call("astype", x, dtype=FLOAT32)
         for letter, new in zip(spatial, each_axis(builder, size, rank, "size"), strict=True):
-            x = _resized(builder, x, layout.index(letter), new, method, mode, rounding)
-        return x if builder.dtype(x) is dtype else builder.call("astype", x, dtype=dtype)
+            old = static_size(builder, x, axis := layout.index(letter))
+            places = source_places(builder, mode, old, new)
+            if method != "nearest_neighbor":
+                x = interpolated(builder, x, axis, places)
+            elif (rank, mode, rounding) == (2, "asymmetric", "round") and new % old == 0:
+                x = nearest(builder, x, axis, places, "floor")  # TVM enlarges by a whole factor with integer division
+            else:
+                x = nearest(builder, x, axis, places, _ROUNDINGS[rounding])
+        return in_type(builder, x, dtype)
 
     return resize
 
@@ -98,9 +99,9 @@ def upsampling(
 
 @converts("nn.mirror_pad")
 def mirror_pad(builder: Builder, x: Operand, *, pad_width: Any, mode: str = "SYMMETRIC") -> Operand:
-    if mode != "REFLECT":
-        raise unsupported(builder.origin, f'mirror padding in the mode "{mode}"', 'Use `mode="REFLECT"`.')
-    return pad(builder, x, pad_width=pad_width, pad_mode="reflect")
+    if mode not in ("SYMMETRIC", "REFLECT"):
+        raise bad_attribute(builder, f'There is no `mode="{mode}"`.', 'Use "SYMMETRIC" or "REFLECT".')
+    return pad(builder, x, pad_width=pad_width, pad_mode=mode.lower())
 
 
 def _regrouped(builder: Builder, x: Operand, old: list[str], new: list[str], factors: dict[str, int]) -> Operand:

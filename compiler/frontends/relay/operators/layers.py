@@ -126,25 +126,19 @@ def _pools(kind: str, rank: int, spatial: str) -> None:
         ceil_mode: bool = False,
         count_include_pad: bool = False,
     ) -> Operand:
-        axes, padding = spatial_axes(builder, x, layout, out_layout), each_side(builder, padding, rank)
+        spatial_axes(builder, x, layout, out_layout)
         given = {"pool_size": pool_size, "strides": strides, "dilation": dilation}
         window = {name: each_axis(builder, amounts, rank, name) for name, amounts in given.items()}
-        pooled = builder.call(
+        return builder.call(
             f"nn.{kind}_pool{rank}d",
             x,
             **window,
-            padding=padding,
+            padding=each_side(builder, padding, rank),
             ceil_mode=ceil_mode,
             count_include_pad=count_include_pad,
             layout=layout,
+            keep_outside=ceil_mode,
         )
-        for index, axis in enumerate(axes if ceil_mode else ()):
-            size, stride, gap = (amounts[index] for amounts in window.values())
-            room = static_size(builder, x, axis) + padding[index] + padding[rank + index] - (size - 1) * gap - 1
-            if -(-room // stride) + 1 != static_size(builder, pooled, axis):
-                construct = "a `ceil_mode` whose last window lies wholly outside the image"
-                raise unsupported(builder.origin, construct, "Use less padding, or leave `ceil_mode` out.")
-        return pooled
 
     @converts(f"nn.adaptive_{kind}_pool{rank}d")
     def adaptive_pool(

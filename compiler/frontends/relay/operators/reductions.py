@@ -6,7 +6,15 @@ import math
 from collections.abc import Sequence
 
 from compiler.frontends.builder import Builder
-from compiler.frontends.relay.operators.converter import along, axis_of, bad_attribute, converts, static_size
+from compiler.frontends.relay.operators.converter import (
+    along,
+    axis_of,
+    bad_attribute,
+    converts,
+    in_type,
+    static_size,
+    widened,
+)
 from compiler.ir.dtype import BOOL, INT32, UINT8
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
@@ -14,11 +22,8 @@ from compiler.ops.attributes import Ints
 
 def _axes(builder: Builder, x: Operand, axis: Ints | None, exclude: bool) -> list[int]:
     rank = builder.rank(x)
-    if axis is None:
+    if not axis:
         return list(range(rank))
-    if rank and not axis and not exclude:
-        message = "An empty `axis` means no axis to Relay's types, and every axis to its kernels."
-        raise bad_attribute(builder, message, "List the axes, or leave `axis` out to reduce them all.")
     listed = {axis_of(builder, each, rank) for each in axis}
     return [each for each in range(rank) if (each in listed) != exclude]
 
@@ -81,11 +86,11 @@ def variance(
     unbiased: bool = False,
 ) -> Operand:
     axes = _axes(builder, x, axis, exclude)
-    squares = builder.call("square", builder.call("subtract", x, mean))
-    if not unbiased:
-        return builder.call("mean", squares, axis=axes, keepdims=keepdims)
-    count = math.prod(static_size(builder, x, each) for each in axes)
-    return builder.call("divide", builder.call("sum", squares, axis=axes, keepdims=keepdims), count - 1)
+    squares = builder.call("square", builder.call("subtract", widened(builder, x), widened(builder, mean)))
+    spread = builder.call("sum" if unbiased else "mean", squares, axis=axes, keepdims=keepdims)
+    if unbiased:
+        spread = builder.call("divide", spread, math.prod(static_size(builder, x, each) for each in axes) - 1)
+    return in_type(builder, spread, builder.dtype(x))
 
 
 @converts("nn.softmax", "nn.fast_softmax")
@@ -139,7 +144,7 @@ def _standardized(builder: Builder, x: Operand, axes: Sequence[int], epsilon: fl
 
 def _scaled(builder: Builder, x: Operand, gamma: Operand | None, beta: Operand | None, axis: int) -> Operand:
     for operator, vector in (("multiply", gamma), ("add", beta)):
-        x = builder.call(operator, x, along(builder, vector, axis, builder.rank(x))) if vector else x
+        x = builder.call(operator, x, along(builder, widened(builder, vector), axis, builder.rank(x))) if vector else x
     return x
 
 
@@ -155,8 +160,9 @@ def instance_norm(
     center: bool = True,
     scale: bool = True,
 ) -> Operand:
-    normal = _standardized(builder, x, _axes(builder, x, (0, axis), exclude=True), epsilon)
-    return _scaled(builder, normal, gamma if scale else None, beta if center else None, axis)
+    normal = _standardized(builder, widened(builder, x), _axes(builder, x, (0, axis), exclude=True), epsilon)
+    scaled = _scaled(builder, normal, gamma if scale else None, beta if center else None, axis)
+    return in_type(builder, scaled, builder.dtype(x))
 
 
 @converts("nn.group_norm")
@@ -172,20 +178,24 @@ def group_norm(
     center: bool = True,
     scale: bool = True,
 ) -> Operand:
+    """A group spans its channels and every axis after them. Those before, however many, are kept apart."""
     shape, axis = builder.shape(x), axis_of(builder, axis, builder.rank(x))
     channels = static_size(builder, x, axis)
     if num_groups < 1 or channels % num_groups:
         raise bad_attribute(builder, f"{channels} channels do not make {num_groups} groups.", "Use a divisor of them.")
     groups = builder.call("reshape", x, shape=[*shape[:axis], num_groups, channels // num_groups, *shape[axis + 1 :]])
-    normal = _standardized(builder, groups, _axes(builder, groups, (0, axis), exclude=True), epsilon)
+    normal = _standardized(builder, widened(builder, groups), range(axis + 1, len(shape) + 1), epsilon)
     whole = builder.call("reshape", normal, shape=shape)
-    return _scaled(builder, whole, gamma if scale else None, beta if center else None, axis)
+    scaled = _scaled(builder, whole, gamma if scale else None, beta if center else None, axis)
+    return in_type(builder, scaled, builder.dtype(x))
 
 
 @converts("nn.l2_normalize")
 def l2_normalize(builder: Builder, x: Operand, *, eps: float, axis: Ints | None = None) -> Operand:
-    total = builder.call("sum", builder.call("square", x), axis=axis, keepdims=True)
-    return builder.call("divide", x, builder.call("sqrt", builder.call("maximum", total, eps)))
+    wide = widened(builder, x)
+    total = builder.call("sum", builder.call("square", wide), axis=axis or None, keepdims=True)
+    length = builder.call("sqrt", builder.call("maximum", total, eps))
+    return in_type(builder, builder.call("divide", wide, length), builder.dtype(x))
 
 
 @converts("nn.lrn")
@@ -202,8 +212,9 @@ def local_response_norm(
     """The mean of the squares over neighbouring channels is a pooling, with the channels as its one spatial axis."""
     shape, axis = builder.shape(x), axis_of(builder, axis, builder.rank(x))
     before, after = (builder.product(part) for part in (shape[:axis], shape[axis + 1 :]))
-    squares = builder.call("reshape", builder.call("square", x), shape=(before, shape[axis], after))
+    wide = widened(builder, x)
+    squares = builder.call("reshape", builder.call("square", wide), shape=(before, shape[axis], after))
     padding = (size // 2, (size - 1) // 2)
     mean = builder.call("nn.avg_pool1d", squares, pool_size=size, padding=padding, count_include_pad=True, layout="NWC")
     base = builder.call("add", builder.call("multiply", builder.call("reshape", mean, shape=shape), alpha), bias)
-    return builder.call("divide", x, builder.call("power", base, beta))
+    return in_type(builder, builder.call("divide", wide, builder.call("power", base, beta)), builder.dtype(x))

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from compiler.frontends.builder import Builder
+from compiler.frontends.relay.operators.broadcasting import stretched
 from compiler.frontends.relay.operators.converter import (
     axis_of,
     bad_attribute,
@@ -33,6 +35,8 @@ def reshape(builder: Builder, x: Operand, *, newshape: Ints, allowzero: bool = F
     step = -1 if reverse else 1
     old, codes = list(builder.shape(x)[::step]), list(newshape[::step])
     new: list[int | Expr] = []
+    passed_over: list[Expr] = []  # old sizes that no code copies. With the sizes written out, they settle the -1
+    written: list[int] = []
 
     def take(count: int, among: list[Any]) -> list[Any]:
         if len(among) < count:
@@ -54,7 +58,10 @@ def reshape(builder: Builder, x: Operand, *, newshape: Ints, allowzero: bool = F
             new += [rest if part == -1 else part for part in parts]
         else:
             new.append(code)
-            del old[:1]
+            written.append(code)
+            passed_over += take(min(len(old), 1), old)
+    if written.count(-1) == 1 and volume(builder.shape(x)) == 0 and (others := -math.prod(written)) > 0:
+        new[new.index(-1)] = as_size(quotient(volume(passed_over + old), others, builder.origin), builder.origin)
     return builder.call("reshape", x, shape=new[::step])
 
 
@@ -101,12 +108,17 @@ def transpose(builder: Builder, x: Operand, *, axes: Ints | None = None) -> Oper
 
 @converts("broadcast_to")
 def broadcast_to(builder: Builder, x: Operand, *, shape: Ints, dtype: DType | None = None) -> Operand:
-    return builder.call("broadcast_to", x, shape=shape)
+    return builder.call("broadcast_to", stretched(builder, x, builder.sizes(shape)), shape=shape)
 
 
 @converts("broadcast_to_like")
 def broadcast_to_like(builder: Builder, x: Operand, like: Operand) -> Operand:
-    return builder.call("broadcast_to", x, shape=builder.shape(like))
+    shape = list(builder.shape(like))
+    for axis in range(-min(builder.rank(x), len(shape)), 0):
+        if build.int_value(shape[axis]) is None and build.int_value(builder.shape(x)[axis]) not in (None, 1):
+            shape[axis] = builder.shape(x)[axis]
+    builder.match_cast(like, shape)
+    return builder.call("broadcast_to", stretched(builder, x, shape), shape=shape)
 
 
 @converts("concatenate")
@@ -172,7 +184,7 @@ def strided_slice(
     slice_mode: str = "end",
     axes: Ints | None = None,
 ) -> Operand:
-    """The lists may differ in length. What one lacks is the whole axis."""
+    """The lists may differ in length. What one lacks is the whole axis, but a backward slice then ends at 0."""
     axes = axes or tuple(range(max(len(begin), len(end), len(strides))))
     if slice_mode not in ("end", "size"):
         raise bad_attribute(builder, f'There is no `slice_mode="{slice_mode}"`.', 'Use "end" or "size".')
@@ -182,7 +194,7 @@ def strided_slice(
     if slice_mode == "size":
         pairs = zip(begin, end, strict=False)
         end = tuple(INT64.highest if size < 0 or start < 0 <= start + size else start + size for start, size in pairs)
-    end += tuple(INT64.highest if stride > 0 else -INT64.highest for stride in strides[len(end) :])
+    end += tuple(INT64.highest if stride > 0 else 0 for stride in strides[len(end) :])
     return builder.call("strided_slice", x, axes=axes, begin=begin, end=end, strides=strides)
 
 
