@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import re
 import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,7 +19,12 @@ def say(message: str, level: int = logging.INFO) -> None:
     if notices.handlers:  # a program may be reading the log, and then expects every line in one form
         notices.log(level, message)
     else:
-        print(f"lowerlab: {message}", file=sys.stderr, flush=True)
+        print(f"lowerlab: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """A message may quote a server, a driver or a file, none of which may drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
 def warn_of_drivers(broken: Mapping[Path, str]) -> None:
