@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import logging
 import sys
 import traceback
@@ -10,7 +11,7 @@ from typing import NoReturn
 import click
 
 from lowerlab.commands import jobs, lessons, links, machine, service, shrink, tune
-from lowerlab.notices import MissingService, say
+from lowerlab.notices import MissingService, printable, say
 from tasks.sandbox.child import ChildStopped
 from tasks.settings import SettingsError
 
@@ -24,6 +25,8 @@ from tasks.settings import SettingsError
         shrink.shrink,
         links.share,
         links.delete_link,
+        links.backup_links,
+        links.verify_links,
         lessons.lessons,
         service.serve,
         service.web,
@@ -42,7 +45,8 @@ def main() -> NoReturn:
     try:
         sys.exit(lowerlab.main(prog_name="lowerlab", standalone_mode=False))
     except click.ClickException as error:
-        error.show()
+        error.show(shown := io.StringIO())
+        click.echo(printable(shown.getvalue()), nl=False, err=True)
         sys.exit(error.exit_code)
     except click.Abort:
         sys.exit(130)

@@ -9,13 +9,12 @@ from tasks.settings import Settings, SettingsError
 from web.links.store import LinkStore
 
 
-def link_store() -> LinkStore:
-    """The setting may hold a password, so it is never shown."""
-    location = os.environ.get("LOWERLAB_LINKS") or str(data_folder() / "links")
+def link_store(location: str | None = None, settings: Settings | None = None) -> LinkStore:
+    """By default, the one that a server here would use. A location may hold a password, so it is never shown."""
+    subject = "A store of links" if location else "LOWERLAB_LINKS"
+    location = location or os.environ.get("LOWERLAB_LINKS") or str(data_folder() / "links")
     try:
-        return LinkStore(location, Settings.from_environment())
+        return LinkStore(location, settings or Settings.from_environment())
     except (ValueError, ImportError) as error:
         cause = "S3 needs the extra `s3`: pip install '.[s3]'" if location.startswith("s3://") else error
-        raise SettingsError(
-            f"LOWERLAB_LINKS must be a folder, or a URL that fsspec has a driver for: {cause}"
-        ) from error
+        raise SettingsError(f"{subject} must be a folder, or a URL that fsspec has a driver for: {cause}") from error

@@ -83,6 +83,12 @@ class Files:
             driver.pipe_file(path, data)  # object stores make a put atomic and durable themselves
 
     @_plain_errors()
+    def make_folder(self, name: str) -> None:
+        driver, path = self._find(name)
+        if isinstance(driver, LocalFileSystem):  # object storage has none
+            Path(path).mkdir(parents=True, exist_ok=True)
+
+    @_plain_errors()
     def remove(self, name: str) -> None:
         driver, path = self._find(name)
         with _unless_absent():

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 import secrets
+from collections.abc import Iterable
 
 from compiler.job.link import DIGEST_PATTERN, ID_PATTERN, Link, UnreadableLink, digest_of
 from tasks.client import Settings
@@ -43,11 +44,11 @@ class LinkStore:
             self._files.write(_part(digest), data)
         if not uploaded:
             self._files.remove(_upload_mark(link.id))
-        elif is_new:
-            self._files.write(_upload_mark(link.id), b"")
         try:
             self.open(link.id)
-        except (UnknownLink, UnreadableLink):
+        except (UnknownLink, UnreadableLink) as fault:
+            if uploaded and isinstance(fault, UnknownLink):
+                self._files.write(_upload_mark(link.id), b"")
             self._files.write(_manifest(link.id), link.manifest_json)
         for digest, data in parts.items():
             if not self._files.exists(_part(digest)):  # a deletion took it for unused before the manifest was there
@@ -59,6 +60,17 @@ class LinkStore:
         if link.id != link_id:
             raise UnreadableLink("This link is damaged: its `manifest` is altered. Ask its sender to share it again.")
         return link
+
+    def ids(self) -> list[str]:
+        names = (name.removeprefix("manifests/").removesuffix(".json") for name in self._manifests())
+        return sorted(filter(is_link_id, names))
+
+    def create(self) -> None:
+        """Saving does this too. It tells a store with no links from a mistyped folder."""
+        self._files.make_folder("manifests")
+
+    def exists(self) -> bool:
+        return self._files.exists("manifests")
 
     def was_uploaded(self, link_id: str) -> bool:
         return self._files.exists(_upload_mark(link_id))
@@ -93,18 +105,20 @@ class LinkStore:
         return list(sizes.values())
 
     def _remove_unused(self, digests: set[str]) -> int:
-        unused = digests - self._digests_in_use()
+        """A link that is saved meanwhile lacks a part until it is put back, so only new manifests are read again."""
+        read = {name: _digests_in(data) for name in self._manifests() if (data := self._files.read(name))}
+        unused = digests.difference(*read.values())
         removed = {digest: data for digest in unused if (data := self.part(digest)) is not None}
         for digest in removed:
             self._files.remove(_part(digest))
-        for digest in removed.keys() & self._digests_in_use():  # by a link that was saved meanwhile
+        for digest in removed.keys() & self._digests_named_by(self._manifests() - read.keys()):
             self._files.write(_part(digest), removed.pop(digest))
         return sum(map(len, removed.values()))
 
-    def _digests_in_use(self) -> set[str]:
-        return self._digests_named_by([name for name in self._files.sizes("manifests") if UNFINISHED not in name])
+    def _manifests(self) -> set[str]:
+        return {name for name in self._files.sizes("manifests") if UNFINISHED not in name}
 
-    def _digests_named_by(self, names: list[str]) -> set[str]:
+    def _digests_named_by(self, names: Iterable[str]) -> set[str]:
         return {digest for name in names for digest in _digests_in(self._files.read(name) or b"")}
 
     def _manifest_json(self, link_id: str) -> bytes:
