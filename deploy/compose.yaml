@@ -51,13 +51,13 @@ services:
       LOWERLAB_ALLOWED_HOSTS: ${SITE}
       LOWERLAB_PROXIES: "1"
     volumes: ["links:/var/lib/lowerlab"]
-    tmpfs: ["/tmp:size=1g,mode=1777"] # uploads
+    tmpfs: ["/tmp:size=2560m,mode=1777"] # uploads: four of LOWERLAB_LINK_MB at once
     networks: [outside, inside]
     depends_on:
       redis: { condition: service_healthy }
     deploy:
       resources:
-        limits: { cpus: "2", memory: 4g, pids: 256 }
+        limits: { cpus: "2", memory: 6g, pids: 256 }
 
   compiler:
     <<: *worker

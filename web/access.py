@@ -16,6 +16,7 @@ from werkzeug import Response
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
+from web.embed_keys import has_embed_key, issue_embed_keys
 from web.rates import EXEMPT, rates
 
 COOKIE = "lowerlab-access"
@@ -28,6 +29,8 @@ _FOR_SCRIPTS = "Send it as `Authorization: Bearer TOKEN`. The `lowerlab` command
 def require_token(app: Flask, token: str) -> None:
     # The cookie is a date signed with the token. It does not hold the token, and a new token voids it.
     signer = TimestampSigner(token, salt=COOKIE, digest_method=hashlib.sha256)
+    issue_embed_keys(app, token)
+    app.config["IS_PRIVATE"] = True
 
     def is_token(guess: str) -> bool:
         given, own = (hashlib.sha256(text.encode(errors="replace")).digest() for text in (guess.strip(), token))
@@ -35,7 +38,7 @@ def require_token(app: Flask, token: str) -> None:
 
     @app.before_request
     def ask_for_token() -> ResponseReturnValue | None:
-        if request.endpoint in EXEMPT:
+        if request.endpoint in EXEMPT or has_embed_key():
             return None
         if (guess := _typed_token()) is not None:
             return _sign_in(signer.sign("in").decode()) if is_token(guess) else _ask(was_wrong=True)

@@ -7,12 +7,13 @@ import contextlib
 import itertools
 from collections.abc import Iterator, Mapping
 
-from flask import Blueprint, Response
+from flask import Blueprint, Response, abort, current_app
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from tasks.client import ServiceUnavailable, Statistics
+from web.security import is_from_this_machine
 from web.service import jobs
 
 _BUCKET_SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, float("inf")]
@@ -23,6 +24,8 @@ blueprint = Blueprint("metrics", __name__)
 
 @blueprint.get("/metrics")
 def show_metrics() -> Response:
+    if not (current_app.config.get("IS_PRIVATE") or is_from_this_machine()):  # a private one has asked for its token
+        abort(403, "Metrics are served only on loopback, not through a proxy, unless `LOWERLAB_TOKEN` is set.")
     return Response(generate_latest(_Service()), content_type=CONTENT_TYPE_LATEST)
 
 

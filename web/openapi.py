@@ -69,6 +69,7 @@ class SharedJob(Record):
     view: View
     notes: list[Note]
     uploaded: bool = Field(description="The result came in a repro file, and is only its author's word.")
+    embed: str = Field(description="The address for a frame. On a private instance, it opens without the token.")
     submission: Submitted
     report: Report
 

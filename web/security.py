@@ -32,6 +32,7 @@ VIEWER_PARTS = {
     "pages.show_heat_map",
     "pages.show_roofline",
 }
+_OF_A_PROXY = ("forwarded", "x-forwarded-", "x-real-ip", "via")
 
 # CodeMirror writes its layout into a <style> element, which the nonce admits. Its underlines are data: images.
 CONTENT_SECURITY_POLICY = (
@@ -69,6 +70,14 @@ def is_loopback(name: str) -> bool:
         return ipaddress.ip_address(name).is_loopback
     except ValueError:
         return name == "localhost"
+
+
+def is_from_this_machine() -> bool:
+    """A proxy on loopback speaks for strangers. It gives itself away by a header, a host name or HTTP/1.0."""
+    peer = request.remote_addr or ""  # the socket's own, unless there is such a header
+    is_relayed = any(name.lower().startswith(_OF_A_PROXY) for name, _ in request.headers)
+    is_relayed |= request.environ.get("SERVER_PROTOCOL") == "HTTP/1.0" or not is_loopback(host_name(request.host))
+    return is_loopback(peer.removeprefix("::ffff:")) and not is_relayed
 
 
 def style_nonce() -> str:

@@ -10,12 +10,14 @@ from werkzeug.exceptions import ServiceUnavailable, TooManyRequests
 
 from compiler.job.limits import source_size
 from compiler.job.options import MAX_RECORDS_CHARACTERS
+from compiler.job.repro import largest_repro
 from tasks.client import Settings
 from web.clients import current_client
 from web.rates import OFFLINE_FILES, is_upload
 
 _KB, _MB = 2**10, 2**20
 _INPUTS_MB = 32  # what a request may hold beside the largest model
+_FORM_BYTES = 2**12  # around one file
 _ESCAPING = 3  # a byte of text can take three on its way
 
 
@@ -58,16 +60,19 @@ def limit_sizes(app: Flask, settings: Settings) -> None:
         MAX_FORM_MEMORY_SIZE=text,
         MAX_SOURCE_BYTES=settings.source_kb * _KB,
         MAX_MODEL_BYTES=settings.model_mb * _MB,
+        MAX_LINK_BYTES=settings.link_mb * _MB,
     )
     room = Room(largest)
 
     @app.before_request
     def make_room() -> None:
         most = largest if request.mimetype == "multipart/form-data" else text  # only files wait on disk
+        if _is_repro_file():
+            most = largest_repro(settings.link_mb) + _FORM_BYTES
         request.max_content_length = most
         if (request.content_length or 0) > most:
             abort(413)
-        size = (request.content_length or most) if is_upload() else 0
+        size = min(request.content_length or most, largest) if is_upload() else 0
         if request.endpoint in OFFLINE_FILES:
             size = max(size, largest // 2)  # one takes seconds, so an address gets two threads for them
         if size:
@@ -94,6 +99,9 @@ def require_file(size: int) -> None:
 
 def explain_large_request() -> str:
     """For a request that was refused unread, or cut off."""
+    if _is_repro_file():
+        limit = f"{current_app.config['MAX_LINK_BYTES'] // _MB:,} MB"
+        return f"The repro file is over the limit of {limit} for one link (LOWERLAB_LINK_MB)."
     largest, text = (current_app.config[name] for name in ("MAX_CONTENT_LENGTH", "MAX_FORM_MEMORY_SIZE"))
     if (request.content_length or 0) > largest:
         return (
@@ -104,6 +112,11 @@ def explain_large_request() -> str:
         f"The request is over the size limit of {text // _MB:,} MB for its text, or {largest // _MB:,} MB with its "
         f"files. Keep the program within {_source_limit()}, and a file within {_model_limit()}."
     )
+
+
+def _is_repro_file() -> bool:
+    """It holds a model's weights twice, and the outputs as well, so it may be far larger than any job's request."""
+    return request.endpoint == "links.make_link" and request.mimetype == "multipart/form-data"
 
 
 def _source_limit() -> str:

@@ -118,9 +118,11 @@ def test_a_faulty_repro_file_is_refused_with_its_cause(monkeypatch):
         assert is_repro(data)
         with pytest.raises(UnreadableLink, match=cause):
             unpack_repro(data)
-    monkeypatch.setattr("compiler.job.repro.MAX_UNPACKED_BYTES", len(WEIGHTS))
-    with pytest.raises(UnreadableLink, match="over the limit"):
-        unpack_repro(repro)
+    monkeypatch.setattr("compiler.job.repro.USUAL_LINK_MB", 1)
+    large = pack_repro(link_of(bytes(2**20)))
+    with pytest.raises(UnreadableLink, match=r"over the limit of 1 MB.*LOWERLAB_LINK_MB"):
+        unpack_repro(large, link_mb=1)
+    assert unpack_repro(large, link_mb=2).part("program") == bytes(2**20)
 
 
 def test_a_link_of_format_1_opens_whole_with_no_redis(tmp_path):

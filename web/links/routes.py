@@ -20,8 +20,9 @@ from compiler.job.link import (
     View,
 )
 from compiler.job.record import Record
-from compiler.job.repro import pack_repro, unpack_repro
+from compiler.job.repro import check_repro, pack_repro, unpack_repro
 from web import api, pages
+from web.embed_keys import embed_url
 from web.links import takeaway
 from web.links.store import is_link_id
 from web.service import jobs
@@ -32,6 +33,7 @@ _NOTE_LIMITS = {"notes": MAX_NOTES, "title": MAX_TITLE_CHARACTERS, "text": MAX_N
 
 blueprint = Blueprint("links", __name__)
 blueprint.add_app_template_global(is_link_id)
+blueprint.add_app_template_global(embed_url)
 
 
 class ShareRequest(Record):
@@ -85,7 +87,7 @@ def share_dialog(job_id: str) -> str:
 def make_link() -> ResponseReturnValue:
     if "file" in request.files:
         try:
-            link = unpack_repro(request.files["file"].stream.read())
+            link = unpack_repro(request.files["file"].stream, jobs.links.settings.link_mb)
         except UnreadableLink as error:
             abort(400, str(error))
         jobs.links.save(link, uploaded=True)
@@ -108,6 +110,7 @@ def show_link(link_id: str) -> dict[str, Any]:
         "id": link.id,
         **link.manifest.model_dump(mode="json", include={"format", "version", "view", "notes"}),
         "uploaded": jobs.was_uploaded(link.id),
+        "embed": embed_url(link.id),
         "submission": {"source": takeaway.program_text(link), "options": link.options.model_dump(mode="json")},
         "report": link.report.model_dump(mode="json"),
     }
@@ -132,7 +135,9 @@ def download_inputs(link_id: str) -> ResponseReturnValue:
 
 @blueprint.get("/api/v1/links/<link_id>/repro")
 def download_repro(link_id: str) -> ResponseReturnValue:
-    repro = io.BytesIO(pack_repro(jobs.link(link_id)))
+    link = jobs.link(link_id)
+    check_repro(link, jobs.links.settings.link_mb)  # so that no file is handed out that would not be taken back
+    repro = io.BytesIO(pack_repro(link))
     return send_file(repro, "application/zip", as_attachment=True, download_name=f"lowerlab-{link_id}.zip")
 
 

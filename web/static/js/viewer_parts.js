@@ -3,8 +3,11 @@
 const packed = document.getElementById("answers");
 export const isOffline = packed !== null;
 
+// On a private playground, an embed's address has a key to its link's slides, and to no download.
+const embedKey = new URLSearchParams(location.search).get("key");
+
 // The playground's fragments have controls that start jobs or need its scripts. A viewer has no use for them.
-const UNWANTED = `.actions, [data-set-options], [data-open-shrunk], [data-copy]${isOffline ? ", a[download]" : ""}`;
+const UNWANTED = `.actions, [data-set-options], [data-open-shrunk], [data-copy]${isOffline || embedKey ? ", a[download]" : ""}`;
 
 const answers = new Map(); // promises of HTML, by URL
 let unpacked;
@@ -18,7 +21,9 @@ async function ask(url) {
   if (isOffline) return (await (unpacked ??= unpack()))[url];
   // With this header, a refusal is one plain sentence. A sandboxed frame could send it only after a preflight.
   const headers = origin === "null" ? {} : { "HX-Request": "true" };
-  const answer = await fetch(url, { headers }).catch(() => null);
+  const keyed = new URL(url, location.href);
+  if (embedKey) keyed.searchParams.set("key", embedKey);
+  const answer = await fetch(keyed, { headers }).catch(() => null);
   if (!answer) throw new Error("The server cannot be reached.");
   if (answer.ok) return answer.text();
   const isSentence = answer.headers.get("Content-Type")?.startsWith("text/plain");
