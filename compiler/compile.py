@@ -18,7 +18,7 @@ from compiler.drawing import draw_graph
 from compiler.export.project import export_project
 from compiler.frontends.model_comments import input_aliases, input_comment
 from compiler.frontends.model_text import Imported
-from compiler.frontends.program import import_model, read_program, read_script
+from compiler.frontends.program import import_model, read_program, read_script, read_script_steps
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.origin import NOWHERE, fault
@@ -45,6 +45,7 @@ from compiler.lifetimes import chart_lifetimes
 from compiler.passes.base import Context
 from compiler.passes.plan_memory import plan_memory
 from compiler.passes.runner import Outcome, Runner
+from compiler.passes.script_runner import lower_as_scripted, under_options
 from compiler.reference.bisection import NamedStage, bisect
 from compiler.reference.constants import fill_constants, unprinted_constants
 from compiler.reference.disputes import with_original
@@ -52,6 +53,7 @@ from compiler.reference.expect import Expectation, expect
 from compiler.reference.input_names import name_inputs
 from compiler.reference.inputs import input_recipes
 from compiler.reference.seeding import Seeding, read_seeding
+from compiler.reference.unbuilt import judge_unbuilt
 from compiler.stage_constants import keep_constants
 from compiler.tracing import Tracer
 
@@ -68,6 +70,7 @@ class Compilation:
     stages: dict[str, Module] = field(default_factory=dict)  # the module after each pass, by the pass's name
     project: bytes | None = None  # a zip archive, if an export was asked for
     parsed_constants: dict[str, Array] = field(default_factory=dict)  # what the program's own text needs beside it
+    outputs: dict[str, Array] | None = None  # in place of a bundle, for a script that builds nothing
 
     def constants_at(self, stage: str) -> dict[str, Array]:
         """The constants that a stage's text needs beside it, as `Submission.constants`."""
@@ -102,11 +105,12 @@ def compile_submission(
         if submission.options.export:
             project = job.export()
             return Compilation(job.trace(), job.report(), None, project=project)
+        if prepare and not job.scripted.is_built:
+            return job.judge_unbuilt()
         bundle = job.prepare(consult_reference) if prepare else None
-        return Compilation(job.trace(), job.report(), bundle, job.stages, parsed_constants=job.parsed_constants())
+        return job.result(job.report(), bundle)
     except Exception as error:
-        report = job.report().stopped("rejected", _as_diagnostic(error, job.step))
-        return Compilation(job.trace(), report, None, job.stages, parsed_constants=job.parsed_constants())
+        return job.result(job.report().stopped("rejected", _as_diagnostic(error, job.step)))
 
 
 class _Job:
@@ -141,12 +145,15 @@ class _Job:
     def read(self, on_imported: Callable[[Imported], None] | None) -> None:
         """A model becomes Relax text first, and from there on is a program like any other."""
         pasted = self.submission
-        if imported := import_model(self.submission, self.notes):
+        self.scripted = under_options(read_script_steps(pasted), self.options, self.notes)
+        if imported := import_model(self.submission, self.notes, self.scripted.lines):
+            if self.scripted.refusal:  # now, while lines still count in the pasted text
+                raise self.scripted.refusal
             self.model = imported.model
             self.submission = replace(self.submission, program=imported.model.text.encode(), constants=None)
             if on_imported:
                 on_imported(imported)
-        parsed = read_program(self.submission, self.notes)
+        parsed = read_program(self.submission, self.notes, self.scripted.lines)
         self._follow_script(pasted)
         text = text_of(self.submission.program)
         self.aliases, self.recorded = input_aliases(text), read_seeding(text)
@@ -158,11 +165,13 @@ class _Job:
         self.notes += self.filled.notes
         self.tracer.parsed(self.filled.module, _ms_since(self.started))
         self.footer = self._footer(self.filled.module)
+        if self.scripted.refusal:
+            raise self.scripted.refusal
 
     def _footer(self, source: Module) -> str:
         """What a stage's text has to say about the inputs."""
         recipes = {}
-        with suppress(DiagnosticError):  # a fault in the inputs is reported later, once the passes are on show
+        with suppress(DiagnosticError, RecursionError):  # these are reported later, once the passes are on show
             given = unpack_given(name_inputs(source, self.submission, self.aliases).inputs)
             recipes = input_recipes(source, given, self.options, self.recorded.inputs)
         renamed = "".join(f"{input_comment(*pair)}\n" for pair in self.aliases.items())
@@ -180,6 +189,8 @@ class _Job:
                 each.replace(**unplaced, related=[]) if each.code in _OF_PASTES else each for each in self.notes
             ]
             self.script = {name: each.replace(place={}) for name, each in self.script.items()}
+            steps = (replace(step, origin=NOWHERE) for step in self.scripted.steps)
+            self.scripted = replace(self.scripted, steps=tuple(steps))
 
     def translate(self, on_constants: Callable[[dict[str, Array]], None] | None) -> None:
         try:
@@ -192,14 +203,22 @@ class _Job:
             self.tracer.mark_portable(kept.suffices)
             if kept.arrays and on_constants:
                 on_constants(kept.arrays)
-        self.graph = draw_graph(self.stages, self.final, self.host_code.symbols)
+        if self.scripted.is_built:
+            self.graph = draw_graph(self.stages, self.final, self.host_code.symbols)
+        else:
+            self.graph = draw_graph(self.stages, None, {})
 
     def _lower(self) -> None:
         source = self.stages["Parse"]
         context = Context(self.options, self.profile, _target_of(self.options), notes=self.notes, memory=self.memory)
         context.device = device_key(self.machine, self.options)
         context.libraries = self.machine.device.libraries if self.machine.device else None
-        self.final = Runner(context, self._observe, self._begin).run(source)
+        self.final = lower_as_scripted(Runner(context, self._observe, self._begin), source, self.scripted, context)
+        if self.scripted.is_built:
+            self._generate()
+        self.timings = Timings(compile_ms=_ms_since(self.started))
+
+    def _generate(self) -> None:
         self.target = self.final.loop_function(self.final.entry).memory
         self.libraries = {
             call.library
@@ -214,7 +233,17 @@ class _Job:
         self.host: Host = resolve_host(_host_string(self.options, self.machine.host), self.machine.host)
         self.host_code: HostCode = generate_host(self.final, self.host)
         self._keep(llvm=self.host_code.llvm, assembly=self.host_code.assembly)
-        self.timings = Timings(compile_ms=_ms_since(self.started))
+
+    def judge_unbuilt(self) -> Compilation:
+        expectation = self._expect(self.final)
+        report, outputs = judge_unbuilt(self.final, expectation, self.report())
+        return self.result(report, outputs=outputs)
+
+    def result(
+        self, report: Report, bundle: Bundle | None = None, outputs: dict[str, Array] | None = None
+    ) -> Compilation:
+        needed = self.filled.needed_by(self.filled.module) | self.filled.weights if self.history else {}
+        return Compilation(self.trace(), report, bundle, self.stages, parsed_constants=needed, outputs=outputs)
 
     def prepare(self, consult_reference: bool = True) -> Bundle:
         source, entry = self.stages["Parse"], self.final.loop_function(self.final.entry)
@@ -253,7 +282,9 @@ class _Job:
     def _expect(self, synced: Module | None) -> Expectation:
         self.step, start, source = "the reference", time.perf_counter(), self.stages["Parse"]
         inputs = name_inputs(source, self.submission, self.aliases).inputs
-        expectation = expect(source, synced, self.final, inputs, self.options, self.recorded.inputs)
+        expectation = expect(
+            source, synced, self.final, inputs, self.options, self.recorded.inputs, has_barriers=self.scripted.is_built
+        )
         self.notes += expectation.diagnostics
         if self.options.bisect and synced:
             finding, is_right = bisect(self.history, expectation, to_the_end=not self.options.shrink)
@@ -270,9 +301,6 @@ class _Job:
         bundle = self.prepare()
         self.step = "the export"
         return export_project(self.final, bundle, self.profile.name, self.report().caveats)
-
-    def parsed_constants(self) -> dict[str, Array]:
-        return self.filled.needed_by(self.filled.module) | self.filled.weights if self.history else {}
 
     def trace(self) -> Trace:
         origins = {name: each.origins for name, each in self.listings.items()}

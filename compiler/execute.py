@@ -14,8 +14,8 @@ import llvmlite.binding as llvm
 from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.report import Check, DeviceSummary, OutputSummary, Report
-from compiler.reference.compare import judge
+from compiler.job.report import DeviceSummary, Report
+from compiler.reference.compare import Judgement, judge
 from compiler.runtime import timing
 from compiler.runtime.host import processor_name
 from compiler.runtime.jit import Entry
@@ -133,8 +133,8 @@ class _Job:
         self.report = self.report.judged(*self._judge())
         return first
 
-    def _judge(self) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
-        judgement = judge(self.outputs, self.bundle)
+    def _judge(self) -> Judgement:
+        judgement = judge(self.outputs, self.bundle.expected, self.bundle.slack, self.program.unchecked_reason)
         if judgement[0].verdict != "differs" or self.program.original is None:
             return judgement
         from compiler.reference.disputes import settle  # only now, since it needs the IR

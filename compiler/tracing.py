@@ -16,6 +16,7 @@ from compiler.passes.base import as_paragraphs
 from compiler.passes.pipeline import PASSES
 from compiler.passes.placement.plan_devices import plan_devices
 from compiler.passes.runner import Outcome
+from compiler.passes.script_runner import PHASE as SCRIPT_PHASE
 
 _BEFORE_PLACEMENT = list(PASSES)[: list(PASSES).index(plan_devices.name)]
 _PARSE_LESSON = (
@@ -51,6 +52,7 @@ class Tracer:
         before, after = self._stages[-1].parts, self._parts(outcome.module)
         # A PlanDevices that changed nothing may have stopped at a conflict.
         is_placed = name not in _BEFORE_PLACEMENT and (name != plan_devices.name or before != after)
+        is_scripted = outcome.phase == SCRIPT_PHASE  # such a stage has the whole pipeline still before it
         rules = [
             RuleFired(
                 name=rule.name,
@@ -66,6 +68,7 @@ class Tracer:
                 function=step.after.name,
                 call=step.call,
                 line=step.line,
+                pane="source" if context.script_schedule else "schedule",
                 before=self._function(step.before),
                 after=self._function(step.after),
             )
@@ -76,13 +79,13 @@ class Tracer:
                 name=name,
                 phase=outcome.phase,
                 lesson=outcome.compiler_pass.lesson,
-                mark=print_mark(outcome.module, name),
+                mark=self._stages[0].mark if is_scripted else print_mark(outcome.module, name),
                 parts=after,
                 rules=rules,
                 steps=steps,
                 remarks=list(context.remarks),
                 remark_places=list(context.remarks.values()),
-                target_side=("d" if context.target.kind == "opencl" else "h") if is_placed else " ",
+                target_side=("d" if context.target.kind == "opencl" else "h") if is_placed and not is_scripted else " ",
             )
         )
         added, removed = self._count_changes(before, after)

@@ -78,7 +78,8 @@ def show_run(report: Report) -> None:
             scores = ", ".join(f"{score.index} ({score.value:.4g})" for score in output.top[0])
             console.print(f"\nTop five of output {output.name}: {scores}", soft_wrap=True)
     verdict = Text.assemble("Reference: ", _verdict(report.check.verdict), ". ", _prose(report.check.reason))
-    console.print(Text.assemble("\n", _timing_line(report), "\n", verdict), soft_wrap=True)
+    timing = [_timing_line(report), Text("\n")] if report.timings.run else []
+    console.print(Text.assemble("\n", *timing, verdict), soft_wrap=True)
 
 
 def show_differences(version: str, differences: Sequence[Difference]) -> None:
@@ -103,7 +104,7 @@ def show_compilation(report: Report, with_source: bool) -> None:
         console.print("", table, f"{unchanged} other passes changed nothing.", sep="\n")
     if report.status == "ok":
         console.print(f"Compiled in {duration(report.timings.compile_ms)}.")
-        if with_source:
+        if with_source and report.sources.llvm:
             code, language = (report.sources.opencl, "c") if report.sources.opencl else (report.sources.llvm, "llvm")
             console.print()
             console.print(Syntax(code, language, theme="ansi_dark").highlight(code), soft_wrap=True, end="")

@@ -101,7 +101,7 @@ def compile_in(
         fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
     runnable = machine.device or not needs_device(options_in_force(options, outcome.report.script_options))
-    if to_run and not runnable and outcome.report.status == "ok":
+    if to_run and not runnable and outcome.bundle:
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
     return replace(outcome, constants=constants) if keeps else outcome
 
@@ -157,4 +157,11 @@ def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
         device := machine.device
     ) and not is_on_host:  # named now, since a kernel that crashes leaves no report of its own
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
-    return Outcome(report, parts["trace"], parts.get("bundle"), project=parts.get("project"), tasks=parts.get("tasks"))
+    return Outcome(
+        report,
+        parts["trace"],
+        parts.get("bundle"),
+        parts.get("outputs"),
+        project=parts.get("project"),
+        tasks=parts.get("tasks"),
+    )

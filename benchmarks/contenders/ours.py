@@ -61,7 +61,7 @@ class Ours(Contender):
         """The seconds with the reference check, the same less the time that the check took, and the output."""
         seconds, output = self.first_result(model, inputs)
         start = time.perf_counter()
-        judge({"0": output}, self._bundle)
+        judge({"0": output}, self._bundle.expected, self._bundle.slack)
         return seconds + time.perf_counter() - start, seconds - self._reference_ms / 1000, output
 
     def print_passes(self, model: Path) -> tuple[float, int]:

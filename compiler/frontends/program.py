@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Set
 
 from compiler.frontends.model_text import Imported, as_text
 from compiler.frontends.onnx.detect import is_onnx
@@ -10,23 +11,30 @@ from compiler.frontends.onnx.paste import find_onnx
 from compiler.frontends.pieces import Excerpt, quoted, shown_lines
 from compiler.frontends.pytorch.detect import is_pytorch
 from compiler.frontends.relay.paste import Paste, is_relay
-from compiler.frontends.script_targets import read_targets
+from compiler.frontends.script.follow import read_steps
+from compiler.frontends.script.steps import Script
+from compiler.frontends.script.targets import read_targets
 from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.frontends.tvmscript.source import TVMSCRIPT, Source
 from compiler.frontends.upload_size import check_size
 from compiler.ir.module import Module
 from compiler.job.arrays import unpack_given
-from compiler.job.diagnostic import Diagnostic
+from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.limits import allowed, source_size
 from compiler.job.script import ScriptOption
 from compiler.job.submission import Submission
 from compiler.job.text import text_unless_binary
 
 _TARGET_WORDS = re.compile(r"(?i)target|tgt|(build|compile|create_executor)\s*\(")
+_STEP_WORDS = re.compile(r"\btransform\b|Schedule|Sequential|pipeline|_pass\b|\bsch\b|\)\(|\b(build|compile|lower)\(")
 
 
-def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | None:
-    """A model as Relax text, which `read_program` can read, and its weights. None if the program is not a model."""
+def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int] = frozenset()) -> Imported | None:
+    """A model as Relax text, which `read_program` can read, and its weights. None if the program is not a model.
+
+    `used` are the lines around the program that `read_script_steps` has taken.
+    """
     data = submission.program
     check_size(submission, is_model=is_onnx(data) or is_pytorch(data))
     if (excerpt := _onnx_text(data)) or is_onnx(data):
@@ -36,7 +44,7 @@ def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | 
         with naming_curly_quotes(data if excerpt else b"", notes) as ignored:
             if excerpt:
                 ignored |= shown_lines(text := decode_text(data)) - set(excerpt.lines)
-                notes += ignored_note(ignored, text)
+                notes += ignored_note(ignored - used, text)
             module = import_onnx(excerpt.text.encode() if excerpt else data, unpack_given(submission.inputs), own)
         imported = as_text(module, "ONNX", own)
         notes += own
@@ -48,7 +56,7 @@ def import_model(submission: Submission, notes: list[Diagnostic]) -> Imported | 
     return None
 
 
-def read_program(submission: Submission, notes: list[Diagnostic] | None = None) -> Module:
+def read_program(submission: Submission, notes: list[Diagnostic] | None = None, used: Set[int] = frozenset()) -> Module:
     """What the user should know about how it was read is added to `notes`."""
     text, entry = decode_text(submission.program), submission.options.entry
     notes = [] if notes is None else notes
@@ -63,20 +71,37 @@ def read_program(submission: Submission, notes: list[Diagnostic] | None = None) 
                 ignored |= shown_lines(text) - set(excerpt.lines)
             return parse_module(excerpt.text if excerpt else text, entry, ignored, notes)
         finally:
-            notes += ignored_note(ignored, text)
+            notes += ignored_note(ignored - used, text)
 
 
 def read_script(submission: Submission, notes: list[Diagnostic]) -> dict[str, ScriptOption]:
     """The target and the host that the Python around a program names. The program must have been read already."""
-    if not _is_text(submission.program) or not _TARGET_WORDS.search(text := decode_text(submission.program)):
-        return {}
-    excerpt = _onnx_text(submission.program)
+    source = _script(submission.program, _TARGET_WORDS)
+    return read_targets(source, submission.options, notes) if source else {}
+
+
+def read_script_steps(submission: Submission) -> Script:
+    """The passes and schedules that the Python around a program applies to it."""
+    if not _is_text(submission.program) or source_size(submission.program) > allowed("source_kb"):
+        return Script()
+    try:
+        source = _script(submission.program, _STEP_WORDS)
+    except DiagnosticError:  # reading the program will explain it
+        return Script()
+    return read_steps(source, decode_text(submission.program)) if source else Script()
+
+
+def _script(data: bytes, words: re.Pattern[str]) -> Source | None:
+    """The Python of a text that has these words."""
+    if not _is_text(data) or not words.search(text := decode_text(data)):
+        return None
+    excerpt = _onnx_text(data)
     program = excerpt.lines if excerpt else Paste(text).lines() if is_relay(text) else range(0)
     source = Source(text, None if program else TVMSCRIPT)
     if program and source.skipped and not set(source.skipped).isdisjoint(program):  # it is in no Python string
         lines = ("" if number in program else line for number, line in enumerate(text.split("\n"), 1))
         source = Source("\n".join(lines), None)
-    return read_targets(source, submission.options, notes)
+    return source
 
 
 def _onnx_text(data: bytes) -> Excerpt | None:

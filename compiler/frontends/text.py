@@ -63,8 +63,6 @@ def ignored_note(ignored: set[int], text: str, what: str = "module") -> list[Dia
     gaps = {number for number, line in lines.items() if line.strip(" \t>.")[:1] in "#"}
     message = f"Only the {what} is used, and no Python is run. Ignored: {line_ranges(ignored, gaps)}."
     fix = f"If any of that belongs to the {what}, move it inside."
-    if what == "module" and any(re.search(r"\bSchedule\(", lines[number]) for number in ignored):
-        fix = "The script's schedule is not applied. Put its `sch` lines in the Schedule pane, or give `--schedule`."
     return [Diagnostic(code="text-ignored", severity="note", message=message, fix=fix, line=min(ignored))]
 
 

@@ -53,6 +53,7 @@ class ScheduleStep(Record):
     function: str
     call: str  # as a user would write it: `i_0, i_1 = sch.split(i, factors=[None, 32])`
     line: int | None = None  # in the user's schedule; None for ours
+    pane: Literal["source", "schedule"] = "schedule"  # which text that line counts in
     before: int  # indexes into Trace.listings
     after: int
 

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import re
 
-from compiler.frontends.schedule.interpreter import follow_schedule
+from compiler.frontends.schedule.interpreter import follow_schedule, follow_script_schedule
+from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module
-from compiler.ir.origin import Origin, Span, fault
+from compiler.ir.origin import fault
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.text import text_of
 from compiler.passes.base import Context, compiler_pass
 from compiler.schedule.state import Refusal, Step
 from compiler.schedule.verify import verify
@@ -21,15 +21,16 @@ def apply_schedule(module: Module, context: Context) -> Module:
     moves temporaries into faster memory. Each primitive first checks the subscripts for a dependence that forbids it,
     and the finished kernels are checked once more as a whole. Step through the trace to see what each line did.
     """
-    if not context.options.schedule.strip():
+    schedule = context.script_schedule or context.options.schedule
+    if isinstance(schedule, str) and not schedule.strip():
         return module
     bench = Workbench(module)
-    error = _attempt(context.options.schedule, bench, context.notes)
+    error = _attempt(schedule, bench, context.notes)
     # A shared tile is sized for the work-items bound so far. If more were bound later, try again knowing of them.
     foreseen = frozenset(name for sch in bench.schedules.values() if sch.refilled for name in sch.group_wide)
     if error and foreseen and error.diagnostic.code == "illegal-schedule":
         wiser = Workbench(module, foreseen)
-        if _attempt(context.options.schedule, wiser) is None:
+        if _attempt(schedule, wiser) is None:
             bench, error = wiser, None
             context.remark("Each shared tile was sized for all the work-items, also those bound after `compute_at`.")
     context.steps.extend(bench.steps)
@@ -38,9 +39,15 @@ def apply_schedule(module: Module, context: Context) -> Module:
     return bench.result()
 
 
-def _attempt(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> DiagnosticError | None:
+def _attempt(
+    schedule: str | ScriptSchedule, bench: Workbench, notes: list[Diagnostic] | None = None
+) -> DiagnosticError | None:
     try:
-        follow_schedule(text, bench, notes)
+        if isinstance(schedule, str):
+            source, pane = follow_schedule(schedule, bench, notes), "schedule"
+        else:
+            source, pane = schedule.source, "source"
+            follow_script_schedule(schedule, bench)
     except DiagnosticError as error:
         return error
     for sch in bench.schedules.values():
@@ -50,10 +57,7 @@ def _attempt(text: str, bench: Workbench, notes: list[Diagnostic] | None = None)
         except Refusal as refusal:
             line = _line_to_blame(refusal, sch.steps)
             message = f"This schedule would change what `{sch.function.name}` computes: {refusal.reason}."
-            place = Origin(
-                (Span(line, 1, line, len(text_of(text.encode(errors="replace")).split("\n")[line - 1]) + 1),)
-            )
-            return fault(place, refusal.code, message, refusal.fix, refusal.related, pane="schedule")
+            return fault(source.line_origin(line), refusal.code, message, refusal.fix, refusal.related, pane=pane)
         bench.steps += sch.steps[count:]
     return None
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 
 from compiler.analysis.facts import Facts
 from compiler.analysis.rewrite import Rewriter, Rule
+from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
 from compiler.ir.origin import NOWHERE, Origin
@@ -52,6 +53,7 @@ class Context:
     target: Target
     libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
     device: str = ""  # what tuning records call the device and the profile
+    script_schedule: ScriptSchedule | None = None  # for ApplySchedule, in place of the option
     remarks: dict[str, RemarkPlace] = field(default_factory=dict)
     notes: list[Diagnostic] = field(default_factory=list)
     memory: list[MemoryUse] = field(default_factory=list)

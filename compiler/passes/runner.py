@@ -51,6 +51,10 @@ class Runner:
         self._require(list(self._owed), module, "Code generation")
         return module
 
+    def turn_out_of_order(self, each: Pass, phase: str, module: Module, context: Context) -> Module:
+        """For a pass that is no part of the pipeline's run. The caller has seen to what it requires."""
+        return Runner(context, self._observe, self._announce)._turn(each, phase, module, is_done=False)
+
     def _turn(self, each: Pass, phase: str, module: Module, *, is_done: bool) -> Module:
         context = replace(self._context, remarks={}, steps=[], fired={})
         is_off, start = each.name in self._off, time.perf_counter()

@@ -16,7 +16,6 @@ from typing import Literal
 import numpy as np
 
 from compiler.job.arrays import Array
-from compiler.job.bundle import Bundle
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.ranking import top_scores
 from compiler.job.report import Check, OutputSummary
@@ -28,24 +27,28 @@ _NEGLIGIBLE = {"float16": 2.0**-24, "float32": 2.0**-126, "float64": 2.0**-1022}
 _SAMPLE_SIZE = 1 << 16
 _PIECE_SIZE = 1 << 20  # elements compared at a time, so that the temporaries stay small
 
+Judgement = tuple[Check, list[OutputSummary], list[Diagnostic]]
 
-def judge(outputs: Mapping[str, Array], bundle: Bundle) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+
+def judge(
+    outputs: Mapping[str, Array], expected: Mapping[str, Array], slack: Mapping[str, Array], unchecked_reason: str = ""
+) -> Judgement:
     summaries: list[OutputSummary] = []
     diagnostics: list[Diagnostic] = []
     for key, output in outputs.items():
         verdict: Literal["matches", "differs", "skipped"] = "skipped"
         error = None
-        if key in bundle.expected:
-            error, complaint = compare_output(key, output, bundle.expected[key], bundle.slack.get(key))
+        if key in expected:
+            error, complaint = compare_output(key, output, expected[key], slack.get(key))
             verdict = "differs" if complaint else "matches"
             if complaint:
                 diagnostics.append(_wrong_result(complaint))
         if output.dtype.kind == "f" and output.size and np.isnan(output).all():
             diagnostics.append(_all_nan(key))
         summaries.append(_summarize(key, output, verdict, error))
-    diagnostics += [_wrong_result(f"Output `{key}` is missing.") for key in bundle.expected if key not in outputs]
+    diagnostics += [_wrong_result(f"Output `{key}` is missing.") for key in expected if key not in outputs]
     diagnostics.sort(key=lambda diagnostic: diagnostic.severity != "error")
-    return _overall(summaries, diagnostics, bundle), summaries, diagnostics
+    return _overall(summaries, diagnostics, unchecked_reason), summaries, diagnostics
 
 
 def disputed(outputs: Mapping[str, Array], expected: Mapping[str, Array], slack: Mapping[str, Array]) -> dict[str, str]:
@@ -125,14 +128,14 @@ def compare_output(key: str, output: Array, expected: Array, slack: Array | None
     )
 
 
-def _overall(summaries: list[OutputSummary], diagnostics: list[Diagnostic], bundle: Bundle) -> Check:
+def _overall(summaries: list[OutputSummary], diagnostics: list[Diagnostic], unchecked_reason: str) -> Check:
     errors = [summary.max_abs_error for summary in summaries if summary.verdict != "skipped"]
     known = [error for error in errors if error is not None]
     largest = max(known) if known and len(known) == len(errors) else None
     if diagnostics and diagnostics[0].severity == "error":
         return Check(verdict="differs", max_abs_error=largest, reason=diagnostics[0].message)
-    if bundle.program.unchecked_reason or len(errors) < len(summaries):
-        return Check(verdict="skipped", reason=bundle.program.unchecked_reason or "The reference gave no outputs.")
+    if unchecked_reason or len(errors) < len(summaries):
+        return Check(verdict="skipped", reason=unchecked_reason or "The reference gave no outputs.")
     if not summaries:
         return Check(verdict="skipped", reason="The program has no outputs to check.")
     how = "equals the reference's exactly" if largest == 0 else "matches the reference's, up to rounding"

@@ -18,9 +18,8 @@ from compiler.job.arrays import Array
 from compiler.job.bundle import Bundle, Original
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.limits import or_raise
-from compiler.job.report import Check, OutputSummary
 from compiler.reference.budget import Budget, Skipped
-from compiler.reference.compare import disputed, judge
+from compiler.reference.compare import Judgement, disputed, judge
 from compiler.reference.constants import unprinted_constants
 from compiler.reference.entry import entry_parameters
 from compiler.reference.expect import Expectation
@@ -43,9 +42,7 @@ def with_original(bundle: Bundle, source: Module, expectation: Expectation) -> B
     return replace(bundle, program=bundle.program.replace(original=original), original_values=own)
 
 
-def settle(
-    outputs: Mapping[str, Array], bundle: Bundle, seconds: float
-) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
+def settle(outputs: Mapping[str, Array], bundle: Bundle, seconds: float) -> Judgement:
     """`judge`, after the evaluations that are owed. An output that is in dispute when time runs out is not judged."""
     original = bundle.program.original
     assert original is not None
@@ -59,21 +56,15 @@ def settle(
     try:
         slack.widen_for(outputs, Budget(seconds))
     except Skipped as skipped:
-        return _undecided(outputs, replace(bundle, slack=slack.by_output), skipped)
-    return judge(outputs, replace(bundle, slack=slack.by_output))
+        return _undecided(outputs, slack, skipped)
+    return judge(outputs, bundle.expected, slack.by_output, bundle.program.unchecked_reason)
 
 
-def _undecided(
-    outputs: Mapping[str, Array], bundle: Bundle, skipped: Skipped
-) -> tuple[Check, list[OutputSummary], list[Diagnostic]]:
-    complaints = disputed(outputs, bundle.expected, bundle.slack)
+def _undecided(outputs: Mapping[str, Array], slack: Slack, skipped: Skipped) -> Judgement:
+    complaints = disputed(outputs, slack.expected, slack.by_output)
     reason = f"{next(iter(complaints.values()))} Whether rounding explains that is not known, since {skipped}."
-    expected = {key: array for key, array in bundle.expected.items() if key not in complaints}
-    rest = replace(bundle, expected=expected, program=bundle.program.replace(unchecked_reason=reason))
-    check, summaries, diagnostics = judge(outputs, rest)
+    undisputed = {key: array for key, array in slack.expected.items() if key not in complaints}
+    check, summaries, diagnostics = judge(outputs, undisputed, slack.by_output, reason)
     fix = or_raise("run_seconds", "Check the program on smaller shapes")
-    return (
-        check,
-        summaries,
-        [*diagnostics, Diagnostic(code="check-skipped", severity="warning", message=reason, fix=fix)],
-    )
+    warning = Diagnostic(code="check-skipped", severity="warning", message=reason, fix=fix)
+    return check, summaries, [*diagnostics, warning]

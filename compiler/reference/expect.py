@@ -49,11 +49,14 @@ def expect(
     inputs: bytes | None,
     options: Options,
     recorded: Mapping[str, Recipe] | None = None,
+    *,
+    has_barriers: bool = True,
 ) -> Expectation:
     """Raises DiagnosticError for bad inputs or a faulty program.
 
     `source` is the module as parsed, `synced` is as it stood after ThreadSync's turn, and `final` is what the code
     generators got. With no `synced`, only the inputs are wanted. `recorded` is as for `draw_inputs`.
+    Without `has_barriers`, ThreadSync has had no turn, and so races cannot be looked for.
     """
     given = unpack_given(inputs)
     values, diagnostics = draw_inputs(source, given, options, recorded)
@@ -71,7 +74,7 @@ def expect(
         raise DiagnosticError(_with_seeded_causes(error, source, seeded)) from error
     diagnostics += expectation.diagnostics
     try:
-        diagnostics += _check_kernels(synced, values, options, budget)
+        diagnostics += _check_kernels(synced, values, options, budget, has_barriers)
     except DiagnosticError as error:
         kernel_fault = _with_seeded_causes(error, source, seeded)
     return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values, kernel_fault=kernel_fault)
@@ -107,12 +110,16 @@ def _evaluate_source(source: Module, values: dict[str, Array], options: Options,
     return Expectation(values, expected, slack, reason, diagnostics)
 
 
-def _check_kernels(synced: Module, values: Mapping[str, Array], options: Options, budget: Budget) -> list[Diagnostic]:
+def _check_kernels(
+    synced: Module, values: Mapping[str, Array], options: Options, budget: Budget, has_barriers: bool
+) -> list[Diagnostic]:
     """Raises on a race. With `check`, also on any other fault, such as an uninitialised read of shared memory."""
     if not any(loop.thread for function in synced.loop_functions() for loop in find(function.body, For)):
         return []
     run = Run(synced, budget, find_races=True)
     try:
+        if not has_barriers:
+            raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")
         outputs = carry_out(run, values)
         shared = [site for site in run.uninitialized if site.scope == "shared"]
         if options.check and (dependence := find_dependence(run, values, outputs, shared)):

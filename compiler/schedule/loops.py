@@ -26,7 +26,7 @@ from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
 
 
 @primitive
-def split(sch: Schedule, loop: Var, factors: Sequence[int | None]) -> list[Var]:
+def split(sch: Schedule, loop: Var, factors: Sequence[int | None], disable_predication: bool = False) -> list[Var]:
     """One loop becomes several, outermost first. The order of the iterations stays, so this is always safe."""
     old = sch.loop(loop)
     require_unbound(old)
@@ -46,6 +46,9 @@ def split(sch: Schedule, loop: Var, factors: Sequence[int | None]) -> list[Var]:
         position = build.add(build.mul(position, size), part)
     body = substitute_all(old.body, {loop: build.cast(build.add(position, build.cast(old.start, dtype)), loop.dtype)})
     if facts.value(reduce(build.mul, extents)) != facts.value(extent):
+        if disable_predication:
+            reason = f"the factors may overshoot `{loop.name}`, and `disable_predication` forbids the guard for that"
+            raise Refusal(reason, "Leave `disable_predication` out, or use factors that divide the loop's length.")
         body = add_guard(body, build.less(position, extent))
     sch.replace(old, nest(parts, extents, body, old.origin))
     return parts

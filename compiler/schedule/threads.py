@@ -6,6 +6,7 @@ from compiler.analysis.reduction import match_reduction
 from compiler.ir import build
 from compiler.ir.expr import Var
 from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, For, LoopKind
+from compiler.ir.unrolling import UnrollPragmas
 from compiler.ir.visit import substitute_all
 from compiler.schedule.legality import (
     forbidden_by,
@@ -15,7 +16,7 @@ from compiler.schedule.legality import (
     require_unbound,
     true_dependences,
 )
-from compiler.schedule.state import Refusal, Schedule, primitive
+from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
 
 
 @primitive
@@ -53,6 +54,17 @@ def vectorize(sch: Schedule, loop: Var) -> None:
 def unroll(sch: Schedule, loop: Var, explicit: bool = True) -> None:
     """Asks for one copy of the body for each iteration: from UnrollLoop, or else from the driver, by a pragma."""
     _set_kind(sch, loop, "unroll" if explicit else "pragma_unroll")
+
+
+@primitive
+def auto_unroll(sch: Schedule, block_or_loop: BlockName | Var, max_step: int, explicit: bool = True) -> None:
+    """Unrolls each loop in there that comes to at most `max_step` stores, as TVM's unroll pragmas ask."""
+    pragmas = UnrollPragmas(max_step, explicit)
+    if block_or_loop == BlockName("root"):
+        sch.function = sch.function.replace(body=pragmas.mark(sch.function.body))
+    else:
+        old = sch.loop(block_or_loop) if isinstance(block_or_loop, Var) else sch.block(block_or_loop)
+        sch.replace(old, pragmas.mark((old,)))
 
 
 def _set_kind(sch: Schedule, loop: Var, kind: LoopKind) -> None:

@@ -37,7 +37,8 @@ def measure(candidate: Bundle, default: Bundle) -> Measurement:
     try:
         with _loaded(candidate) as program:
             program.call()
-            check, _, complaints = judge(outputs := program.read_outputs(), default)
+            outputs = program.read_outputs()
+            check, _, complaints = judge(outputs, default.expected, default.slack, default.program.unchecked_reason)
             if check.verdict == "differs" and default.program.original:
                 from compiler.reference.disputes import settle  # only now, since it needs the IR
 

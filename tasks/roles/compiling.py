@@ -68,6 +68,8 @@ def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks_of(compilation, options, machine)).encode()
     elif compilation.bundle:
         reply["bundle"] = compilation.bundle.to_bytes()
+    if compilation.outputs:
+        reply["outputs"] = pack_arrays(compilation.outputs)
     if compilation.project:
         reply["project"] = compilation.project
     return reply

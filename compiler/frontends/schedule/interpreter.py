@@ -13,6 +13,7 @@ from typing import Any
 from compiler.frontends.schedule.methods import Methods
 from compiler.frontends.schedule.python import FUNCTIONS, attempt, bounded, items_of, operate
 from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Names, Outside, TheSchedule, kind_of
+from compiler.frontends.script.steps import ScriptSchedule
 from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.frontends.tvmscript.source import Source
@@ -35,7 +36,7 @@ class _Return(Exception):
         self.value = value
 
 
-def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> None:
+def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> Source:
     """Applies the text's primitives. A diagnostic's lines count in the schedule, and its `related` in the source."""
     data, own = text.encode(errors="replace"), list[Diagnostic]()
     try:
@@ -48,11 +49,19 @@ def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None 
             ignored.update(source.skipped)
             own += ignored_note(ignored, text_of(data), "schedule")
             _Interpreter(source, bench).run()
+            return source
     except DiagnosticError as error:
         raise DiagnosticError(error.diagnostic.model_copy(update={"pane": "schedule"})) from None
     finally:
         if notes is not None:
             notes += [note.replace(pane="schedule") for note in own]
+
+
+def follow_script_schedule(schedule: ScriptSchedule, bench: Workbench) -> None:
+    """The same for a schedule that stands in the program's own text."""
+    interpreter = _Interpreter(schedule.source, bench)
+    interpreter.suite(schedule.statements, ChainMap({}, dict.fromkeys(schedule.names, TheSchedule())))
+    interpreter.finish()
 
 
 class _Interpreter:
@@ -74,6 +83,14 @@ class _Interpreter:
             with self.at(entry.node):
                 wanted = [arg.arg for arg in entry.node.args.args if arg.arg not in entry.defaults]
                 self.call(entry, [TheSchedule()] if wanted else [], {})
+        self.finish()
+
+    def finish(self) -> None:
+        try:
+            self.methods.annotations.carry_out()
+        except Refusal as refusal:
+            place = self.source.line_origin(self.bench.line or 1)
+            raise fault(place, refusal.code, f"`annotate` is refused: {refusal.reason}.", refusal.fix) from None
 
     def _entry(self, unused: list[Closure]) -> Closure:
         """The last of the functions that no other calls."""

@@ -11,6 +11,7 @@ import math
 from collections.abc import Callable
 from typing import Any
 
+from compiler.frontends.schedule.annotations import Annotations
 from compiler.frontends.schedule.limits import Limits
 from compiler.frontends.schedule.python import bounded, items_of
 from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Outside, TheSchedule, kind_of
@@ -43,6 +44,7 @@ _PRIMITIVES: list[Callable[..., Any]] = [
     threads.parallel,
     threads.vectorize,
     threads.unroll,
+    threads.auto_unroll,
     caching.cache_read,
     caching.cache_write,
     storage.set_scope,
@@ -61,14 +63,13 @@ _PRIMITIVES: list[Callable[..., Any]] = [
     queries.get_output_blocks,
 ]
 _BY_NAME = {function.__name__: function for function in _PRIMITIVES}
-# Hints and displays, which cannot change a result.
-_IGNORED = ("annotate", "unannotate", "storage_align", "enter_postproc", "show", "seed", "annotate_buffer_access")
+_IGNORED = ("enter_postproc", "show", "seed")  # they change no code in TVM either
 _NOT_SUPPORTED = (
     *("blockize", "tensorize", "merge", "loop_partition", "reorder_block_iter_var", "cache_inplace", "cache_index"),
     *("reindex", "reindex_cache_read", "reindex_cache_write", "read_at", "write_at", "decompose_padding", "copy"),
     *("transform_block_layout", "set_axis_separator", "rolling_buffer", "unsafe_set_dtype", "fork_seed"),
     *("unsafe_hide_buffer_access", "sample_compute_location", "sample_partitioned_tile", "fuse_reduction_epilogue"),
-    *("get_sref", "can_decompose_padding", "has_block"),
+    *("get_sref", "can_decompose_padding", "has_block", "storage_align", "annotate_buffer_access"),
 )
 
 
@@ -110,10 +111,13 @@ class Methods:
     def __init__(self, bench: Workbench, call: Callable[[Any, list[Any], dict[str, Any]], Any]) -> None:
         self.bench, self.call_closure = bench, call
         self.limits = Limits()
+        self.annotations = Annotations(bench)
         self._own: dict[str, Callable[..., Any]] = {
             "get_block": self.get_block,
             "get_sblock": self.get_block,
             "work_on": self.work_on,
+            "annotate": self.annotations.annotate,
+            "unannotate": self.annotations.unannotate,
             "get": _get,
             "sample_perfect_tile": _sample_perfect_tile,
             "sample_categorical": _sample_categorical,
@@ -221,8 +225,9 @@ def _bound(
 
 
 def _in_our_words(method: str, keywords: dict[str, Any]) -> dict[str, Any]:
-    """Unit iterators and guards are ours to keep or drop: neither changes a result."""
-    idle = ("preserve_unit_iters", "disable_predication", "assume_injective_transform")
+    """Simplify removes unit iterators in any case, and an index map is always checked."""
+    idle = ["preserve_unit_iters", "assume_injective_transform"]
+    idle += [] if keywords.get("disable_predication") else ["disable_predication"]
     keywords = {name: value for name, value in keywords.items() if name not in idle}
     if method == "split" and "factor" in keywords:
         keywords["factors"] = [None, keywords.pop("factor")]

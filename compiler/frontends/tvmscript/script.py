@@ -22,7 +22,7 @@ class Unwrapped(NamedTuple):
 def unwrap(source: Source) -> Unwrapped:
     """A module at the top comes before any that stands deeper, such as the one that a test expects."""
     found, body = Unwrapped([], []), source.tree.body
-    while not any(map(_is_definition, body)):
+    while not any(map(is_definition, body)):
         holders = [(stmt, suite) for stmt in body for suite in _suites(stmt) if _first_definition(suite)]
         if not holders:
             break
@@ -60,13 +60,13 @@ def lines_of(stmt: ast.stmt) -> range:
     return range(first, (stmt.end_lineno or stmt.lineno) + 1)
 
 
-def _is_definition(stmt: ast.stmt) -> bool:
+def is_definition(stmt: ast.stmt) -> bool:
     return any(_DECORATOR.match(ast.unparse(each)) for each in getattr(stmt, "decorator_list", []))
 
 
 def _first_definition(body: Sequence[ast.stmt]) -> ast.stmt | None:
     nodes = (node for stmt in body for node in ast.walk(stmt))
-    return next((node for node in nodes if isinstance(node, ast.stmt) and _is_definition(node)), None)
+    return next((node for node in nodes if isinstance(node, ast.stmt) and is_definition(node)), None)
 
 
 def _suites(stmt: ast.stmt) -> list[list[ast.stmt]]:

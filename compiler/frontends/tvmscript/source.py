@@ -31,6 +31,10 @@ class Source:
         span = Span(line, self._column(line, node.col_offset), end_line, end)
         return Origin((span,), self._nodes[line] or self._nodes[end_line])
 
+    def line_origin(self, number: int) -> Origin:
+        _, text, shift = self._lines.get(number, (number, "", 0))
+        return Origin((Span(number, 1, number, shift + len(text) + 1),))
+
     def _column(self, line: int, byte_offset: int) -> int:
         _, text, shift = self._lines[line]
         characters = byte_offset if text.isascii() else len(text.encode()[:byte_offset].decode(errors="ignore"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from compiler.frontends.tvmscript.assignments import AssignmentReader
@@ -23,6 +23,7 @@ from compiler.frontends.tvmscript.operands import as_condition, as_dtype, as_exp
 from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.scope import Scope
 from compiler.frontends.tvmscript.variables import declared_sizes
+from compiler.ir import build
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import Origin, fault, unsupported
@@ -39,6 +40,7 @@ from compiler.ir.stmt import (
     Suite,
     While,
 )
+from compiler.ir.unrolling import EXPLICIT, MAX_STEP, UnrollPragmas
 
 _HINTS = ("T.reads", "T.writes", "T.block_attr", "T.sblock_attr", "T.preflattened_buffer", "T.assume")
 _HINT_ATTRIBUTES = (
@@ -55,6 +57,7 @@ class BodyReader:
         self.returns = returns
         self.loops: dict[Var, For] = {}
         self.reducer: Reducer | None = None
+        self.pragmas = UnrollPragmas()
         self.last_statement = definition.body[-1]
         self.assignments = AssignmentReader(definition)
         self.macro_depth = 0
@@ -137,7 +140,22 @@ class BodyReader:
         loops = [each.open(name, inner, origin) for name, each in zip(names, ranges, strict=True)]
         self.loops.update({loop.var: loop for loop in loops})
         moved = [stmt for name in names for stmt in self.assignments.settle(name, inner.get(name), inner, origin, body)]
-        return lets + close_loops(loops, (*moved, *self.suite(body, inner)))
+        keywords = iterated.keywords if isinstance(iterated, ast.Call) else []
+        annotations = next((each.value for each in keywords if each.arg == "annotations"), None)
+        return lets + self._unrolled(
+            _entries(annotations), scope, lambda: close_loops(loops, (*moved, *self.suite(body, inner)))
+        )
+
+    def _unrolled(self, hints: Sequence[tuple[ast.expr, ast.expr]], scope: Scope, read: Callable[[], Suite]) -> Suite:
+        """Reads statements under these keys and values. Of all hints, only the unroll pragmas bear on our code."""
+        outer = self.pragmas
+        for key, node in hints:
+            if isinstance(key, ast.Constant) and key.value in (MAX_STEP, EXPLICIT):
+                value = build.int_value(as_expr(read_value(node, scope), scope.origin(node)))
+                self.pragmas = self.pragmas.updated(str(key.value), value or 0)
+        suite = read() if self.pragmas is outer else self.pragmas.mark(read())
+        self.pragmas = outer
+        return suite
 
     def _open(
         self, call: ast.Call, target: ast.expr | None, body: Sequence[ast.stmt], scope: Scope, at: Origin
@@ -159,7 +177,7 @@ class BodyReader:
         if path == "T.attr" and len(call.args) == 1 and isinstance(call.args[0], ast.Dict):
             for key in filter(None, call.args[0].keys):
                 _require_hint(str(read_value(key, scope)), at)
-            return self.suite(body, inner)
+            return self._unrolled(_entries(call.args[0]), scope, lambda: self.suite(body, inner))
         if path == "T.Assert":
             return self._call(call, scope, None) + self.suite(body, inner)
         target = target or next((each.value for each in call.keywords if each.arg == "var"), None)
@@ -177,7 +195,7 @@ class BodyReader:
             suite, self.reducer = self.suite(body, scope), outer
             return suite
         _require_hint(name, origin)
-        return self.suite(body, scope)
+        return self._unrolled([(call.args[1], call.args[2])], scope, lambda: self.suite(body, scope))
 
     def _call(self, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
         path, origin = scope.path(call), scope.origin(call)
@@ -270,6 +288,11 @@ class BodyReader:
                 origin, "syntax", f"{what} belongs to a block.", 'Put it directly under `with T.block("name"):`.'
             )
         return block
+
+
+def _entries(node: ast.expr | None) -> list[tuple[ast.expr, ast.expr]]:
+    pairs = zip(node.keys, node.values, strict=True) if isinstance(node, ast.Dict) else ()
+    return [(key, value) for key, value in pairs if key]
 
 
 def _require_hint(name: str, origin: Origin) -> None:

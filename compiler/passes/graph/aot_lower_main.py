@@ -14,6 +14,7 @@ from compiler.ir.writer import Names
 from compiler.ops.calls import as_loop_call
 from compiler.ops.sizes import as_size, shape_text, volume
 from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.graph.fuse_tir import GROUPS_MERGED
 from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.legalize_ops import LEGALIZED
@@ -29,7 +30,9 @@ ONLY_LOOP_FUNCTIONS = Invariant(
 )
 
 
-@compiler_pass("AOTLowerMain", requires=[LEGALIZED, INLINED, GROUPS_MERGED], ensures=[ONLY_LOOP_FUNCTIONS])
+@compiler_pass(
+    "AOTLowerMain", requires=[LEGALIZED, INLINED, GROUPS_MERGED, TARGETS_BOUND], ensures=[ONLY_LOOP_FUNCTIONS]
+)
 def lower_main(module: Module, context: Context) -> Module:
     """Turn the graph into a host program: allocate, call, allocate, call.
 

@@ -12,7 +12,9 @@ from compiler.ir.sizes import solve_sizes
 from compiler.ir.stmt import Assert, CallFunction, Let, Stmt, UnpackBuffer, UnpackScalar
 from compiler.ir.visit import find
 from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.graph.aot_lower_main import ONLY_LOOP_FUNCTIONS
+from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS
 from compiler.passes.split.conventions import with_contexts
 from compiler.passes.split.split_host_device import HALVES_SPLIT
 
@@ -34,7 +36,9 @@ CALLEES_PACKED = Invariant(
 )
 
 
-@compiler_pass("MakePackedAPI", requires=[ONLY_LOOP_FUNCTIONS, HALVES_SPLIT], ensures=[CALLEES_PACKED])
+@compiler_pass(
+    "MakePackedAPI", requires=[ONLY_LOOP_FUNCTIONS, TARGETS_BOUND, FLAT_BUFFERS, HALVES_SPLIT], ensures=[CALLEES_PACKED]
+)
 def make_packed_api(module: Module, context: Context) -> Module:
     """Give the entry function a signature that anyone can call.
 

@@ -169,7 +169,6 @@ def test_the_note_lists_what_was_ignored():
     script = f"import tvm\nN = 8\n{MODULE.replace('8', 'N')}\ndef test():\n    f()\n\nlib = tvm.build(Module)\n"
     (note,) = notes_on(script)
     assert (note.line, note.message.split("Ignored: ")[1]) == (13, "lines 13-16.")
-    assert "--schedule" in notes_on(f"{MODULE}sch = tvm.tir.Schedule(Module)\n")[0].fix
 
 
 @pytest.mark.parametrize(

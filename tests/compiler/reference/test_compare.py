@@ -4,14 +4,13 @@ import sys
 import numpy as np
 import pytest
 
-from compiler.job.bundle import Bundle, Program
 from compiler.reference.compare import judge
 
 NAN, INF = np.nan, np.inf
 
 
 def judged(outputs, expected, slack=None, reason=""):
-    return judge(outputs, Bundle(Program.model_construct(unchecked_reason=reason), {}, expected, slack or {}))
+    return judge(outputs, expected, slack or {}, reason)
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,1 @@
+"""What the Python around a pasted program does to it. Nothing is executed."""
