@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import re
 import sys
 import time
 import traceback
@@ -24,7 +23,7 @@ from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.origin import NOWHERE, fault
 from compiler.ir.signature import output_keys, parameters
 from compiler.ir.stmt import CallLibrary
-from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
+from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, hosts_named, kind_name
 from compiler.ir.visit import statements
 from compiler.job import limits
 from compiler.job.arrays import Array, unpack_given
@@ -346,7 +345,7 @@ class _Job:
 
 def _target_of(options: Options) -> Target:
     """A device given as the host is let through: VerifyTargets explains it, with the earlier passes on show."""
-    kind, hosts = kind_name(options.target), [kind_name(options.host), *re.findall(r"-host[= ](\w+)", options.target)]
+    kind, hosts = kind_name(options.target), hosts_named(options.target, options.host)
     if kind not in ("opencl", *HOST_KINDS):
         message = f"lowerlab has no target `{kind}`. It compiles for `opencl` and for `llvm`."
         fix = "Use `--target opencl`: it runs kernels written for any GPU."

@@ -21,6 +21,7 @@ from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
 from compiler.job.text import text_of
 from compiler.job.trace import Trace
+from compiler.job.wording import in_python, reworded
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
 from lowerlab.records import RecordsFile
@@ -46,7 +47,10 @@ class Result:
 
     def __repr__(self) -> str:
         report = self.report
-        facts = [report.status, *(f"{found.code}: {found.message}" for found in report.diagnostics)]
+        facts = [
+            report.status,
+            *(f"{found.code}: {reworded(found.message, in_python)}" for found in report.diagnostics),
+        ]
         if report.device and self.outputs:
             facts.append(f"{report.timings.run_ms:.3g} ms on {report.device.name}, reference: {report.check.verdict}")
             facts += report.caveats

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import difflib
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -13,8 +14,9 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 import templates
 from compiler.job.report import Report
 from compiler.job.trace import Trace
+from compiler.job.wording import in_python
 from web.diff.module import compare_stages
-from web.formatting import FILTERS
+from web.formatting import FILTERS, prose
 
 _DIFF_CHARACTERS = 8_000  # of each pass
 _SOURCE_CHARACTERS = 30_000
@@ -28,7 +30,7 @@ class Excerpt(NamedTuple):
 def as_html(report: Report, trace: Trace) -> str:
     loader = FileSystemLoader(Path(templates.__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
-    environment.filters.update(FILTERS)
+    environment.filters.update(FILTERS, prose=partial(prose, wording=in_python))
     passes = [
         (summary, trace.stages[number], _excerpt(_diff(trace, number), _DIFF_CHARACTERS))
         for number, summary in islice(enumerate(report.passes), 1, None)

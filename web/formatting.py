@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 from markupsafe import Markup, escape
 
 from compiler.job.machine import Device
 from compiler.job.report import DeviceSummary, Report
+from compiler.job.wording import Wording, reworded
+from web.option_names import for_the_page, on_the_page, option_changes
 
 DEVICE_KINDS = {"cpu": "CPU", "gpu": "GPU"}
 OUTCOMES = {
@@ -64,9 +65,9 @@ def matching(report: Report) -> str:
     return f"Matches the reference{', but ' if report.caveats else ''}{', and '.join(report.caveats)}"
 
 
-def prose(text: str) -> Markup:
+def prose(text: str, wording: Wording = on_the_page) -> Markup:
     """Text in which `backticks` mark code. Everything else is escaped: messages quote users' programs."""
-    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(text))))
+    return Markup(re.sub(r"`([^`]+)`", r"<code>\1</code>", str(escape(reworded(text, wording)))))
 
 
 def paragraphs(text: str) -> list[str]:
@@ -86,30 +87,6 @@ def extents(sizes: list[int]) -> str:
     return "\N{MULTIPLICATION SIGN}".join(map(str, sizes))
 
 
-def option_changes(options: dict[str, Any]) -> str:
-    """What a one-click fix will do: `set host to llvm`."""
-    return " and ".join(_option_change(name, value) for name, value in options.items())
-
-
-def _option_change(name: str, value: object) -> str:
-    match name, value:
-        case "disable_pass", []:
-            return "turn every pass on"
-        case "disable_pass", [*names]:
-            return f"leave only {', '.join(map(str, names))} off"
-        case "ignore_script_target" | "ignore_script_host", True:
-            return f"ignore the script's {name.rpartition('_')[2]}"
-        case _, bool():
-            return f"turn {name} {'on' if value else 'off'}"
-        case _, None | "":
-            return f"clear the {name}"
-        case "schedule", _:
-            return "replace the schedule"
-        case _, dict() as sizes:
-            return f"set {name} to {', '.join(f'{key}={size}' for key, size in sizes.items())}"
-    return f"set {name} to {value}"
-
-
 FILTERS: dict[str, Callable[..., object]] = {
     function.__name__: function
     for function in (
@@ -118,6 +95,7 @@ FILTERS: dict[str, Callable[..., object]] = {
         device_kind,
         duration,
         extents,
+        for_the_page,
         identifier,
         matching,
         option_changes,

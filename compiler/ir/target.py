@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+
 from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, unsupported
 
@@ -11,8 +13,13 @@ DEVICE_KINDS = ("opencl", "cuda", "nvptx", "rocm", "metal", "vulkan", "webgpu")
 
 
 def kind_name(target: str) -> str:
-    """The first word of a string such as "llvm -mtriple=aarch64-linux-gnu"."""
-    return next(iter(target.split()), "")
+    """The first word of a string such as "llvm -mtriple=aarch64-linux-gnu", in lower case."""
+    return next(iter(target.lower().split()), "")
+
+
+def hosts_named(target: str, host: str) -> list[str]:
+    """The kind of the host, and of any that the target carries."""
+    return [kind_name(host), *re.findall(r"-host[= ](\w+)", target)]
 
 
 def target_kind(target: str, origin: Origin) -> TargetKind:

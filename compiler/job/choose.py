@@ -43,7 +43,7 @@ def choose_machine(machines: Sequence[Machine], options: Options) -> Machine:
         Diagnostic(
             code="no-device",
             message="No worker offers its processor to `--target llvm`.",
-            fix="Use `--target opencl`, or start a `lowerlab worker` without `--device`.",
+            fix="Use `--target opencl`, or start a `lowerlab worker` that is not tied to one device.",
             fix_options={"target": "opencl"},
         )
     )

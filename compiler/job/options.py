@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, field_validator
@@ -10,6 +11,11 @@ from compiler.job.record import Record
 
 MAX_TRIALS = 2000
 MAX_RECORDS_CHARACTERS = 8_000_000  # some 25,000 records
+
+
+def with_lower_case_kind(target: str) -> str:
+    """`OpenCL` is `opencl`. The flags that follow a target's name are left as they are."""
+    return re.sub(r"^\s*\w+|(?<=-host[= ])\w+", lambda kind: kind[0].lower(), target)
 
 
 class Options(Record):
@@ -39,6 +45,11 @@ class Options(Record):
     # Lower it without running, and keep the constants that the text of this stage names, or of every stage.
     keep_constants: Annotated[int, Field(ge=0)] | Literal["all"] | None = None
     repeat: int = Field(default=10, ge=1, le=10_000)
+
+    @field_validator("target", "host")
+    @classmethod
+    def _ignore_case(cls, value: str) -> str:
+        return with_lower_case_kind(value)
 
     @field_validator("dim", mode="before")
     @classmethod

@@ -27,7 +27,7 @@ def as_assignments(script: Mapping[str, ScriptOption]) -> str:
 
 def chosen_over_script(given: Mapping[str, object]) -> dict[str, bool]:
     """Where a default can be told from a choice, as on the command line, even choosing the default beats a script."""
-    chosen = (name for name in ("target", "host") if given.get(name) == Options.model_fields[name].default)
+    chosen = (name for name in ("target", "host") if str(given.get(name)).lower() == Options.model_fields[name].default)
     return {f"ignore_script_{name}": True for name in chosen}
 
 

@@ -6,13 +6,15 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import NOWHERE, fault, unsupported
 from compiler.ir.signature import parameters
 from compiler.ir.stmt import Assert, CallFunction, CallLibrary, Copy, LaunchKernel
+from compiler.ir.target import DEVICE_KINDS, hosts_named
 from compiler.ir.visit import statements
+from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 
 _WHY_NO_DEVICE_HOST = (
     "The host is the ordinary program on the CPU that checks the arguments, allocates device memory and launches the "
-    "kernels. OpenCL C can only express kernels: it has no `main`, and a kernel cannot launch itself."
+    "kernels. {} can only express kernels: it has no `main`, and a kernel cannot launch itself."
 )
 
 
@@ -25,14 +27,7 @@ def verify_targets(module: Module, context: Context) -> Module:
     sent to a device's code generator, or a kernel called like a function, is caught here, where we still know why.
     """
     if context.target.host == "opencl":
-        raise fault(
-            NOWHERE,
-            "host-target-is-device",
-            f"The host target is `{context.options.host}`, but a host cannot be OpenCL. {_WHY_NO_DEVICE_HOST}",
-            f"Use `--host llvm`, and keep `--target {context.target.kind}`. "
-            'In TVM, write `tvm.target.Target("opencl", host="llvm")`.',
-            fix_options={"host": "llvm"},
-        )
+        raise _device_as_host(context)
     for function in module.loop_functions():
         _check_own_attributes(function, context)
         _check_kernels(function)
@@ -42,11 +37,26 @@ def verify_targets(module: Module, context: Context) -> Module:
     return module
 
 
+def _device_as_host(context: Context) -> DiagnosticError:
+    """The host may also be named inside the target, as in `opencl -host=opencl`."""
+    options, kind = context.options, context.target.kind
+    host = next(each for each in hosts_named(options.target, options.host) if each in DEVICE_KINDS)
+    what, language = ("OpenCL", "OpenCL C") if host == "opencl" else ("a GPU", "A GPU's language")
+    message = f"The host target is `{host}`, but a host cannot be {what}. {_WHY_NO_DEVICE_HOST.format(language)}"
+    is_in_target = len(hosts_named(options.target, options.host)) > 1
+    fix = (
+        f"Use `--host llvm`, and {'a plain' if is_in_target else 'keep'} `--target {kind}`. "
+        'In TVM, write `tvm.target.Target("opencl", host="llvm")`.'
+    )
+    changes = {"host": "llvm"} | ({"target": kind} if is_in_target else {})
+    return fault(NOWHERE, "host-target-is-device", message, fix, fix_options=changes)
+
+
 def _check_own_attributes(function: LoopFunction, context: Context) -> None:
     name, target, origin = function.name, function.target, function.origin
     assert target is not None
     if target.host == "opencl":
-        message = f"The target of `{name}` names OpenCL as its host. {_WHY_NO_DEVICE_HOST}"
+        message = f"The target of `{name}` names OpenCL as its host. {_WHY_NO_DEVICE_HOST.format('OpenCL C')}"
         raise fault(origin, "host-target-is-device", message, 'Write `T.target("opencl", host="llvm")`.')
     why_host = "is marked `is_host_func`" if function.is_host else "returns a scalar"
     no_way_back = "The host needs what it computes, and a kernel can hand nothing back except through device memory."

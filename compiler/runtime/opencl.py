@@ -203,8 +203,5 @@ def _driver_failure(device_name: str, action: str, status: int) -> DiagnosticErr
     message = f"{device_name} could not {action}: the driver answers `{name}`."
     if status in _MEMORY_STATUSES:
         return DiagnosticError(Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes."))
-    fix = (
-        "Run with `--check` to look for an access out of bounds, try smaller work-groups and tiles, "
-        "and test the driver with `lowerlab devices`."
-    )
+    fix = "Try smaller work-groups and tiles, and test the driver with `lowerlab devices`."
     return DiagnosticError(Diagnostic(code="device-failed", message=message, fix=fix))

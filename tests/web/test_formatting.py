@@ -5,7 +5,8 @@ import pytest
 from compiler.job.diagnostic import Diagnostic
 from compiler.job.report import PassSummary, Report
 from web import highlight
-from web.formatting import duration, option_changes, prose
+from web.formatting import duration, prose
+from web.option_names import option_changes
 from web.outline import phases
 
 
@@ -24,7 +25,8 @@ def test_backticks_mark_code_and_nothing_else_is_markup():
 def test_a_fix_says_what_it_will_change():
     assert option_changes({"host": "llvm", "check": True}) == "set host to llvm and turn check on"
     assert option_changes({"disable_pass": []}) == "turn every pass on"
-    assert option_changes({"dim": {"n": 8}}) == "set dim to n=8"
+    assert option_changes({"dim": {"n": 8}}) == "set sizes to n=8"
+    assert option_changes({"dim": {}}) == "clear the sizes"
 
 
 def test_opencl_words_are_coloured():

@@ -12,7 +12,7 @@ from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
 from compiler.job.diagnostic import Diagnostic
-from compiler.job.options import Options
+from compiler.job.options import Options, with_lower_case_kind
 from compiler.job.script import ScriptOption
 
 _SHORTHANDS = {"cuda": "cuda", "rocm": "rocm", "mali": "opencl", "adreno": "opencl", "intel_graphics": "opencl"}
@@ -66,8 +66,11 @@ def _weigh(
     place = origin.spans[0]._asdict()
     if is_ignored or own != Options.model_fields[option].default:
         message = f"The script's {option} is `{first.text}`, but the option `{own}` comes first."
-        overruled = note(message, f"Leave out `--{option}` to follow the script.") if own != value else None
-        return ScriptOption(value=value, is_used=False, place=place), overruled
+        overruled = note(message, f"To follow the script, give `--{option} {value}`.")
+        overruled = overruled.replace(fix_options={option: value})
+        if option == "host" and kind_name(value) in DEVICE_KINDS:
+            overruled = note(message, f"In the script, write `llvm` there: a host cannot be `{first.text}`.")
+        return ScriptOption(value=value, is_used=False, place=place), overruled if own != value else None
     instead = f", which runs as `{value}`" if kind_name(value) != kind_name(first.text or "") else ""
     message = f"The {option} is taken from the script: `{first.text}`{instead}."
     taken = note(message, choose)
@@ -82,7 +85,7 @@ def _as_option(value: _Value) -> str | None:
         return None
     if value.option == "target" and (kind_name(value.text) in DEVICE_KINDS or value.text.startswith(_GPU_TAGS)):
         return "opencl"
-    return re.sub(r"( -[\w-]+) (?=\w)", r"\1=", " ".join(value.text.split()))
+    return re.sub(r"( -[\w-]+) (?=\w)", r"\1=", with_lower_case_kind(" ".join(value.text.split())))
 
 
 class _Reader:

@@ -16,6 +16,7 @@ from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisM
 from compiler.frontends.tvmscript.script import lines_of, names_set_by, second_module, unwrap
 from compiler.frontends.tvmscript.source import Source
 from compiler.frontends.tvmscript.variables import declared_sizes
+from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import Origin, Span, fault, unsupported
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
@@ -38,7 +39,13 @@ def parse_module(
     functions = {each.name: each for each in reader.nested.lifted} | written
     stage, marked_entry = mark.groups() if (mark := _MARK.search(text)) else (None, None)
     wanted = entry or (marked_entry if marked_entry in functions else None)
-    module = Module(functions, _choose_entry(written, wanted), reader.constants.arrays, stage, reader.constants.blanks)
+    module = Module(
+        functions,
+        _choose_entry(written, wanted, reader.called),
+        reader.constants.arrays,
+        stage,
+        reader.constants.blanks,
+    )
     check_graph_entry(functions[module.entry])
     return module
 
@@ -52,6 +59,7 @@ class ModuleReader:
         self.constants = Constants(ast.Module([each for each in statements if each not in self._wrappers], []))
         self.ignored = set(source.skipped)
         self.definitions: dict[str, ast.FunctionDef] = {}
+        self.called: set[str] = set()
         self._functions: dict[str, Function | None] = {}  # None while one is being read
         self._class: ast.ClassDef | None = None
         for name in ("Module", "cls"):
@@ -63,6 +71,8 @@ class ModuleReader:
         if name not in self.definitions:
             fix = suggestion(name, self.definitions) or "Paste the whole module."
             raise fault(asker, "undefined-name", f"The module has no function `{name}`.", fix)
+        if asker is not _TOP:
+            self.called.add(name)
         if name not in self._functions:
             self._functions[name] = None
             self._functions[name] = self._read_function(self.definitions[name])
@@ -156,14 +166,15 @@ class ModuleReader:
         return {self.scope.path(decorator) for decorator in node.decorator_list}
 
 
-def _choose_entry(functions: dict[str, Function], wanted: str | None) -> str:
+def _choose_entry(functions: dict[str, Function], wanted: str | None, called: set[str]) -> str:
     if not functions:
         fix = "Paste a function decorated with `@T.prim_func` or `@R.function`, alone or in an `@I.ir_module` class."
         raise fault(_TOP, "syntax", "There is no TVMScript function in this text.", fix)
     name = wanted or ("main" if len(functions) > 1 else next(iter(functions)))
     if name not in functions:
         listed = ", ".join(f"`{each}`" for each in functions)
-        first = next(iter(functions.values()))
+        # The likeliest entry is a graph that nothing calls.
+        first = min(functions.values(), key=lambda each: (each.name in called, not isinstance(each, GraphFunction)))
         message = f"There is no function `{name}` to start from. The module has {listed}."
         raise fault(
             first.origin,

@@ -59,8 +59,10 @@ export function showChips() {
     chip(`${name} off`, `Turn ${name} on`, { setOptions: JSON.stringify(switchPass(name, true)) }),
   );
   const inForce = readOptions();
-  for (const { name, value } of controls.filter((control) => control.closest("#more") && inForce[control.name])) {
-    chips.push(chip(`${name} ${value}`, `Clear ${name}`, { setOptions: JSON.stringify({ [name]: null }) }));
+  for (const control of controls.filter((each) => each.closest("#more") && inForce[each.name])) {
+    const label = control.labels[0].firstChild.textContent.trim().toLowerCase();
+    const text = control.dataset.chip ?? `${label} ${control.value}`;
+    chips.push(chip(text, "Clear this", { setOptions: JSON.stringify({ [control.name]: null }) }));
   }
   if (records) chips.unshift(chip("tuning records", "Go back to the default schedules", { forgetRecords: "" }));
   if (weights) chips.unshift(chip(`weights ${weights.label}`, "Run on stand-in values instead", { forgetWeights: "" }));
