@@ -119,7 +119,7 @@ class Jobs:
         if shortage := _shortage(workers):
             raise ServiceUnavailable(shortage)
         holder = Holder(client, new_job_id())
-        order = Order(program=name_of(b""), inputs=None, options=submission.options, client=client, fresh=fresh)
+        order = Order(program="", inputs=None, options=submission.options, client=client, fresh=fresh)
         with self._admitting(holder, order):
             try:
                 order = self._upload(order, submission, constants, holder)
@@ -127,7 +127,7 @@ class Jobs:
             except StoreFull:
                 raise
             except DiagnosticError as error:
-                self._refuse(order, error.diagnostic, holder)
+                self._refuse(order, submission.program, error.diagnostic, holder)
             else:
                 digests = (worker.compiler_digest for worker in workers)
                 self._dispatcher.start(holder.job, order.replace(cache_key=cache_key(order, digests)))
@@ -290,9 +290,12 @@ class Jobs:
         blobs.put_all(dict(named.values()), holder, "submission")
         return order.replace(**{"constants": constants} | {field: name for field, (name, _) in named.items()})
 
-    def _refuse(self, order: Order, diagnostic: Diagnostic, holder: Holder) -> None:
-        """Such a job can be shared like any other, so its program is there even if it is empty."""
-        self._store.blobs.put(b"", holder, "fault")
+    def _refuse(self, order: Order, program: bytes, diagnostic: Diagnostic, holder: Holder) -> None:
+        """Such a job can be shared like any other, so it keeps its program, or an empty one if there is no room."""
+        try:
+            order = order.replace(program=self._store.blobs.put(program, holder, "submission"))
+        except DiagnosticError:
+            order = order.replace(program=self._store.blobs.put(b"", holder, "fault"))
         report = self._store.put_report(Report().stopped("rejected", diagnostic), holder, "fault")
         self._store.jobs.create(holder.job, order, Event(state="done", step="Done", report=report))
 

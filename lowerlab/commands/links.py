@@ -10,7 +10,7 @@ import click
 
 from lowerlab.commands import jobs
 from lowerlab.commands.program_file import ProgramFile
-from lowerlab.notices import MissingService, say
+from lowerlab.notices import MissingService, printable, say
 from tasks.settings import Settings
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def share(file: ProgramFile, server: str, as_json: bool, **given: Any) -> None:
     say(
         f"the job's status is {shared.report.status}{f' ({codes})' if codes else ''}. Anyone with the link can read it."
     )
-    click.echo(shared.model_dump_json(indent=2) if as_json else shared.url)
+    click.echo(shared.model_dump_json(indent=2) if as_json else printable(shared.url))
 
 
 @click.command("delete-link")

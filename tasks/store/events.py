@@ -90,7 +90,7 @@ class JobLog:
 
     def forget(self, job_id: str) -> None:
         self.release(job_id)
-        self._redis.delete(_key(job_id, "order"), _key(job_id, "events"), _lease(job_id, 0))
+        self._redis.delete(_key(job_id, "order"), _key(job_id, "events"), _key(job_id, "needs"), _lease(job_id, 0))
 
     def create(self, job_id: str, order: Order, event: Event) -> None:
         with self._redis.pipeline() as pipeline:
@@ -149,7 +149,7 @@ class JobLog:
         pipeline.expire(_key(job_id, "events"), self._settings.keep_seconds)
         pipeline.expire(_key(job_id, "order"), self._settings.keep_seconds)
         if event.state == "done":
-            pipeline.delete(_lease(job_id, event.attempt))
+            pipeline.delete(_lease(job_id, event.attempt), _key(job_id, "needs"))
             pipeline.hdel(UNFINISHED, job_id)
         else:
             seconds = self._settings.queue_seconds if event.queue or event.follows else self._settings.heartbeat_seconds

@@ -17,10 +17,14 @@ local DEADLINES = PREFIX .. "deadlines" -- "KEY CLIENT" by when that client's ho
 local SIZES, HOLDERS = PREFIX .. "sizes", PREFIX .. "holders" -- for each key, its bytes and how many clients hold it
 local USED, TOTAL = PREFIX .. "used", PREFIX .. "total" -- bytes of each client, and of all with each key counted once
 local HELD = PREFIX .. "held:" -- a client's keys, the first to go first
-local NEEDS = PREFIX .. "needs:" -- a job's keys
 
 local clock = redis.call("TIME")
 local now = clock[1] + clock[2] / 1e6
+
+-- The set of a job's keys. events.py removes it when the job ends.
+local function needs(job_id)
+    return "lowerlab:job:" .. job_id .. ":needs"
+end
 
 local function number(hash, field)
     return tonumber(redis.call("HGET", hash, field) or 0)
@@ -64,7 +68,7 @@ local function needed_keys()
     end
     local needed = {}
     for _, each in ipairs(jobs) do
-        for _, key in ipairs(redis.call("SMEMBERS", NEEDS .. each)) do
+        for _, key in ipairs(redis.call("SMEMBERS", needs(each))) do
             if redis.call("ZSCORE", HELD .. client, key) then
                 needed[key] = number(SIZES, key)
             end
@@ -152,8 +156,8 @@ for key, size in pairs(wanted) do
     end
     redis.call("ZADD", DEADLINES, string.format("%.6f", now + lifetime), key .. " " .. client)
     redis.call("EXPIRE", key, lifetime)
-    redis.call("SADD", NEEDS .. job, key)
+    redis.call("SADD", needs(job), key)
 end
-redis.call("EXPIRE", NEEDS .. job, lifetime)
+redis.call("EXPIRE", needs(job), lifetime)
 return "done"
 """

@@ -116,6 +116,11 @@ def test_an_upload_that_could_never_fit_is_rejected_and_not_told_to_wait(jobs):
     assert is_kept(jobs, job)
 
 
+def test_a_job_whose_weights_have_expired_keeps_its_text(jobs):
+    job = jobs.submit(Submission(b"text"), constants="0" * 64)
+    assert (error_of(jobs.view(job).report).code, jobs.submission(job).program) == ("lost", b"text")
+
+
 def test_options_count_as_uploads_do(jobs, redis_url):
     for seed in range(30):
         ended(jobs, Submission(b"x", Options(seed=seed, records="r" * MB)), "ann")

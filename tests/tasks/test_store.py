@@ -77,7 +77,7 @@ def test_everything_expires(redis_url):
     wait_for(lambda: not store.registry.workers() and store.redis.dbsize() == 6)  # the accounts remain
     ben = Holder("ben", "another")
     store.blobs.discard(store.blobs.put(b"x", ben, private="x"), ben)
-    assert set(store.redis.keys()) == {b"lowerlab:shares:total", b"lowerlab:shares:needs:another"}
+    assert set(store.redis.keys()) == {b"lowerlab:shares:total", b"lowerlab:job:another:needs"}
     assert store.redis.get("lowerlab:shares:total") == b"0"
 
 
