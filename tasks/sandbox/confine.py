@@ -48,7 +48,7 @@ def confine(scratch: Path, settings: Settings, devices: bool, private: Sequence[
 
 def _set_resource_limits(settings: Settings, devices: bool) -> None:
     """The parent watches the clock and resident memory. These limits hold even while it is not looking."""
-    seconds = max(settings.compile_seconds, settings.run_seconds + settings.library_seconds)
+    seconds = max(settings.compile_seconds + settings.check_seconds, settings.run_seconds + settings.library_seconds)
     seconds += settings.model_seconds + 120
     _lower(resource.RLIMIT_CPU, seconds * (os.cpu_count() or 1))
     _lower(resource.RLIMIT_FSIZE, settings.file_mb << 20)
