@@ -6,12 +6,13 @@ import re
 
 from bs4 import UnicodeDammit
 
+_ENCODINGS = ["utf-8", "windows-1252", "latin-1"]  # the last has a character for every byte
 _BINARY = re.compile(r"[\x00-\x08]")
 
 
 def text_of(data: bytes) -> str:
     """Never fails, and ends every line with a line feed. UTF-16 and UTF-32 are known by their byte order marks."""
-    text = UnicodeDammit(data, user_encodings=["utf-8", "windows-1252", "latin-1"]).unicode_markup or ""
+    text = (UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or "") if data else ""
     return re.sub(r"\r{1,2}\n|\r", "\n", text)  # a file that was converted twice has two carriage returns
 
 

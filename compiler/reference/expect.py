@@ -16,6 +16,7 @@ from compiler.job import limits
 from compiler.job.arrays import Array, check_name, unpack_given
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
+from compiler.reference.addresses import work_items_never_meet
 from compiler.reference.budget import TOTAL_SECONDS, Budget, OutOfTime, Skipped
 from compiler.reference.entry import entry_parameters
 from compiler.reference.evaluate import carry_out
@@ -120,6 +121,8 @@ def _check_kernels(
     try:
         if not has_barriers:
             raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")
+        if not options.check and work_items_never_meet(synced, values, budget):
+            return []
         outputs = carry_out(run, values)
         shared = [site for site in run.uninitialized if site.scope == "shared"]
         if options.check and (dependence := find_dependence(run, values, outputs, shared)):

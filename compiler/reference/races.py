@@ -85,11 +85,12 @@ class _History:
 
 
 class RaceDetector:
-    def __init__(self, grid: Grid, watched: Collection[Buffer]) -> None:
+    def __init__(self, grid: Grid, watched: Collection[Buffer], ignores_values: bool) -> None:
         if grid.group_count * grid.group_size > _LAST_ITEM:
             raise Skipped(f"a kernel has more than {_LAST_ITEM:,} work-items")
         self._grid = grid
         self._watched = watched  # the memory that the kernel writes
+        self._ignores_values = ignores_values
         self._histories: dict[Buffer, list[_History]] = {}
         self._epochs: dict[str, Value] = {}  # by scope, for each running group: 1 + the barriers that it has passed
         self._sites: dict[Load | Store, int] = {}
@@ -134,9 +135,9 @@ class RaceDetector:
         slots, work_items, epochs, stored = active(
             mask, slots, self._grid.work_items, self._epochs[region.root.scope], value
         )
-        changes = _differ(stored, memory.data[slots])
+        changes = _differ(stored, memory.data[slots]) | self._ignores_values
         memory.write(offset, value, mask)
-        overwritten = _differ(stored, memory.data[slots])
+        overwritten = _differ(stored, memory.data[slots]) | self._ignores_values
         for history, seen in self._views(memory, _Accesses(slots, work_items, epochs)):
             writers = history.writes.witnesses(seen)
             for writer in writers:

@@ -29,6 +29,7 @@ class Run:
     module: Module
     budget: Budget = field(default_factory=Budget)
     find_races: bool = False
+    ignores_values: bool = False  # in the search for races: even work-items that store the same value race
     in_doubles: bool = False  # round floats only at casts
     spoiled: Collection[ReadSite] = ()  # reads that find `garbage` in uninitialised memory, where others find 0
     garbage: float = 0.0

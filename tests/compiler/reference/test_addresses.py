@@ -1,0 +1,55 @@
+"""The quick way to rule races out never rules out one that the full search finds."""
+
+import re
+
+import pytest
+
+from compiler.job.options import Options
+from compiler.reference.addresses import work_items_never_meet
+from compiler.reference.budget import Budget
+from compiler.reference.inputs import draw_inputs
+from tests.support.corpus import VALID
+from tests.support.programs import compiled, stage_text
+
+SCHEDULED = [case for case in VALID if str(case).startswith("scheduled/") and not case.facts.get("needs")]
+DAMAGE = {
+    "no barriers": lambda text: re.sub(r"T\.tvm_storage_sync\(.*\)", "pass", text),
+    "one work-group's index": lambda text: re.sub(r"(?<=[\[ (])blockIdx_x(?= \*)", "0", text),
+    "one work-item's index": lambda text: re.sub(r"(?<=\+ )threadIdx_x(?=\])", "0", text),
+}
+IN_PLACE = """
+@I.ir_module
+class Module:
+    @T.prim_func
+    def reverse(A: T.Buffer((8,), "int32"), B: T.Buffer((8,), "int32")):
+        for i in T.thread_binding(8, thread="threadIdx.x"):
+            B[i] = A[7 - i]
+
+    @T.prim_func
+    def main(X: T.Buffer((8,), "int32"), Y: T.Buffer((8,), "int32")):
+        Module.reverse(Y, X)
+        Module.reverse(X, X)
+"""
+
+
+def has_race(text, inputs=None, **options):
+    return any(each.code == "data-race" for each in compiled(text, inputs, prepare=True, **options).report.diagnostics)
+
+
+@pytest.mark.parametrize("damage", DAMAGE.values(), ids=DAMAGE)
+def test_it_agrees_with_the_full_search_on_damaged_kernels(monkeypatch, damage):
+    texts = [(damage(stage_text(case.compiled(), "ThreadSync")), case.inputs) for case in SCHEDULED]
+    found = [has_race(*each) for each in texts]
+    monkeypatch.setattr("compiler.reference.expect.work_items_never_meet", lambda *_: False)
+    assert sum(found) >= 3 and found == [has_race(*each) for each in texts]
+
+
+def test_one_buffer_under_two_names_is_one_buffer():
+    assert has_race(IN_PLACE) and not has_race(IN_PLACE.replace("(X, X)", "(X, Y)"))
+
+
+@pytest.mark.parametrize("profile", ["device", "generic-gpu"])
+def test_it_is_enough_for_a_tiled_product(profile):
+    text = '@R.function\ndef main(a: R.Tensor((64, 64), "float32")):\n    return R.nn.relu(R.matmul(a, R.exp(a)))'
+    stages = compiled(text, profile=profile).stages
+    assert work_items_never_meet(stages["ThreadSync"], draw_inputs(stages["Parse"], {}, Options())[0], Budget())
