@@ -24,7 +24,7 @@ from compiler.execute import execute
 from compiler.frontends.onnx.support import check_operators
 from compiler.job import limits
 from compiler.job.arrays import Array, pack_arrays
-from compiler.job.choose import choose_device
+from compiler.job.choose import choose_device, needs_device
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
@@ -40,7 +40,7 @@ from tasks.survey import load_drivers
 
 @cache
 def this_machine(target: str, device: str | None = None) -> Machine:
-    if target.startswith("llvm"):
+    if not needs_device(Options(target=target)):
         return Machine(host=this_host())
     from compiler.runtime.devices import list_devices  # only now, so that `llvm` never loads OpenCL
 

@@ -76,7 +76,7 @@ def show_run(report: Report) -> None:
     for output in report.outputs:
         if len(output.top) == 1:
             scores = ", ".join(f"{score.index} ({score.value:.4g})" for score in output.top[0])
-            console.print(f"\nTop five of output {output.name}: {scores}", soft_wrap=True)
+            console.print(plain(f"\nTop five of output {output.name}: {scores}"), soft_wrap=True)
     verdict = Text.assemble("Reference: ", _verdict(report.check.verdict), ". ", _prose(report.check.reason))
     timing = [_timing_line(report), Text("\n")] if report.timings.run else []
     console.print(Text.assemble("\n", *timing, verdict), soft_wrap=True)
@@ -84,7 +84,7 @@ def show_run(report: Report) -> None:
 
 def show_differences(version: str, differences: Sequence[Difference]) -> None:
     console = new_console()
-    console.print(Text(f"\nFrom the shared run, by lowerlab {version}, to this one:", "bold"))
+    console.print(plain(f"\nFrom the shared run, by lowerlab {version}, to this one:", "bold"))
     for each in differences:
         mark = ("differs  ", "yellow") if each.differs else " " * 9
         console.print(Text.assemble("  ", f"{each.subject:<13}", mark, _prose(each.text)), soft_wrap=True)
@@ -98,7 +98,9 @@ def show_compilation(report: Report, with_source: bool) -> None:
         if summary.added or summary.removed or summary.disabled:
             lines = Text.assemble((f"+{summary.added}", "green"), " ", (f"-{summary.removed}", "red"))
             name = f"{number:02} {summary.name}"
-            table.add_row(name, summary.phase, "turned off" if summary.disabled else lines, duration(summary.ms))
+            table.add_row(
+                plain(name), plain(summary.phase), "turned off" if summary.disabled else lines, duration(summary.ms)
+            )
     if table.row_count:
         unchanged = sum(not (summary.changed or summary.disabled) for summary in report.passes)
         console.print("", table, f"{unchanged} other passes changed nothing.", sep="\n")
@@ -107,7 +109,7 @@ def show_compilation(report: Report, with_source: bool) -> None:
         if with_source and report.sources.llvm:
             code, language = (report.sources.opencl, "c") if report.sources.opencl else (report.sources.llvm, "llvm")
             console.print()
-            console.print(Syntax(code, language, theme="ansi_dark").highlight(code), soft_wrap=True, end="")
+            console.print(Syntax("", language, theme="ansi_dark").highlight(plain(code).plain), soft_wrap=True, end="")
 
 
 def show_devices(survey: Survey, peaks: Mapping[str, Peaks | None]) -> None:

@@ -31,8 +31,8 @@ class Recorder(Observer):
     def step(self, phrase: str) -> None:
         self._append(step=phrase)
 
-    def imported(self, weights: bytes) -> None:
-        self._append(constants=self._store.blobs.put(weights, self._holder))
+    def keep_constants(self, archive: bytes) -> None:
+        self._append(constants=self._store.blobs.put(archive, self._holder))
 
     def traced(self, trace: bytes, report: Report) -> None:
         store, holder = self._store, self._holder

@@ -30,7 +30,7 @@ class Observer:
     def step(self, phrase: str) -> None:
         pass
 
-    def imported(self, weights: bytes) -> None:
+    def keep_constants(self, archive: bytes) -> None:
         """Submitted as `constants`, this .npz archive serves a model's text. A second may serve its stages too."""
 
     def traced(self, trace: bytes, report: Report) -> None:
@@ -82,7 +82,7 @@ def compile_in(
         elif progress.kind == "imported":
             so_far = Outcome(Report(model=Model.model_validate_json(progress.parts["model"])))
         elif progress.kind == "constants":
-            observer.imported(progress.parts["constants"])
+            observer.keep_constants(progress.parts["constants"])
             constants = progress.parts["constants"] if keeps else None
         else:
             so_far, pass_name = _compiled(progress.parts, machine), None
@@ -152,7 +152,8 @@ def _compile_request(submission: Submission, machine: Machine, prepare: bool, we
 
 def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     report = Report.model_validate_json(parts["report"])
-    is_on_host = not needs_device(options_in_force(Options(), report.script_options))
+    is_unbuilt = "outputs" in parts  # then the reference has worked them out, and nothing will run
+    is_on_host = is_unbuilt or not needs_device(options_in_force(Options(), report.script_options))
     if (
         device := machine.device
     ) and not is_on_host:  # named now, since a kernel that crashes leaves no report of its own

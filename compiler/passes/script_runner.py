@@ -42,7 +42,13 @@ def lower_as_scripted(runner: Runner, module: Module, script: Script, context: C
             context.script_schedule = schedule
         case _:
             module = _run_steps(runner, module, script.steps, context)
-    return runner.run(module) if script.is_built else module
+    if script.is_built:
+        return runner.run(module)
+    message = "The script builds nothing from its passes, so the reference evaluates their result."
+    fix = "To lower it the rest of the way and run it, end the script with a call such as `tvm.compile(mod)`."
+    caveat = "the script builds nothing, so only its passes were judged"
+    context.note(diagnostic_at(script.steps[-1].origin, "not-built", message, fix, severity="note", caveat=caveat))
+    return module
 
 
 def _run_steps(runner: Runner, module: Module, steps: Sequence[Step], context: Context) -> Module:

@@ -11,8 +11,6 @@ from compiler.reference.evaluate import carry_out
 from compiler.reference.expect import Expectation
 from compiler.reference.run import Run
 
-_HOW = " The script builds nothing, so these outputs are the reference's evaluation of the module after its passes."
-
 
 def judge_unbuilt(last: Module, expectation: Expectation, report: Report) -> tuple[Report, dict[str, Array]]:
     budget = Budget()
@@ -24,7 +22,5 @@ def judge_unbuilt(last: Module, expectation: Expectation, report: Report) -> tup
     except Skipped as skipped:
         check = Check(reason=f"The module after the script's passes was not judged: {skipped}.")
         return report.judged(check, [], []), {}
-    check, summaries, diagnostics = judge(
-        outputs, expectation.expected, expectation.slack.by_output, expectation.unchecked_reason
-    )
-    return report.judged(check.replace(reason=check.reason + _HOW), summaries, diagnostics), outputs
+    verdict = judge(outputs, expectation.expected, expectation.slack.by_output, expectation.unchecked_reason)
+    return report.judged(*verdict), outputs

@@ -25,7 +25,7 @@ _NO_LIMITS = Settings(link_mb=2**40, link_store_mb=2**40)  # a copy takes whatev
 @jobs.with_compiler_options
 @jobs.records_option
 @jobs.with_input_options
-@click.option("--server", metavar="URL", required=True, help="The playground that runs it and keeps the link.")
+@jobs.server_option(required=True, help="The playground that runs it and keeps the link.")
 def share(file: ProgramFile, server: str, as_json: bool, **given: Any) -> None:
     """Run FILE on a playground, and print a link to the result. Anyone with the link can read it."""
     from lowerlab.remote import share_remote_job

@@ -26,9 +26,10 @@ class ProgramFile:
         """The shared job, if this is a repro file."""
         from compiler.job.link import UnreadableLink
         from compiler.job.repro import is_repro, unpack_repro
+        from tasks.settings import Settings
 
         try:
-            return unpack_repro(self.data) if is_repro(self.data) else None
+            return unpack_repro(self.data, Settings.from_environment().link_mb) if is_repro(self.data) else None
         except UnreadableLink as error:
             raise click.ClickException(f"{self.name}: {error}") from error
 

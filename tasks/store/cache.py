@@ -43,6 +43,8 @@ def cache_key(order: Order, compiler_digests: Iterable[str]) -> str:
 def is_repeatable(report: Report) -> bool:
     if report.status == "ok" and report.check.verdict == "skipped":
         return False  # the reference may have run out of time
+    if any(diagnostic.code == "check-skipped" and diagnostic.fix_options for diagnostic in report.diagnostics):
+        return False  # so did its search for races
     return not any(diagnostic.code in _PASSING_FAULTS for diagnostic in report.diagnostics)
 
 

@@ -313,6 +313,7 @@ class _Follower:
         steps = (*self.go_on_from(module).steps, *passes.calls_under(applied, self.context, self.source))
         self.require_few(steps, node)
         self.followed.update(applied.made_at)
+        self.lines.update([self.context.lineno] if self.context else [])
         self.results.append(steps)
         return ModuleAfter(steps)
 

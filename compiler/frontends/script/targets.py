@@ -54,7 +54,7 @@ def _weigh(
     def note(message: str, fix: str, related: Sequence[tuple[Origin, str]] = ()) -> Diagnostic:
         return diagnostic_at(origin, "script-target", message, fix, related, severity="note")
 
-    choose = f"To use another, give `--{option}`."
+    choose = f"To use another, set `--{option}`."
     if len(distinct) > 1:
         listed = ", ".join(f"`{each.text}`" if each.text else "one that is computed" for each in distinct)
         related = [(source.origin(each.node), f"This is another {option}.") for each in distinct[1:]]
@@ -66,7 +66,7 @@ def _weigh(
     place = origin.spans[0]._asdict()
     if is_ignored or own != Options.model_fields[option].default:
         message = f"The script's {option} is `{first.text}`, but the option `{own}` comes first."
-        overruled = note(message, f"To follow the script, give `--{option} {value}`.")
+        overruled = note(message, f"To follow the script, use `--{option} {value}`.")
         overruled = overruled.replace(fix_options={option: value})
         if option == "host" and kind_name(value) in DEVICE_KINDS:
             overruled = note(message, f"In the script, write `llvm` there: a host cannot be `{first.text}`.")
@@ -75,7 +75,7 @@ def _weigh(
     message = f"The {option} is taken from the script: `{first.text}`{instead}."
     taken = note(message, choose)
     if option == "target" and value != own:
-        taken = note(message, f"To overrule the script, give `--{option} {own}`.").replace(fix_options={option: own})
+        taken = note(message, f"To overrule the script, use `--{option} {own}`.").replace(fix_options={option: own})
     return ScriptOption(value=value, is_used=True, place=place), taken
 
 
