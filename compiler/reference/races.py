@@ -4,13 +4,14 @@ Two accesses to an element race if one is a write, and they come from different 
 work-items of one group with no barrier of the right scope between them. Storing the same value twice is no race.
 
 For each element it is enough to remember the lowest and the highest work-item that read it, and that wrote it: if any
-of them is a stranger to a later access, one of those two is.
+of them is a stranger to a later access, one of those two is. Only where several write an element must all of them be
+remembered, since each may read back what they wrote.
 """
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -32,6 +33,7 @@ MAX_WATCHED_ELEMENTS = 1 << 23  # of one buffer; each costs up to 64 bytes
 _SITE_BITS, _ITEM_BITS, _EPOCH_BITS = 14, 26, 23
 _LAST_SITE, _LAST_ITEM = (1 << _SITE_BITS) - 1, (1 << _ITEM_BITS) - 1
 
+_MOST_BATCHES = 64
 _BETWEEN_GROUPS = (
     "They are in different work-groups, which run in any order",
     "Write to a separate buffer, or split the work into two kernels: no barrier reaches across work-groups.",
@@ -75,6 +77,34 @@ class _Marks:
         )
 
 
+class _Writers:
+    """Which work-items wrote which of the elements that several wrote, and in which epoch at the latest."""
+
+    def __init__(self) -> None:
+        self.exist = False
+        self._batches = [(np.full(1, -1, np.int64), np.zeros(1, np.int64))]  # of keys and epochs
+
+    def add(self, slots: Array, work_items: Array, epochs: Array) -> None:
+        self.exist = True
+        self._batches.append((slots.astype(np.int64) << _ITEM_BITS | work_items, epochs))
+        if len(self._batches) > _MOST_BATCHES:
+            self._merge()
+
+    def include(self, accesses: _Accesses) -> Array:
+        keys, epochs = self._merge()
+        wanted = accesses.slots.astype(np.int64) << _ITEM_BITS | accesses.work_items
+        last = np.searchsorted(keys, wanted, side="right") - 1
+        return np.asarray((keys[last] == wanted) & (epochs[last] == accesses.epochs))
+
+    def _merge(self) -> tuple[Array, Array]:
+        if len(self._batches) > 1:
+            keys, epochs = map(np.concatenate, zip(*self._batches, strict=True))
+            order = np.lexsort((epochs, keys))
+            latest = order[np.append(np.diff(keys[order]) != 0, True)]
+            self._batches = [(keys[latest], epochs[latest])]
+        return self._batches[0]
+
+
 @dataclass
 class _History:
     """Accesses to one buffer that nothing has ordered yet, either between work-groups or within one."""
@@ -82,6 +112,15 @@ class _History:
     between_groups: bool
     reads: _Marks
     writes: _Marks
+    writers: _Writers = field(default_factory=_Writers)
+
+    def note_writers(self, accesses: _Accesses, before: tuple[_Witness, _Witness]) -> None:
+        """After `writes` has been told. A work-item that was the only writer `before` may no longer be."""
+        low, high = self.writes.witnesses(accesses)
+        if (shared := low.work_items != high.work_items).any():
+            epochs = np.broadcast_to(accesses.epochs, shared.shape)
+            for items, chosen in ((accesses.work_items, shared), (before[0].work_items, shared & before[0].exists)):
+                self.writers.add(accesses.slots[chosen], items[chosen], epochs[chosen])
 
 
 class RaceDetector:
@@ -121,8 +160,9 @@ class RaceDetector:
         for accesses in self._outermost_readers(memory, offset, mask):
             for history, seen in self._views(memory, accesses):
                 low, high = history.writes.witnesses(seen)
-                # Where several wrote one value, those between the two that are remembered are taken to be among them.
-                is_writer = (low.work_items <= seen.work_items) & (seen.work_items <= high.work_items)
+                is_writer = (seen.work_items == low.work_items) | (seen.work_items == high.work_items)
+                if (low.exists & (low.work_items < seen.work_items) & (seen.work_items < high.work_items)).any():
+                    is_writer |= history.writers.include(seen)
                 for writer in (low, high):
                     self._check(load, region, memory, history, seen, writer, ~is_writer, "writes")
                 history.reads.add(seen, self._site(load))
@@ -145,6 +185,7 @@ class RaceDetector:
             for reader in history.reads.witnesses(seen):
                 self._check(store, region, memory, history, seen, reader, changes | ~writers[0].exists, "reads")
             history.writes.add(seen, self._site(store))
+            history.note_writers(seen, writers)
             if overwritten.any():
                 for writer in reversed(history.writes.witnesses(seen)):
                     self._check(
@@ -152,10 +193,13 @@ class RaceDetector:
                     )
 
     def _outermost_readers(self, memory: Memory, offset: Value, mask: Mask) -> Iterator[_Accesses]:
-        """Where a row of work-items reads one element, the first and the last stand for them all."""
+        """Where a row of work-items reads one element, the first and the last stand for them all.
+
+        That holds unless several wrote it: those two may then be among the writers, and another not.
+        """
         slots, epochs = memory.slots(offset, memory.owner), self._epochs[memory.buffer.scope]
         rows = [at for at in self._grid.item_positions if varies(self._grid.work_items, at) and not varies(slots, at)]
-        if not rows:
+        if not rows or any(history.writers.exist for history in self._histories.get(memory.buffer, ())):
             yield _Accesses(*active(mask, slots, self._grid.work_items, epochs))
             return
         axes = tuple(-1 - position for position in rows)

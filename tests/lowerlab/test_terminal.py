@@ -60,5 +60,6 @@ def test_the_command_has_every_option():
         shrink.name,
         "ignore_script_target",  # giving `--target` says as much
         "ignore_script_host",
+        "keep_constants",  # `compile --dump` sets it
     }
     assert {each.opts[0] for each in run.params} <= {each.opts[0] for each in tune.params}

@@ -39,6 +39,8 @@ RACES = {
         8,
         10,
     ),
+    "a reader between two writers": ("if tx % 3 == 0: G[bx, 0] = 1.0; if tx == 1: Y[bx, 0] = G[bx, 0]", 7, 6),
+    "all read what two wrote": ("if tx % 3 == 0: G[bx, 0] = 1.0; Y[bx, tx] = G[bx, 0]", 7, 6),
     "vectors overlap": ("if tx < 2: Y[bx, tx:tx + 2] = T.Broadcast(A[bx, tx], 2)", 6, 6),
 }
 
@@ -50,6 +52,8 @@ SAFE = {
     "the same value": "Y[0, 0] = A[0, 0]",
     "the same NaN": 'Y[0, 0] = T.float32("nan")',
     "each reads what all wrote": "G[0, 0] = A[0, 0]; Y[bx, tx] = G[0, 0]",
+    "three in turn write and read": "if tx == 1: G[bx, 0] = 1.0; if tx % 3 == 0: G[bx, 0] = 1.0; "
+    "if tx == 1: Y[bx, 0] = G[bx, 0]",
     "padding that is read and dropped": f"if tx < 3: S[tx] = A[bx, tx]; {SHARED}; x = S[tx]; if tx < 3: Y[bx, tx] = x",
 }
 
