@@ -1,7 +1,7 @@
 """Which of TVM's releases a text can have been written for, told by its spellings.
 
 A few operators have changed their meaning. The reader asks `dialect.is_before(change, origin)` where that matters. If
-the text leaves the answer open, the newest release decides, and a note says so.
+the text leaves the answer open, the newest release decides, and a note and the verdict say so.
 """
 
 from __future__ import annotations
@@ -69,7 +69,8 @@ class Dialect:
     def is_before(self, change: Change, origin: Origin) -> bool:
         if (is_new := self.is_since(change.release)) is None:
             message = f"This text does not show which TVM it is for. As since TVM 0.{change.release}, {change.new}."
-            note = diagnostic_at(origin, "release-assumed", message, change.fix, severity="note")
+            caveat = "an operator was assumed to mean what it does in the newest TVM"
+            note = diagnostic_at(origin, "release-assumed", message, change.fix, severity="note", caveat=caveat)
             if note not in self.notes:  # a macro or a function may be read several times
                 self.notes.append(note)
         return is_new is False

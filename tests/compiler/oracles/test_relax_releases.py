@@ -119,6 +119,7 @@ def test_round_in_a_loop_function(head, call, wanted, is_noted, dtype, target):
     execution = run(text, {"A": HALVES[:3].astype(dtype)}, target=target)
     assert (execution.report.check.verdict, execution.outputs["B"].tolist()) == ("matches", wanted)
     assert [each.line for each in execution.report.diagnostics if each.code == "release-assumed"] == [5] * is_noted
+    assert ("in the newest TVM" in execution.report.check.reason) == is_noted
 
 
 def test_a_grid_has_its_coordinates_along_axis_1_unless_only_the_last_fits():
