@@ -117,7 +117,7 @@ def _check_kernels(
     """Raises on a race. With `check`, also on any other fault, such as an uninitialised read of shared memory."""
     if not any(loop.thread for function in synced.loop_functions() for loop in find(function.body, For)):
         return []
-    run = Run(synced, budget, find_races=True)
+    run = Run(synced, budget, find_races=True, is_thorough=options.check)
     try:
         if not has_barriers:
             raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")

@@ -37,6 +37,7 @@ from compiler.reference import arithmetic, faults
 from compiler.reference.grid import Grid
 from compiler.reference.lanes import Mask, Value, first_lane, in_lane, narrow, split, varies, within
 from compiler.reference.memory import Region
+from compiler.reference.nudges import APPROXIMATED
 from compiler.reference.races import RaceDetector
 from compiler.reference.run import ReadSite, Run
 
@@ -177,7 +178,8 @@ class Evaluator:
         return bits.astype(self.run.numpy_type(node.dtype), copy=False)
 
     def _call(self, node: Call, mask: Mask) -> Value:
-        return arithmetic.intrinsic(node.name, [self.value(argument, mask) for argument in node.args])
+        result = arithmetic.intrinsic(node.name, [self.value(argument, mask) for argument in node.args])
+        return self.run.nudge.of(np.asarray(result))[()] if self.run.nudge and node.name in APPROXIMATED else result
 
     # Vectors
 

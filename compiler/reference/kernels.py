@@ -47,9 +47,7 @@ def run_kernel(interpreter: Interpreter, kernel: For) -> None:
     interpreter.grid = grid
     if interpreter.run.find_races:
         written = {root for root, use in zip(roots, outline.uses, strict=True) if not isinstance(use, Load)}
-        interpreter.races = RaceDetector(
-            grid, {root for root in written if root.scope != "local"}, interpreter.run.ignores_values
-        )
+        interpreter.races = RaceDetector(grid, {root for root in written if root.scope != "local"}, interpreter.run)
 
     def run_groups(first: int, count: int) -> None:
         grid.select_groups(first, count)

@@ -17,7 +17,7 @@ from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import parameters
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.stmt import Assert, CallFunction, For, LaunchKernel, Stmt, Store, Suite, While, Window
-from compiler.ir.visit import own_expressions, suites, walk
+from compiler.ir.visit import find, own_expressions, suites, walk
 from compiler.reference.flow import Flow, Name
 from compiler.reference.folds import as_update
 from compiler.reference.needs import DOMAINS, Need, divisor, positive
@@ -75,7 +75,10 @@ class _Usage:
     def _statement(self, stmt: Stmt, loops: list[For]) -> None:
         match stmt:
             case Store(buffer, indices):
-                self._indexes(buffer, indices, Need(distinct=True))
+                kernel = next((loop for loop in loops if loop.thread), None)
+                reads = find(kernel, Load) if kernel and self.flow.sources(indices) else ()
+                is_update = any(load.buffer is buffer and same(load.indices, indices) for load in reads)
+                self._indexes(buffer, indices, Need(repeating=True) if is_update else Need(distinct=True))
                 self._weights(stmt, loops)
             case Window(buffer, base, starts):
                 extents = [1] * (len(starts) - len(buffer.shape)) + [self._size(size) or 1 for size in buffer.shape]

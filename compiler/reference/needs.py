@@ -18,6 +18,7 @@ class Need:
     highest: float = math.inf
     nonzero: bool = False
     distinct: bool = False  # it says where to store, so repeats would collide
+    repeating: bool = False  # it says where work-items add, so repeats are to be expected, and must be tried
     ascending: bool = False  # it holds the bounds of loops, as the row offsets of a sparse matrix do
     fan_in: int = 1  # it holds weights, and so many products with them are summed
     exactly: tuple[int | float, ...] = ()  # its elements, where a check demands these
@@ -28,6 +29,7 @@ class Need:
             min(self.highest, other.highest),
             self.nonzero or other.nonzero,
             self.distinct or other.distinct,
+            self.repeating or other.repeating,
             self.ascending or other.ascending,
             max(self.fan_in, other.fan_in),
             self.exactly or other.exactly,
@@ -91,6 +93,8 @@ def _integers(random: np.random.Generator, count: int, dtype: DType, need: Need,
         values: Array = random.choice(last - first + 1, count, replace=False) + first
     else:
         values = random.integers(first, last, count, dtype=np.dtype(dtype.name), endpoint=True)
+    if need.repeating:
+        values[1:2] = values[-1:] = values[:1]
     if need.nonzero:
         values[values == 0] = last or first or 1
     return np.sort(values) if need.ascending else values

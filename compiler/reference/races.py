@@ -26,8 +26,10 @@ from compiler.reference.faults import Fault
 from compiler.reference.grid import Grid
 from compiler.reference.lanes import Mask, Value, active, varies
 from compiler.reference.memory import Memory, Region
+from compiler.reference.run import Run
 
 MAX_WATCHED_ELEMENTS = 1 << 23  # of one buffer; each costs up to 64 bytes
+THOROUGH_FACTOR = 4
 
 # A mark packs (barriers passed, work-item, place in the text) into one integer, so that the newest is the largest.
 _SITE_BITS, _ITEM_BITS, _EPOCH_BITS = 14, 26, 23
@@ -124,12 +126,13 @@ class _History:
 
 
 class RaceDetector:
-    def __init__(self, grid: Grid, watched: Collection[Buffer], ignores_values: bool) -> None:
+    def __init__(self, grid: Grid, watched: Collection[Buffer], run: Run) -> None:
         if grid.group_count * grid.group_size > _LAST_ITEM:
             raise Skipped(f"a kernel has more than {_LAST_ITEM:,} work-items")
         self._grid = grid
         self._watched = watched  # the memory that the kernel writes
-        self._ignores_values = ignores_values
+        self._ignores_values = run.ignores_values
+        self._most_elements = MAX_WATCHED_ELEMENTS * (THOROUGH_FACTOR if run.is_thorough else 1)
         self._histories: dict[Buffer, list[_History]] = {}
         self._epochs: dict[str, Value] = {}  # by scope, for each running group: 1 + the barriers that it has passed
         self._sites: dict[Load | Store, int] = {}
@@ -212,8 +215,8 @@ class RaceDetector:
         """Each history of the buffer, with the accesses as it counts them: no barrier orders two groups."""
         root, size = memory.buffer, memory.data.size
         if root not in self._histories or self._histories[root][0].reads.size < size:
-            if size > MAX_WATCHED_ELEMENTS:
-                raise Skipped(f"`{root.name}` has more than {MAX_WATCHED_ELEMENTS:,} elements", root.origin)
+            if size > self._most_elements:
+                raise Skipped(f"`{root.name}` has more than {self._most_elements:,} elements", root.origin)
             levels = [True, False] if root.scope == "global" and self._grid.group_count > 1 else [False]
             self._histories[root] = [_History(level, _Marks(size), _Marks(size)) for level in levels]
         for history in self._histories[root]:
@@ -277,9 +280,7 @@ def _fix(access: Load | Store, earlier: Load | Store, scope: str, stores_collide
         )
     if stores_collide or (is_one_statement and type(access) is type(earlier)):
         return "Give each work-item an element of its own, or let only one of them store, under an `if`."
+    where = "where every work-item reaches it, so outside any `if`. In a loop, end the body with another"
     if is_one_statement:
-        return f"Read the value into a variable first, then put {barrier}, and then store. Or write to another buffer."
-    return (
-        f"Put {barrier} between the two accesses, where every work-item reaches it, "
-        "or give each work-item an element of its own."
-    )
+        return f"Read the value into a variable first, then put {barrier}, and then store. The barrier goes {where}."
+    return f"Put {barrier} between the two accesses, {where}. Or give each work-item an element of its own."

@@ -14,6 +14,7 @@ from compiler.ir.module import Module
 from compiler.ir.origin import Origin
 from compiler.reference.budget import Budget
 from compiler.reference.memory import Memory
+from compiler.reference.nudges import Nudge
 
 
 class ReadSite(NamedTuple):
@@ -30,6 +31,8 @@ class Run:
     budget: Budget = field(default_factory=Budget)
     find_races: bool = False
     ignores_values: bool = False  # in the search for races: even work-items that store the same value race
+    is_thorough: bool = False  # the search for races may take far more memory
+    nudge: Nudge | None = None  # for the results of the functions that devices only approximate
     in_doubles: bool = False  # round floats only at casts
     spoiled: Collection[ReadSite] = ()  # reads that find `garbage` in uninitialised memory, where others find 0
     garbage: float = 0.0

@@ -2,8 +2,8 @@
 
 A device may sum in another order, fuse a multiplication with an addition, or be a few units off in `exp`. That is
 harmless until terms cancel, or until a comparison decides between near-equal values. To see where it is not, the
-program is evaluated again: in doubles, and on inputs nudged in their last bits. `compare.py` accepts what those runs
-arrive at.
+program is evaluated again: in doubles, and with its inputs and the results of functions such as `exp` nudged in their
+last bits. `compare.py` accepts what those runs arrive at.
 """
 
 from __future__ import annotations
@@ -24,15 +24,14 @@ from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.budget import Budget, Endless, Skipped
 from compiler.reference.compare import TOLERANCES, disputed, distance, tolerance, typical_magnitude
 from compiler.reference.evaluate import carry_out
+from compiler.reference.nudges import NUDGES
 from compiler.reference.run import Run
 
-NUDGES = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
 SECONDS = 1.5  # of processor time, before the run. The rest wait until an output is in dispute
 MARGIN = 2  # times the furthest that any of them moved a float
 
 _NUDGED_PER_SECOND = 10**7
 _LARGEST_PROBED = 1 << 22  # elements of all outputs, before the run
-_NUDGE_PATTERNS = [(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
 
 
 @dataclass
@@ -51,12 +50,12 @@ class Slack:
 
     def widen(self, budget: Budget) -> None:
         """Makes the next evaluation. Raises Skipped if there is no time for it."""
-        nudge = [None, *_NUDGE_PATTERNS][-self.owed]
+        nudge = [None, *NUDGES][-self.owed]
         to_nudge = sum(value.size for value in self.values.values()) if nudge else 0
         budget.require(self.seconds_each + to_nudge / _NUDGED_PER_SECOND)
-        inputs = {name: nudged(value, *nudge) for name, value in self.values.items()} if nudge else self.values
+        inputs = {name: nudge.of(value) for name, value in self.values.items()} if nudge else self.values
         with suppress(Endless, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
-            results = carry_out(Run(self.module, budget, in_doubles=nudge is None), inputs)
+            results = carry_out(Run(self.module, budget, nudge=nudge, in_doubles=nudge is None), inputs)
             for key, wanted in self.expected.items():
                 self._accept(key, wanted, results[key])
         self.owed -= 1
@@ -84,30 +83,13 @@ def find_slack(
     for key, wanted in expected.items():
         if TOLERANCES[precision] > TOLERANCES.get(wanted.dtype.name, 1):
             slack.by_output[key] = tolerance(wanted, typical_magnitude(wanted), precision)
-    slack.owed = len(_NUDGE_PATTERNS) + any(module.loop_functions())
+    slack.owed = len(NUDGES) + any(module.loop_functions())
     is_small = sum(output.size for output in expected.values()) <= _LARGEST_PROBED
     budget = Budget() if in_full else Budget(SECONDS, clock=time.thread_time)
     with suppress(Skipped):
         while slack.owed and (is_small or in_full):
             slack.widen(budget)
     return slack
-
-
-def nudged(array: Array, pattern: int, direction: int) -> Array:
-    """Each float moves by an amount that depends on its value alone, so that ties stay ties.
-
-    Small round numbers stay put: arithmetic on them is exact, and they are what tests of rounding are made of.
-    """
-    if array.dtype.kind != "f":
-        return array
-    with np.errstate(all="ignore"):
-        scrambled = array.view(f"u{array.itemsize}").astype(np.uint64) + np.uint64(pattern)
-        for _ in range(2):
-            scrambled = (scrambled ^ scrambled >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
-        share = (scrambled >> np.uint64(48)) / 2.0**15 - 1  # between -1 and 1
-        moved = (array * (1 + direction * NUDGES[array.dtype.name] * share)).astype(array.dtype)
-        is_round = (np.abs(array) <= 1024) & (array * np.float64(16) % 1 == 0)
-        return np.where(is_round | ~np.isfinite(moved), array, moved)
 
 
 def _coarsest_float(module: Module) -> str | None:

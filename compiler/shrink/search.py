@@ -58,9 +58,14 @@ def _starting_points(submission: Submission, compilation: Compilation) -> Iterat
     """Relay and models start as the TVMScript that they became. Without the user's data, shapes can shrink too."""
     model, trace = compilation.report.model, compilation.trace
     script = as_assignments(compilation.report.script_options)
-    texts = [(model.text + script).encode() if model else submission.program]
+    texts = [
+        (model.text + script + (trace.stages[0].script if trace.stages else "")).encode()
+        if model
+        else submission.program
+    ]
     if trace.stages:
-        texts += [(trace.stages[0].mark + trace.body(0) + footer + script).encode() for footer in ("", trace.footer)]
+        parsed = trace.stages[0]
+        texts += [(parsed.mark + trace.body(0) + footer + parsed.script).encode() for footer in (script, trace.footer)]
     constants = pack_arrays(compilation.parsed_constants) if compilation.parsed_constants else submission.constants
     yield from (Submission(text, submission.options) for text in texts)
     yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)

@@ -89,7 +89,7 @@ def test_running_out_of_time_is_said(program, monkeypatch):
 
 
 def test_a_race_check_that_is_skipped_says_so(program, monkeypatch):
-    monkeypatch.setattr(races, "MAX_WATCHED_ELEMENTS", 4)
+    monkeypatch.setattr(races, "MAX_WATCHED_ELEMENTS", 8 // races.THOROUGH_FACTOR)
     fill = program("A: T.Buffer((9,))", 'i = T.launch_thread("threadIdx.x", 9)\nA[i] = 1.0')
     expectation = fill.expect(check=True)
     assert list(expectation.expected) == ["A"]

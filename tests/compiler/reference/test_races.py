@@ -80,6 +80,11 @@ def test_race(kernel, body, line, other_line):
             f"S[tx] = A[bx, tx]; {SHARED}; if tx == 0:\n for k in range(4):\n  Y[bx, 0] += S[k]",
         ),
         ("x = Y[bx, 0]; Y[bx, 0] = x + A[bx, tx]", "Give each work-item", "x = Y[bx, tx]; Y[bx, tx] = x + A[bx, tx]"),
+        (
+            "for k in range(2):\n if tx > k: G[bx, tx] = G[bx, tx] + G[bx, tx - 1]",
+            "Read the value into a variable first",
+            f"for k in range(2):\n x = G[bx, T.max(tx - 1, 0)]\n {GLOBAL}\n if tx > k: G[bx, tx] += x\n {GLOBAL}",
+        ),
         ("Y[bx, 0] = A[bx, tx]", "Give each work-item", "if tx == 0: Y[bx, 0] = A[bx, tx]"),
     ],
 )

@@ -6,6 +6,7 @@ import pytest
 from compiler.execute import execute
 from compiler.job.bundle import Bundle
 from compiler.reference import expect, races, slack
+from compiler.reference.compare import differing
 from tests.support.jobs import with_statement
 from tests.support.programs import compiled, function, run
 
@@ -25,6 +26,23 @@ def test_a_race_is_found_unasked_and_the_passes_are_still_shown(text, target):
     report = run(text, target=target).report
     assert (report.status, report.diagnostics[0].code, report.diagnostics[0].line) == ("rejected", "data-race", 4)
     assert report.sources.llvm and "tvm_storage_sync" not in report.diagnostics[0].fix
+
+
+def test_seeded_indices_do_not_hide_the_race_of_a_sparse_histogram():
+    sparse = HISTOGRAM.replace("(4,)", "(100000,)").replace(" % 4", "")
+    assert run(sparse).report.diagnostics[0].code == "data-race"
+    assert run(sparse.replace("= H[A[t]] + 1", "= t")).report.check.verdict == "matches"
+
+
+def test_a_function_that_devices_only_approximate_raises_no_alarm():
+    """Near 0, nudging the argument does not move the result."""
+    text = function(
+        'X: T.Buffer((1,), "float32"), Y: T.Buffer((1,), "float32")',
+        "for i in range(1):\n    Y[i] = T.floor(T.exp(X[i]) * 1000.0)",
+    )
+    bundle = compiled(text, {"X": np.float32([-0.0050125667])}, prepare=True).bundle
+    for value, is_wrong in ((994, False), (995, False), (990, True)):
+        assert differing(np.float32([value]), bundle.expected["Y"], bundle.slack.get("Y")).any() == is_wrong
 
 
 def test_the_verdict_says_when_the_search_for_races_was_cut_short(monkeypatch):

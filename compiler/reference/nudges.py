@@ -1,0 +1,43 @@
+"""Moves floats in their last bits, as another device's rounding might."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+import numpy as np
+
+from compiler.job.arrays import Array
+
+AMOUNTS = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
+
+# The intrinsics and the operators whose results a device need not round correctly.
+_APPROXIMATED = (
+    "exp exp2 exp10 expm1 log log2 log10 log1p pow power sqrt rsqrt erf sigmoid hypot atan2 "
+    "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
+    "nn.gelu nn.gelu_tanh nn.silu nn.selu nn.softplus nn.softmax nn.log_softmax"
+)
+APPROXIMATED = frozenset(_APPROXIMATED.split())
+
+
+class Nudge(NamedTuple):
+    pattern: int
+    direction: int
+
+    def of(self, array: Array) -> Array:
+        """Each float moves by an amount that depends on its value alone, so that ties stay ties.
+
+        Small round numbers stay put: arithmetic on them is exact, and they are what tests of rounding are made of.
+        """
+        if array.dtype.kind != "f":
+            return array
+        with np.errstate(all="ignore"):
+            scrambled = array.view(f"u{array.itemsize}").astype(np.uint64) + np.uint64(self.pattern)
+            for _ in range(2):
+                scrambled = (scrambled ^ scrambled >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
+            share = (scrambled >> np.uint64(48)) / 2.0**15 - 1  # between -1 and 1
+            moved = (array * (1 + self.direction * AMOUNTS[array.dtype.name] * share)).astype(array.dtype)
+            is_round = (np.abs(array) <= 1024) & (array * np.float64(16) % 1 == 0)
+            return np.where(is_round | ~np.isfinite(moved), array, moved)
+
+
+NUDGES = [Nudge(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
