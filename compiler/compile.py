@@ -35,7 +35,7 @@ from compiler.job.lifetimes import Lifetimes
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
 from compiler.job.report import Check, MemoryUse, Model, Report, Sources, Timings
-from compiler.job.script import ScriptOption, options_in_force, traced_to_script
+from compiler.job.script import ScriptOption, as_assignments, options_in_force, traced_to_script
 from compiler.job.submission import Submission
 from compiler.job.text import text_of
 from compiler.job.trace import Listing, Trace
@@ -44,9 +44,9 @@ from compiler.lifetimes import chart_lifetimes
 from compiler.passes.base import Context
 from compiler.passes.plan_memory import plan_memory
 from compiler.passes.runner import Outcome, Runner
-from compiler.passes.script_runner import lower_as_scripted, under_options
+from compiler.passes.script_runner import lower_as_scripted, steps_to_come, under_options
 from compiler.reference.bisection import NamedStage, bisect
-from compiler.reference.constants import fill_constants, unprinted_constants
+from compiler.reference.constants import fill_constants
 from compiler.reference.disputes import with_original
 from compiler.reference.expect import Expectation, expect
 from compiler.reference.input_names import name_inputs
@@ -70,10 +70,6 @@ class Compilation:
     project: bytes | None = None  # a zip archive, if an export was asked for
     parsed_constants: dict[str, Array] = field(default_factory=dict)  # what the program's own text needs beside it
     outputs: dict[str, Array] | None = None  # in place of a bundle, for a script that builds nothing
-
-    def constants_at(self, stage: str) -> dict[str, Array]:
-        """The constants that a stage's text needs beside it, as `Submission.constants`."""
-        return unprinted_constants(self.stages[stage])
 
 
 def compile_submission(
@@ -168,13 +164,13 @@ class _Job:
             raise self.scripted.refusal
 
     def _footer(self, source: Module) -> str:
-        """What a stage's text has to say about the inputs."""
+        """What a stage's text has to say about the inputs and the target."""
         recipes = {}
         with suppress(DiagnosticError, RecursionError):  # these are reported later, once the passes are on show
             given = unpack_given(name_inputs(source, self.submission, self.aliases).inputs)
             recipes = input_recipes(source, given, self.options, self.recorded.inputs)
         renamed = "".join(f"{input_comment(*pair)}\n" for pair in self.aliases.items())
-        return renamed + Seeding(recipes, self.filled.stand_ins).as_comments()
+        return renamed + Seeding(recipes, self.filled.stand_ins).as_comments() + as_assignments(self.script)
 
     def _follow_script(self, pasted: Submission) -> None:
         """The machine was chosen before the text was read. If the script asks for `llvm`, its processor will do."""
@@ -199,7 +195,7 @@ class _Job:
             raise
         finally:
             kept = keep_constants([stage.module for stage in self.history], self.filled, self.options)
-            self.tracer.mark_portable(kept.suffices)
+            self.tracer.mark_portable(kept.suffices, steps_to_come(self.scripted, self.tracer.passes))
             if kept.arrays and on_constants:
                 on_constants(kept.arrays)
         if self.scripted.is_built:

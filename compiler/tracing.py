@@ -101,10 +101,9 @@ class Tracer:
             )
         )
 
-    def mark_portable(self, are_portable: Sequence[bool]) -> None:
-        self._stages = [
-            stage.replace(is_portable=each) for stage, each in zip(self._stages, are_portable, strict=False)
-        ]
+    def mark_portable(self, are_portable: Sequence[bool], scripts: Sequence[str]) -> None:
+        rows = zip(self._stages, are_portable, scripts, strict=False)
+        self._stages = [stage.replace(is_portable=is_portable, script=script) for stage, is_portable, script in rows]
 
     def mark_judged(self, is_right: Mapping[int, bool]) -> None:
         for at, right in is_right.items():

@@ -21,7 +21,7 @@ from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
 from compiler.job.text import text_of
 from compiler.job.trace import Trace
-from compiler.job.wording import in_python, reworded
+from compiler.job.wording import diagnostic_reworded, in_python
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
 from lowerlab.records import RecordsFile
@@ -49,7 +49,7 @@ class Result:
         report = self.report
         facts = [
             report.status,
-            *(f"{found.code}: {reworded(found.message, in_python)}" for found in report.diagnostics),
+            *(f"{found.code}: {found.message}" for found in report.diagnostics),
         ]
         if report.device and self.outputs:
             facts.append(f"{report.timings.run_ms:.3g} ms on {report.device.name}, reference: {report.check.verdict}")
@@ -123,8 +123,9 @@ def _do(submission: Submission, to_run: bool, observer: Observer | None = None) 
 
 
 def _result(outcome: Outcome) -> Result:
+    diagnostics = [diagnostic_reworded(each, in_python) for each in outcome.report.diagnostics]
     return Result(
-        outcome.report,
+        outcome.report.replace(diagnostics=diagnostics),
         unpack_arrays(outcome.outputs) if outcome.outputs else {},
         Trace.model_validate_json(outcome.trace) if outcome.trace else Trace(),
     )

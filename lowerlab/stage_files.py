@@ -27,6 +27,7 @@ _FileName = Annotated[str, Field(pattern=r"^[a-z]+-[0-9a-f]{12}\.npz$")]
 class Beside(Record):
     constants: _FileName | None = None
     inputs: _FileName | None = None
+    target: str = "opencl"
     seed: int = 0
     dim: dict[str, int] = {}
 
@@ -45,7 +46,7 @@ def write_beside(folder: Path, submission: Submission, constants: bytes | None) 
         if data is not None:
             names[kind] = f"{kind}-{digest_of(data)[:12]}.npz"
             (folder / names[kind]).write_bytes(data)
-    return Beside(**names, seed=submission.options.seed, dim=submission.options.dim)
+    return Beside.model_validate(names | submission.options.model_dump(include={"target", "seed", "dim"}))
 
 
 def with_files_beside(program: bytes, folder: Path, inputs: bytes | None) -> Submission:
@@ -54,7 +55,7 @@ def with_files_beside(program: bytes, folder: Path, inputs: bytes | None) -> Sub
         return Submission(program, inputs=inputs)
     try:
         beside = Beside.model_validate_json(found[1])
-        options = Options(seed=beside.seed, dim=beside.dim if inputs is None else {})
+        options = Options(target=beside.target, seed=beside.seed, dim=beside.dim if inputs is None else {})
     except ValidationError:
         say("the text's `# lowerlab: beside` line is damaged, so its weights and inputs are drawn from the seed.")
         return Submission(program, inputs=inputs)

@@ -27,7 +27,10 @@ from compiler.job.submission import Submission
 from compiler.job.text import text_unless_binary
 
 _TARGET_WORDS = re.compile(r"(?i)target|tgt|(build|compile|create_executor)\s*\(")
-_STEP_WORDS = re.compile(r"\btransform\b|Schedule|Sequential|pipeline|_pass\b|\bsch\b|\)\(|\b(build|compile|lower)\(")
+_STEP_WORDS = re.compile(  # a text without any has no need to be parsed a second time
+    r"\btransform\b|Schedule|Sequential|pipeline|_pass\b|\bsch\b|get_(s?block|loops)|\)\(|\b(build|compile|lower)\("
+    r"|mod(ule)?\d*(\[.*\])? *="
+)
 
 
 def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int] = frozenset()) -> Imported | None:

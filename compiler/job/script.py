@@ -22,7 +22,7 @@ def options_in_force(options: Options, script: Mapping[str, ScriptOption]) -> Op
 def as_assignments(script: Mapping[str, ScriptOption]) -> str:
     """The lines that give another text the same options."""
     names = {"target": "target", "host": "target_host"}
-    return "".join(f"\n{names[name]} = {each.value!r}" for name, each in script.items() if each.is_used)
+    return "".join(f"{names[name]} = {each.value!r}\n" for name, each in script.items() if each.is_used)
 
 
 def chosen_over_script(given: Mapping[str, object]) -> dict[str, bool]:

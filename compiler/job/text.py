@@ -18,6 +18,7 @@ def text_of(data: bytes) -> str:
 
 def text_unless_binary(data: bytes) -> str | None:
     """A model's file is told by its first bytes, and is not decoded any further."""
-    if _BINARY.search(text_of(data[:4096])) or _BINARY.search(text := text_of(data)):
+    starts = (data[:4096], data[:4098])  # one of them ends between two characters
+    if all(_BINARY.search(text_of(start)) for start in starts) or _BINARY.search(text := text_of(data)):
         return None
     return text

@@ -71,6 +71,7 @@ class Stage(Record):
     remarks: list[str] = []  # decisions worth knowing, such as why a loop stayed serial
     remark_places: list[RemarkPlace] = []  # one for each remark, or none in an older trace
     target_side: str = " "  # where an operator runs that names no device: blank until that has been decided
+    script: str = ""  # the steps of a pasted script that are still to come
     is_portable: bool = False  # its text and the job's constants are all that it needs to give the job's outputs
 
 
@@ -81,7 +82,7 @@ class Trace(Record):
     source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
     graph: Diagram | None = None  # None for a program of loops alone
     kernel_parameters: dict[str, list[str]] = {}  # as each kernel declares them in OpenCL C
-    footer: str = ""  # comments that give any stage's text the program's own inputs
+    footer: str = ""  # lines that give any stage's text the program's own inputs, and a script's target
 
     def body(self, stage: int) -> str:
         """The module's text without its mark, which is what diffs compare."""
@@ -89,7 +90,7 @@ class Trace(Record):
 
     def text(self, stage: int) -> str:
         """The module's text, ready to be pasted back in."""
-        return self.stages[stage].mark + self.body(stage) + self.footer
+        return self.stages[stage].mark + self.body(stage) + self.footer + self.stages[stage].script
 
     def _joined(self, parts: Iterable[int]) -> str:
         return "".join(self.listings[part].text for part in parts)

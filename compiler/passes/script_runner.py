@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import accumulate
 
 from compiler.frontends.script.pass_names import PART_OF_FUSE_OPS
-from compiler.frontends.script.steps import PassCall, Script, ScriptSchedule, Step
+from compiler.frontends.script.steps import PassCall, Script, ScriptSchedule, Step, as_python
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, fault, unsupported
 from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
+from compiler.job.report import PassSummary
 from compiler.passes.apply_schedule import apply_schedule
 from compiler.passes.base import Context, Invariant, Pass
 from compiler.passes.pipeline import PASSES
@@ -37,6 +39,12 @@ def under_options(script: Script, options: Options, notes: list[Diagnostic]) -> 
 
 def lower_as_scripted(runner: Runner, module: Module, script: Script, context: Context) -> Module:
     """The script's steps, and then the pipeline if it builds. A lone schedule for loops takes its usual place there."""
+    off = context.options.disable_pass
+    if left_on := [each for each in script.turned_off if each.name in PASSES and each.name not in off]:
+        message = f"The script's build turns {left_on[0].name} off, but here that pass is on."
+        fix = f"Turn it off here too, with `--disable-pass {left_on[0].name}`, or delete it from the script's list."
+        changes = {"disable_pass": list(dict.fromkeys([*off, *(each.name for each in left_on)]))}
+        raise fault(left_on[0].origin, "unsupported", message, fix, fix_options=changes)
     match script.steps, module.functions[module.entry]:
         case [ScriptSchedule() as schedule], LoopFunction() if module.stage in (None, "Parse"):
             context.script_schedule = schedule
@@ -49,6 +57,14 @@ def lower_as_scripted(runner: Runner, module: Module, script: Script, context: C
     caveat = "the script builds nothing, so only its passes were judged"
     context.note(diagnostic_at(script.steps[-1].origin, "not-built", message, fix, severity="note", caveat=caveat))
     return module
+
+
+def steps_to_come(script: Script, passes: Sequence[PassSummary]) -> list[str]:
+    """For each stage, the steps that the script has yet to take from there, as lines to put under the stage's text."""
+    steps = [step for step in script.steps if not (isinstance(step, PassCall) and step.name == PART_OF_FUSE_OPS)]
+    is_out_of_order = any(each.phase == PHASE for each in passes)
+    taken = accumulate(each.phase == PHASE if is_out_of_order else each.name == apply_schedule.name for each in passes)
+    return [as_python(steps[count:], script.is_built) for count in taken]
 
 
 def _run_steps(runner: Runner, module: Module, steps: Sequence[Step], context: Context) -> Module:
@@ -69,6 +85,8 @@ def _passes(steps: Sequence[Step]) -> Iterator[tuple[Step, Pass]]:
             fix = "Paste the module that it gives, or delete the call."
             raise unsupported(step.origin, f"`{step.name}`, a pass that is written in Python", fix)
         elif step.name in PASSES:
+            if step.refusal:
+                raise step.refusal
             yield step, PASSES[step.name]
         elif step.name != PART_OF_FUSE_OPS:
             fix = f"{suggestion(step.name, PASSES, 0.85)} Delete it, or paste the module as it is after that pass."

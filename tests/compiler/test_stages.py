@@ -5,6 +5,7 @@ import pytest
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_module
 from compiler.passes.pipeline import PASSES
+from compiler.reference.constants import unprinted_constants
 from tests.support.corpus import VALID, named, one_in
 from tests.support.programs import compiled, run, stage_text
 
@@ -34,7 +35,7 @@ def test_every_stage_parses_back_and_has_a_line_map(case):
 def test_every_stage_compiles_on_to_the_same_outputs(case):
     compilation = case.compiled()
     for number in changed_stages(compilation):
-        constants = compilation.constants_at(compilation.trace.stages[number].name)
+        constants = unprinted_constants(compilation.stages[compilation.trace.stages[number].name])
         execution = case.run(compilation.trace.text(number), constants=constants)
         case.assert_right(execution)
         later = [summary.name for summary in compilation.report.passes[number + 1 :]]

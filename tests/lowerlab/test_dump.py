@@ -45,9 +45,9 @@ def test_a_dumped_stage_runs_on_the_models_weights_and_the_given_inputs(model, t
     assert "seeded stand-in weights" in output_of(alone)[1]
 
 
-def test_a_dump_remembers_its_seed(model, tmp_path):
-    lowerlab("compile", model, "--seed", "5", "--dump", tmp_path / "d")
-    (program,) = (tmp_path / "d").glob("*-SplitHostDevice.py")
+def test_a_dump_remembers_its_seed_and_its_target(model, tmp_path):
+    lowerlab("compile", model, "--seed", "5", "--target", "llvm", "--dump", tmp_path / "d")
+    (program,) = (tmp_path / "d").glob("*-ApplyDefaultSchedule.py")
     np.testing.assert_allclose(output_of(program)[0], api.run(model, seed=5).outputs["0"], rtol=1e-4, atol=1e-4)
     np.testing.assert_allclose(output_of(program, "--seed", "0")[0], api.run(model).outputs["0"], rtol=1e-4, atol=1e-4)
 

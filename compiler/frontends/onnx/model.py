@@ -95,6 +95,12 @@ def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
 
 def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> None:
     """The rest of the program is right only for this value of the input. The host compares them, before any launch."""
+    shown = str(value.tolist()) if value.size <= 8 else "the value that it was imported with"
+    message = f"the input {param.name} must be {shown}; for another value, import the model again"
+    for size, number in zip(builder.shape(param), value.shape, strict=True):
+        if build.int_value(size) is None:
+            fits = g.Scalar(build.equal(size, number), origin=builder.origin)
+            builder.bind(g.Check((fits,), message, origin=builder.origin))
     if not value.size:
         return
     given = builder.match_cast(builder.place("to_vdevice", param, "llvm"), builder.sizes(value.shape))
@@ -102,8 +108,6 @@ def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> Non
     if np.isnan(value).any():
         both_nan = builder.call("logical_and", builder.call("isnan", given), builder.call("isnan", wanted))
         same = builder.call("logical_or", same, both_nan)
-    shown = str(value.tolist()) if value.size <= 8 else "the value that it was imported with"
-    message = f"the input {param.name} must be {shown}; for another value, import the model again"
     if value.ndim:
         same = builder.call("astype", builder.call("min", builder.call("astype", same, dtype="int32")), dtype="bool")
     builder.bind(g.Check((same,), message, origin=builder.origin))

@@ -60,7 +60,8 @@ def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None 
 def follow_script_schedule(schedule: ScriptSchedule, bench: Workbench) -> None:
     """The same for a schedule that stands in the program's own text."""
     interpreter = _Interpreter(schedule.source, bench)
-    interpreter.suite(schedule.statements, ChainMap({}, dict.fromkeys(schedule.names, TheSchedule())))
+    with suppress(_Return):
+        interpreter.suite(schedule.statements, ChainMap({}, dict.fromkeys(schedule.names, TheSchedule())))
     interpreter.finish()
 
 

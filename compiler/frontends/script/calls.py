@@ -3,7 +3,11 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Iterator
 from typing import Literal
+
+from compiler.frontends.script.scopes import as_written
+from compiler.frontends.tvmscript.script import is_definition
 
 Kind = Literal["pass", "sequence", "pipeline", "schedule", "context", "build", "wrapper", "other"]
 
@@ -12,7 +16,8 @@ _HOLD_PASSES = {"transform", "dlight", "dl"}
 _BUILDS = {"build", "compile", "lower", "create_executor", "optimize"}
 # These give the module that they are given, or read the pasted one.
 _WRAPPERS = {"IRModule", "from_expr", "with_attr", "with_attrs", "without_attr", "clone", "copy", "deepcopy", "script"}
-_WRAPPERS |= {"detach_params", "fromtext", "parse", "from_source", "from_onnx", "astext", "str"}
+_WRAPPERS |= {"detach_params", "fromtext", "parse", "from_source", "from_onnx", "astext", "save_json", "load_json"}
+_QUERIES = ("get_block", "get_sblock", "get_loops")  # only a schedule has these
 
 
 class Calls:
@@ -59,3 +64,23 @@ class Calls:
             case ast.Attribute(owner, name):
                 return [*self._dotted(owner), name]
         return [""]
+
+
+def calls_in(node: ast.AST) -> Iterator[ast.Call]:
+    """Those outside the program itself."""
+    pending = [node]
+    for each in pending:
+        if isinstance(each, ast.Call):
+            yield each
+        if not (isinstance(each, ast.stmt) and is_definition(each)):
+            pending += ast.iter_child_nodes(each)
+
+
+def schedules_asked(node: ast.AST) -> Iterator[ast.expr]:
+    """Whatever is used as a schedule there, going by its methods or by the usual name."""
+    for call in calls_in(node):
+        match call.func:
+            case ast.Attribute(owner, method) if method in _QUERIES:
+                yield owner
+            case ast.Attribute(ast.Name(name) as owner, method) if as_written(name) == "sch" and method != "show":
+                yield owner

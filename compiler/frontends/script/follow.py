@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import ast
 import re
-from collections import ChainMap
 from collections.abc import Iterator
 from contextlib import contextmanager
+from types import UnionType
 
-from compiler.frontends.script import passes
-from compiler.frontends.script.calls import Calls
+from compiler.frontends.script import builds, passes
+from compiler.frontends.script.calls import Calls, calls_in, schedules_asked
+from compiler.frontends.script.scopes import as_written, local_names, renamed
 from compiler.frontends.script.slices import mentioned, with_what_they_need
 from compiler.frontends.script.steps import PassCall, Script, ScriptSchedule, Step
 from compiler.frontends.script.values import Member, ModuleAfter, Passes, Scheduling, Value, holds_passes, module_among
@@ -28,7 +29,7 @@ _STEPS = ("pass", "sequence", "pipeline", "schedule")
 _STEP_IN_TEXT = re.compile(r"\s*([\w, *]+=\s*)?(sch\.(?!mod|trace|show)\w+|[\w.]*\b(Schedule|transform\.[A-Z]\w+))\(")
 _PLAINLY = "Write it on a line of its own, as in `mod = relax.transform.FuseOps()(mod)`, or delete it."
 
-_Names = ChainMap[str, Value]
+_MODULE_NAME = re.compile(r"(\w+_)?mod(ule)?\d*")
 
 
 def read_steps(source: Source, text: str) -> Script:
@@ -52,35 +53,40 @@ def _refuse_skipped_steps(source: Source, text: str) -> None:
 class _Follower:
     def __init__(self, source: Source) -> None:
         self.source, self.calls = source, Calls(source.tree)
+        self.names: dict[str, Value] = {}
         self.functions: dict[str, ast.FunctionDef] = {}
-        self.entered: set[ast.FunctionDef] = set()
+        self.entered: set[str] = set()
         self.executed: list[ast.stmt] = []
         self.schedulings: list[Scheduling] = []
         self.results: list[tuple[Step, ...]] = []  # all that the module became
         self.built: list[tuple[Step, ...]] = []
-        self.followed: set[ast.Call] = set()
+        self.turned_off: list[PassCall] = []
+        self.followed: set[Origin] = set()
         self.lines: set[int] = set()
         self.context: ast.Call | None = None  # the `PassContext` around the statement in hand
         self.doubt: ast.stmt | None = None  # an `if` or a loop around it, which may or may not get there
-        self.depth = self.count = 0
+        self.count = 0
 
     def script(self) -> Script:
-        names: _Names = ChainMap()
-        self.suite(self.source.tree.body, names)
+        self.suite(self.source.tree.body)
         called = {node.id for node in ast.walk(self.source.tree) if isinstance(node, ast.Name)}
         for name, function in list(self.functions.items()):  # a test, or the `apply_trace(sch)` that TVM prints
             if name not in called:
-                self.enter(function, {}, names)
-        for call in _calls_in(self.source.tree):
-            if self.calls.kind(call) in _STEPS and call not in self.followed:
-                raise unsupported(self.source.origin(call), "the way in which the script uses this", _PLAINLY)
+                self.enter(function, {})
+        missed = [call for call in calls_in(self.source.tree) if self.calls.kind(call) in _STEPS]
+        missed = [call for call in missed if self.source.origin(call) not in self.followed]
+        for node in missed or ([] if self.has_schedule() else schedules_asked(self.source.tree)):
+            raise unsupported(self.source.origin(node), "the way in which the script uses this", _PLAINLY)
         for each in self.schedulings:
             schedule = each.schedule
             schedule.statements = with_what_they_need(each.uses, self.executed, self.functions, schedule.names)
             self.lines.update(line for stmt in schedule.statements for line in lines_of(stmt))
         steps = self.only_result()
         is_built = not steps or isinstance(steps[-1], ScriptSchedule) or steps in map(_taken, self.built)
-        return Script(steps, is_built, frozenset(self.lines))
+        return Script(steps, is_built, frozenset(self.lines), tuple(self.turned_off))
+
+    def has_schedule(self) -> bool:
+        return any(each.uses for each in self.schedulings)
 
     def only_result(self) -> tuple[Step, ...]:
         results = list(map(_taken, self.results))
@@ -94,97 +100,110 @@ class _Follower:
                     raise fault(second, "unsupported", message, fix, [(first, "This is the first.")])
         return longest
 
-    def suite(self, body: list[ast.stmt], names: _Names) -> ast.Return | None:
+    def suite(self, body: list[ast.stmt]) -> ast.Return | None:
         """The `return` that ends it, if one does."""
         for stmt in body:
             self.count += 1
             if self.count > MOST_STATEMENTS:
                 message = f"Following the script takes more than {MOST_STATEMENTS:,} statements."
                 raise fault(self.source.origin(stmt), "limit-exceeded", message, "Shorten it.")
-            if ending := self.statement(stmt, names):
+            if ending := self.statement(stmt):
                 return ending
         return None
 
-    def statement(self, stmt: ast.stmt, names: _Names) -> ast.Return | None:
+    def statement(self, stmt: ast.stmt) -> ast.Return | None:
         match stmt:
             case ast.FunctionDef() | ast.ClassDef():
-                self.define(stmt, names)
+                self.define(stmt)
             case ast.With(items, body):
                 contexts = (each.context_expr for each in items if isinstance(each.context_expr, ast.Call))
                 context = next((each for each in contexts if self.calls.kind(each) == "context"), self.context)
                 with self.setting("context", context):
-                    return self.suite(body, names)
+                    return self.suite(body)
             case ast.Try(body, _, orelse, finalbody):
-                return self.suite([*body, *orelse, *finalbody], names)
+                return self.suite([*body, *orelse, *finalbody])
             case ast.If(test, body) if ast.unparse(test) == "__name__ == '__main__'":
-                return self.suite(body, names)
+                return self.suite(body)
             case ast.Return():
                 return stmt
-            case _ if scheduling := self.scheduling_changed_by(stmt, names):
+            case ast.If(_, [ast.Return(None)], []):  # a guard, such as for a missing device. The script means to go on
+                pass
+            case ast.If() | ast.For() | ast.While() if _has(stmt, ast.Return):
+                self.doubt = stmt  # until the function ends
+                self.suite([*stmt.body, *stmt.orelse])
+            case _ if scheduling := self.scheduling_changed_by(stmt):
                 self.record(scheduling, stmt)
-            case ast.For(target, ast.Name() | ast.List() | ast.Tuple() as items, body) if self.drives(stmt, names) and (
-                isinstance(listed := self.value(items, names), list)
-            ):
-                for item in list(listed):
-                    self.assign(target, item, names)
-                    self.suite(body, names)
+            case ast.For(target, _, body) if listed := self.items_of_loop(stmt):
+                for item in listed:
+                    self.assign(target, item)
+                    self.suite(body)
             case ast.If() | ast.For() | ast.While():
                 with self.setting("doubt", stmt), self.setting("executed", []):
-                    self.suite([*stmt.body, *stmt.orelse], names)
+                    self.suite([*stmt.body, *stmt.orelse])
                 self.executed.append(stmt)
             case _:
-                self.simple_statement(stmt, names)
+                self.simple_statement(stmt)
         return None
 
-    def define(self, stmt: ast.FunctionDef | ast.ClassDef, names: _Names) -> None:
-        self.executed.append(stmt)
-        if is_definition(stmt):
-            names[stmt.name] = ModuleAfter()
-        elif any(ast.unparse(each).partition("(")[0].endswith("_pass") for each in stmt.decorator_list):
-            written = PassCall(stmt.name, self.source.origin(stmt), is_custom=True)
-            names[stmt.name] = Passes((Member(written),))
-        elif isinstance(stmt, ast.FunctionDef):
-            names[stmt.name] = self.functions[stmt.name] = stmt
+    def items_of_loop(self, loop: ast.For) -> list[Value]:
+        """Empty unless it takes steps, once for each item of a list that the script writes out."""
+        is_plain = isinstance(loop.iter, ast.Name | ast.List | ast.Tuple) and not _has(loop, ast.Break | ast.Continue)
+        listed = self.value(loop.iter) if is_plain and self.drives(loop) else None
+        return list(listed) if isinstance(listed, list) else []
 
-    def simple_statement(self, stmt: ast.stmt, names: _Names) -> None:
+    def define(self, stmt: ast.FunctionDef | ast.ClassDef) -> None:
+        if is_definition(stmt):
+            self.names[stmt.name] = ModuleAfter()
+            return
+        self.executed.append(stmt)
+        if any(ast.unparse(each).partition("(")[0].endswith("_pass") for each in stmt.decorator_list):
+            written = PassCall(stmt.name, self.source.origin(stmt), is_custom=True)
+            self.names[stmt.name] = Passes((Member(written),))
+        elif isinstance(stmt, ast.FunctionDef):
+            self.names[stmt.name] = self.functions[stmt.name] = stmt
+
+    def simple_statement(self, stmt: ast.stmt) -> None:
         node = getattr(stmt, "value", None) or getattr(stmt, "test", None)
         followed = len(self.followed), len(self.results)
-        value = self.value(node, names) if node else None
+        value = self.value(node) if node else None
         match stmt:
             case ast.Assign(targets):
                 for target in targets:
-                    self.assign(target, value, names)
+                    self.assign(target, value)
             case ast.AnnAssign(target):
-                self.assign(target, value, names)
+                self.assign(target, value)
             case ast.AugAssign(ast.Name(name)):
-                self.assign(stmt.target, _joined(names.get(name), value), names)
+                self.assign(stmt.target, _joined(self.names.get(name), value))
         self.executed.append(stmt)
         if followed != (len(self.followed), len(self.results)) or holds_passes(value):
             self.lines.update(lines_of(stmt))
 
-    def assign(self, target: ast.expr, value: Value, names: _Names) -> None:
+    def assign(self, target: ast.expr, value: Value) -> None:
         match target:
             case ast.Name(name):
                 if holds_passes(value) or (isinstance(value, ModuleAfter) and value.steps and not value.unread):
                     self.require_certainty(target)
-                names[name] = value
+                if isinstance(self.names.get(name), ModuleAfter) or _MODULE_NAME.fullmatch(as_written(name)):
+                    _require_read(value)
+                self.names[name] = value
                 if isinstance(value, Scheduling):
                     value.schedule.names.add(name)
             case ast.Subscript(ast.Name(name)) if isinstance(value, ModuleAfter):  # `mod["main"] = function`
-                names[name] = module_among([names.get(name), value])
+                _require_read(value)
+                self.names[name] = module_among([self.names.get(name), value])
             case ast.Tuple(parts) | ast.List(parts):
                 items = value if isinstance(value, list) else [value]  # as in `mod, params = ...`
                 for position, part in enumerate(parts):
-                    self.assign(part, items[position] if position < len(items) else None, names)
+                    self.assign(part, items[position] if position < len(items) else None)
 
-    def scheduling_changed_by(self, stmt: ast.stmt, names: _Names) -> Scheduling | None:
-        if self.drives(stmt, names) or isinstance(getattr(stmt, "value", None), ast.Name):
+    def scheduling_changed_by(self, stmt: ast.stmt) -> Scheduling | None:
+        if self.drives(stmt) or isinstance(getattr(stmt, "value", None), ast.Name):
             return None
         used = mentioned(stmt, self.functions)
-        if "sch" in used and "sch" not in names and re.search(r"\bsch\.\w+\(", ast.unparse(stmt)):
-            names["sch"] = scheduling = self.start_schedule(None, stmt)  # the paste began after it was made
-            scheduling.schedule.names.add("sch")
-        return next((each for name in sorted(used) if isinstance(each := names.get(name), Scheduling)), None)
+        for owner in () if self.has_schedule() else schedules_asked(stmt):
+            if isinstance(owner, ast.Name) and owner.id not in self.names:  # the paste began after it was made
+                self.assign(owner, self.start_schedule(None, stmt))
+        return next((each for name in sorted(used) if isinstance(each := self.names.get(name), Scheduling)), None)
 
     def record(self, scheduling: Scheduling, stmt: ast.stmt) -> None:
         self.require_certainty(stmt)
@@ -195,55 +214,59 @@ class _Follower:
         scheduling.schedule.statements.append(stmt)
         self.executed.append(stmt)
 
-    def drives(self, node: ast.AST, names: _Names, seen: tuple[ast.AST, ...] = ()) -> bool:
+    def drives(self, node: ast.AST, seen: tuple[ast.AST, ...] = ()) -> bool:
         """Whether it applies passes, makes a schedule or builds, also in the functions that it calls."""
-        for call in _calls_in(node):
-            callee = names.get(call.func.id) if isinstance(call.func, ast.Name) else None
+        for call in calls_in(node):
+            callee = self.names.get(call.func.id) if isinstance(call.func, ast.Name) else None
             if self.calls.kind(call) in (*_STEPS, "build") or isinstance(callee, Passes):
                 return True
             is_new = callee not in seen and len(seen) < DEEPEST_CALL
-            if isinstance(callee, ast.FunctionDef) and is_new and self.drives(callee, names, seen := (*seen, callee)):
+            if isinstance(callee, ast.FunctionDef) and is_new and self.drives(callee, seen := (*seen, callee)):
                 return True
-        return isinstance(node, ast.For) and holds_passes(self.peek(node.iter, names))
+        return isinstance(node, ast.For) and holds_passes(self.peek(node.iter))
 
-    def peek(self, node: ast.expr, names: _Names) -> Value:
+    def peek(self, node: ast.expr) -> Value:
         if isinstance(node, ast.List | ast.Tuple):
-            return [self.peek(each, names) for each in node.elts]
-        return names.get(node.id) if isinstance(node, ast.Name) else None
+            return [self.peek(each) for each in node.elts]
+        return self.names.get(node.id) if isinstance(node, ast.Name) else None
 
-    def value(self, node: ast.expr, names: _Names) -> Value:
+    def value(self, node: ast.expr) -> Value:
         match node:
             case ast.Name(name):
-                return names.get(name)
+                return self.names.get(name)
             case ast.List(parts) | ast.Tuple(parts) | ast.Dict(_, parts):
-                return [item for part in parts for item in self.items(part, names)]
+                return [item for part in parts for item in self.items(part)]
             case ast.BinOp(left, ast.Add(), right):
-                return _joined(self.value(left, names), self.value(right, names))
+                return _joined(self.value(left), self.value(right))
             case ast.Attribute(owner, attribute):
-                whole = self.value(owner, names)
-                return whole.result if isinstance(whole, Scheduling) and attribute == "mod" else None
+                whole = self.value(owner)
+                if attribute != "mod":
+                    return None
+                return whole.result if isinstance(whole, Scheduling) else ModuleAfter(unread=self.unread(node))
             case ast.Subscript(owner):
-                return whole if isinstance(whole := self.value(owner, names), ModuleAfter) else None
+                return whole if isinstance(whole := self.value(owner), ModuleAfter) else None
             case ast.Call():
-                return self.call(node, names)
+                return self.call(node)
         return None
 
-    def items(self, node: ast.expr, names: _Names) -> list[Value]:
+    def items(self, node: ast.expr) -> list[Value]:
         """What one part of a list adds to it."""
-        if isinstance(node, ast.Starred) and isinstance(listed := self.value(node.value, names), list):
+        if isinstance(node, ast.Starred) and isinstance(listed := self.value(node.value), list):
             return listed[: MOST_PASSES + 1]
-        return [self.value(node, names)]
+        return [self.value(node)]
 
-    def call(self, node: ast.Call, names: _Names) -> Value:
+    def call(self, node: ast.Call) -> Value:
         kind, path = self.calls.kind(node), self.calls.path(node)
-        owner = self.value(node.func.value, names) if isinstance(node.func, ast.Attribute) else None
-        callee = None if isinstance(node.func, ast.Attribute) else self.value(node.func, names)
-        args = [self.value(each, names) for each in (*node.args, *(each.value for each in node.keywords))]
+        owner = self.value(node.func.value) if isinstance(node.func, ast.Attribute) else None
+        callee = None if isinstance(node.func, ast.Attribute) else self.value(node.func)
+        args = [self.value(each) for each in (*node.args, *(each.value for each in node.keywords))]
         first = args[0] if args else None
         if isinstance(callee, ast.FunctionDef):
-            return self.call_own(callee, node, args, names)
+            return self.call_own(callee, node, args)
         if isinstance(callee, Passes):
             return self.apply(callee, first, node) if args else callee
+        if isinstance(owner, list) and holds_passes(owner) and path[-1] not in ("append", "extend"):
+            raise unsupported(self.source.origin(node), "changing a list of passes in this way", "Write the list out.")
         if isinstance(owner, list) and path[-1] in ("append", "extend"):
             if holds_passes(first):
                 self.require_certainty(node)
@@ -257,64 +280,73 @@ class _Follower:
             case "pipeline":
                 return passes.pipeline(node, path, self.source)
             case "sequence":
-                made = passes.sequence(node, first, self.source)
+                made = passes.sequence(node, next((each for each in args if isinstance(each, list)), None), self.source)
                 self.require_few(made.members, node)
                 return made
             case "schedule":
-                self.followed.add(node)
+                self.followed.add(self.source.origin(node))
                 return self.start_schedule(first, node)
             case "build":
-                return self.build(module_among(args) or ModuleAfter(), node)
+                return self.build(node, args)
             case "wrapper":
-                return module_among([owner, *args]) or (ModuleAfter() if path[-1] != "str" else None)
+                return module_among([owner, *args]) or ModuleAfter()
         if (module := module_among([owner, *args])) is None:
             return None
         if isinstance(node.func, ast.Call) and not module.unread:  # only a pass is made and then called on a module
             raise self.unread(node)
-        return ModuleAfter(module.steps, self.unread(node))
+        return ModuleAfter(module.steps, self.unread(node), module.is_lowered)
 
-    def build(self, module: ModuleAfter, call: ast.Call) -> ModuleAfter:
-        if module.unread and not module.is_lowered:
-            raise module.unread
+    def build(self, call: ast.Call, args: list[Value]) -> ModuleAfter:
+        module = module_among(args) or ModuleAfter()
+        _require_read(module)
+        self.turned_off += builds.passes_turned_off(self.context, self.source)
+        for keyword, given in zip(call.keywords, args[len(call.args) :], strict=True):
+            if keyword.arg in builds.PIPELINES and builds.names_zero_pipeline(keyword.value, self.source):
+                given = passes.zero_pipeline(self.source.origin(keyword.value))
+            if keyword.arg in builds.PIPELINES and isinstance(given, Passes):
+                module = self.apply(given, module, call)
         self.built.append(module.steps)
         return ModuleAfter(module.steps, self.unread(call), is_lowered=True)
 
-    def unread(self, call: ast.Call) -> DiagnosticError:
-        construct = f"what `{ast.unparse(call.func):.60}` does to the module, since a script is read and never run"
-        return unsupported(self.source.origin(call), construct, "Paste the module that it gives, or delete the call.")
+    def unread(self, node: ast.Call | ast.Attribute) -> DiagnosticError:
+        what = f"`{ast.unparse(getattr(node, 'func', node)):.60}`"
+        message = f"A script is read and never run, so lowerlab cannot tell what module {what} gives."
+        return fault(self.source.origin(node), "unsupported", message, "Paste that module, or delete this step.")
 
-    def call_own(self, function: ast.FunctionDef, call: ast.Call, args: list[Value], names: _Names) -> Value:
+    def call_own(self, function: ast.FunctionDef, call: ast.Call, args: list[Value]) -> Value:
         parameters = [each.arg for each in function.args.args]
         keys = [*parameters[: len(call.args)], *[""] * (len(call.args) - len(parameters))]
         keys += [each.arg or "" for each in call.keywords]
         nodes = [*call.args, *(each.value for each in call.keywords)]
-        return self.enter(function, dict(zip(keys, zip(nodes, args, strict=True), strict=True)), names)
+        return self.enter(function, dict(zip(keys, zip(nodes, args, strict=True), strict=True)))
 
-    def enter(self, function: ast.FunctionDef, given: dict[str, tuple[ast.expr, Value]], names: _Names) -> Value:
+    def enter(self, function: ast.FunctionDef, given: dict[str, tuple[ast.expr, Value]]) -> Value:
         """A schedule inside it may read the parameters, so each counts as an assignment."""
-        if self.depth >= DEEPEST_CALL or function in self.entered:
+        if len(self.entered) >= DEEPEST_CALL or function.name in self.entered:
             return None
-        inner: _Names = names.new_child()
+        own = local_names(function, self.count)
         defaults = zip(reversed(function.args.args), reversed(function.args.defaults), strict=False)
         for name, (node, value) in ({arg.arg: (node, None) for arg, node in defaults} | given).items():
-            self.assign(target := ast.copy_location(ast.Name(name, ast.Store()), node), value, inner)
+            self.assign(target := ast.copy_location(ast.Name(own.get(name, ""), ast.Store()), node), value)
             self.executed.append(ast.copy_location(ast.Assign([target], node), node))
-        with self.setting("depth", self.depth + 1), self.setting("entered", self.entered | {function}):
-            ending = self.suite(function.body, inner)
+        with self.setting("entered", self.entered | {function.name}), self.setting("doubt", self.doubt):
+            ending = self.suite(renamed(function.body, own))
             if ending is None or ending.value is None:
                 return None
             results = len(self.results)
-            value = self.value(ending.value, inner)
+            value = self.value(ending.value)
             self.lines.update(lines_of(ending) if len(self.results) > results else ())
             return value
 
     def apply(self, applied: Passes, module: Value, node: ast.Call) -> ModuleAfter:
-        self.require_certainty(node)
+        if applied.members:
+            self.require_certainty(node)
         steps = (*self.go_on_from(module).steps, *passes.calls_under(applied, self.context, self.source))
         self.require_few(steps, node)
         self.followed.update(applied.made_at)
         self.lines.update([self.context.lineno] if self.context else [])
         self.results.append(steps)
+        self.built += [steps] if applied.builds else []
         return ModuleAfter(steps)
 
     def start_schedule(self, module: Value, node: ast.AST) -> Scheduling:
@@ -352,14 +384,17 @@ class _Follower:
         setattr(self, name, before)
 
 
-def _calls_in(node: ast.AST) -> Iterator[ast.Call]:
-    """Those outside the program itself, and outside the passes that the script writes."""
-    pending = [node]
-    for each in pending:
-        if isinstance(each, ast.Call):
-            yield each
-        if not (isinstance(each, ast.stmt) and is_definition(each)):
-            pending += ast.iter_child_nodes(each)
+def _require_read(value: Value) -> None:
+    if isinstance(value, ModuleAfter) and value.unread and not value.is_lowered:
+        raise value.unread
+
+
+def _has(stmt: ast.AST, kinds: type | UnionType) -> bool:
+    """Leaving out the functions that are defined in it."""
+    inner = (each for each in ast.iter_child_nodes(stmt) if isinstance(each, ast.stmt | ast.ExceptHandler))
+    return any(
+        isinstance(each, kinds) or (not isinstance(each, ast.FunctionDef) and _has(each, kinds)) for each in inner
+    )
 
 
 def _taken(steps: tuple[Step, ...]) -> tuple[Step, ...]:

@@ -7,6 +7,7 @@ from typing import Any
 
 # Each of TVM's, as the ones of ours that do its work.
 RENAMED = {
+    "ApplyDefaultSchedule": ["BindTarget", "ApplyDefaultSchedule"],  # dlight's, with our rules for its own
     "CommonSubexprElimTIR": ["CommonSubexprElim"],
     "DecomposeOpsForInference": ["SimplifyInference"],
     "DefaultGPUSchedule": ["BindTarget", "ApplyDefaultSchedule"],  # TVM's takes the target from a `with` around it
@@ -34,7 +35,7 @@ _ARGUMENTS: dict[str, dict[str, tuple[Any, ...]]] = {
     "ThreadSync": {"storage_scope": ("shared",)},
     "VectorizeLoop": {"enable_vectorize": (True,)},
 }
-_ANY_ARGUMENTS = ("BindTarget", "PrintIR")  # `targets.py` reads the target
+_ANY_ARGUMENTS = ("ApplyDefaultSchedule", "BindTarget", "PrintIR")  # `targets.py` reads the target
 
 
 def level_of(path: list[str]) -> int:

@@ -6,6 +6,7 @@ import ast
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 _RESULTS = ("mod", "trace", "show")  # asking a schedule for these changes nothing
+_ONLY_LOOK = ("verify_trace_roundtrip",)  # the last line of TVM's tests of schedules
 
 
 def mentioned(node: ast.AST, functions: Mapping[str, ast.FunctionDef]) -> set[str]:
@@ -45,6 +46,8 @@ def _read(node: ast.AST) -> Iterator[str]:
     for each in pending:
         match each:
             case ast.Attribute(ast.Name(), attribute) if attribute in _RESULTS:
+                pass
+            case ast.Call(ast.Name(name)) if name in _ONLY_LOOK:
                 pass
             case ast.Name(name, ast.Load()) | ast.AugAssign(ast.Name(name)):
                 yield name

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from compiler.frontends.tvmscript.source import Source
@@ -15,6 +16,7 @@ class PassCall:
     name: str  # as lowerlab calls it, if it has such a pass
     origin: Origin
     is_custom: bool = False  # the script itself defines it
+    refusal: DiagnosticError | None = None  # of an argument. That we lack the pass is said first
 
 
 @dataclass(eq=False)
@@ -35,4 +37,19 @@ class Script:
     steps: tuple[Step, ...] = ()
     is_built: bool = True  # False if it ends with a pass, whose result it never compiles
     lines: frozenset[int] = frozenset()  # that the steps were read from
+    turned_off: tuple[PassCall, ...] = ()  # for its build, by a `PassContext`
     refusal: DiagnosticError | None = None  # if they cannot be read
+
+
+def as_python(steps: Sequence[Step], is_built: bool) -> str:
+    """Lines that apply these steps to the module above them."""
+    lines = ["mod = Module"] if steps else []
+    for step in steps:
+        if isinstance(step, PassCall):
+            lines.append(f"mod = tvm.transform.{step.name}()(mod)")
+        else:
+            names = sorted(step.names) or ["sch"]
+            lines += [f"{' = '.join(names)} = tvm.tir.Schedule(mod)", *map(ast.unparse, step.statements)]
+            lines.append(f"mod = {names[0]}.mod")
+    lines += ["tvm.compile(mod)"] if steps and is_built else []
+    return "".join(f"{line}\n" for line in lines)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
 from compiler.frontends.script.steps import PassCall, ScriptSchedule, Step
+from compiler.ir.origin import Origin
 from compiler.job.diagnostic import DiagnosticError
 
 
@@ -14,7 +15,7 @@ from compiler.job.diagnostic import DiagnosticError
 class ModuleAfter:
     steps: tuple[Step, ...] = ()
     unread: DiagnosticError | None = None  # it came out of a call that we cannot follow
-    is_lowered: bool = False  # that call was one that compiles
+    is_lowered: bool = False  # it came out of a build
 
 
 class Member(NamedTuple):
@@ -26,7 +27,8 @@ class Member(NamedTuple):
 @dataclass(frozen=True)
 class Passes:
     members: tuple[Member, ...]
-    made_at: frozenset[ast.Call] = frozenset()
+    made_at: frozenset[Origin] = frozenset()
+    builds: bool = False  # it is the pipeline that a build uses
 
 
 @dataclass(eq=False)

@@ -131,6 +131,10 @@ def test_the_encoding_does_not_matter(clean, encoding):
     assert notes_on(clean) == []
 
 
+def test_a_character_may_lie_across_the_end_of_the_part_that_is_looked_at_first():
+    assert read(f"{'#' * 2046}\N{GRINNING FACE}\n{MODULE}".encode("utf-16")) == read(MODULE)
+
+
 def test_names_need_not_be_ascii():
     text = MODULE.replace("A", "größe").replace("vi", "行").replace("range(8):", "range(8):  # 循环 it\u2019s")
     assert checked_outputs(text)["B"].shape == (8,)

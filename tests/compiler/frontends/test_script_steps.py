@@ -1,5 +1,6 @@
 """A pasted script's schedule and pass calls are carried out as it has them, or the script is refused."""
 
+import re
 import textwrap
 
 import pytest
@@ -65,6 +66,9 @@ SCHEDULED = {
     + indented(SCHEDULE.replace("16", "size"))
     + "    return sch.mod\n\ntvm.compile(tile(Module, size=2 * 8))",
     "handed to a helper": f"def tile(sch):\n{indented(SCHEDULE)}\ns = tvm.tir.Schedule(Module)\ntile(s)",
+    "as a typed trace": "def schedule(s: tvm.tir.Schedule):\n" + indented(SCHEDULE.replace("sch.", "s.")),
+    "beside a helper's own names": "n = 16\ndef bench(mod, n=2):\n    i = n\n    tvm.build(mod)\n\nbench(Module, 4)\n"
+    f"sch = tvm.tir.Schedule(Module)\n{SCHEDULE.replace('16', 'n')}verify_trace_roundtrip(sch=sch, mod=Module)",
     "as a trace": f"def apply_trace(sch):\n{indented(SCHEDULE)}",
     "with a loop": "sch = tvm.tir.Schedule(Module)\ni, j = sch.get_loops('B')\ntags = ['blockIdx.x']\n"
     "tags.append('threadIdx.x')\nfor loop, tag in zip(sch.split(i, [None, 16]), tags):\n    sch.bind(loop, tag)",
@@ -171,10 +175,23 @@ REFUSED = {
     ),
     "another library's pass": ("mod = mlc.FuseAddNorm()(Module)  # here", "`mlc.FuseAddNorm()`"),
     "a function that we cannot see": ("mod = partition(Module)  # here\nrelax.build(mod)", "`partition`"),
+    "one whose result is only shown": ("mod = partition(Module)  # here\nmod.show()", "`partition`"),
+    "a schedule from elsewhere": ("sch = tuned(Module)\ntvm.build(sch.mod)  # here", "`sch.mod`"),
+    "a schedule in an object": ("self.sch.bind(self.sch.get_loops('B')[0], 'blockIdx.x')  # here", "uses this"),
+    "an early return": (
+        f"def opt(mod, flag):\n    if flag:\n        return mod\n    return {FOLD}(mod)  # here\n\nopt(Module, 1)",
+        "Only running",
+    ),
+    "a changed list": (f"passes = [{FOLD}, {FUSE}]\npasses.reverse()  # here", "changing a list"),
+    "a pass added to a build": (
+        "with tvm.transform.PassContext(config={'tir.add_lower_pass': [(1, mine)]}):  # here\n    tvm.build(Module)",
+        "adding passes",
+    ),
+    "an argument of a pass that we lack": ("mod = relax.transform.BindParams('main', p)(Module)  # here", "no pass"),
     "a condition": (f"if flag:\n    mod = {FUSE}(Module)  # here", "Only running"),
     "a condition on the list": (f"passes = []\nif flag:\n    passes.append({FUSE})  # here", "Only running"),
     "two ways": (f"a = {FOLD}(Module)\nb = {FUSE}(Module)  # here", "second way"),
-    "a pass that is handed on": (f"relax.build(Module, pipeline={FUSE})  # here", "uses this"),
+    "a pass that is handed on": (f"run_opt_pass(Module, {FUSE})  # here", "uses this"),
     "a method": (f"class Test:\n    def test(self):\n        {FUSE}(Module)  # here", "uses this"),
     "a context": (f"with tvm.transform.PassContext(disabled_pass=['X']):  # here\n    {FUSE}(Module)", "PassContext"),
     "a computed schedule": (
@@ -203,6 +220,41 @@ def test_a_pass_that_needs_others_first_names_them_and_that_works():
     assert error.code == "pass-required"
     needed = "".join(f"mod = tvm.tir.transform.{call}(mod)\n" for call in error.fix.split("`")[1::2])
     assert needed and compiled(LOOPS + script.format(needed), prepare=True).report.check.verdict == "matches"
+
+
+def test_a_pass_that_a_build_turns_off_has_to_be_off_here():
+    text = (
+        GRAPH + "with tvm.transform.PassContext(disabled_pass=['AlterOpLayout', 'FuseOps']):\n    relax.build(Module)"
+    )
+    error = compiled(text).report.diagnostics[0]
+    assert error.fix_options == {"disable_pass": ["FuseOps"]}
+    assert run(text, **error.fix_options).report.check.verdict == "matches"
+
+
+def test_a_build_may_be_given_its_pipeline():
+    for pipeline, names in (("'zero'", ZERO), ("relax.get_default_pipeline(target)", []), (FUSE, ["FuseOps"])):
+        passes = compiled(f"{GRAPH}relax.build(Module, relax_pipeline={pipeline})").report.passes
+        assert [each.name for each in passes if each.phase == "Your script"] == names
+        assert passes[-1].name == "MakePackedAPI"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        LOOPS + SCHEDULED["made by a helper"],
+        f"{GRAPH}mod = {FUSE}({FOLD}(Module))\nmod = relax.transform.LegalizeOps()(mod)\ntvm.compile(mod, 'llvm')",
+    ],
+    ids=["schedule", "passes"],
+)
+def test_a_stage_keeps_the_steps_to_come_and_the_target(text):
+    compilation = compiled(text)
+    report = compilation.report
+    for number in (at for at, each in enumerate(report.passes) if each.changed):
+        again = compiled(compilation.trace.text(number)).report
+        assert (again.status, again.target) == ("ok", report.target), again.diagnostics
+        assert re.sub(r"/\*.*|//.*", "", again.sources.opencl) == re.sub(r"/\*.*|//.*", "", report.sources.opencl)
+        to_come = [each.name for each in report.passes[number + 1 :] if each.phase == "Your script"]
+        assert [each.name for each in again.passes if each.phase == "Your script"] in (to_come, ["ApplySchedule"])
 
 
 def test_a_script_that_only_builds_and_compares_is_left_alone():

@@ -15,6 +15,7 @@ from tests.support.programs import checked_outputs, machine, run
 X = np.arange(6, dtype="float32").reshape(2, 3)
 MODELS = {
     "axes": ("int64[1] v", "y = ReduceSum (x, v)", np.int64([0]), np.int64([1])),
+    "no axes": ("int64[n] v", "y = ReduceSum (x, v)", np.int64([]), np.int64([1])),
     "a shape": ("int64[2] v", "y = Reshape (x, v)", np.int64([3, 2]), np.int64([3, -2])),
     "a shape of any length": ("int64[n] v", "y = Reshape (x, v)", np.int64([3, 2]), np.int64([6, 1])),
     "a computed axis": ("int64[1] v", "w = Neg (v) y = Unsqueeze (x, w)", np.int64([1]), np.int64([2])),

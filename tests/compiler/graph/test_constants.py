@@ -9,6 +9,7 @@ import pytest
 
 from compiler.frontends.metadata import decode_tables
 from compiler.job.diagnostic import DiagnosticError
+from compiler.reference.constants import unprinted_constants
 from tests.support.graphs import graph, graph_text, refusal, reread
 from tests.support.programs import checked_outputs, compiled, stage_text
 
@@ -89,7 +90,9 @@ def test_a_large_constant_is_never_printed_and_every_stage_compiles_on_with_it()
     for stage in ("Parse", "AOTLowerMain", "FlattenBuffer", "MakePackedAPI"):
         text = stage_text(compilation, stage)
         assert 'I.constant("constant_0", shape=(20, 5), dtype="float32")' in text
-        outputs = checked_outputs(text, {"x": X}, constants=compilation.constants_at(stage), target="llvm")
+        outputs = checked_outputs(
+            text, {"x": X}, constants=unprinted_constants(compilation.stages[stage]), target="llvm"
+        )
         np.testing.assert_allclose(outputs["0"], X @ WEIGHT, atol=1e-5)
         assert codes(compiled(text, prepare=True, target="llvm")) == ["stand-in-constants"]
 
@@ -100,11 +103,11 @@ def test_stand_ins_suit_their_use_and_follow_the_seed():
     text = graph_text("x: f32[3, 80]", body + "return R.take(y, rows, axis=0)")
     first, again, other = (compiled(text, seed=seed, prepare=True) for seed in (1, 1, 2))
     assert codes(first) == ["stand-in-constants"]
-    drawn = first.constants_at("Parse")
+    drawn = unprinted_constants(first.stages["Parse"])
     assert drawn["constant_3"].min() > 0
     assert set(drawn["constant_4"]) == {0, 1, 2}
-    assert np.array_equal(drawn["constant_0"], again.constants_at("Parse")["constant_0"])
-    assert not np.array_equal(drawn["constant_0"], other.constants_at("Parse")["constant_0"])
+    assert np.array_equal(drawn["constant_0"], unprinted_constants(again.stages["Parse"])["constant_0"])
+    assert not np.array_equal(drawn["constant_0"], unprinted_constants(other.stages["Parse"])["constant_0"])
 
 
 HELPERS = """
