@@ -27,8 +27,10 @@ from compiler.ir.dtype import INT64, DType
 from compiler.ir.expr import Expr
 from compiler.ir.graph import GraphVar, Operand, variables_in
 from compiler.ir.origin import fault, unsupported
+from compiler.ir.sizes import evaluate_size
 from compiler.job.arrays import Array
 from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.loops import working_type
 from compiler.ops.sizes import as_size, same_shape, shape_text, volume
 
 AnyConverter = TypeVar("AnyConverter", bound=Callable[..., Any])
@@ -62,6 +64,10 @@ class Node:
     def cast(self, tensor: Operand, dtype: DType) -> Operand:
         return tensor if self.dtype(tensor) is dtype else self.call("astype", tensor, dtype=dtype)
 
+    def widened(self, tensor: Operand) -> Operand:
+        """Float16 becomes float32, so that no step on the way to a result overflows or is rounded."""
+        return self.cast(tensor, working_type(self.dtype(tensor)))
+
     def reshape(self, tensor: Operand, shape: Sequence[int | Expr]) -> Operand:
         """Here a size of 0 means 0, and one size may be -1."""
         sizes = self.builder.sizes(shape)
@@ -74,12 +80,18 @@ class Node:
             raise self.invalid(f"A tensor of rank {rank} has no axis {axis}.", "Count its axes from 0.")
         return axis % rank
 
-    def static_size(self, tensor: Operand, axis: int) -> int:
+    def static(self, size: Expr) -> int:
         """A symbolic size is fixed to that of the given inputs."""
-        size = build.int_value(self.shape(tensor)[self.axis(axis, self.rank(tensor))])
-        if size is None:
-            raise SizesNeeded(variables_in([self.shape(tensor)[axis]]))
-        return size
+        if (number := build.int_value(size)) is None:
+            raise SizesNeeded(variables_in([size]))
+        return number
+
+    def static_size(self, tensor: Operand, axis: int) -> int:
+        return self.static(self.shape(tensor)[self.axis(axis, self.rank(tensor))])
+
+    def given_size(self, size: Expr) -> int | None:
+        """What it comes to for the given inputs. Use this only to decide whether to ask for `static`."""
+        return evaluate_size(size, self.builder._given_sizes)
 
     def size_tensor(self, sizes: Sequence[Expr]) -> Operand:
         """Sizes as a vector of int64. A symbolic one is the one element of a range that starts at it."""
@@ -133,10 +145,7 @@ CONVERTERS: dict[tuple[str, str], list[Declaration]] = {}  # by domain and opera
 def converts(
     *op_types: str, since: int = 1, until: int | None = None, domain: str = ""
 ) -> Callable[[AnyConverter], AnyConverter]:
-    """For the opsets from `since` up to, but not including, `until`.
-
-    A converter that returns `NotImplemented` leaves the node to the function body that ONNX defines for it.
-    """
+    """For the opsets from `since` up to, but not including, `until`."""
 
     def declare(converter: AnyConverter) -> AnyConverter:
         for op_type in op_types:

@@ -17,6 +17,7 @@ from compiler.frontends.onnx.known import KnownValues
 from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
 from compiler.ir import graph as g
+from compiler.ir.dtype import FLOAT16, FLOAT32, DType
 from compiler.ir.expr import Var
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.job.diagnostic import DiagnosticError
@@ -109,11 +110,18 @@ class Walker:
             if convert := find_converter(domain, node.op_type, opset):
                 context = Node(self.builder, node.op_type, opset, tuple(node.output))
                 result = self._call(convert, context, inputs, attributes, defaults, scope)
-                if result is not NotImplemented:
-                    return result if isinstance(result, list | tuple) else [result]
+                return result if isinstance(result, list | tuple) else [result]
+            # A body is written for real numbers. In float16 its steps may overflow where its result does not.
+            widens = _is_in_halves(inputs) and not any(each.HasField("g") for each in attributes.values())
+            inputs = self._retyped(inputs, FLOAT16, FLOAT32) if widens else inputs
             if body := schemas.function_body(schema, opset, node, defaults | attributes, inputs):
-                return self._expand(body, node, inputs, defaults | attributes, scope)
+                results = self._expand(body, node, inputs, defaults | attributes, scope)
+                return self._retyped(results, FLOAT32, FLOAT16) if widens else results
         raise unsupported(origin, f"this use of `{node.op_type}`", "Export this part of the model another way.")
+
+    def _retyped(self, values: Sequence[Value], old: DType, new: DType) -> list[Value]:
+        cast = partial(self.builder.call, "astype", dtype=new)
+        return [cast(each) if each and _element_type(each) is old else each for each in values]
 
     def _call(
         self,
@@ -182,6 +190,14 @@ class Walker:
 
 
 _signature = cache(inspect.signature)
+
+
+def _element_type(value: Value) -> DType | None:
+    return value.type.dtype if value and isinstance(value.type, g.TensorType) else None
+
+
+def _is_in_halves(inputs: Sequence[Value]) -> bool:
+    return {dtype for dtype in map(_element_type, inputs) if dtype and dtype.is_float} == {FLOAT16}
 
 
 def _resolved(node: NodeProto, scope: Scope) -> dict[str, AttributeProto]:

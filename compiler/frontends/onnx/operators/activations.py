@@ -1,8 +1,6 @@
-"""Activations for which we have one fused operator. The others, such as Elu, are built from their function bodies."""
+"""Activations that have a fused operator here, or an inexact function body. Others, such as Elu, use their bodies."""
 
 from __future__ import annotations
-
-from typing import Any
 
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.ir import build
@@ -22,6 +20,25 @@ def prelu(node: Node, x: Operand, slope: Operand) -> Operand:
     return node.call("where", node.call("less", x, 0), node.call("multiply", x, slope), x)
 
 
+@converts("Celu")
+def celu(node: Node, x: Operand, *, alpha: float) -> Operand:
+    """Its function body divides every element by `alpha`, and so overflows where the result is just `x`."""
+    wide = node.widened(x)
+    below = node.call("multiply", node.call("expm1", node.call("divide", wide, alpha)), alpha)
+    return node.call("where", node.call("greater", x, 0), x, node.cast(below, node.dtype(x)))
+
+
+@converts("Shrink")
+def shrink(node: Node, x: Operand, *, bias: float, lambd: float) -> Operand:
+    """Its function body rounds the attributes to the type of `x`, which may be an integer."""
+    dtype = node.dtype(x)
+    real = node.widened(x) if dtype.is_float else node.cast(x, FLOAT64)
+    exact = x if dtype.is_integer and bias.is_integer() else real
+    raised, lowered = (node.cast(node.call(operator, exact, bias), dtype) for operator in ("add", "subtract"))
+    otherwise = node.call("where", node.call("greater", real, lambd), lowered, 0)
+    return node.call("where", node.call("less", real, -lambd), raised, otherwise)
+
+
 @converts("Gelu")
 def gelu(node: Node, x: Operand, *, approximate: str) -> Operand:
     if approximate not in ("none", "tanh"):
@@ -36,10 +53,8 @@ def softplus(node: Node, x: Operand) -> Operand:
 
 
 @converts("Softmax", "LogSoftmax", since=13)
-def softmax(node: Node, x: Operand, *, axis: int) -> Any:
+def softmax(node: Node, x: Operand, *, axis: int) -> Operand:
     axis = node.axis(axis, node.rank(x))
-    if node.op_type == "Softmax" and node.opset >= 13 and node.dtype(x) is FLOAT16:
-        return NotImplemented  # ONNX's definition rounds after every step, where ours rounds once
     if node.op_type == "LogSoftmax":
         return node.call("nn.log_softmax", x, axis=axis)
     size = build.int_value(node.shape(x)[axis])

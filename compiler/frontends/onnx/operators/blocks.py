@@ -8,6 +8,7 @@ import numpy as np
 
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.windows import need_small_table, window_of
+from compiler.ir.dtype import INT32
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 
@@ -67,4 +68,6 @@ def columns_to_image(
     table = np.where(is_hit, entry, taps * count).reshape(*sizes, taps)
     rows = node.reshape(x, [node.shape(x)[0], node.static_size(x, 1) // taps, taps * count])
     rows = node.call("nn.pad", rows, pad_width=[0, 0, 0, 0, 0, 1])
-    return node.call("sum", node.call("take", rows, node.builder.constant(table, "entries"), axis=2), axis=-1)
+    terms: Operand = node.call("take", rows, node.builder.constant(table, "entries"), axis=2)
+    terms = node.cast(terms, INT32) if node.dtype(x).is_bool else terms
+    return node.cast(node.call("sum", terms, axis=-1), node.dtype(x))

@@ -2,16 +2,20 @@
 
 from __future__ import annotations
 
+from compiler.frontends.halves import wider_type
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.windows import kernel_taps, spatial_rank, window_of
+from compiler.ir.dtype import DType
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 
 
-def with_bias(node: Node, image: Operand, bias: Operand | None) -> Operand:
-    if bias is None:
-        return image
-    return node.call("add", image, node.reshape(bias, [node.shape(image)[1], *[1] * (node.rank(image) - 2)]))
+def with_bias(node: Node, image: Operand, bias: Operand | None, dtype: DType) -> Operand:
+    """With a bias, a float16 image has been left in float32. It is rounded here."""
+    if bias is not None:
+        column = node.reshape(node.widened(bias), [node.shape(image)[1], *[1] * (node.rank(image) - 2)])
+        image = node.call("add", image, column)
+    return node.cast(image, dtype)
 
 
 @converts("Conv")
@@ -32,8 +36,9 @@ def convolution(
     _, strides, dilations, pads = window_of(node, rank, taps, strides, dilations, pads, auto_pad).fitted(
         node, x, auto_pad
     )
-    result = node.call(f"nn.conv{rank}d", x, weight, strides=strides, padding=pads, dilation=dilations, groups=group)
-    return with_bias(node, result, bias)
+    geometry = {"strides": strides, "padding": pads, "dilation": dilations, "groups": group}
+    result = node.call(f"nn.conv{rank}d", x, weight, **geometry, out_dtype=bias and wider_type(node.dtype(x)))
+    return with_bias(node, result, bias, node.dtype(x))
 
 
 @converts("ConvTranspose")
@@ -75,8 +80,9 @@ def transposed_convolution(
         output_padding=[own + max(-amount, 0) for own, amount in zip(extra, window.pads[rank:], strict=True)],
         dilation=window.dilations,
         groups=group,
+        out_dtype=bias and wider_type(node.dtype(x)),
     )
     if min(window.pads[:rank]) < 0:
         widths = [width for amount in (0, 0, *window.pads[:rank]) for width in (max(-amount, 0), 0)]
         result = node.call("nn.pad", result, pad_width=widths)
-    return with_bias(node, result, bias)
+    return with_bias(node, result, bias, node.dtype(x))

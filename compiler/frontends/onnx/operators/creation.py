@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, INT64
 from compiler.ir.graph import Operand
 from compiler.job.arrays import Array
@@ -45,7 +46,7 @@ def size_of(node: Node, x: Operand) -> Operand:
 
 @converts("Range")
 def range_(node: Node, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Operand:
-    """All three inputs decide the length. Float16 is always counted in float32."""
+    """All three inputs decide the length. Float16 is counted in the `stash_type`."""
     dtype = node.dtype(start)
     start, limit, delta = (node.reshape(each, ()) for each in (start, limit, delta))
     step = node.known(delta).item()
@@ -54,7 +55,7 @@ def range_(node: Node, start: Operand, limit: Operand, delta: Operand, *, stash_
     steps = (node.known(limit).item() - node.known(start).item()) / step if step else math.inf
     if not math.isfinite(steps):
         raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
-    wide = FLOAT32 if dtype is FLOAT16 else dtype
+    wide = element_type(stash_type, node.builder.origin) if dtype is FLOAT16 else dtype
     counts = node.call("arange", start=0, end=min(max(math.ceil(steps), 0), INT64.highest), dtype=wide)
     offsets = node.call("multiply", counts, node.cast(delta, wide))
     return node.cast(node.call("add", offsets, node.cast(start, wide)), dtype)

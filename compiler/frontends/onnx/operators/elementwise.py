@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from functools import partial, reduce
 
+import numpy as np
+
+from compiler.frontends.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.tensors import element_type
-from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64, INT64, UINT64
+from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
@@ -29,7 +32,7 @@ _BINARY = {
     "BitwiseOr": "bitwise_or",
     "BitwiseXor": "bitwise_xor",
 }
-_VARIADIC = {"Sum": "add", "Max": "maximum", "Min": "minimum"}
+_BITS_TO_OVERFLOW = 6  # of an exponent: 2 ** 64 fits no integer
 
 
 @converts(*_UNARY)
@@ -42,14 +45,17 @@ def binary(node: Node, a: Operand, b: Operand) -> Operand:
     return node.call(_BINARY[node.op_type], a, b)
 
 
-@converts(*_VARIADIC)
-def variadic(node: Node, *inputs: Operand) -> Operand:
-    return reduce(partial(node.call, _VARIADIC[node.op_type]), inputs)
+@converts("Max", "Min")
+def extreme(node: Node, *inputs: Operand) -> Operand:
+    return reduce(partial(node.call, f"{node.op_type.lower()}imum"), inputs)
 
 
-@converts("Mean")
-def mean(node: Node, *inputs: Operand) -> Operand:
-    return node.call("divide", reduce(partial(node.call, "add"), inputs), len(inputs))
+@converts("Sum", "Mean")
+def total(node: Node, *inputs: Operand) -> Operand:
+    result = reduce(partial(node.call, "add"), map(node.widened, inputs))
+    if node.op_type == "Mean":
+        result = node.call("divide", result, len(inputs))
+    return node.cast(result, node.dtype(inputs[0]))
 
 
 @converts("Reciprocal")
@@ -91,40 +97,23 @@ def mod(node: Node, a: Operand, b: Operand, *, fmod: int) -> Operand:
 @converts("Pow")
 def power(node: Node, base: Operand, exponent: Operand) -> Operand:
     """The result has the type of the base, whatever that of the exponent."""
-    dtype = node.dtype(base)
-    if dtype.is_integer and node.dtype(exponent).is_integer:
-        return _integer_power(node, base, exponent)
-    if node.rank(exponent) == 0 and node.constant(exponent) == 2:
+    dtype, given = node.dtype(base), node.dtype(exponent)
+    if dtype.is_integer and given.is_integer:
+        return power_of_integer(node.builder, base, exponent, _BITS_TO_OVERFLOW)
+    known = node.constant(exponent)
+    if node.rank(exponent) == 0 and known == 2:
         return node.call("square", base)
-    wide = dtype if node.dtype(exponent) is dtype or dtype is FLOAT32 else FLOAT64
+    wide = dtype if given is dtype else FLOAT64 if dtype.is_integer or FLOAT64 in (dtype, given) else FLOAT32
+    if given.is_integer and (known is None or np.abs(known.astype(float)).max(initial=0) > LARGEST_EXACT):
+        return node.cast(power_of_float(node.builder, node.cast(base, wide), exponent), dtype)
     return node.cast(node.call("power", node.cast(base, wide), node.cast(exponent, wide)), dtype)
-
-
-def _integer_power(node: Node, base: Operand, exponent: Operand) -> Operand:
-    """By repeated squaring, since a float would lose digits. Six bits of the exponent are enough to overflow."""
-    dtype = node.dtype(base)
-    count = node.cast(exponent, UINT64 if node.dtype(exponent) is UINT64 else INT64)
-    result: Operand = node.builder.number(1, dtype)
-    factor = base
-    for bit in range(6):
-        is_set = node.call("not_equal", node.call("bitwise_and", count, 1 << bit), 0)
-        result = node.call("multiply", result, node.call("where", is_set, factor, 1))
-        factor = node.call("square", factor)
-    beyond = node.call("logical_or", node.call("less", count, 0), node.call("greater", count, 63))
-    vanishes = node.call("logical_and", beyond, node.call("not_equal", node.call("abs", base), 1))
-    return node.call("where", vanishes, node.builder.number(0, dtype), result)
 
 
 @converts("BitShift")
 def bit_shift(node: Node, x: Operand, count: Operand, *, direction: str) -> Operand:
-    """Our shifts take their count modulo the width. Here a count outside it shifts every bit out."""
     if direction not in ("LEFT", "RIGHT"):
         raise node.invalid(f'The direction is "{direction}".', 'Use "LEFT" or "RIGHT".')
-    dtype = node.dtype(x)
-    fits = node.call("equal", node.call("bitwise_and", count, dtype.bits - 1), count)
-    keeps_sign = direction == "RIGHT" and dtype.kind == "int"
-    emptied = node.call("right_shift", x, dtype.bits - 1) if keeps_sign else node.builder.number(0, dtype)
-    return node.call("where", fits, node.call(f"{direction.lower()}_shift", x, count), emptied)
+    return shifted(node.builder, "left" if direction == "LEFT" else "right", x, count)
 
 
 @converts("Where")
@@ -139,10 +128,12 @@ def clip_to_attributes(node: Node, x: Operand, *, min: float | None = None, max:
 
 @converts("Clip", since=11)
 def clip(node: Node, x: Operand, lowest: Operand | None = None, highest: Operand | None = None) -> Operand:
-    """Where the bounds cross, the upper one wins."""
-    for operator, bound in (("maximum", lowest), ("minimum", highest)):
+    """Where the bounds cross, the upper one wins. One that is left out is the type's last finite number."""
+    for operator, bound, sign in (("maximum", lowest, -1), ("minimum", highest, 1)):
         if bound is not None:
             x = node.call(operator, x, node.reshape(bound, ()))
+        elif node.dtype(x).is_float:
+            x = node.call(operator, x, sign * float(np.finfo(node.dtype(x).name).max))
     return x
 
 

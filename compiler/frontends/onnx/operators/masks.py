@@ -5,7 +5,6 @@ from __future__ import annotations
 from compiler.frontends.onnx.axes import only_int, positions
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.tensors import element_type
-from compiler.ir import build
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
 
@@ -41,8 +40,10 @@ def one_hot(node: Node, indices: Operand, depth: Operand, values: Operand, *, ax
 
 @converts("Hardmax", since=13)
 def hardmax(node: Node, x: Operand, *, axis: int) -> Operand:
-    if 0 in map(build.int_value, node.shape(x)):
-        return x
+    for size in node.shape(x):
+        if node.given_size(size) == 0:  # there is nothing to search, but only at this size
+            node.static(size)
+            return x
     best = node.call("argmax", x, axis=axis, keepdims=True)
     return node.cast(node.call("equal", positions(node, x, axis), best), node.dtype(x))
 

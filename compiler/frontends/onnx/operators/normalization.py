@@ -10,7 +10,6 @@ from compiler.frontends.onnx.converter import Node, converts
 from compiler.ir.dtype import FLOAT32, FLOAT64
 from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand, items
-from compiler.ops.loops import working_type
 from compiler.ops.sizes import same_shape
 
 
@@ -60,9 +59,11 @@ def _trailing_norm(
     node: Node, operator: str, x: Operand, weights: Sequence[Operand | None], axes: range, epsilon: float
 ) -> Operand:
     """Weights that only broadcast against the normalized axes are applied afterwards."""
-    shape, dtype = node.shape(x)[axes.start :], node.dtype(x)
+    shape = node.shape(x)[axes.start :]
+    fit = all(weight is None or same_shape(node.shape(weight), shape) for weight in weights)
+    x = x if fit else node.widened(x)
+    dtype = node.dtype(x)
     given = [None if weight is None else node.cast(weight, dtype) for weight in weights]
-    fit = all(weight is None or same_shape(node.shape(weight), shape) for weight in given)
     inner = [
         weight if fit and weight is not None else node.call(neutral, shape=shape, dtype=dtype)
         for weight, neutral in zip(given, ("ones", "zeros"), strict=False)
@@ -116,12 +117,21 @@ def instance_normalization(node: Node, x: Operand, scale: Operand, bias: Operand
     return node.call("nn.group_norm", x, scale, bias, num_groups=groups, channel_axis=1, axes=axes, epsilon=epsilon)
 
 
+@converts("MeanVarianceNormalization")
+def standardize(node: Node, x: Operand, *, axes: Sequence[int], epsilon: float = 1e-9) -> Operand:
+    """The function bodies before opset 29 suit only float32, and lose the variance of values far from 0."""
+    data = node.widened(x)
+    mean, deviation = (node.call(name, data, axis=axes or None, keepdims=True) for name in ("mean", "std"))
+    result = node.call("divide", node.call("subtract", data, mean), node.call("add", deviation, epsilon))
+    return node.cast(result, node.dtype(x))
+
+
 @converts("LRN")
 def local_response_normalization(
     node: Node, x: Operand, *, size: int, alpha: float, beta: float, bias: float
 ) -> Operand:
     """The mean square of neighbouring channels is an average pool that slides along the channels."""
-    data, channels = node.cast(x, working_type(node.dtype(x))), _channels(node, x)
+    data, channels = node.widened(x), _channels(node, x)
     rows = node.reshape(data, [node.shape(x)[0], channels, node.builder.product(node.shape(x)[2:])])
     window = {"pool_size": size, "padding": [(size - 1) // 2, size // 2], "count_include_pad": True}
     mean = node.call("nn.avg_pool1d", node.call("square", rows), layout="NWC", **window)
@@ -139,7 +149,7 @@ def lp_normalization(node: Node, x: Operand, *, axis: int, p: int) -> Operand:
         one = node.builder.number(1, node.dtype(rows))
         return node.call("divide", rows, node.call("where", node.call("equal", divisor, 0), one, divisor))
 
-    data = node.cast(x, working_type(node.dtype(x)))
+    data = node.widened(x)
     scaled = divided(data, node.call("max", node.call("abs", data), axis=axis, keepdims=True))
     total = node.call("sum", node.call("abs" if p == 1 else "square", scaled), axis=axis, keepdims=True)
     return node.cast(divided(scaled, total if p == 1 else node.call("sqrt", total)), node.dtype(x))

@@ -12,7 +12,6 @@ from compiler.frontends.onnx.converter import Node, converts
 from compiler.frontends.onnx.windows import Window, need_small_table, spatial_rank, window_of
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
-from compiler.ops.loops import working_type
 from compiler.ops.sizes import as_size
 from compiler.ops.windows import SPATIAL
 
@@ -66,7 +65,7 @@ def _norm_of_windows(node: Node, x: Operand, window: Window, rounds_up: bool, p:
 def _powers(node: Node, x: Operand, p: float) -> Operand:
     if p <= 0:
         raise node.invalid(f"`p` cannot be {p}.", "Use a positive number.")
-    return node.call("power", node.call("abs", node.cast(x, working_type(node.dtype(x)))), p)
+    return node.call("power", node.call("abs", node.widened(x)), p)
 
 
 def _places_of(node: Node, largest: Operand, x: Operand, window: Window, column_major: int) -> Operand:

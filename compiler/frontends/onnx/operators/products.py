@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compiler.frontends.halves import wider_type
 from compiler.frontends.onnx.converter import Node, converts
 from compiler.ir.graph import Operand
 
@@ -31,9 +32,13 @@ def gemm(
         raise node.unsupported("of integers with a fractional `alpha` or `beta`", "Cast the operands to floats.")
     if transA and rank > 1:
         a = node.call("permute_dims", a, axes=[*range(rank - 2), rank - 1, rank - 2])
-    product = node.call("linear" if transB else "matmul", a, b)
+    operator, dtype, addend = "linear" if transB else "matmul", node.dtype(a), None if beta == 0 else c
+    if alpha == 1 and addend is None:
+        return node.call(operator, a, b)
+    total = node.call(operator, a, b, out_dtype=wider_type(dtype))
     if alpha != 1:
-        product = node.call("multiply", product, alpha)
-    if c is None or beta == 0:
-        return product
-    return node.call("add", product, c if beta == 1 else node.call("multiply", c, beta))
+        total = node.call("multiply", total, alpha)
+    if addend is not None:
+        addend = node.widened(addend)
+        total = node.call("add", total, addend if beta == 1 else node.call("multiply", addend, beta))
+    return node.cast(total, dtype)

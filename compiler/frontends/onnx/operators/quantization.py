@@ -35,7 +35,7 @@ def _rounded(node: Node, steps: Operand, zero_point: Operand | None, dtype: DTyp
     """Halves go to the even side, and `astype` saturates."""
     if not dtype.is_integer:
         raise node.unsupported(f"to {dtype}", "Quantize to integers of 8 or 16 bits.")
-    whole = node.call("round", node.cast(steps, working_type(node.dtype(steps))))
+    whole = node.call("round", node.widened(steps))
     if zero_point is not None:
         whole = node.call("add", whole, node.cast(zero_point, node.dtype(whole)))
     return node.cast(whole, dtype)

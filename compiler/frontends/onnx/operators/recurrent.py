@@ -122,7 +122,10 @@ def recurrent(
     if direction not in _DIRECTIONS:
         raise node.invalid(f'There is no direction "{direction}".', f"Use one of {', '.join(_DIRECTIONS)}.")
     directions, usual, time = _DIRECTIONS[direction], _USUAL_ACTIVATIONS[node.op_type], int(layout != 0)
-    firsts = [first_hidden, first_cell][: 1 + (node.op_type == "LSTM")]
+    dtype = node.dtype(x)
+    x, weights, recurrences = map(node.widened, (x, weights, recurrences))
+    biases, peepholes, *firsts = (each and node.widened(each) for each in (biases, peepholes, first_hidden, first_cell))
+    firsts = firsts[: 1 + (node.op_type == "LSTM")]
     stacked = [(weights, 3, 0), (recurrences, 3, 0), (biases, 2, 0), (peepholes, 2, 0)]
     if node.rank(x) != 3 or any(
         each is not None and (node.rank(each) != rank or node.static_size(each, axis) != len(directions))
@@ -161,9 +164,12 @@ def recurrent(
                 outputs[step] = node.call("where", running, following[0], zeros)
                 following = tuple(node.call("where", running, *pair) for pair in zip(following, state, strict=True))
             state = following
+        if lengths is not None:  # as in ONNX Runtime, an empty sequence ends in zeros, not in its first state
+            has_steps = node.call("expand_dims", node.call("greater", lengths, 0), axis=1)
+            state = tuple(node.call("where", has_steps, each, zeros) for each in state)
         sequence = node.call("stack", node.builder.tuple_of(outputs[step] for step in range(steps)), axis=time)
         results.append((sequence, *state))
     return tuple(
-        node.call("stack", node.builder.tuple_of(each), axis=time + (position == 0))
+        node.cast(node.call("stack", node.builder.tuple_of(each), axis=time + (position == 0)), dtype)
         for position, each in enumerate(zip(*results, strict=True))
     )

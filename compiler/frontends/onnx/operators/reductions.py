@@ -35,6 +35,8 @@ _IN_FLOATS: dict[str, Callable[[Node, Fold, Operand], Operand]] = {
     "ReduceLogSumExp": _log_sum_exp,
 }
 _FORMULAS = _EXACT | _IN_FLOATS
+# A square or a sum may be beyond float16, where the result is not.
+_OF_SEVERAL_STEPS = ("ReduceSumSquare", "ReduceL2", "ReduceLogSum", "ReduceLogSumExp")
 
 
 @converts(*_FORMULAS)
@@ -63,11 +65,9 @@ def reduce(
 
 
 def _working_type(op_type: str, dtype: DType) -> DType:
-    if op_type in _EXACT:
-        return dtype
-    if dtype is FLOAT16 and op_type != "ReduceMean":  # the sum may overflow where its root or logarithm does not
+    if dtype is FLOAT16 and op_type in _OF_SEVERAL_STEPS:
         return FLOAT32
-    return dtype if dtype.is_float else FLOAT64
+    return dtype if dtype.is_float or op_type in _EXACT else FLOAT64
 
 
 @converts("ArgMax", "ArgMin")

@@ -53,12 +53,9 @@ def _by_sizes(node: Node, x: Operand, axes: Sequence[int], given: Operand, polic
         raise node.invalid(f"There are {len(sizes)} sizes for {len(axes)} axes.", "Give one for each.")
     changes = []
     for axis, size in zip(axes, sizes, strict=True):
-        new = build.int_value(size)
-        if policy == "stretch" and same_size(size, node.shape(x)[axis]) and not (every and new):
+        if policy == "stretch" and same_size(size, node.shape(x)[axis]) and not (every and build.int_value(size)):
             continue
-        if new is None:
-            raise node.unsupported("to a symbolic size", "Export the model with a fixed size there.")
-        changes.append(_Change(axis, node.static_size(x, axis), new, None))
+        changes.append(_Change(axis, node.static_size(x, axis), node.static(size), None))
     if policy == "stretch":
         return changes
     scale = (min if policy == "not_larger" else max)((each.new / max(each.old, 1) for each in changes), default=1)

@@ -30,15 +30,15 @@ def grid_sample(node: Node, x: Operand, grid: Operand, *, mode: str, padding_mod
 @converts("AffineGrid")
 def affine_grid(node: Node, theta: Operand, size: Operand, *, align_corners: int) -> Operand:
     """Each pixel's own place, as (x, y, 1) from -1 to 1, is multiplied by the matrix of its image."""
-    sizes = [build.int_value(each) or 0 for each in node.sizes(size)[2:]]
+    sizes = [node.static(each) for each in node.sizes(size)[2:]]
     if min(sizes, default=0) < 1:
-        raise node.unsupported("of an empty or symbolic size", "Give the image a fixed size.")
+        raise node.unsupported("of an empty image", "Give each axis a size of 1 or more.")
     need_small_table(node, *sizes)
-    lines = [np.linspace(-1, 1, count) * (1 if align_corners else 1 - 1 / count) for count in sizes]
+    lines = [np.linspace(1, -1, count)[::-1] * (1 if align_corners else 1 - 1 / count) for count in sizes]
     places = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1).reshape(math.prod(sizes), -1)
-    table = node.builder.constant(places.astype(node.dtype(theta).name), "places")
-    grid = node.call("matmul", table, node.call("permute_dims", theta, axes=[0, 2, 1]))
-    return node.reshape(grid, [node.shape(theta)[0], *sizes, len(sizes)])
+    table = node.builder.constant(places.astype(working_type(node.dtype(theta)).name), "places")
+    grid = node.call("matmul", table, node.call("permute_dims", node.widened(theta), axes=[0, 2, 1]))
+    return node.reshape(node.cast(grid, node.dtype(theta)), [node.shape(theta)[0], *sizes, len(sizes)])
 
 
 def _at_pixels(node: Node, x: Operand, places: Sequence[Operand], padding_mode: str) -> Operand:
@@ -88,15 +88,17 @@ def deformable_convolution(
         table = node.builder.constant(usual.reshape(taps, area).astype(exact.name), "places")
         moved = node.call("add", node.call("take", offset, node.builder.number(axis, INT32), axis=2), table)
         places.append(node.reshape(moved, [images, taps * area, *[1] * (rank - 1)]))
-    seen = _at_pixels(node, node.reshape(x, [images, channels // offset_group, *node.shape(x)[2:]]), places, "zeros")
+    grouped = node.reshape(node.widened(x), [images, channels // offset_group, *node.shape(x)[2:]])
+    seen = _at_pixels(node, grouped, places, "zeros")
     if mask is not None:
-        seen = node.call("multiply", seen, node.reshape(mask, [images, 1, *node.shape(seen)[2:]]))
+        seen = node.call("multiply", seen, node.reshape(node.widened(mask), [images, 1, *node.shape(seen)[2:]]))
     depth = channels // group * taps
     matrices, columns = (
-        node.reshape(weight, [group, filters // group, depth]),
+        node.reshape(node.widened(weight), [group, filters // group, depth]),
         node.reshape(seen, [batch, group, depth, area]),
     )
-    return with_bias(node, node.reshape(node.call("matmul", matrices, columns), [batch, filters, *steps]), bias)
+    result = node.reshape(node.call("matmul", matrices, columns), [batch, filters, *steps])
+    return with_bias(node, result, bias, node.dtype(x))
 
 
 @converts("RoiAlign")

@@ -9,7 +9,7 @@ from compiler.frontends.onnx.converter import Node, converts
 from compiler.ir import build
 from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand
-from compiler.ops.sizes import volume
+from compiler.ops.sizes import same_shape, volume
 
 
 @converts("Identity")
@@ -19,8 +19,12 @@ def identity(node: Node, x: Operand | None = None) -> Operand | None:
 
 @converts("Reshape", since=5)
 def reshape(node: Node, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
+    """A size of 0 copies the input's, and -1 takes what is left. So does a formula that comes to one of them."""
     sizes = list(node.sizes(shape))
     for axis, size in enumerate(sizes):
+        is_kept = same_shape([size], node.shape(x)[axis : axis + 1])
+        if node.given_size(size) == -1 or (node.given_size(size) == 0 and not (is_kept or allowzero)):
+            node.static(size)  # a formula starts the import again, as a number
         if build.int_value(size) == 0 and not allowzero:
             sizes[axis] = node.shape(x)[node.axis(axis, node.rank(x))]
     return node.reshape(x, sizes)

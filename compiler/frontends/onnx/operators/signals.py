@@ -82,10 +82,10 @@ def short_time_transform(
         length = node.static_size(window, 0) if window else node.static_size(signal, 1)
     starts = node.call("arange", start=0, end=build.sub(node.shape(signal)[1], length - 1), step=step, dtype=INT64)
     places = node.call("add", along(node, starts, 0, 2), node.call("arange", start=0, end=length, dtype=INT64))
-    frames = node.call("take", signal, places, axis=1)
+    frames: Operand = node.widened(node.call("take", signal, places, axis=1))
     if window:
-        frames = node.call("multiply", frames, node.reshape(window, [length, 1]))
-    return _transform(node, frames, 2, length, inverse=False, onesided=bool(onesided))
+        frames = node.call("multiply", frames, node.reshape(node.widened(window), [length, 1]))
+    return node.cast(_transform(node, frames, 2, length, inverse=False, onesided=bool(onesided)), node.dtype(signal))
 
 
 @converts("MelWeightMatrix")

@@ -39,7 +39,9 @@ def slice_(
 def _backward_start(node: Node, start: Expr, size: Expr) -> Expr:
     """From before the first element, Python's backward slice is empty, but ONNX's starts at that element."""
     number, origin = build.int_value(start), node.builder.origin
-    if number is None or number >= -1:
+    if number is None:
+        return as_size(larger(polynomial(start), -polynomial(size), origin), origin)
+    if number >= -1:
         return start
     return as_size(larger(polynomial(size) + max(number, INT32.lowest), Polynomial.of(0), origin), origin)
 
