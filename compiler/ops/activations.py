@@ -31,8 +31,9 @@ def _gelu(x: Expr) -> Expr:
 
 
 def _gelu_tanh(x: Expr) -> Expr:
+    """`(1 + tanh(u)) / 2` is `sigmoid(2 * u)`, which keeps its digits far below 0."""
     cubic = build.mul(x, build.add(1, build.mul(build.mul(0.044715, x), x)))
-    return build.mul(build.mul(x, 0.5), build.add(1, build.call("tanh", build.mul(math.sqrt(2 / math.pi), cubic))))
+    return build.mul(x, build.call("sigmoid", build.mul(math.sqrt(8 / math.pi), cubic)))
 
 
 def _selu(x: Expr) -> Expr:
@@ -41,10 +42,10 @@ def _selu(x: Expr) -> Expr:
 
 declare_unary("nn.relu", "numbers", lambda x: build.maximum(x, 0), lambda x: np.maximum(x, 0))
 declare_unary("nn.relu6", "numbers", lambda x: build.minimum(build.maximum(x, 0), 6), lambda x: np.clip(x, 0, 6))
-_declare_smooth("nn.gelu", _gelu, lambda x: x * (1 + erf_meaning(x / np.sqrt(2))) / 2)
-_declare_smooth("nn.gelu_tanh", _gelu_tanh, lambda x: x * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))) / 2)
+_declare_smooth("nn.gelu", _gelu, lambda x: x / 2 * (1 + erf_meaning(x / np.sqrt(2))))
+_declare_smooth("nn.gelu_tanh", _gelu_tanh, lambda x: x / (1 + np.exp(-np.sqrt(8 / np.pi) * (x + 0.044715 * x**3))))
 _declare_smooth("nn.silu", lambda x: build.mul(x, build.call("sigmoid", x)), lambda x: x / (1 + np.exp(-x)))
-_declare_smooth("nn.selu", _selu, lambda x: _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * (np.exp(x) - 1)))
+_declare_smooth("nn.selu", _selu, lambda x: _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * np.expm1(x)))
 
 
 def _leaky(x: Expr, slope: build.Operand) -> Expr:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ from compiler.ir.printer.expressions import show
 from compiler.job.arrays import Array
 from compiler.ops.arithmetic import astype_meaning
 from compiler.ops.checks import bad_attribute, broadcast_shape, need_elements, need_rank, shape_mismatch, shaped
-from compiler.ops.loops import Index, Loops, Tensor, widened
+from compiler.ops.loops import Index, Loops, Tensor, widened, working_type
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import same_size
 
@@ -36,7 +37,9 @@ def factors_meaning(left: Array, right: Array, out_dtype: np.dtype[Any] | None) 
     return [each.astype(float) if each.dtype.kind == "f" else each for each in converted]
 
 
-def _multiply(loops: Loops, left: Tensor, right: Tensor, dtype: DType, *, transposed: bool) -> Tensor:
+def _multiply(
+    loops: Loops, left: Tensor, right: Tensor, dtype: DType, *, transposed: bool, rounds: bool = True
+) -> Tensor:
     """NumPy's rule: a vector loses the axis that it would have had as a matrix, and leading axes broadcast."""
     for operand in (left, right):
         need_rank(loops, operand, 1, or_more=True)
@@ -60,7 +63,7 @@ def _multiply(loops: Loops, left: Tensor, right: Tensor, dtype: DType, *, transp
         right_index = column + k if transposed else k + column
         return product_term(element(left, leading, row + k), element(right, leading, right_index), dtype)
 
-    return loops.accumulate(Add, batch + rows + columns, [depth], term, dtype)
+    return loops.accumulate(Add, batch + rows + columns, [depth], term, dtype if rounds else working_type(dtype))
 
 
 @operator("matmul", Fusion.ANCHOR)
@@ -77,12 +80,15 @@ def linear(
 ) -> Tensor:
     if weight.rank > 2:
         need_rank(loops, weight, 2)
-    product = _multiply(loops, data, weight, product_type(loops, data, weight, out_dtype), transposed=True)
+    dtype = product_type(loops, data, weight, out_dtype)
+    product = _multiply(loops, data, weight, dtype, transposed=True, rounds=bias is None)
     if bias is None:
         return product
-    need_elements(loops, "numbers", product, bias)
+    need_elements(loops, "numbers", replace(product, buffer=product.buffer.replace(dtype=dtype)), bias)
     shape = broadcast_shape(loops, product, bias)
-    return loops.compute(shape, lambda i: build.add(product.stretched(i), bias.stretched(i)), "biased")
+    return loops.compute(
+        shape, lambda i: build.cast(build.add(product.stretched(i), widened(bias.stretched(i))), dtype), "biased"
+    )
 
 
 @linear.meaning

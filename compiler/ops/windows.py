@@ -99,7 +99,7 @@ def plan_slides(
         before, after, stride = padding[axis], padding[rank + axis], strides[axis]
         padded = polynomial(size) + before + after
         span = (polynomial(window[axis]) - 1) * dilation[axis] + 1
-        if ((padded - span).constant or 0) < 0:
+        if ((padded - span + (stride - 1) * ceil_mode).constant or 0) < 0:
             sizes = f"{show(as_size(span, origin))} wide, but {shaped(data)}"
             fix = f'Use a smaller window or more padding, and check that the layout is "{layout.letters}".'
             raise shape_mismatch(loops, f"has a window that is {sizes}", fix)
@@ -163,11 +163,9 @@ def taps_meaning(
     starts = []
     for axis in range(rank):
         room = padded.shape[2 + axis] - (window[axis] - 1) * dilation[axis] - 1
-        if room < 0:
+        starts.append(list(range(0, room + (strides[axis] if ceil_mode else 1), strides[axis])))
+        if not starts[axis]:
             raise ValueError("the window is larger than the padded image")
-        starts.append(list(range(0, room + 1, strides[axis])))
-        if ceil_mode and starts[axis][-1] < room:
-            starts[axis].append(starts[axis][-1] + strides[axis])
         if ceil_mode and not keep_outside and starts[axis][-1] >= before[axis] + image.shape[2 + axis]:
             starts[axis].pop()
     padded = np.pad(padded, [(0, 0), (0, 0), *((0, stride) for stride in strides)], constant_values=fills[1])

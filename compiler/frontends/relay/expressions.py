@@ -22,6 +22,7 @@ from compiler.frontends.relay.releases import apply_in_dialect
 from compiler.frontends.relay.untyped import Untyped, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
+from compiler.ir.expr import Expr
 from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.printer.graph import type_text
@@ -107,9 +108,24 @@ class Reader:
             case Syntax("function"):
                 return Closure("fn" if re.fullmatch(r"[lg]v|v\d+", name) else name, node, _snapshot(scope))
             case Syntax("if", [condition, then, otherwise]):
-                test = self.operand(condition, scope)
-                return builder.choose(test, lambda: self.operand(then, scope), lambda: self.operand(otherwise, scope))
+                return self._choice(self.operand(condition, scope), then, otherwise, scope)
         return self._body(node, scope.new_child(), name)
+
+    def _choice(self, condition: g.Operand, then: Syntax, otherwise: Syntax, scope: Scope) -> g.Operand:
+        """Both branches give one shape. Where a `?` leaves that open, the second is checked when it runs."""
+        shapes: list[Sequence[Expr]] = []
+
+        def first() -> g.Operand:
+            result = self.operand(then, scope)
+            shapes.extend(map(self.builder.shape, g.leaves(result)))
+            return result
+
+        def agreeing(leaf: g.Operand) -> g.Operand:
+            own, wanted = self.builder.shape(leaf), shapes.pop(0) if shapes else ()
+            is_open = len(own) == len(wanted) and g.variables_in([*own, *wanted])
+            return self.builder.match_cast(leaf, wanted) if is_open else leaf
+
+        return self.builder.choose(condition, first, lambda: g.map_leaves(self.operand(otherwise, scope), agreeing))
 
     def _body(self, body: Syntax, scope: Scope, name: str) -> Value:
         *lines, last = body.children

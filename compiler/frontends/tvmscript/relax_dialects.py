@@ -61,9 +61,10 @@ def in_dialect(
     if dialect.is_ours:
         return call
     if call.operator == "reshape":
-        return _with_sizes_copied(call)
-    if call.operator == "squeeze" and call.attributes["axis"] and dialect.is_since(_SQUEEZE_SKIPS):
-        return _with_wider_axes_skipped(call)
+        return _with_sizes_copied(call, annotation)
+    if call.operator == "squeeze" and call.attributes["axis"] and _result(call) is None:
+        may_skip = dialect.is_since(_SQUEEZE_SKIPS) or annotation() is not None  # the annotation is checked afterwards
+        return _with_wider_axes_skipped(call) if may_skip else call
     declared = OPERATORS[call.operator]
     for name in disputed_attributes(call.operator, call.attributes):
         if name not in given:
@@ -99,15 +100,16 @@ def _result(call: g.CallOperator) -> g.TensorType | None:
     return first if isinstance(first, g.TensorType) else None
 
 
-def _with_sizes_copied(call: g.CallOperator) -> g.CallOperator:
+def _with_sizes_copied(call: g.CallOperator, annotation: Callable[[], Annotation]) -> g.CallOperator:
     """To TVM a 0 copies a size even from an empty tensor. It also prints a 0 that it has computed, which does not."""
     data, shape = call.args[0].type, call.attributes["shape"]
     if not isinstance(data, g.TensorType) or volume(data.shape) != 0:
         return call
     copied = [old if build.int_value(new) == 0 else new for old, new in zip(data.shape, shape, strict=False)]
     copied += shape[len(copied) :]
-    is_possible = volume(copied) == 0 or -1 in map(build.int_value, copied)
-    return call.replace(attributes={"shape": tuple(copied)}) if is_possible else call
+    copied = [build.index(0, call.origin) if build.int_value(size) == -1 else size for size in copied]
+    is_printed = static_type(annotation()) == static_type(g.TensorType(shape, data.dtype))
+    return call if is_printed or volume(copied) != 0 else call.replace(attributes={"shape": tuple(copied)})
 
 
 def _with_wider_axes_skipped(call: g.CallOperator) -> g.CallOperator:

@@ -257,9 +257,10 @@ class ValueReader:
         for position, value in enumerate(inputs):
             if isinstance(value, Untyped):
                 value.settle(implied_type(call, position, getattr(inputs[0], "type", None), annotation()))
-        if name in ("one_hot", "take"):  # here a bare number is a scalar with a type of its own
+        dtype = getattr(annotation(), "dtype", None) if name == "one_hot" else call.attributes.get("dtype")
+        if name in ("one_hot", "take") and not dtype:  # here a bare number does not take its neighbour's type
             inputs = [self.operands.operand(value, origin) for value in inputs]
-        call = call.replace(args=self.operands.tensors(inputs, call.attributes.get("dtype"), origin))
+        call = call.replace(args=self.operands.tensors(inputs, dtype, origin))
         return in_dialect(call, plain, annotation, scope.dialect)
 
     def _call_loops(self, node: ast.Call, scope: Scope) -> g.CallLoops:

@@ -210,6 +210,8 @@ SIGNED = np.array([-7, 7, -1], "int32")
         ("R.nn.max_pool1d(x, 2, 2, ceil_mode=True)", ROW, [[[2, 4, 5]]]),
         ("R.nn.max_pool1d(x, 2, 2, 1, ceil_mode=True)", ROW, [[[1, 3, 5]]]),
         ("R.nn.avg_pool1d(x, 2, 2, 1, count_include_pad=False)", ROW, [[[1, 2.5, 4.5]]]),
+        ("R.nn.avg_pool1d(x, 6, 3, ceil_mode=True)", ROW, [[[3]]]),
+        ("R.linear(x, x, R.const(-30000, 'float16'))", np.array([256, 64], "float16"), 39616),
         ("R.nn.avg_pool1d(x, 2, 2, 1, count_include_pad=True)", ROW, [[[0.5, 2.5, 4.5]]]),
         ("R.nn.avg_pool1d(x, 2, 2, ceil_mode=True, count_include_pad=True)", ROW, [[[1.5, 3.5, 5]]]),
         ("R.nn.adaptive_avg_pool1d(x, 3)", ROW, [[[1.5, 3, 4.5]]]),

@@ -1,5 +1,6 @@
 """Every Relax operator against real TVM, on drawn calls: the reference, the compiled code, and TVM's own print."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -28,7 +29,7 @@ def _holds_its_limit(call):
 
 def _orders_axes_differently(call):
     layouts = (call.attributes.get(name, "DHW"[-int(call.operator[-2]) :]) for name in ("data_layout", "kernel_layout"))
-    return len({tuple(letter for letter in layout if letter in "DHW") for layout in layouts}) > 1
+    return any(re.sub("[^DHW]", "", layout) not in "DHW" for layout in layouts)
 
 
 def _has_smaller_indices(call):
@@ -47,6 +48,7 @@ TVM_IS_WRONG = [
         lambda call: call.holds(np.isnan),
         "It compares, so whether a NaN survives depends on the order of the operands.",
     ),
+    ("not_equal", lambda call: call.holds(np.isnan), "Against IEEE 754, it finds NaN not unequal to anything."),
     (MAXIMA, lambda call: call.holds(np.isinf), "It starts from a finite number, which then beats an infinite one."),
     ("argmax argmin", _holds_its_limit, "Where no element beats the number that it starts from, it answers -1."),
     (
@@ -59,7 +61,11 @@ TVM_IS_WRONG = [
         lambda call: call.open_size == 0,
         "It leaves the result unwritten when a symbolic axis turns out empty.",
     ),
-    ("nn.conv2d nn.conv3d", _orders_axes_differently, "Unlike its type rule, its kernel pairs spatial axes by place."),
+    (
+        "nn.conv2d nn.conv3d",
+        _orders_axes_differently,
+        "Unlike its type rule, its kernel takes the spatial axes in order.",
+    ),
     (
         "nn.layer_norm",
         lambda call: _is_out_of_order(call.args[3], call),
@@ -80,6 +86,7 @@ TVM_IS_WRONG = [
 # Calls that TVM runs well, but prints with a type that we refuse.
 PRINT_IS_REFUSED = [
     ("arange", lambda call, outputs: not outputs[0].size or call.args[2:] < [0], "It miscounts a falling range."),
+    ("strided_slice", lambda call, outputs: call.open_size, "A symbolic length that is 0 may come out negative."),
     ("split", lambda call, outputs: len(outputs) == 1, "It types a single part as a tensor, not as a tuple."),
 ]
 
@@ -127,7 +134,7 @@ def ask(tvm, call):
     if "avg_pool" in call.operator or call.operator == "nn.batch_norm":  # its kernels widen, against its type rules
         dtypes = [call.dtype] * len(dtypes)
     values = answer.outputs
-    if "float16" in call.text and call.operator not in ("astype", "floor_divide"):
+    if "float16" in call.text and call.operator not in ("astype", "floor_divide", *MAXIMA.split()):
         # It rounds every step to float16, where a square or a total may overflow. Its singles give the true values.
         singles = {name: x.astype("float32") if x.dtype == "float16" else x for name, x in inputs.items()}
         values = tvm.run(call.text.replace("float16", "float32"), singles).outputs

@@ -98,3 +98,10 @@ def test_the_stages_of_a_broadcast_go_on_alike():
     for stage in ("Parse", "LegalizeOps", "AOTLowerMain"):
         again = checked_outputs(stage_text(compiled(OPEN, target="llvm"), stage), inputs, target="llvm")
         np.testing.assert_array_equal(again["0"], wanted, strict=True)
+
+
+@pytest.mark.parametrize("condition", [True, False])
+def test_a_broadcast_in_one_branch(condition):
+    text = "def @main(%a: Tensor[(?), int32], %b: Tensor[(?), int32], %c: bool) { if (%c) { %a + %b } else { %a } }"
+    outputs = checked_outputs(text, {"a": np.int32([1, 2]), "b": np.int32([10]), "c": np.array(condition)})
+    assert outputs["0"].tolist() == ([11, 12] if condition else [1, 2])
