@@ -56,6 +56,11 @@ class Dialect:
         return bool(_PRINTED_BY_US.search(self._text))
 
     @cached_property
+    def is_for_inference(self) -> bool:
+        """Whether a script runs the pass that takes every batch normalization out of training, whatever it says."""
+        return bool(re.search(r"^[^#\n]*\bDecomposeOpsForInference\(", self._text, re.MULTILINE))
+
+    @cached_property
     def evidence(self) -> set[tuple[int, int]]:
         """Ranges of releases. A paste may mix dialects, so they need not overlap."""
         return {releases for spelling, releases in self._spellings.items() if re.search(spelling, self._text)}

@@ -12,7 +12,7 @@ class Intrinsic(NamedTuple):
 
 
 _AS_IN_C = (
-    "exp exp2 expm1 log log2 log10 log1p sqrt erf floor ceil trunc nearbyint "
+    "exp exp2 expm1 log log2 log10 log1p sqrt erf erfc floor ceil trunc nearbyint "
     "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh"
 )
 

@@ -11,7 +11,7 @@ import numpy as np
 from compiler.ir import build
 from compiler.ir.expr import Div, Expr
 from compiler.job.arrays import Array
-from compiler.ops.arithmetic import declare_unary, erf_meaning
+from compiler.ops.arithmetic import declare_unary
 from compiler.ops.checks import axis_of, need_elements, need_shape
 from compiler.ops.loops import Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator
@@ -27,7 +27,8 @@ def _declare_smooth(name: str, formula: Callable[[Expr], Expr], meaning: Callabl
 
 
 def _gelu(x: Expr) -> Expr:
-    return build.mul(build.mul(x, 0.5), build.add(1, build.call("erf", build.mul(x, math.sqrt(0.5)))))
+    """`1 + erf(u)` is `erfc(-u)`, which keeps its digits far below 0."""
+    return build.mul(build.mul(x, 0.5), build.call("erfc", build.mul(x, -math.sqrt(0.5))))
 
 
 def _gelu_tanh(x: Expr) -> Expr:
@@ -42,7 +43,7 @@ def _selu(x: Expr) -> Expr:
 
 declare_unary("nn.relu", "numbers", lambda x: build.maximum(x, 0), lambda x: np.maximum(x, 0))
 declare_unary("nn.relu6", "numbers", lambda x: build.minimum(build.maximum(x, 0), 6), lambda x: np.clip(x, 0, 6))
-_declare_smooth("nn.gelu", _gelu, lambda x: x / 2 * (1 + erf_meaning(x / np.sqrt(2))))
+_declare_smooth("nn.gelu", _gelu, lambda x: x / 2 * np.vectorize(math.erfc, otypes=[float])(-x / np.sqrt(2)))
 _declare_smooth("nn.gelu_tanh", _gelu_tanh, lambda x: x / (1 + np.exp(-np.sqrt(8 / np.pi) * (x + 0.044715 * x**3))))
 _declare_smooth("nn.silu", lambda x: build.mul(x, build.call("sigmoid", x)), lambda x: x / (1 + np.exp(-x)))
 _declare_smooth("nn.selu", _selu, lambda x: _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * np.expm1(x)))

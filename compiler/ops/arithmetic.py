@@ -99,8 +99,6 @@ def _shift(direction: Callable[..., Any], a: Array, count: Array) -> Any:
     return direction(a, count % a.dtype.type(8 * a.itemsize))
 
 
-erf_meaning = np.vectorize(math.erf, otypes=[np.float64])
-
 _AS_IN_NUMPY = "exp log sqrt sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh isnan isinf isfinite"
 
 for _name in (*_AS_IN_NUMPY.split(), "expm1", "log1p"):
@@ -109,7 +107,7 @@ declare_unary("log2", "floats", partial(build.call, "log2"), lambda x: np.log2(x
 declare_unary("log10", "floats", partial(build.call, "log10"), lambda x: np.log10(x, dtype=float))
 declare_unary("rsqrt", "floats", partial(build.call, "rsqrt"), lambda x: 1 / np.sqrt(x))
 declare_unary("sigmoid", "floats", partial(build.call, "sigmoid"), lambda x: np.exp(-np.logaddexp(0, -x, dtype=float)))
-declare_unary("erf", "floats", partial(build.call, "erf"), erf_meaning)
+declare_unary("erf", "floats", partial(build.call, "erf"), np.vectorize(math.erf, otypes=[float]))
 for _name in ("floor", "ceil", "trunc"):
     declare_unary(_name, "numbers", partial(_rounding, _name), getattr(np, _name))
 declare_unary("abs", "numbers", partial(build.call, "abs"), np.abs)

@@ -63,8 +63,8 @@ def convert(value: Value, dtype: np.dtype[Any]) -> Value:
     return np.where(too_high, dtype.type(limits.max), fitting.astype(dtype))[()]
 
 
-def _erf(value: Value) -> Value:
-    return np.fromiter(map(math.erf, value.reshape(-1).tolist()), np.float64, value.size).reshape(value.shape)[()]
+def _each(function: Callable[[float], float], value: Value) -> Value:
+    return np.fromiter(map(function, value.reshape(-1).tolist()), np.float64, value.size).reshape(value.shape)[()]
 
 
 def _population(value: Value) -> Value:
@@ -92,7 +92,8 @@ _NAMED_AS_IN_NUMPY = (
 )
 _ROUNDED: dict[str, Callable[..., Value]] = {
     **{name: getattr(np, name) for name in _NAMED_AS_IN_NUMPY.split()},
-    "erf": _erf,
+    "erf": lambda x: _each(math.erf, x),
+    "erfc": lambda x: _each(math.erfc, x),
     "sigmoid": lambda x: 1 / (1 + np.exp(-x)),
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "exp10": lambda x: np.power(10.0, x),

@@ -12,7 +12,7 @@ AMOUNTS = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # rela
 
 # The intrinsics and the operators whose results a device need not round correctly.
 _APPROXIMATED = (
-    "exp exp2 exp10 expm1 log log2 log10 log1p pow power sqrt rsqrt erf sigmoid hypot atan2 "
+    "exp exp2 exp10 expm1 log log2 log10 log1p pow power sqrt rsqrt erf erfc sigmoid hypot atan2 "
     "sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh "
     "nn.gelu nn.gelu_tanh nn.silu nn.selu nn.softplus nn.softmax nn.log_softmax"
 )

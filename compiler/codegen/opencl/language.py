@@ -33,7 +33,7 @@ _PATTERNS = re.compile(
 
 # A variable may hide one of these functions, but a kernel may not be another of that name.
 _FUNCTIONS = """
-    abs_diff add_sat all any bitselect cbrt clamp cross ctz degrees distance dot enqueue_kernel erfc fdim fma fmax fmin
+    abs_diff add_sat all any bitselect cbrt clamp cross ctz degrees distance dot enqueue_kernel fdim fma fmax fmin
     fract frexp hadd ilogb isequal isgreater isgreaterequal isless islessequal islessgreater isnormal isnotequal
     isordered isunordered ldexp length lgamma lgamma_r logb mad mad24 mad_hi mad_sat maxmag memcpy memmove memset minmag
     mix modf mul24 mul_hi nan nextafter normalize pown powr prefetch printf radians remainder remquo rhadd rootn rotate

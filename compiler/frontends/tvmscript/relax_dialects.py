@@ -58,6 +58,9 @@ def in_dialect(
     call: g.CallOperator, given: Mapping[str, Any], annotation: Callable[[], Annotation], dialect: Dialect
 ) -> g.CallOperator:
     """`given` are the attributes that the text has, and `annotation` reads the type that it gives the result."""
+    declared = OPERATORS[call.operator]
+    if call.operator == "nn.batch_norm" and dialect.is_for_inference:
+        return make_call(declared, call.args, {**given, "training": False}, call.origin)
     if dialect.is_ours:
         return call
     if call.operator == "reshape":
@@ -65,7 +68,6 @@ def in_dialect(
     if call.operator == "squeeze" and call.attributes["axis"] and _result(call) is None:
         may_skip = dialect.is_since(_SQUEEZE_SKIPS) or annotation() is not None  # the annotation is checked afterwards
         return _with_wider_axes_skipped(call) if may_skip else call
-    declared = OPERATORS[call.operator]
     for name in disputed_attributes(call.operator, call.attributes):
         if name not in given:
             readings = ({**given, name: value} for value in BEFORE_AND_SINCE[name])

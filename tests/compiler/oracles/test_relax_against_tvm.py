@@ -191,3 +191,11 @@ def test_a_few_calls(tvm, operator):
 @pytest.mark.parametrize("operator", GENERATORS)
 def test_many_calls(tvm, operator):
     check_draws(tvm, operator, 60, lambda seed: ["llvm"] * (seed % 2) + ["opencl"] * (seed % 10 == 0))
+
+
+@pytest.mark.parametrize("target", ["llvm", "opencl"])
+@pytest.mark.parametrize(("operator", "wanted"), [("nn.gelu", -5.919526e-09), ("nn.gelu_tanh", -8.439647e-11)])
+def test_gelu_keeps_its_digits_far_below_zero(operator, wanted, target):
+    """TVM's does not, so these values are the formulas' in doubles."""
+    call = replace(draw_call(operator, 0), inputs={"x0": np.float32([-6])}, open_size=None)
+    np.testing.assert_allclose(compiled_outputs(call.text, call.inputs, target)[0], [wanted], rtol=1e-4)

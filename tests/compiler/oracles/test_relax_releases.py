@@ -122,6 +122,16 @@ def test_round_in_a_loop_function(head, call, wanted, is_noted, dtype, target):
     assert ("in the newest TVM" in execution.report.check.reason) == is_noted
 
 
+@pytest.mark.parametrize("attribute", ["", ", training=True"])
+def test_no_batch_norm_trains_in_a_script_that_decomposes_it_for_inference(attribute):
+    x = np.float32([[2], [8]])
+    text = program(NORMALIZE.replace(")[0]", f"{attribute})[0]"), x)
+    script = 'mod = relax.transform.DecomposeOpsForInference()(Module)\nbuilt = tvm.compile(mod, "llvm")\n'
+    execution = run(f"{text}\n{script}", {"x": x}, target="llvm")
+    assert execution.outputs["0"].ravel().tolist() == [0, 3]
+    assert "release-assumed" not in [each.code for each in execution.report.diagnostics]
+
+
 def test_a_grid_has_its_coordinates_along_axis_1_unless_only_the_last_fits():
     image = np.float32([[[[1, 2], [3, 4]]]])
 
