@@ -44,7 +44,9 @@ def carry_out(run: Run, values: Mapping[str, Array]) -> dict[str, Array]:
 def _call_entry(run: Run, values: dict[str, Array]) -> dict[str, Array]:
     module = run.module
     if isinstance(module.functions[module.entry], GraphFunction):
-        return evaluate_graph(module, values, lambda name, arrays: _call(run, module.loop_function(name), arrays))
+        return evaluate_graph(
+            module, values, lambda name, arrays: _call(run, module.loop_function(name), arrays), run.nudge
+        )
     entry = module.loop_function(module.entry)
     keys = output_keys(module, entry)
     for name in {*keys, *(buffer.name for buffer in written_parameters(module, entry))}:

@@ -41,16 +41,19 @@ from compiler.job.arrays import Array
 from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import map_expressions
 from compiler.ops.table import OPERATORS
+from compiler.reference.nudges import APPROXIMATED, Nudge
 
 Value = Any  # an array (of rank 0 for a scalar), or a tuple of values
 LoopCaller = Callable[[str, list[Array]], Array | None]
 
 
-def evaluate_graph(module: Module, values: Mapping[str, Array], call_loops: LoopCaller) -> dict[str, Array]:
+def evaluate_graph(
+    module: Module, values: Mapping[str, Array], call_loops: LoopCaller, nudge: Nudge | None = None
+) -> dict[str, Array]:
     """The entry's outputs, keyed "0", "1", ... `call_loops` runs a loop function on arrays, in place."""
     entry = graph_function(module, module.entry)
     with np.errstate(all="ignore"):
-        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops).run(entry)
+        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops, nudge).run(entry)
     return {str(position): np.array(leaf) for position, leaf in enumerate(_leaves(result))}
 
 
@@ -61,8 +64,15 @@ def _leaves(value: Value) -> list[Array]:
 class _Call:
     """One call of a graph function."""
 
-    def __init__(self, module: Module, function: GraphFunction, args: Sequence[Value], call_loops: LoopCaller) -> None:
-        self.module, self.call_loops = module, call_loops
+    def __init__(
+        self,
+        module: Module,
+        function: GraphFunction,
+        args: Sequence[Value],
+        call_loops: LoopCaller,
+        nudge: Nudge | None,
+    ) -> None:
+        self.module, self.call_loops, self.nudge = module, call_loops, nudge
         self.values = dict(zip(function.params, args, strict=True))
         self.sizes: dict[Var, int] = {}
         pairs: list[tuple[Expr, int]] = []
@@ -96,7 +106,8 @@ class _Call:
                 if call.operator == "reshape" and isinstance(binding.var.type, TensorType):
                     # Beside a size that comes to 0, only the type still tells what a -1 stands for.
                     call = call.replace(attributes={"shape": binding.var.type.shape})
-                return self.in_type(self.apply(call), binding.var.type, call.origin)
+                value = self.in_type(self.apply(call), binding.var.type, call.origin)
+                return self.nudge.of(value) if self.nudge and call.operator in APPROXIMATED else value
             case CallLoops(name, args, result, sizes) as call:
                 self.check_room(result, call.origin)
                 outputs = [np.zeros(self.shape(leaf), leaf.dtype.name) for leaf in leaf_types(result)]
@@ -105,7 +116,9 @@ class _Call:
                 return tuple(outputs) if isinstance(result, TupleType) else outputs[0]
             case CallGraph(name, args):
                 callee = graph_function(self.module, name)
-                return _Call(self.module, callee, [self.operand(arg) for arg in args], self.call_loops).run(callee)
+                return _Call(self.module, callee, list(map(self.operand, args)), self.call_loops, self.nudge).run(
+                    callee
+                )
             case g.CallHost(name, args):
                 return self.call_function(name, list(map(self.operand, args)))
             case g.Place(args=args):

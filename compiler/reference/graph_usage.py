@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
 from compiler.ir import graph as g
-from compiler.ir.expr import Var
+from compiler.ir.expr import FloatConst, IntConst, Var
 from compiler.ir.graph import (
     CallGraph,
     CallLoops,
@@ -34,6 +34,7 @@ _MOVES_ELEMENTS = {
 }
 _KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "mean", "min", "max", "prod", "nn.relu"}
 _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
+_TRUE = Need(1, 1)
 
 
 def graph_needs(
@@ -44,6 +45,10 @@ def graph_needs(
     for binding in reversed(list(g.all_bindings(function))):
         value, wanted = binding.value, needs[binding.var]
         match value:
+            case CallOperator("equal", (_, g.Constant() | g.Number() as other) as args) if wanted == _TRUE:
+                of_each = [Need(exactly=_elements(other, module)), Need()]
+            case CallOperator("min", args) if wanted == _TRUE:
+                of_each = [_TRUE]
             case CallOperator(args=args):
                 of_each = _operator_needs(value, wanted, sizes)
             case CallLoops(name, args, returned, numbers):
@@ -58,7 +63,7 @@ def graph_needs(
             case g.Place(args=args) | g.MatchCast(args=args):
                 of_each = [wanted]
             case g.Check(args=args):
-                of_each = [Need(1, 1)]
+                of_each = [_TRUE]
             case g.CallHost():
                 continue
             case _:
@@ -69,6 +74,13 @@ def graph_needs(
             for constant in g.constants_read(arg):
                 constants[constant.name] = constants.get(constant.name, need) & need
     return [needs[param] for param in function.params]
+
+
+def _elements(constant: g.Constant | g.Number, module: Module) -> tuple[float, ...]:
+    """Empty if they are not known."""
+    if isinstance(constant, g.Number):
+        return (constant.value.value,) if isinstance(constant.value, IntConst | FloatConst) else ()
+    return tuple(module.constants[constant.name].ravel().tolist()) if constant.name in module.constants else ()
 
 
 def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) -> list[Need]:

@@ -22,6 +22,7 @@ APPROXIMATED = frozenset(_APPROXIMATED.split())
 class Nudge(NamedTuple):
     pattern: int
     direction: int
+    is_for_results: bool = False  # of the approximated functions. Otherwise it is for the inputs
 
     def of(self, array: Array) -> Array:
         """Each float moves by an amount that depends on its value alone, so that ties stay ties.
@@ -35,9 +36,13 @@ class Nudge(NamedTuple):
             for _ in range(2):
                 scrambled = (scrambled ^ scrambled >> np.uint64(29)) * np.uint64(0x9E3779B97F4A7C15)
             share = (scrambled >> np.uint64(48)) / 2.0**15 - 1  # between -1 and 1
+            if self.is_for_results:  # they get one pattern only, which must leave none where it was
+                share = (share + np.copysign(1, share)) / 2
             moved = (array * (1 + self.direction * AMOUNTS[array.dtype.name] * share)).astype(array.dtype)
             is_round = (np.abs(array) <= 1024) & (array * np.float64(16) % 1 == 0)
             return np.where(is_round | ~np.isfinite(moved), array, moved)
 
 
-NUDGES = [Nudge(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
+# Each goes both ways. Inputs and results are nudged apart, or a result's nudge would differ between the two.
+INPUT_NUDGES = [Nudge(pattern, direction) for pattern in (1, 2) for direction in (1, -1)]
+RESULT_NUDGES = [Nudge(1, direction, is_for_results=True) for direction in (1, -1)]

@@ -2,8 +2,8 @@
 
 A device may sum in another order, fuse a multiplication with an addition, or be a few units off in `exp`. That is
 harmless until terms cancel, or until a comparison decides between near-equal values. To see where it is not, the
-program is evaluated again: in doubles, and with its inputs and the results of functions such as `exp` nudged in their
-last bits. `compare.py` accepts what those runs arrive at.
+program is evaluated again: in doubles, with its inputs nudged in their last bits, and with the results of functions
+such as `exp` nudged. `compare.py` accepts what those runs arrive at.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.budget import Budget, Endless, Skipped
 from compiler.reference.compare import TOLERANCES, disputed, distance, tolerance, typical_magnitude
 from compiler.reference.evaluate import carry_out
-from compiler.reference.nudges import NUDGES
+from compiler.reference.nudges import APPROXIMATED, INPUT_NUDGES, RESULT_NUDGES, Nudge
 from compiler.reference.run import Run
 
 SECONDS = 1.5  # of processor time, before the run. The rest wait until an output is in dispute
@@ -50,12 +50,14 @@ class Slack:
 
     def widen(self, budget: Budget) -> None:
         """Makes the next evaluation. Raises Skipped if there is no time for it."""
-        nudge = [None, *NUDGES][-self.owed]
-        to_nudge = sum(value.size for value in self.values.values()) if nudge else 0
-        budget.require(self.seconds_each + to_nudge / _NUDGED_PER_SECOND)
-        inputs = {name: nudge.of(value) for name, value in self.values.items()} if nudge else self.values
+        nudge, inputs = _evaluations(self.module)[-self.owed], self.values
+        if nudge and not nudge.is_for_results:
+            budget.require(self.seconds_each + sum(value.size for value in inputs.values()) / _NUDGED_PER_SECOND)
+            inputs = {name: nudge.of(value) for name, value in inputs.items()}
+        budget.require(self.seconds_each)
+        of_results = nudge if nudge and nudge.is_for_results else None
         with suppress(Endless, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
-            results = carry_out(Run(self.module, budget, nudge=nudge, in_doubles=nudge is None), inputs)
+            results = carry_out(Run(self.module, budget, nudge=of_results, in_doubles=nudge is None), inputs)
             for key, wanted in self.expected.items():
                 self._accept(key, wanted, results[key])
         self.owed -= 1
@@ -83,7 +85,7 @@ def find_slack(
     for key, wanted in expected.items():
         if TOLERANCES[precision] > TOLERANCES.get(wanted.dtype.name, 1):
             slack.by_output[key] = tolerance(wanted, typical_magnitude(wanted), precision)
-    slack.owed = len(NUDGES) + any(module.loop_functions())
+    slack.owed = len(_evaluations(module))
     is_small = sum(output.size for output in expected.values()) <= _LARGEST_PROBED
     budget = Budget() if in_full else Budget(SECONDS, clock=time.thread_time)
     with suppress(Skipped):
@@ -101,3 +103,16 @@ def _coarsest_float(module: Module) -> str | None:
             if isinstance(binding.value, CallOperator):
                 dtypes.update(leaf.dtype for leaf in leaf_types(binding.var.type))
     return next((name for name in TOLERANCES if any(dtype.name == name for dtype in dtypes)), None)
+
+
+def _evaluations(module: Module) -> list[Nudge | None]:
+    """None is the one in doubles."""
+    in_doubles = [None] if any(module.loop_functions()) else []
+    return [*in_doubles, *INPUT_NUDGES, *(RESULT_NUDGES if _approximates(module) else [])]
+
+
+def _approximates(module: Module) -> bool:
+    nodes = (node for function in module.loop_functions() for node in walk(function.body))
+    values = (binding.value for function in graph_functions(module) for binding in all_bindings(function))
+    names = {node.name for node in nodes if isinstance(node, Call)}
+    return not APPROXIMATED.isdisjoint(names | {each.operator for each in values if isinstance(each, CallOperator)})

@@ -30,6 +30,8 @@ def test_the_text_of_a_model_refuses_another_value(declared, body, first, other)
     imported = run(model, {"x": X, "v": first})
     text = imported.report.model.text
     np.testing.assert_array_equal(checked_outputs(text, {"x": X, "v": first})["0"], imported.outputs["0"])
+    seeded = checked_outputs(text, {"x": X}, dim={"n": first.size} if "[n]" in declared else {})
+    np.testing.assert_array_equal(seeded["0"], imported.outputs["0"])
     error = run(text, {"x": X, "v": other}).report.diagnostics[0]
     assert error.code == "assertion-failed" and "the input v must be" in error.message
 

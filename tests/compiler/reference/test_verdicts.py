@@ -34,15 +34,22 @@ def test_seeded_indices_do_not_hide_the_race_of_a_sparse_histogram():
     assert run(sparse.replace("= H[A[t]] + 1", "= t")).report.check.verdict == "matches"
 
 
-def test_a_function_that_devices_only_approximate_raises_no_alarm():
+ROUNDED_IN_LOOPS = function(
+    'X: T.Buffer((1,), "float32"), Y: T.Buffer((1,), "float32")',
+    "for i in range(1):\n    Y[i] = T.floor(T.exp(X[i]) * 1000.0)",
+)
+ROUNDED_IN_A_GRAPH = """@R.function
+def main(X: R.Tensor((1,), "float32")):
+    return R.floor(R.multiply(R.exp(X), R.const(1000.0)))
+"""
+
+
+@pytest.mark.parametrize(("text", "key"), [(ROUNDED_IN_LOOPS, "Y"), (ROUNDED_IN_A_GRAPH, "0")], ids=["loops", "graph"])
+def test_a_function_that_devices_only_approximate_raises_no_alarm(text, key):
     """Near 0, nudging the argument does not move the result."""
-    text = function(
-        'X: T.Buffer((1,), "float32"), Y: T.Buffer((1,), "float32")',
-        "for i in range(1):\n    Y[i] = T.floor(T.exp(X[i]) * 1000.0)",
-    )
     bundle = compiled(text, {"X": np.float32([-0.0050125667])}, prepare=True).bundle
     for value, is_wrong in ((994, False), (995, False), (990, True)):
-        assert differing(np.float32([value]), bundle.expected["Y"], bundle.slack.get("Y")).any() == is_wrong
+        assert differing(np.float32([value]), bundle.expected[key], bundle.slack.get(key)).any() == is_wrong
 
 
 def test_the_verdict_says_when_the_search_for_races_was_cut_short(monkeypatch):
@@ -104,3 +111,12 @@ def test_without_time_for_that_the_output_is_not_judged(cut_off):
 def test_bisecting_blames_no_pass_for_rounding(monkeypatch):
     monkeypatch.setattr(slack, "SECONDS", -1)
     assert compiled(CANCELLING, DATA, prepare=True, bisect=True).report.check.first_wrong_pass is None
+
+
+def test_no_element_of_a_long_output_is_left_without_its_allowance():
+    x = np.random.default_rng(0).standard_normal(200_000, np.float32)
+    bundle = compiled(ROUNDED_IN_A_GRAPH.replace("(1,)", "(200000,)"), {"X": x}, prepare=True).bundle
+    for units in (-3, 3):  # that OpenCL allows `exp` to be off by
+        got = np.floor((np.exp(x).view("int32") + units).view("float32") * np.float32(1000))
+        assert (got != bundle.expected["0"]).sum() > 50
+        assert not differing(got, bundle.expected["0"], bundle.slack["0"]).any()
