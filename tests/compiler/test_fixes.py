@@ -96,3 +96,26 @@ def test_the_page_has_a_control_for_every_option_that_a_diagnostic_names():
     form = (ROOT / "templates/playground/options.html").read_text(encoding="utf-8")
     labelled = re.findall(r'<label[^>]*>\s*([\w ]*?)\s*<(?:input|select) (?:name|id)="(\w+)"', form)
     assert len(labelled) > 10 and all(LABELS.get(name, label) == label for label, name in labelled if label)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        function('A: T.Buffer((HUGE,), "float32")', "A[0] = 1.0"),
+        function('A: T.Buffer((8,), "float32")', "for i in range(HUGE):\n    A[i] = 1.0"),
+        function('A: T.Buffer((9,), "float32")', "A[HUGE] = 1.0"),
+        function('A: T.Buffer((8,), "int64")', "A[0] = HUGE"),
+        '@R.function\ndef main(x: R.Tensor((HUGE,), "float32")):\n    return R.negative(x)',
+        "def @main(%x: Tensor[(HUGE), float32]) { negative(%x) }",
+    ],
+    ids=["a buffer", "a bound", "an index", "an integer", "a tensor", "in Relay"],
+)
+def test_an_integer_that_is_too_large_is_told_to_shrink(text):
+    error = run(text.replace("HUGE", str(2**70))).report.diagnostics[0]
+    assert "below 2**63" in error.fix and "float" not in error.fix
+    assert run(text.replace("HUGE", "8")).report.check.verdict == "matches"
+
+
+@pytest.mark.parametrize("value", ["2**70", "(A[0] + 1.0) * 2**70"])
+def test_where_a_float_is_meant_it_need_not_shrink(value):
+    assert run(function('A: T.Buffer((1,), "float32")', f"A[0] = {value}")).outputs["A"] == [2.0**70]

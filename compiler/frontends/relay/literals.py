@@ -46,7 +46,9 @@ def read_number(token: Token) -> tuple[float, DType]:
 def read_count(token: Token) -> int:
     value, _ = read_number(token)
     if not isinstance(value, int) or not INT64.holds(value):
-        raise fault(origin_of(token), "syntax", f"`{token}` is not a 64-bit integer.", "Write a whole number.")
+        raise fault(
+            origin_of(token), "syntax", f"`{token}` is not a 64-bit integer.", "Use a whole number below 2**63."
+        )
     return value
 
 

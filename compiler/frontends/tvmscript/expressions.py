@@ -48,7 +48,7 @@ def read_value(node: ast.expr, scope: Scope) -> Value:
     match node:
         case ast.Constant(int(number)) if number > sys.float_info.max:
             message = "This integer does not fit in 64 bits, and is too large for a float too."
-            raise fault(origin, "dtype-mismatch", message, 'Use a smaller one, or `T.float32("inf")`.')
+            raise fault(origin, "dtype-mismatch", message, "Use a smaller one.")
         case ast.Constant(int() | float() | str() | None as constant):
             return constant
         case ast.Name():

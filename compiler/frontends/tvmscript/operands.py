@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import sys
+
 from compiler.frontends.tvmscript.scope import Value
 from compiler.ir import build
 from compiler.ir import expr as e
@@ -49,7 +51,9 @@ def natural_dtype(value: Value, origin: Origin) -> DType:
         for dtype in (INT32, INT64, UINT64):
             if dtype.holds(value):
                 return dtype
-        raise fault(origin, "dtype-mismatch", "This integer does not fit in 64 bits.", "Write it as a float.")
+        raise fault(
+            origin, "dtype-mismatch", "This integer does not fit in 64 bits.", "Use a smaller one, below 2**63."
+        )
     if isinstance(value, Buffer):
         raise fault(
             origin,
@@ -60,8 +64,15 @@ def natural_dtype(value: Value, origin: Origin) -> DType:
     raise fault(origin, "syntax", "A number is needed here.", "Use a constant, a variable or an element of a buffer.")
 
 
+def _beside_floats(value: Value) -> Value:
+    """Where a float is meant, an integer need not fit in 64 bits."""
+    return float(value) if isinstance(value, int) and 2**63 < abs(value) <= sys.float_info.max else value
+
+
 def as_expr(value: Value, origin: Origin, dtype: DType | None = None) -> Expr:
     """The value as an expression, converted to `dtype` if one is given."""
+    if dtype and dtype.is_float:
+        value = _beside_floats(value)
     natural = natural_dtype(value, origin)
     if not isinstance(value, Expr):
         return build.const(value, dtype or natural, origin)
@@ -100,6 +111,8 @@ def plain(size: Expr) -> Expr:
 
 def meet(values: list[Value], origin: Origin) -> list[Expr]:
     """The operands in their common type. A bare literal goes there directly, so `0.1` beside a float64 is exact."""
+    if any(isinstance(value, Expr) and value.dtype.is_float for value in values):
+        values = list(map(_beside_floats, values))
     dtype = natural_dtype(values[0], origin)
     for value in values[1:]:
         dtype = promote(dtype, natural_dtype(value, origin))
