@@ -57,7 +57,7 @@ class Scope:
     def __init__(self, source: Source, parent: Scope | None = None) -> None:
         self.source = source
         self.parent = parent
-        self.dialect: Dialect = parent.dialect if parent else _dialect_of(source)
+        self.dialect: Dialect = parent.dialect if parent else Dialect(source.code, TVMSCRIPT_SPELLINGS, source.notes)
         self.names: dict[str, Value] = {}
         self._quoted_at: Origin | None = None
         if parent is None:
@@ -127,10 +127,6 @@ class Scope:
         while scope is not None:
             yield scope
             scope = scope.parent
-
-
-def _dialect_of(source: Source) -> Dialect:
-    return Dialect("\n".join(line.text for line in source._lines.values()), TVMSCRIPT_SPELLINGS, source.notes)
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

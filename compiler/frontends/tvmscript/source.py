@@ -18,6 +18,7 @@ class Source:
         """`mark` tells the code that matters from the prose and output around it."""
         self.tree, lines, self.skipped = find_python(text, mark, is_followed=is_followed)
         self.notes: list[Diagnostic] = []  # what the user should know about how it was read
+        self.code = "\n".join(line.text for line in lines)
         self._lines = {line.number: line for line in lines}
         self._nodes = {line.number: nodes_named(line.text) for line in lines}
 
