@@ -26,6 +26,10 @@ def test_a_float16_softmax_whose_sum_is_beyond_float16():
     assert (y == np.float16(1 / 70_000)).all()
 
 
+def test_a_small_float16_sigmoid():
+    assert result(model("float16 x", "y = Sigmoid(x)"), x=np.float16(-12)) == np.float16(1 / (1 + np.exp(12)))
+
+
 def test_normalizing_values_that_are_far_from_zero():
     text = model("float[2] x", "y = MeanVarianceNormalization <axes = [0]> (x)")
     np.testing.assert_allclose(result(text, x=np.array([10_000, 10_001], "float32")), [-1, 1], 1e-5)
