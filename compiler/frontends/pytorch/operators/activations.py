@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 
-from compiler.frontends.pytorch.operators.arithmetic import clamp, declare_unary, expm1, log1p, masked_fill, scaled
+from compiler.frontends.pytorch.operators.arithmetic import clamp, declare_unary, masked_fill, scaled
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
-from compiler.frontends.pytorch.operators.converter import Sharing, converts
+from compiler.frontends.pytorch.operators.converter import Sharing, converts, rounds_once, takes_scalar
 from compiler.frontends.pytorch.operators.views import chunk
 from compiler.ir.dtype import BOOL, FLOAT32, DType
 
@@ -16,7 +16,7 @@ def _hardsigmoid(aten: Aten, x: Tensor) -> Tensor:
 
 
 def _log_sigmoid(aten: Aten, x: Tensor) -> Tensor:
-    tail = log1p(aten, aten.call("exp", aten.call("negative", aten.call("abs", x))))
+    tail = aten.call("log1p", aten.call("exp", aten.call("negative", aten.call("abs", x))))
     return aten.call("subtract", aten.call("minimum", x, 0), tail)
 
 
@@ -41,14 +41,16 @@ def leaky_relu(aten: Aten, x: Tensor, negative_slope: float = 0.01) -> Tensor:
 
 
 @converts("prelu")
+@takes_scalar
 def prelu(aten: Aten, x: Tensor, weight: Tensor) -> Tensor:
     return aten.call("nn.prelu", x, aten.reshape(weight, [-1]), axis=min(aten.rank(x) - 1, 1))
 
 
 @converts("elu")
+@rounds_once
 def elu(aten: Aten, x: Tensor, alpha: float = 1, scale: float = 1, input_scale: float = 1) -> Tensor:
-    below = aten.tensor(scaled(aten, expm1(aten, aten.tensor(scaled(aten, x, input_scale))), alpha))
-    return aten.tensor(scaled(aten, aten.call("where", aten.call("greater", x, 0), x, below), scale))
+    below = scaled(aten, aten.call("expm1", scaled(aten, x, input_scale)), alpha)
+    return scaled(aten, aten.call("where", aten.call("greater", x, 0), x, below), scale)
 
 
 @converts("celu")
@@ -70,7 +72,7 @@ def softplus(aten: Aten, x: Tensor, beta: float = 1, threshold: float = 20) -> T
 
 @converts("threshold")
 def threshold(aten: Aten, x: Tensor, threshold: float, value: float) -> Tensor:
-    return masked_fill(aten, x, aten.call("less_equal", x, threshold), value)
+    return masked_fill(aten, x, aten.call("less_equal", aten.widened(x), threshold), value)
 
 
 @converts("hardshrink")
@@ -84,6 +86,7 @@ def softshrink(aten: Aten, x: Tensor, lambd: float = 0.5) -> Tensor:
 
 
 @converts("glu")
+@rounds_once
 def glu(aten: Aten, x: Tensor, dim: int = -1) -> Tensor:
     values, gates = chunk(aten, x, 2, dim)
     return aten.call("multiply", values, aten.call("sigmoid", gates))
@@ -91,6 +94,7 @@ def glu(aten: Aten, x: Tensor, dim: int = -1) -> Tensor:
 
 def _declare_softmax(name: str) -> None:
     @converts(name)
+    @takes_scalar
     def softmax(aten: Aten, x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
         return aten.call(f"nn.{name}", aten.cast(x, dtype), axis=dim)
 
@@ -104,6 +108,7 @@ _declare_softmax("log_softmax")
 
 
 @converts("_safe_softmax")
+@takes_scalar
 def safe_softmax(aten: Aten, x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
     """A row that is masked throughout gives zeros, not NaN."""
     x = aten.cast(x, dtype)

@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from functools import reduce
+from functools import partial, reduce
+from typing import Literal
 
 import numpy as np
 
+from compiler.frontends.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
-from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.converter import converts, rounds_once
 from compiler.ir.dtype import FLOAT16, FLOAT32, UINT8, DType
 
 _ON_BOOLS = {"add": "logical_or", "maximum": "logical_or", "multiply": "logical_and", "minimum": "logical_and"}
-_MAX_INTEGER_POWER = 64
 
 
 def binary(aten: Aten, operator: str, x: Value, other: Value, dtype: DType | None = None) -> Tensor:
@@ -31,7 +32,8 @@ def _declare_binary(operator: str, names: str) -> None:
     @converts(*names.split())
     def promoted(aten: Aten, x: Value, other: Value) -> Tensor:
         if operator.startswith("logical"):
-            return aten.call(operator, aten.truth(x), aten.truth(other))
+            dtype = aten.common_type(x, other)
+            return aten.call(operator, *(aten.truth(aten.cast(each, dtype)) for each in (x, other)))
         return binary(aten, operator, x, other)
 
 
@@ -47,21 +49,34 @@ for _operator, _names in {
     "less_equal": "le less_equal",
     "greater": "gt greater",
     "greater_equal": "ge greater_equal",
-    "left_shift": "bitwise_left_shift __lshift__",
-    "right_shift": "bitwise_right_shift __rshift__",
     **{f"bitwise_{word}": f"bitwise_{word} __{word}__" for word in ("and", "or", "xor")},
     **{f"logical_{word}": f"logical_{word}" for word in ("and", "or", "xor")},
 }.items():
     _declare_binary(_operator, _names)
 
 
-def scaled(aten: Aten, x: Value, factor: Value) -> Value:
-    return x if factor == 1 else binary(aten, "multiply", x, factor)
+def _declare_shift(direction: Literal["left", "right"]) -> None:
+    @converts(f"bitwise_{direction}_shift", f"__{direction[0]}shift__")
+    def shift(aten: Aten, x: Value, other: Value) -> Tensor:
+        dtype = aten.common_type(x, other)
+        return shifted(aten, direction, aten.cast(x, dtype), aten.cast(other, dtype))
+
+
+_declare_shift("left")
+_declare_shift("right")
+
+
+def scaled(aten: Aten, x: Tensor, factor: Value) -> Tensor:
+    """The factor takes the tensor's type, so that of an integer loses its fraction."""
+    return x if factor == 1 else binary(aten, "multiply", x, factor, aten.dtype(x))
 
 
 def _sum(aten: Aten, operator: str, x: Value, other: Value, alpha: Value) -> Tensor:
     dtype = aten.common_type(x, other)
-    return binary(aten, operator, x, scaled(aten, aten.cast(other, dtype), alpha), dtype)
+    if alpha == 1:
+        return binary(aten, operator, x, other, dtype)
+    left, right = (aten.widened(aten.cast(each, dtype)) for each in (x, other))
+    return aten.cast(binary(aten, operator, left, scaled(aten, right, alpha), aten.dtype(left)), dtype)
 
 
 @converts("add")
@@ -111,11 +126,16 @@ def power(aten: Aten, x: Value, exponent: Value) -> Tensor:
             return aten.call("sqrt" if exponent == 0.5 else "rsqrt", x)
         if exponent == 0:
             return aten.call("ones_like", x)
-        if exponent in range(1, 4 if dtype.is_float else _MAX_INTEGER_POWER):
-            return reduce(lambda product, _: aten.call("multiply", product, x), range(int(exponent) - 1), x)
-    if not dtype.is_float:
-        raise aten.refuse("this power of integers", "Convert the base with `.float()`.")
-    return binary(aten, "power", x, exponent, dtype)
+        if exponent in (1, 2, 3):
+            return aten.cast(reduce(partial(aten.call, "multiply"), [aten.widened(x)] * int(exponent)), dtype)
+        if dtype is FLOAT32 and isinstance(exponent, int) and abs(exponent) > LARGEST_EXACT:
+            return power_of_float(aten, x, aten.tensor(exponent))
+    if dtype.is_float:
+        return binary(aten, "power", x, exponent, dtype)
+    if dtype.is_bool:
+        raise aten.refuse("a power of bools", "Convert the base with `.int()`.")
+    bits = exponent.bit_length() if isinstance(exponent, int) else dtype.highest.bit_length()
+    return power_of_integer(aten, x, aten.cast(exponent, dtype), bits)
 
 
 @converts("where")
@@ -137,18 +157,25 @@ def clamp(aten: Aten, x: Tensor, min: Value | None = None, max: Value | None = N
 
 
 @converts("lerp")
+@rounds_once
 def lerp(aten: Aten, x: Tensor, end: Tensor, weight: Value) -> Tensor:
-    return add(aten, x, scaled(aten, sub(aten, end, x), weight))
+    """It starts from the nearer end, so that a weight of 1 gives exactly `end`."""
+    share, distance = aten.cast(weight, aten.dtype(x)), sub(aten, end, x)
+    is_near = aten.call("less", aten.call("abs", share), 0.5)
+    rest = aten.call("where", is_near, share, aten.call("subtract", share, 1))
+    return add(aten, aten.call("where", is_near, x, end), aten.call("multiply", distance, rest))
 
 
 @converts("addcmul")
-def addcmul(aten: Aten, x: Tensor, tensor1: Tensor, tensor2: Tensor, value: Value = 1) -> Tensor:
-    return add(aten, x, binary(aten, "multiply", tensor1, tensor2), value)
+@rounds_once
+def addcmul(aten: Aten, x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Value = 1) -> Tensor:
+    return add(aten, x, binary(aten, "multiply", scaled(aten, tensor1, value), tensor2))
 
 
 @converts("addcdiv")
-def addcdiv(aten: Aten, x: Tensor, tensor1: Tensor, tensor2: Tensor, value: Value = 1) -> Tensor:
-    return add(aten, x, div(aten, tensor1, tensor2), value)
+@rounds_once
+def addcdiv(aten: Aten, x: Tensor, tensor1: Tensor, tensor2: Tensor, *, value: Value = 1) -> Tensor:
+    return add(aten, x, div(aten, scaled(aten, tensor1, value), tensor2))
 
 
 @converts("nan_to_num")
@@ -163,19 +190,10 @@ def nan_to_num(
     return masked_fill(aten, result, aten.call("isnan", x), nan or 0.0)
 
 
-def expm1(aten: Aten, x: Tensor) -> Tensor:
-    """`exp(x) - 1` would lose its digits near 0, and this equal product does not."""
-    return aten.call("multiply", aten.call("tanh", aten.call("multiply", x, 0.5)), add(aten, aten.call("exp", x), 1))
-
-
-def log1p(aten: Aten, x: Tensor) -> Tensor:
-    near_zero = aten.call("multiply", aten.call("atanh", aten.call("divide", x, aten.call("add", x, 2))), 2)
-    is_small = aten.call("less", aten.call("abs", x), 0.5)
-    return aten.call("where", is_small, near_zero, aten.call("log", aten.call("add", x, 1)))
-
-
 def _sign(aten: Aten, x: Tensor) -> Tensor:
     """That of NaN is 0."""
+    if aten.dtype(x).is_bool:
+        return x
     return aten.call("sign", masked_fill(aten, x, aten.call("isnan", x), 0) if aten.dtype(x).is_float else x)
 
 
@@ -183,24 +201,23 @@ def declare_unary(names: str, formula: str | Callable[[Aten, Tensor], Tensor], *
     @converts(*names.split())
     def unary(aten: Aten, x: Tensor) -> Tensor:
         x = aten.floats(x) if on_floats else x
-        return aten.call(formula, x) if isinstance(formula, str) else formula(aten, x)
+        if isinstance(formula, str):
+            return aten.call(formula, x)
+        return rounds_once(formula)(aten, x) if on_floats else formula(aten, x)
 
 
-for _name in ("exp", "log", "sqrt", "rsqrt", "erf", "isnan", "isinf", "isfinite"):
+for _name in ("exp", "expm1", "log", "log2", "log10", "log1p", "sqrt", "rsqrt", "erf", "isnan", "isinf", "isfinite"):
     declare_unary(_name, _name)
 for _name in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
     declare_unary(_name, _name)
     declare_unary(f"a{_name} arc{_name}", f"a{_name}")
-for _name in ("abs", "floor", "ceil", "trunc", "round", "square", "bitwise_not"):
+for _name in ("abs", "floor", "ceil", "trunc", "round", "bitwise_not"):
     declare_unary(_name, _name, on_floats=False)
 declare_unary("neg negative", "negative", on_floats=False)
 declare_unary("sign sgn", _sign, on_floats=False)
 declare_unary("logical_not", lambda aten, x: aten.call("logical_not", aten.truth(x)), on_floats=False)
-declare_unary("sigmoid special_expit", "sigmoid")
-declare_unary("expm1", expm1)
-declare_unary("log1p", log1p)
+declare_unary("square", lambda aten, x: aten.call("square", aten.cast(x, aten.common_type(x, 2))), on_floats=False)
+declare_unary("sigmoid special_expit", lambda aten, x: aten.call("sigmoid", x))  # `exp(-x)` may be beyond float16
 declare_unary("reciprocal", lambda aten, x: aten.call("divide", 1, x))
 declare_unary("exp2", lambda aten, x: aten.call("power", 2, x))
-declare_unary("log2", lambda aten, x: aten.call("divide", aten.call("log", x), math.log(2)))
-declare_unary("log10", lambda aten, x: aten.call("divide", aten.call("log", x), math.log(10)))
 declare_unary("frac", lambda aten, x: aten.call("subtract", x, aten.call("trunc", x)))

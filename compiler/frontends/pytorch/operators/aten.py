@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.frontends.builder import Builder
+from compiler.frontends.halves import wider_type
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType
@@ -42,6 +43,7 @@ class Aten(Builder):
         super().__init__(reserved)
         self.notes = notes
         self.definitions: dict[g.GraphVar, g.Binding] = {}
+        self.numbers: set[Tensor] = set()  # tensors that stand for Python numbers known only when the program runs
 
     def bind(self, value: g.GraphCall | g.Operand) -> g.GraphVar:
         var = super().bind(value)
@@ -64,11 +66,11 @@ class Aten(Builder):
 
     def common_type(self, *values: Value) -> DType:
         """PyTorch's promotion. A tensor of rank 0, and then a number, count only if they are of a higher kind."""
-        tensors = [each for each in values if isinstance(each, Tensor)]
+        tensors = [each for each in values if isinstance(each, Tensor) and each not in self.numbers]
         tiers = [
             [self.dtype(each) for each in tensors if self.rank(each)],
             [self.dtype(each) for each in tensors if not self.rank(each)],
-            [_number_type(each) for each in values if not isinstance(each, Tensor)],
+            [_number_type(each) for each in values if each not in tensors],
         ]
         return max((reduce(_promoted, tier) for tier in tiers if tier), key=_kind)
 
@@ -96,6 +98,9 @@ class Aten(Builder):
 
     def floats(self, value: Value) -> Tensor:
         return self.cast(value, self.float_type(value))
+
+    def widened(self, tensor: Tensor) -> Tensor:
+        return self.cast(tensor, wider_type(self.dtype(tensor)))
 
     def truth(self, value: Value) -> Tensor:
         return self.cast(value, BOOL)
@@ -128,7 +133,12 @@ class Aten(Builder):
         return tensor if same_shape(self.shape(tensor), sizes) else self.call("reshape", tensor, shape=sizes)
 
     def broadcast(self, tensor: Tensor, shape: Iterable[Size]) -> Tensor:
-        sizes = self.sizes(shape)
+        """Where either size is dynamic, and ours is not 1, the program checks that they are equal."""
+        sizes, own = self.sizes(shape), list(self.shape(tensor))
+        for axis in range(-min(len(own), len(sizes)), 0):
+            old, new = build.int_value(own[axis]), build.int_value(sizes[axis])
+            own[axis] = sizes[axis] if old != 1 and None in (old, new) else own[axis]
+        tensor = self.match_cast(tensor, own)
         return tensor if same_shape(self.shape(tensor), sizes) else self.call("broadcast_to", tensor, shape=sizes)
 
     def permute(self, tensor: Tensor, axes: Sequence[int]) -> Tensor:
@@ -202,7 +212,9 @@ def _mentions_sizes(call: Any) -> bool:
     return any(isinstance(each, Expr) and build.int_value(each) is None for each in values)
 
 
-def _number_type(number: float | Expr) -> DType:
+def _number_type(number: Value) -> DType:
+    if isinstance(number, Tensor):
+        return (BOOL, INT64, FLOAT32)[_kind(g.leaf_types(number.type)[0].dtype)]
     if isinstance(number, Expr):
         return BOOL if number.dtype.is_bool else INT64
     return BOOL if isinstance(number, bool) else INT64 if isinstance(number, int) else FLOAT32

@@ -77,6 +77,8 @@ def _bound(aten: Aten, value: Value) -> Size | float:
 @converts("arange")
 def arange(aten: Aten, start: Value, end: Value | None = None, step: Value = 1, dtype: DType | None = None) -> Tensor:
     first, last, stride = (_bound(aten, each) for each in ((0, start, step) if end is None else (start, end, step)))
+    if dtype and dtype.is_integer and any(isinstance(each, float) and each % 1 for each in (first, last, stride)):
+        raise aten.refuse(f"a range of {dtype} whose bounds or step have a fraction", "Give whole numbers.")
     return aten.call("arange", start=first, end=last, step=stride, dtype=dtype)
 
 
@@ -84,7 +86,12 @@ def arange(aten: Aten, start: Value, end: Value | None = None, step: Value = 1, 
 def linspace(aten: Aten, start: float, end: float, steps: int, dtype: DType | None = None) -> Tensor:
     if steps > _MAX_STEPS:
         raise aten.refuse(f"`linspace` of more than {_MAX_STEPS:,} steps", "Scale a `torch.arange`.")
-    return aten.constant(np.linspace(start, end, steps).astype((dtype or FLOAT32).name), "linspace")
+    if dtype and dtype.is_integer:
+        start, end = int(start), int(end)
+    # Each half is counted from its own end, which decides how integers are rounded.
+    at, step = np.arange(steps), (end - start) / max(steps - 1, 1)
+    values = np.where(at < max(steps // 2, 1), start + step * at, end - step * at[::-1])
+    return aten.constant(values.astype((dtype or FLOAT32).name), "linspace")
 
 
 @converts("eye")

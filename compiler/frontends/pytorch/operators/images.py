@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 import numpy as np
 
+from compiler.frontends.halves import wider_type
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable
-from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.converter import converts, rounds_once
 from compiler.frontends.pytorch.operators.movement import cat
 from compiler.frontends.resizing import interpolated, nearest, resizable_size, source_places
+from compiler.ir.dtype import FLOAT64
 from compiler.ops.slicing import MAX_PARTS
 
 _INDICES = Unavailable("the indices that a max pool returns", "Leave out `return_indices=True`.")
@@ -35,8 +37,11 @@ def _convolved(aten: Aten, x: Tensor, weight: Tensor, bias: Tensor | None, suffi
     rank = aten.rank(weight) - 2
     if rank not in (1, 2, 3):
         raise aten.refuse(f"a convolution in {rank} dimensions")
+    attributes["out_dtype"] = bias and wider_type(aten.dtype(x))
     y = _batched(aten, x, rank, lambda image: aten.call(f"nn.conv{rank}d{suffix}", image, weight, **attributes))
-    return y if bias is None else aten.call("add", y, aten.reshape(bias, [-1] + [1] * rank))
+    if bias is None:
+        return y
+    return aten.cast(aten.call("add", y, aten.reshape(aten.widened(bias), [-1] + [1] * rank)), aten.dtype(x))
 
 
 @converts("conv1d", "conv2d", "conv3d", "_convolution_mode")
@@ -144,13 +149,14 @@ def _declare_pools(rank: int) -> None:
     ) -> Tensor:
         if divisor_override and ceil_mode:
             raise aten.refuse("an average pool with both `ceil_mode` and `divisor_override`")
-        counts_pad = bool(count_include_pad or divisor_override)
-        mean = pooled(aten, "avg", x, kernel_size, stride, padding, ceil_mode=ceil_mode, count_include_pad=counts_pad)
+        average = partial(pooled, aten, "avg", size=kernel_size, stride=stride, padding=padding, ceil_mode=ceil_mode)
         if not divisor_override:
-            return mean
-        return aten.call("multiply", mean, math.prod(_each(kernel_size, rank, 1)) / divisor_override)
+            return average(x, count_include_pad=count_include_pad)
+        # The sum of a window is the average of its elements times their number, which is exact for integers too.
+        scaled = aten.call("multiply", aten.widened(x), math.prod(_each(kernel_size, rank, 1)))
+        return aten.cast(aten.call("divide", average(scaled, count_include_pad=True), divisor_override), aten.dtype(x))
 
-    @converts(f"adaptive_avg_pool{rank}d", f"_adaptive_avg_pool{rank}d")
+    @converts(f"adaptive_avg_pool{rank}d", *[f"_adaptive_avg_pool{rank}d"] * (rank > 1))
     def adaptive_avg_pool(aten: Aten, x: Tensor, output_size: list[int]) -> Tensor:
         name, sizes = f"nn.adaptive_avg_pool{rank}d", _each(output_size, rank, 1)
         return _batched(aten, x, rank, lambda image: aten.call(name, image, output_size=sizes))
@@ -189,18 +195,22 @@ def _declare_nearest(name: str, offset: float) -> None:
         for axis, old, new, given in plans:
             scale = None if is_small and new in (old, 2 * old) else given
             step = np.float32(1 / scale) if scale else np.float32(old) / np.float32(new)
-            x = nearest(aten, x, axis, (source_places(aten, "asymmetric", new, new) + offset) * step, "floor")
+            places = (source_places(aten, "asymmetric", new, new) + offset) * step
+            x = nearest(aten, x, axis, places.astype(np.float32), "floor")
         return x
 
 
 def _declare_smooth(names: list[str], slope: float | None) -> None:
     @converts(*names)
+    @rounds_once
     def upsample(aten: Aten, x: Tensor, output_size: list[int] | None, align_corners: bool, *scales: Any) -> Tensor:
         if not aten.dtype(x).is_float:
             raise aten.refuse("interpolating integers", "Convert the image with `.float()`.")
         for axis, old, new, scale in _axes_to_resize(aten, x, output_size, scales):
             if new != old or slope:
                 places = source_places(aten, "align_corners" if align_corners else "half_pixel", old, new, scale)
+                if aten.dtype(x) is FLOAT64 and not align_corners:  # those places are only as exact as float32
+                    places = (np.arange(new) + 0.5) / (scale or new / old) - 0.5
                 x = interpolated(aten, x, axis, places, slope)
         return x
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 
 from compiler.frontends.pytorch.operators.arithmetic import add, masked_fill
-from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
-from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value, terms
+from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
 from compiler.frontends.pytorch.operators.movement import stack
 from compiler.frontends.pytorch.operators.views import movedim
-from compiler.ir.dtype import INT64
+from compiler.ir.dtype import INT32, INT64
+from compiler.ops.loops import replaced
+from compiler.ops.sizes import is_never_negative, volume
 
 
 @converts("embedding")
@@ -25,13 +30,41 @@ def embedding(
 
 
 @converts("index_select")
+@takes_scalar
 def index_select(aten: Aten, x: Tensor, dim: int, index: Tensor) -> Tensor:
     return aten.call("take", x, aten.reshape(index, [aten.product(aten.shape(index))]), axis=dim)
 
 
+def _with_an_axis(aten: Aten, tensor: Tensor) -> Tensor:
+    return aten.reshape(tensor, aten.shape(tensor) or [1])
+
+
+def _unsure_axes(aten: Aten, x: Tensor, index: Tensor, dim: int) -> list[int]:
+    """Those besides `dim` along which the index is not sure to fit in `x`, as their sizes are dynamic."""
+    spare = [terms(own) - terms(used) for own, used in zip(aten.shape(x), aten.shape(index), strict=True)]
+    others = (axis for axis in range(len(spare)) if axis != aten.axis(x, dim))
+    return [axis for axis in others if spare[axis].constant is None and not is_never_negative(spare[axis])]
+
+
+def _cut_to(aten: Aten, x: Tensor, index: Tensor, axes: Iterable[int]) -> Tensor:
+    """The first elements along each axis, as many as the index has."""
+    for axis in axes:
+        x = aten.slice(x, axis, 0, aten.size(index, axis))
+        x = aten.match_cast(x, replaced(aten.shape(x), axis, aten.shape(index)[axis]))
+    return x
+
+
+def _scattered(aten: Aten, operator: str, x: Tensor, index: Tensor, updates: Tensor, **how: Any) -> Tensor:
+    """Bools are added and multiplied as integers."""
+    dtype = INT32 if aten.dtype(x).is_bool and how["reduction"] != "update" else None
+    return aten.cast(aten.call(operator, aten.cast(x, dtype), index, aten.cast(updates, dtype), **how), aten.dtype(x))
+
+
 @converts("gather")
 def gather(aten: Aten, x: Tensor, dim: int, index: Tensor) -> Tensor:
-    return aten.call("gather_elements", x, index, axis=dim)
+    x, places = _with_an_axis(aten, x), _with_an_axis(aten, index)
+    x = _cut_to(aten, x, places, _unsure_axes(aten, x, places, dim))
+    return aten.reshape(aten.call("gather_elements", x, places, axis=dim), aten.shape(index))
 
 
 @converts("one_hot")
@@ -42,13 +75,17 @@ def one_hot(aten: Aten, x: Tensor, num_classes: int = -1) -> Tensor:
 
 
 @converts("scatter")
+@takes_scalar
 def scatter(aten: Aten, x: Tensor, dim: int, index: Tensor, src: Value, reduce: str = "update") -> Tensor:
     """`src` may be larger than `index`."""
-    updates = aten.cast(src, aten.dtype(x))
-    for axis in range(aten.rank(updates)):
-        updates = aten.slice(updates, axis, 0, aten.size(index, axis))
-    updates = aten.broadcast(updates, aten.shape(index))
-    return aten.call("scatter_elements", x, index, updates, axis=dim, reduction=reduce.replace("multiply", "mul"))
+    index, updates = _with_an_axis(aten, index), aten.cast(src, aten.dtype(x))
+    if _unsure_axes(aten, x, index, dim):
+        fix = "Give the other axes of both the same `Dim` in `dynamic_shapes`."
+        raise aten.refuse("`scatter` with an index whose dynamic sizes are not those of the tensor", fix)
+    updates = aten.broadcast(_cut_to(aten, updates, index, range(aten.rank(updates))), aten.shape(index))
+    return _scattered(
+        aten, "scatter_elements", x, index, updates, axis=dim, reduction=reduce.replace("multiply", "mul")
+    )
 
 
 @converts("scatter_add")
@@ -95,12 +132,13 @@ def index(aten: Aten, x: Tensor, indices: list[Tensor | None]) -> Tensor:
 @converts("index_put", "_unsafe_index_put")
 def index_put(aten: Aten, x: Tensor, indices: list[Tensor | None], values: Tensor, accumulate: bool = False) -> Tensor:
     given = [(axis, each) for axis, each in enumerate(indices) if each is not None]
-    axis, mask = given[0]
-    if len(given) == 1 and aten.dtype(mask).is_bool and not aten.rank(values) and not accumulate:
+    (axis, mask), is_single = given[0], volume(aten.shape(values)) == 1
+    if len(given) == 1 and aten.dtype(mask).is_bool and is_single and not accumulate:
         trailing = [1] * (aten.rank(x) - axis - aten.rank(mask))
-        return masked_fill(aten, x, aten.reshape(mask, [*aten.shape(mask), *trailing]), values)
+        return masked_fill(aten, x, aten.reshape(mask, [*aten.shape(mask), *trailing]), aten.reshape(values, []))
     places = _Places(aten, indices)
     updates = aten.broadcast(aten.cast(values, aten.dtype(x)), aten.shape(places.read(aten, x)))
     updates, x = movedim(aten, updates, places.in_result, places.picked), movedim(aten, x, places.axes, places.front)
-    written = aten.call("scatter_nd", x, places.coordinates, updates, reduction="add" if accumulate else "update")
+    reduction = "add" if accumulate else "update"
+    written = _scattered(aten, "scatter_nd", x, places.coordinates, updates, reduction=reduction)
     return movedim(aten, written, places.front, places.axes)

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from compiler.frontends.halves import wider_type
 from compiler.frontends.pytorch.operators.arithmetic import add, binary, scaled
-from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Unavailable, Value
+from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Unavailable, Value, terms
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.frontends.pytorch.operators.creation import full
 from compiler.frontends.pytorch.operators.views import unsqueeze
 from compiler.ir import graph as g
-from compiler.ir.dtype import FLOAT64
+from compiler.ir.dtype import FLOAT64, INT64
 
 _STATISTICS = Unavailable("the statistics that a normalization saves for training", "Export for inference only.")
 
@@ -29,8 +30,9 @@ def matmul(aten: Aten, x: Tensor, other: Tensor) -> Tensor:
 
 @converts("addmm", "baddbmm", "addmv")
 def addmm(aten: Aten, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Value = 1, alpha: Value = 1) -> Tensor:
-    product = aten.tensor(scaled(aten, matmul(aten, mat1, mat2), alpha))
-    return product if beta == 0 else add(aten, product, x, beta)
+    dtype = aten.dtype(mat1)
+    product = scaled(aten, aten.call("matmul", mat1, mat2, out_dtype=wider_type(dtype)), alpha)
+    return aten.cast(product if beta == 0 else add(aten, product, aten.widened(x), beta), dtype)
 
 
 @converts("outer")
@@ -40,8 +42,27 @@ def outer(aten: Aten, x: Tensor, vec2: Tensor) -> Tensor:
 
 @converts("einsum")
 def einsum(aten: Aten, equation: str, tensors: list[Tensor], path: Any = None) -> Tensor:
-    dtype = aten.common_type(*tensors)
-    return aten.call("einsum", aten.tuple_of(aten.cast(each, dtype) for each in tensors), subscripts=equation)
+    """Unlike NumPy's, it sums over the axes of `...` if the result leaves them out."""
+    dtype, (terms, arrow, result) = aten.common_type(*tensors), equation.partition("->")
+    if not dtype.is_float and dtype is not INT64 and (dtype.is_bool or not _is_matrix_product(terms, result)):
+        raise aten.refuse(f"this `einsum` of {dtype}, whose type depends on its sizes", "Convert with `.long()`.")
+    operands = aten.tuple_of(aten.cast(each, dtype) for each in tensors)
+    if not arrow or "..." in result or "..." not in terms:
+        return aten.call("einsum", operands, subscripts=equation)
+    kept = aten.call("einsum", operands, subscripts=f"{terms}->...{result}")
+    unnamed = range(aten.rank(kept) - sum(map(str.isalpha, result)))
+    return aten.call("sum", kept, axis=unnamed) if unnamed else kept
+
+
+def _is_matrix_product(terms: str, result: str) -> bool:
+    """Whether no axis is summed within one operand. PyTorch does such a sum of integers in int64."""
+    labels = [set(term.strip()) for term in terms.split(",")]
+    return all(label in result or sum(label in own for own in labels) > 1 for label in set().union(*labels))
+
+
+def _like_weights(aten: Aten, x: Tensor, *weights: Tensor | None) -> Tensor:
+    """The weights and statistics of a float16 layer may be float32."""
+    return aten.cast(x, aten.common_type(x, *filter(None, weights)))
 
 
 def _affine(aten: Aten, x: Tensor, shape: list[Size], weight: Tensor | None, bias: Tensor | None) -> list[Tensor]:
@@ -69,11 +90,11 @@ def batch_norm(
     if training and running_mean is not None:
         message = "The model was saved in training mode, so batch norm uses each batch's own statistics."
         aten.note(message, "Call `model.eval()` before exporting.")
-    channels = [aten.size(x, 1)]
-    variance, mean = _affine(aten, x, channels, running_var, running_mean)
-    weights = _affine(aten, x, channels, weight, bias)
-    results = aten.call("nn.batch_norm", x, *weights, mean, variance, axis=1, epsilon=eps, training=training)
-    return g.item(results, 0)
+    channels, data = [aten.size(x, 1)], _like_weights(aten, x, weight, bias, running_mean, running_var)
+    variance, mean = _affine(aten, data, channels, running_var, running_mean)
+    weights = _affine(aten, data, channels, weight, bias)
+    results = aten.call("nn.batch_norm", data, *weights, mean, variance, axis=1, epsilon=eps, training=training)
+    return aten.cast(g.item(results, 0), aten.dtype(x))
 
 
 @converts("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional")
@@ -122,8 +143,9 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    weights = _affine(aten, x, normalized_shape, weight, bias)
-    return aten.call("nn.layer_norm", x, *weights, axes=range(-len(normalized_shape), 0), epsilon=eps)
+    data, axes = _like_weights(aten, x, weight, bias), range(-len(normalized_shape), 0)
+    weights = _affine(aten, data, normalized_shape, weight, bias)
+    return aten.cast(aten.call("nn.layer_norm", data, *weights, axes=axes, epsilon=eps), aten.dtype(x))
 
 
 @converts("native_layer_norm")
@@ -139,8 +161,9 @@ def rms_norm(
 ) -> Tensor:
     if eps is None:
         eps = float(np.finfo("float64" if aten.dtype(x) is FLOAT64 else "float32").eps)
-    scale, _ = _affine(aten, x, normalized_shape, weight, None)
-    return aten.call("nn.rms_norm", x, scale, axes=range(-len(normalized_shape), 0), epsilon=eps)
+    data, axes = _like_weights(aten, x, weight), range(-len(normalized_shape), 0)
+    scale, _ = _affine(aten, data, normalized_shape, weight, None)
+    return aten.cast(aten.call("nn.rms_norm", data, scale, axes=axes, epsilon=eps), aten.dtype(x))
 
 
 @converts("group_norm")
@@ -153,8 +176,12 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Tensor:
-    weights, axes = _affine(aten, x, [aten.size(x, 1)], weight, bias), range(2, aten.rank(x))
-    return aten.call("nn.group_norm", x, *weights, num_groups=num_groups, channel_axis=1, axes=axes, epsilon=eps)
+    data, axes = _like_weights(aten, x, weight, bias), range(2, aten.rank(x))
+    if terms(channels := aten.size(x, 1)).divide(num_groups)[1] != 0:
+        channels = aten.static(channels)
+    weights = _affine(aten, data, [channels], weight, bias)
+    result = aten.call("nn.group_norm", data, *weights, num_groups=num_groups, channel_axis=1, axes=axes, epsilon=eps)
+    return aten.cast(result, aten.dtype(x))
 
 
 @converts("native_group_norm")

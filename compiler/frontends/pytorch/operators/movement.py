@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from compiler.frontends.pytorch.operators.aten import TO_THE_END, Aten, Size, Tensor
-from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.aten import TO_THE_END, Aten, Size, Tensor, terms
+from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
 from compiler.frontends.pytorch.operators.views import flatten, movedim
+from compiler.ir.dtype import UINT8
+from compiler.ops.sizes import quotient
 
 
 def _of_one_type(aten: Aten, tensors: list[Tensor]) -> list[Tensor]:
@@ -50,6 +52,7 @@ def repeat_interleave(
 
 
 @converts("flip")
+@takes_scalar
 def flip(aten: Aten, x: Tensor, dims: list[int]) -> Tensor:
     for axis in dims:
         x = aten.call("flip", x, axis=axis)
@@ -61,24 +64,28 @@ def roll(aten: Aten, x: Tensor, shifts: list[int], dims: list[int] | None = None
     if not dims:
         return aten.reshape(roll(aten, flatten(aten, x), shifts, [0]), aten.shape(x))
     for shift, axis in zip(shifts, dims, strict=True):
-        if cut := -shift % aten.static(aten.size(x, axis)):
+        if cut := -shift % max(aten.static(aten.size(x, axis)), 1):
             x = cat(aten, [aten.slice(x, axis, cut, TO_THE_END), aten.slice(x, axis, 0, cut)], axis)
     return x
 
 
 @converts("pad")
 def pad(aten: Aten, x: Tensor, pad: list[int], mode: str = "constant", value: float | None = None) -> Tensor:
-    """The amounts start at the last axis, and a negative one crops."""
+    """The amounts start at the last axis, and a negative one crops. Only circular padding sees the cropped tensor."""
     pairs = [(0, 0)] * (aten.rank(x) - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
-    if any(amount > 0 for amount in pad):
+
+    def cropped(tensor: Tensor) -> Tensor:
+        for axis, (before, after) in enumerate(pairs):
+            tensor = aten.slice(tensor, axis, max(-before, 0), after if after < 0 else TO_THE_END)
+        return tensor
+
+    def padded(tensor: Tensor) -> Tensor:
         widths = [max(amount, 0) for pair in pairs for amount in pair]
         fill = int(value) if isinstance(value, bool) else value or 0
-        x = aten.call("nn.pad", x, pad_width=widths, pad_mode=mode, pad_value=fill)
-    if mode == "circular" and min(pad) < 0:
-        raise aten.refuse("circular padding by a negative amount", "Slice the tensor first.")
-    for axis, (before, after) in enumerate(pairs):
-        x = aten.slice(x, axis, max(-before, 0), after if after < 0 else TO_THE_END)
-    return x
+        fill = int(fill) % 256 if aten.dtype(x) is UINT8 else fill  # PyTorch wraps round, where `nn.pad` would saturate
+        return aten.call("nn.pad", tensor, pad_width=widths, pad_mode=mode, pad_value=fill) if any(widths) else tensor
+
+    return padded(cropped(x)) if mode == "circular" else cropped(padded(x))
 
 
 @converts("constant_pad_nd")
@@ -109,7 +116,8 @@ def triu(aten: Aten, x: Tensor, diagonal: int = 0) -> Tensor:
 @converts("pixel_shuffle")
 def pixel_shuffle(aten: Aten, x: Tensor, upscale_factor: int) -> Tensor:
     *batch, _, height, width = aten.shape(x)
-    blocks = aten.reshape(x, [*batch, -1, upscale_factor, upscale_factor, height, width])
+    channels = aten.formula(quotient(terms(aten.size(x, -3)), upscale_factor**2, aten.origin))
+    blocks = aten.reshape(x, [*batch, channels, upscale_factor, upscale_factor, height, width])
     woven = movedim(aten, blocks, [-4, -3], [-3, -1])
     return flatten(aten, flatten(aten, woven, -2), -3, -2)
 

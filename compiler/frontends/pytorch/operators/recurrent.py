@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler.frontends.pytorch.operators.activations import dropout as drop
-from compiler.frontends.pytorch.operators.arithmetic import add, lerp
+from compiler.frontends.pytorch.operators.arithmetic import add, sub
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.frontends.pytorch.operators.layers import linear
@@ -33,7 +33,7 @@ def _gru(aten: Aten, from_input: Tensor, from_hidden: Tensor, state: list[Tensor
     inputs, hiddens = chunk(aten, from_input, 3, -1), chunk(aten, from_hidden, 3, -1)
     reset, update = (aten.call("sigmoid", add(aten, inputs[gate], hiddens[gate])) for gate in (0, 1))
     candidate = aten.call("tanh", add(aten, inputs[2], aten.call("multiply", reset, hiddens[2])))
-    return [lerp(aten, candidate, state[0], update)]
+    return [add(aten, candidate, aten.call("multiply", sub(aten, state[0], candidate), update))]
 
 
 def _plain(activation: str) -> _Step:

@@ -6,9 +6,9 @@ import math
 
 from compiler.frontends.pytorch.operators.arithmetic import add, binary, div, masked_fill, power, sub
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
-from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.converter import converts, rounds_once, takes_scalar
 from compiler.ir import graph as g
-from compiler.ir.dtype import FLOAT16, FLOAT32, INT64, UINT8, DType
+from compiler.ir.dtype import INT64, UINT8, DType
 
 
 def _reduced(aten: Aten, operator: str, x: Tensor, dim: list[int] | None, keepdim: bool) -> Tensor:
@@ -32,6 +32,7 @@ def _declare_fold(name: str) -> None:
 
 def _declare_scan(name: str) -> None:
     @converts(name)
+    @takes_scalar
     def scan(aten: Aten, x: Tensor, dim: int, dtype: DType | None = None) -> Tensor:
         return aten.call(name, _accumulated(aten, x, dtype), axis=dim)
 
@@ -42,6 +43,7 @@ def _declare_extreme(name: str, logical: str) -> None:
         return _reduced(aten, name, x, dim, keepdim)
 
     @converts(f"arg{name}")
+    @takes_scalar
     def place(aten: Aten, x: Tensor, dim: int | None = None, keepdim: bool = False) -> Tensor:
         return aten.call(
             f"arg{name}", aten.cast(x, UINT8 if aten.dtype(x).is_bool else None), axis=dim, keepdims=keepdim
@@ -79,6 +81,8 @@ def _declare_spread(name: str) -> None:
         return spread(aten, x, None, unbiased)
 
     @converts(name)
+    @rounds_once
+    @takes_scalar
     def spread(
         aten: Aten,
         x: Tensor,
@@ -90,8 +94,9 @@ def _declare_spread(name: str) -> None:
         variance = _reduced(aten, "variance", x, dim, keepdim)
         if lost := (int(unbiased) if correction is None else correction):
             count = aten.product(aten.size(x, axis) for axis in dim or range(aten.rank(x)))
-            freedom = binary(aten, "maximum", sub(aten, count, lost), 0)
-            variance = binary(aten, "multiply", variance, aten.cast(div(aten, count, freedom), aten.dtype(x)))
+            terms = aten.cast(count, aten.dtype(x))
+            freedom = binary(aten, "maximum", sub(aten, terms, lost), 0)
+            variance = binary(aten, "multiply", variance, div(aten, terms, freedom))
         return aten.call("sqrt", variance) if name == "std" else variance
 
     @converts(f"{name}_mean")
@@ -111,6 +116,7 @@ _declare_spread("std")
 
 
 @converts("logsumexp")
+@rounds_once
 def logsumexp(aten: Aten, x: Tensor, dim: list[int], keepdim: bool = False) -> Tensor:
     x = aten.floats(x)
     peak = _reduced(aten, "max", x, dim, True)
@@ -133,21 +139,25 @@ def vector_norm(
         return _reduced(aten, "max" if ord > 0 else "min", sizes, dim, keepdim)
     if ord == 0:
         return _reduced(aten, "sum", aten.cast(aten.truth(sizes), aten.dtype(sizes)), dim, keepdim)
-    wide = aten.cast(sizes, FLOAT32 if aten.dtype(sizes) is FLOAT16 else None)  # its squares would overflow
+    wide = aten.widened(sizes)
     return aten.cast(
         power(aten, _reduced(aten, "sum", power(aten, wide, ord), dim, keepdim), 1 / ord), aten.dtype(sizes)
     )
 
 
 @converts("topk")
+@takes_scalar
 def topk(aten: Aten, x: Tensor, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Tensor]:
     results = g.items(aten.call("topk", x, k=k, axis=dim, largest=largest, dtype=INT64))
     return results if k else [aten.slice(each, dim, 0, 0) for each in results]
 
 
 @converts("sort")
+@takes_scalar
 def sort(aten: Aten, x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> list[Tensor]:
-    return g.items(aten.call("topk", x, k=0, axis=dim, largest=descending, dtype=INT64))
+    numbers = aten.cast(x, UINT8 if aten.dtype(x).is_bool else None)
+    values, places = g.items(aten.call("topk", numbers, k=0, axis=dim, largest=descending, dtype=INT64))
+    return [aten.cast(values, aten.dtype(x)), places]
 
 
 @converts("argsort")

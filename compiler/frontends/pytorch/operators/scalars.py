@@ -41,24 +41,23 @@ def number_to_tensor(aten: Aten, number: Value) -> Tensor:
     return aten.cast(number, FLOAT64 if isinstance(number, float) else None)
 
 
-@converts("item", "ScalarImplicit", "_local_scalar_dense")
+@converts("item", "_local_scalar_dense")
 def item(aten: Aten, x: Tensor) -> Any:
     """A number that is known only when the program runs stays a tensor."""
     x = aten.reshape(x, [])
     return x if (known := aten.known(x)) is None else known.item()
 
 
-def _declare_conversion(names: list[str], kind: type) -> None:
-    @converts(*names)
+def _declare_conversion(kind: type) -> None:
+    @converts(kind.__name__.capitalize())
     def convert(aten: Aten, x: Tensor) -> Any:
         if (known := aten.known(x)) is None:
             raise aten.refuse("a Python number that is read from an input's data", "Keep the value in a tensor.")
         return kind(known.item())
 
 
-_declare_conversion(["Int", "IntImplicit"], int)
-_declare_conversion(["Float", "FloatImplicit"], float)
-_declare_conversion(["Bool"], bool)
+for _kind in (int, float, bool):
+    _declare_conversion(_kind)
 
 
 @converts("_assert_scalar")

@@ -30,6 +30,8 @@ from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault
 
 _NODES_NAMED = 3
+_ITEMS = ("item", "_local_scalar_dense")
+_PYTHON_ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg", "sqrt")
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "non_blocking", "implicit", "sparse_grad"}
 _PLAIN_TYPES: dict[str, Any] = {"int": int, "bool": int, "float": int | float, "Size": int | Expr}
 _OTHER_TYPES: dict[str, Any] = {"str": str, "DType": DType, "g.Operand": Tensor}  # unlike `Tensor`, it takes no number
@@ -72,13 +74,26 @@ def apply_operator(aten: Aten, operator: str, args: Sequence[Any], keywords: Map
     for converter in CONVERTERS[operator]:
         if (bound := _bound(aten, converter, args, named)) is not None:
             try:
-                return converter(*bound.args, **bound.kwargs)
+                return _as_number_or_tensor(aten, operator, args, converter(*bound.args, **bound.kwargs))
             except (IndexError, ValueError, ZeroDivisionError, OverflowError) as error:
                 message = f"The arguments of `{operator}` do not fit its tensors ({error})."
                 fix = "Give inputs like those that the model was saved with."
                 raise fault(aten.origin, "shape-mismatch", message, fix) from error
     given = [*map(_described, args), *(f"{name}={_described(each)}" for name, each in named.items())]
     raise aten.refuse(f"this form of the operator: `{operator}({', '.join(given)})`")
+
+
+def _as_number_or_tensor(aten: Aten, operator: str, args: Sequence[Any], result: Any) -> Any:
+    """`item()` gives a Python number, and so does arithmetic on such numbers. They count less in type promotion."""
+    if not isinstance(result, Tensor):
+        return result
+    tensors = {each for each in args if isinstance(each, Tensor)}
+    is_number = operator in _ITEMS or (operator in _PYTHON_ARITHMETIC and tensors <= aten.numbers)
+    if operator in _ITEMS or (result in aten.numbers and not is_number):
+        result = aten.call("reshape", result, shape=[])  # a copy, since the argument may be the same value
+    if is_number:
+        aten.numbers.add(result)
+    return result
 
 
 def _described(value: Any) -> str:

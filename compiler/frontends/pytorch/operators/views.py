@@ -8,9 +8,13 @@ from typing import Any
 import numpy as np
 
 from compiler.frontends.pytorch.operators.aten import TO_THE_END, Aten, Size, Tensor, terms
-from compiler.frontends.pytorch.operators.converter import Sharing, converts
+from compiler.frontends.pytorch.operators.converter import Sharing, converts, takes_scalar
+from compiler.frontends.pytorch.operators.scalars import assert_scalar
 from compiler.frontends.pytorch.storage import numbered_type
+from compiler.ir import build
 from compiler.ir.dtype import DType
+from compiler.ir.expr import Expr, NotEqual
+from compiler.ir.printer.expressions import show
 from compiler.ops.sizes import quotient
 from compiler.ops.slicing import MAX_PARTS
 
@@ -56,13 +60,20 @@ def flatten(aten: Aten, x: Tensor, start_dim: int = 0, end_dim: int = -1) -> Ten
 @converts("unflatten", shares=ALWAYS)
 def unflatten(aten: Aten, x: Tensor, dim: int, sizes: list[Size]) -> Tensor:
     shape, axis = aten.shape(x), aten.axis(x, dim)
+    if -1 in sizes:  # worked out here, since another axis may be empty
+        others = terms(aten.product(size for size in sizes if size != -1))
+        sizes = [aten.formula(quotient(terms(shape[axis]), others, aten.origin)) if n == -1 else n for n in sizes]
     return aten.reshape(x, [*shape[:axis], *sizes, *shape[axis + 1 :]])
 
 
 @converts("squeeze", shares=ALWAYS)
 def squeeze(aten: Aten, x: Tensor, dim: list[int] | None = None) -> Tensor:
-    """An axis of another size than 1 is left, and export takes a dynamic size for such a one."""
+    """An axis of another size than 1 is left. Export takes a dynamic size for such a one, so that is checked."""
     axes = range(aten.rank(x)) if dim is None or not aten.rank(x) else [aten.axis(x, each) for each in dim]
+    for size in (aten.size(x, axis) for axis in axes):
+        if isinstance(size, Expr):
+            message = f"`squeeze` keeps an axis of size {show(size)}, which is 1"
+            assert_scalar(aten, build.binary(NotEqual, size, 1), message)
     ones = [axis for axis in axes if aten.size(x, axis) == 1]
     return aten.call("squeeze", x, axis=ones) if ones else x
 
@@ -100,10 +111,11 @@ def reverse_axes(aten: Aten, x: Tensor) -> Tensor:
 
 @converts("mT", shares=ALWAYS)
 def transpose_matrices(aten: Aten, x: Tensor) -> Tensor:
-    return transpose(aten, x, -1, -2)
+    return transpose(aten, x, -1, -2) if aten.rank(x) else x
 
 
 @converts("movedim", "moveaxis", shares=ALWAYS)
+@takes_scalar
 def movedim(aten: Aten, x: Tensor, source: list[int], destination: list[int]) -> Tensor:
     moves = sorted((aten.axis(x, new), aten.axis(x, old)) for old, new in zip(source, destination, strict=True))
     order = [axis for axis in range(aten.rank(x)) if all(axis != old for _, old in moves)]
@@ -160,7 +172,7 @@ def split(aten: Aten, x: Tensor, split_size: Size, dim: int = 0) -> list[Tensor]
 @converts("chunk", "unsafe_chunk", shares=ALWAYS)
 def chunk(aten: Aten, x: Tensor, chunks: int, dim: int = 0) -> list[Tensor]:
     part = aten.formula(quotient(terms(aten.size(x, dim)) + chunks - 1, chunks, aten.origin))
-    if isinstance(part, int):
+    if isinstance(part, int) and part:
         return split(aten, x, part, dim)
     edges = [aten.formula(terms(part) * index) for index in _count(aten, chunks + 1)]
     return [aten.slice(x, dim, start, end) for start, end in pairwise(edges)]
