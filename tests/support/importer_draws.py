@@ -9,6 +9,17 @@ FLOATS = ("float16", "float32", "float64")
 _ROUND_NUMBERS = (0.0, -0.0, 0.5, 1.0, 1.5, 2.0, 2.5, 3.0, 6.0, 10.0, 100.0, 1000.0, 8192.0, 1e-3, 1e-6)
 
 
+class Generators(dict):
+    """The generator of each operator, by name."""
+
+    def draws(self, names):
+        def declare(generator):
+            self.update(dict.fromkeys(names.split(), generator))
+            return generator
+
+        return declare
+
+
 class Draw:
     """One case. The same name and seed always give the same one."""
 

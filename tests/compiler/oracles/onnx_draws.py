@@ -9,9 +9,10 @@ import numpy as np
 from onnx import ValueInfoProto, defs, helper, numpy_helper
 
 from compiler.frontends.onnx.support import OLDEST_OPSET
-from tests.support.importer_draws import Draw
+from tests.support.importer_draws import Draw, Generators
 
-GENERATORS = {}
+GENERATORS = Generators()
+draws = GENERATORS.draws
 INT64_MAX = 2**63 - 1
 
 _TYPES = {"tensor(float)": "float32", "tensor(double)": "float64", "tensor(float16)": "float16", "tensor(bool)": "bool"}
@@ -22,14 +23,6 @@ for _schema in sorted(defs.get_all_schemas_with_history(), key=lambda each: each
     SCHEMAS[_schema.name][_schema.since_version if _schema.domain else max(_schema.since_version, OLDEST_OPSET)] = (
         _schema
     )
-
-
-def draws(names):
-    def declare(generator):
-        GENERATORS.update(dict.fromkeys(names.split(), generator))
-        return generator
-
-    return declare
 
 
 def code_of(dtype):

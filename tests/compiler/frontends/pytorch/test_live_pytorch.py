@@ -1,17 +1,19 @@
 """Checks that need PyTorch itself: live modules, and full-size models in every format."""
 
+import importlib
+
 import numpy as np
 import pytest
 
 import lowerlab
+from tests.support.oracles import require_oracle
 from tests.support.programs import checked_outputs
-
-pytestmark = pytest.mark.long
 
 
 @pytest.fixture
 def torch():
-    return pytest.importorskip("torch", reason="needs PyTorch")
+    require_oracle("torch")
+    return importlib.import_module("torch")
 
 
 @pytest.fixture
@@ -50,6 +52,7 @@ def test_a_live_module_needs_inputs(model):
         lowerlab.compile(model)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("suffix", ["pt2", "pt", "onnx"])
 @pytest.mark.parametrize("name", ["resnet18", "mobilenetv2", "vit", "bert"])
 def test_a_full_size_model_matches_pytorch(torch, name, suffix):
