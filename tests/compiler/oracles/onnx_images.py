@@ -122,7 +122,7 @@ def max_unpool(d):
 def columns_to_image(d):
     window = Window(d)
     if window.rank != 2 and max(window.dilations) > 1:
-        d.runtime_fault = "Outside two dimensions, it mixes up dilations and pads."
+        d.runtime_fault = "Outside two dimensions, some dilated and padded windows land on other pixels."
     x = d.ordinary([d.size(1), d.size(1) * math.prod(window.taps), math.prod(window.steps)])
     return [x, d.setting(window.sizes), d.setting(window.taps)]
 
