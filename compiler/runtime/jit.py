@@ -52,8 +52,9 @@ class Entry:
         if "half" in program.llvm:
             host = program.host
             linker.add_object_img(_compile(HALF_CONVERSIONS, host.triple, host.cpu, host.features))
-        # The code is unloaded when these two go.
-        self._jit = llvm.create_lljit_compiler(suppress_errors=True)
+        # The code is unloaded when these two go. JITLink keeps an object's sections together. The default linker may
+        # map them over 2 GB apart in a large process, and then aborts it.
+        self._jit = llvm.create_lljit_compiler(use_jit_link=True, suppress_errors=True)
         self._library = linker.link(self._jit, "program")
         self._function = _ENTRY(self._library[program.entry])
 
