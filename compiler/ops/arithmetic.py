@@ -15,7 +15,7 @@ from compiler.ir.expr import Expr
 from compiler.job.arrays import Array
 from compiler.ops.attributes import Amount
 from compiler.ops.checks import Elements, bad_attribute, broadcast_shape, need_choice, need_elements
-from compiler.ops.loops import Loops, Tensor
+from compiler.ops.loops import Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator
 
 
@@ -69,6 +69,11 @@ def _rounding(intrinsic: str, x: Expr) -> Expr:
     return build.call(intrinsic, x) if x.dtype.is_float else x
 
 
+def _sigmoid(x: Expr) -> Expr:
+    """`exp(-x)` is beyond float16 before the result is."""
+    return build.cast(build.call("sigmoid", widened(x)), x.dtype)
+
+
 def _logical(combine: type[expr.Binary], a: Expr, b: Expr) -> Expr:
     return build.cast(build.binary(combine, build.cast(a, BOOL), build.cast(b, BOOL)), a.dtype)
 
@@ -106,7 +111,7 @@ for _name in (*_AS_IN_NUMPY.split(), "expm1", "log1p"):
 declare_unary("log2", "floats", partial(build.call, "log2"), lambda x: np.log2(x, dtype=float))
 declare_unary("log10", "floats", partial(build.call, "log10"), lambda x: np.log10(x, dtype=float))
 declare_unary("rsqrt", "floats", partial(build.call, "rsqrt"), lambda x: 1 / np.sqrt(x))
-declare_unary("sigmoid", "floats", partial(build.call, "sigmoid"), lambda x: np.exp(-np.logaddexp(0, -x, dtype=float)))
+declare_unary("sigmoid", "floats", _sigmoid, lambda x: np.exp(-np.logaddexp(0, -x, dtype=float)))
 declare_unary("erf", "floats", partial(build.call, "erf"), np.vectorize(math.erf, otypes=[float]))
 for _name in ("floor", "ceil", "trunc"):
     declare_unary(_name, "numbers", partial(_rounding, _name), getattr(np, _name))

@@ -91,7 +91,7 @@ class Node:
 
     def given_size(self, size: Expr) -> int | None:
         """What it comes to for the given inputs. Use this only to decide whether to ask for `static`."""
-        return evaluate_size(size, self.builder._given_sizes)
+        return evaluate_size(size, self.builder.given_sizes)
 
     def size_tensor(self, sizes: Sequence[Expr]) -> Operand:
         """Sizes as a vector of int64. A symbolic one is the one element of a range that starts at it."""

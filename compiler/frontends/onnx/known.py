@@ -43,7 +43,7 @@ class KnownValues(Builder):
         self.notes: list[Diagnostic] = []
         self.specialised: dict[g.GraphVar, Array] = {}
         self._given: dict[g.GraphVar, Array | None] = {}
-        self._given_sizes: dict[Var, int] = {}
+        self.given_sizes: dict[Var, int] = {}
         self._definitions: dict[g.GraphVar, g.GraphCall | g.Operand] = {}
         self._sources: dict[g.GraphVar, frozenset[g.GraphVar]] = {}
         self._values: dict[g.GraphVar, Any] = {}
@@ -61,14 +61,14 @@ class KnownValues(Builder):
         self._sources[param] = frozenset([param])
         if given is not None:
             pairs = zip(self.shape(param), given.shape, strict=True)
-            self._given_sizes |= {size: number for size, number in pairs if isinstance(size, Var)}
+            self.given_sizes |= {size: number for size, number in pairs if isinstance(size, Var)}
 
     def match_cast(self, tensor: g.Operand, shape: Sequence[Expr]) -> g.Operand:
         """Symbolic sizes are taken to be equal where they meet, unless the given inputs make one of them broadcast."""
         for pair in zip(self.shape(tensor), shape, strict=True):
-            numbers = {evaluate_size(size, self._given_sizes) for size in pair}
+            numbers = {evaluate_size(size, self.given_sizes) for size in pair}
             if len(numbers) == 2 and 1 in numbers and None not in numbers:
-                ones = [size for size in pair if evaluate_size(size, self._given_sizes) == 1]
+                ones = [size for size in pair if evaluate_size(size, self.given_sizes) == 1]
                 if variables := g.variables_in(ones):
                     raise SizesNeeded(variables)
         return super().match_cast(tensor, shape)

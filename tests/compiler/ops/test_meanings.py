@@ -219,6 +219,7 @@ SIGNED = np.array([-7, 7, -1], "int32")
         ("R.cumsum(x, 2, exclusive=True)", ROW, [[[0, 1, 3, 6, 10]]]),
         ("R.topk(x, 3)[1]", np.array([5, 1, 7, 5], "int8"), [2, 0, 3]),
         ("R.scatter_elements(x, R.const([-1, 0, 2], 'int32'), x * 2)", SIGNED, [14, 7, -2]),
+        ("R.sigmoid(x)", np.float16([-12]), [103 * 2.0**-24]),
         ("R.split(x, 2, axis=2)[1]", ROW, [[[4, 5]]]),
     ],
 )

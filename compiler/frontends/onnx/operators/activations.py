@@ -10,12 +10,6 @@ from compiler.ir.graph import Operand
 _LARGEST_FLOAT16 = 65504
 
 
-@converts("Sigmoid")
-def sigmoid(node: Node, x: Operand) -> Operand:
-    """`exp(-x)` is beyond float16 before the result is."""
-    return node.cast(node.call("sigmoid", node.widened(x)), node.dtype(x))
-
-
 @converts("LeakyRelu")
 def leaky_relu(node: Node, x: Operand, *, alpha: float) -> Operand:
     return node.call("nn.leakyrelu", x, alpha=alpha)

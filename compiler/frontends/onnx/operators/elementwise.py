@@ -12,7 +12,7 @@ from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sign"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
 _UNARY = {name: name.lower() for name in (*_SAME_NAME.split(), "Sin", "Sinh", "Sqrt", "Tan", "Tanh")}
 _UNARY |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
 _BINARY = {

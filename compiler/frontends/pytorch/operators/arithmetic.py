@@ -217,7 +217,7 @@ declare_unary("neg negative", "negative", on_floats=False)
 declare_unary("sign sgn", _sign, on_floats=False)
 declare_unary("logical_not", lambda aten, x: aten.call("logical_not", aten.truth(x)), on_floats=False)
 declare_unary("square", lambda aten, x: aten.call("square", aten.cast(x, aten.common_type(x, 2))), on_floats=False)
-declare_unary("sigmoid special_expit", lambda aten, x: aten.call("sigmoid", x))  # `exp(-x)` may be beyond float16
+declare_unary("sigmoid special_expit", "sigmoid")
 declare_unary("reciprocal", lambda aten, x: aten.call("divide", 1, x))
 declare_unary("exp2", lambda aten, x: aten.call("power", 2, x))
 declare_unary("frac", lambda aten, x: aten.call("subtract", x, aten.call("trunc", x)))
