@@ -19,10 +19,10 @@ def connect(app: Flask, client: JobsAndLinks) -> None:
 
 def trace_with_stage(job_id: str, number: int) -> Trace:
     """The job's trace, or an answer that says why it has no stage `number`."""
-    done = jobs.view(job_id).state == "done"  # asked first: the trace of a finished job is already stored
     trace = jobs.trace(job_id)
-    if trace is None and not done:
+    if trace is None and jobs.view(job_id).state != "done":
         abort(409, "The passes are not ready yet. Ask again when the job has a report.")
+    trace = trace or jobs.trace(job_id)  # the job may have finished just now
     if trace is None or not trace.stages:
         abort(404, "This job stopped before its first pass. Its report says why.")
     if number >= len(trace.stages):

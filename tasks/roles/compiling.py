@@ -27,7 +27,9 @@ _SMALL_PROGRAM = b"""
 @T.prim_func
 def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
     for i in range(8):
-        B[i] = A[i] + T.float32(1)
+        with T.block("B"):  # so that the schedule's code is warm too
+            vi = T.axis.spatial(8, i)
+            B[vi] = A[vi] + T.float32(1)
 """
 _SMALL_MODEL = b'<ir_version: 10, opset_import: ["" : 21]> main (float[8] x) => (float[8] y) { y = Relu (x) }'
 

@@ -44,14 +44,13 @@ def write(redis: Redis, key: str, data: bytes, lifetime: int, accounts: str) -> 
 
 def read(redis: Redis, key: str) -> bytes | None:
     """None if the key is not there, or went while it was read."""
-    with redis.pipeline() as pipeline:
-        pipeline.exists(key)
-        pipeline.strlen(key)
-        pipeline.getrange(key, 0, _FIRST_BYTES - 1)
-        exists, size, first = pipeline.execute()
+    first = cast(bytes, redis.getrange(key, 0, _FIRST_BYTES - 1))
+    if len(first) < _FIRST_BYTES:  # as most values are. Only GET tells an empty one from none
+        return first or cast(bytes | None, redis.get(key))
+    size = redis.strlen(key)
     rest = (cast(bytes, redis.getrange(key, start, stop - 1)) for start, stop in _spans(len(first), size))
     data = b"".join([first, *rest])
-    return data if exists and len(data) == size else None
+    return data if len(data) == size else None
 
 
 def _spans(start: int, size: int) -> Iterator[tuple[int, int]]:
