@@ -12,7 +12,7 @@ import numpy as np
 import onnx
 
 from benchmarks.contenders.process import OURS, OURS_FOR_GPUS, Failed, Process
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 
 def parse_options(description: str | None, noun: str, choices: Collection[str], rounds: int) -> argparse.Namespace:

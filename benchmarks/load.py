@@ -26,7 +26,7 @@ from benchmarks.results import Table, Target, shown, target_table
 from benchmarks.visitor import Result, Visitor
 from examples import EXAMPLES
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from web.lessons.shelf import BUILT_IN, lesson_files, load_lesson
 
 VIEWERS, ARRIVAL_SECONDS = 200, 5
@@ -42,8 +42,8 @@ class Stack:
     scratch: Path
 
     @property
-    def store(self) -> Store:
-        return Store(self.redis_url, Settings())
+    def store(self) -> RedisStore:
+        return RedisStore(self.redis_url, Settings())
 
 
 def classroom() -> list[Target]:

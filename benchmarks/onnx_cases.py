@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import onnx
 
+from compiler.common.arrays import Array, pack_arrays, unpack_arrays
 from compiler.frontends.onnx.tensors import ELEMENT_TYPES
-from compiler.job.arrays import Array, pack_arrays, unpack_arrays
 
 LEAST_ATOL = 1e-5
 

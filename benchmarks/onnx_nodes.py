@@ -16,11 +16,11 @@ import numpy as np
 import onnx
 
 from benchmarks.onnx_cases import Case, load_cases
+from compiler.common.arrays import Array, pack_arrays
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.compile import compile_submission
 from compiler.execute import execute
 from compiler.frontends.onnx.model import import_onnx
-from compiler.job.arrays import Array, pack_arrays
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.reference.graph import evaluate_graph

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 Figure = float | Literal["WRONG", "failed"]  # a wrong output has no time, so it cannot get into a ratio
 

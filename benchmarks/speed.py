@@ -14,7 +14,7 @@ from benchmarks.common import describe_setting, parse_options, progress, run_com
 from benchmarks.contenders.process import CONTENDERS, ONNX_RUNTIME, OURS, OURS_FOR_GPUS, TINYGRAD, TVM, Failed, Process
 from benchmarks.results import Figure, Table, Target, fastest, geometric_mean, judged, ratio, shown, target_table
 from benchmarks.workloads import WORKLOADS, build
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 TURN_SECONDS = 0.1
 

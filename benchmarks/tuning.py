@@ -11,13 +11,13 @@ from benchmarks.common import parse_options, progress, save
 from benchmarks.results import Table, Target, shown, target_table
 from benchmarks.workloads import build
 from compiler.compile import compile_submission
-from compiler.job.bundle import Bundle
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.search import Measurement
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, device_key
+from compiler.results.bundle import Bundle
+from compiler.results.search import Measurement
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import processor_name, this_host
 from compiler.tuning.candidates import compile_candidate

@@ -13,10 +13,14 @@ from dataclasses import dataclass, field, replace
 from compiler.analysis.work import outline_kernels
 from compiler.codegen.llvm.generate import HostCode, generate_host, resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
+from compiler.common import limits
+from compiler.common.arrays import Array, unpack_given
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.text import text_of
 from compiler.drawing import draw_graph
 from compiler.export.project import export_project
 from compiler.frontends.model_comments import input_aliases, input_comment
-from compiler.frontends.model_text import Imported
+from compiler.frontends.model_text import ImportedModel
 from compiler.frontends.program import import_model, read_program, read_script, read_script_steps
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction, Module, Target
@@ -25,25 +29,16 @@ from compiler.ir.signature import output_keys, parameters
 from compiler.ir.stmt import CallLibrary
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, hosts_named, kind_name
 from compiler.ir.visit import statements
-from compiler.job import limits
-from compiler.job.arrays import Array, unpack_given
-from compiler.job.bundle import Argument, Bundle, Program
 from compiler.job.choose import needs_device
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.diagram import Diagram
-from compiler.job.lifetimes import Lifetimes
 from compiler.job.machine import GENERIC_GPU, Host, Machine
 from compiler.job.options import Options
-from compiler.job.report import Check, MemoryUse, Model, Report, Sources, Timings
 from compiler.job.script import ScriptOption, as_assignments, options_in_force, traced_to_script
 from compiler.job.submission import Submission
-from compiler.job.text import text_of
-from compiler.job.trace import Listing, Trace
 from compiler.job.tuning import device_key
 from compiler.lifetimes import chart_lifetimes
 from compiler.passes.base import Context
 from compiler.passes.plan_memory import plan_memory
-from compiler.passes.runner import Outcome, Runner
+from compiler.passes.runner import PassRun, Runner
 from compiler.passes.script_runner import lower_as_scripted, steps_to_come, under_options
 from compiler.reference.bisection import NamedStage, bisect
 from compiler.reference.constants import fill_constants
@@ -53,6 +48,11 @@ from compiler.reference.input_names import name_inputs
 from compiler.reference.inputs import input_recipes
 from compiler.reference.seeding import Seeding, read_seeding
 from compiler.reference.unbuilt import judge_unbuilt
+from compiler.results.bundle import Argument, BuiltProgram, Bundle
+from compiler.results.diagram import Diagram
+from compiler.results.lifetimes import Lifetimes
+from compiler.results.report import Check, MemoryUse, Model, Report, Sources, Timings
+from compiler.results.trace import Listing, Trace
 from compiler.stage_constants import keep_constants
 from compiler.tracing import Tracer
 
@@ -79,7 +79,7 @@ def compile_submission(
     prepare: bool = True,
     consult_reference: bool = True,
     on_pass: Callable[[str], None] | None = None,
-    on_imported: Callable[[Imported], None] | None = None,
+    on_imported: Callable[[ImportedModel], None] | None = None,
     on_constants: Callable[[dict[str, Array]], None] | None = None,
     on_traced: Callable[[Trace, Report], None] | None = None,
 ) -> Compilation:
@@ -137,7 +137,7 @@ class _Job:
     def stages(self) -> dict[str, Module]:
         return dict(self.history)
 
-    def read(self, on_imported: Callable[[Imported], None] | None) -> None:
+    def read(self, on_imported: Callable[[ImportedModel], None] | None) -> None:
         """A model becomes Relax text first, and from there on is a program like any other."""
         pasted = self.submission
         self.scripted = under_options(read_script_steps(pasted), self.options, self.notes)
@@ -246,7 +246,7 @@ class _Job:
         keys = output_keys(self.final, entry)
         if isinstance(written := source.functions[source.entry], LoopFunction):
             keys |= output_keys(source, written)  # an output stays one, even if no store to it has survived
-        program = Program(
+        program = BuiltProgram(
             entry=self.host_code.entry,
             llvm=self.host_code.llvm.text,
             llvm_origins=self.host_code.llvm.origins,
@@ -331,7 +331,7 @@ class _Job:
         if self.on_pass:
             self.on_pass(step)
 
-    def _observe(self, outcome: Outcome) -> None:
+    def _observe(self, outcome: PassRun) -> None:
         if outcome.compiler_pass is plan_memory:
             before = self.history[-1].module
             self.lifetimes = chart_lifetimes(before, outcome.module, is_off=outcome.disabled)

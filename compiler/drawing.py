@@ -11,11 +11,11 @@ from compiler.ir.origin import Origin
 from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import CallFunction, CallLibrary, LaunchKernel
 from compiler.ir.visit import statements
-from compiler.job.diagram import Arrow, Box, Branch, Diagram, Kind, Operation
+from compiler.ops.rewrite import only_calls
 from compiler.ops.table import OPERATORS
-from compiler.passes.graph.rewrite import only_calls
 from compiler.passes.graph.storage import is_view
 from compiler.passes.placement.reading import runs_on
+from compiler.results.diagram import Arrow, Box, BoxGroup, Diagram, Kind, Operation
 
 
 def draw_graph(stages: Mapping[str, Module], final: Module | None, symbols: Mapping[str, str]) -> Diagram | None:
@@ -46,7 +46,7 @@ class _Drawing:
         self.target: TargetKind | None = final.loop_function(final.entry).memory if final else None
         self.boxes: list[Box] = []
         self.arrows: list[Arrow] = []
-        self.branches: list[Branch] = []
+        self.branches: list[BoxGroup] = []
         self._box_of: dict[g.GraphVar, int] = {}
         self._branch: int | None = None
 
@@ -64,11 +64,11 @@ class _Drawing:
         value, var = binding.value, binding.var
         device, operations = runs_on(binding) or self.target, [_step(binding)]
         match value:
-            case g.If():
+            case g.IfElse():
                 box = self._choice(binding, value)
             case g.Place("to_vdevice"):
                 box = self._add("copy", "Copy", device, operations, [value])
-            case g.Check():
+            case g.AssertOp():
                 box = self._add("check", "Check", device, operations, [value])
             case g.CallOperator() | g.CallLoops() | g.CallGraph() | g.CallHost() if not is_view(value):
                 box = self._call(binding, device)
@@ -94,12 +94,12 @@ class _Drawing:
         kernels = _kernels(self.final, title)
         return self._add(kind, title, device, operations, [call], function=self.symbols.get(title), kernels=kernels)
 
-    def _choice(self, binding: g.Binding, choice: g.If) -> int:
+    def _choice(self, binding: g.Binding, choice: g.IfElse) -> int:
         condition = _operation(g.name_of(choice.condition), choice.condition, binding.origin)
         decision, around = self._add("if", "If", "llvm", [condition], [choice.condition]), self._branch
         for title, branch in zip(("then", "else"), choice.branches, strict=True):
             if branch.bindings:
-                self.branches.append(Branch(title=title, parent=around))
+                self.branches.append(BoxGroup(title=title, parent=around))
                 self._branch = len(self.branches) - 1
                 self.arrows.append(Arrow(source=decision, target=len(self.boxes), is_control=True))
                 for inner in branch.bindings:
@@ -143,7 +143,7 @@ def _step(binding: g.Binding, given: Mapping[g.GraphVar, g.Operand] | None = Non
             name = operator.removeprefix("nn.")
         case g.CallLoops(function) | g.CallGraph(function) | g.CallHost(function):
             name = _operator_of(function)
-        case g.Check(_, message):
+        case g.AssertOp(_, message):
             name = message
         case _:
             name = binding.var.name

@@ -11,14 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 import llvmlite.binding as llvm
 
-from compiler.job.arrays import Array
-from compiler.job.bundle import Bundle
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.report import DeviceSummary, Report
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.compare import Judgement, judge
+from compiler.results.bundle import Bundle
+from compiler.results.report import DeviceSummary, Report
 from compiler.runtime import timing
 from compiler.runtime.host import processor_name
-from compiler.runtime.jit import Entry
+from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
 from compiler.runtime.timeline import record_timeline
 
@@ -84,7 +84,7 @@ class _Job:
         self._begin("build")
         device = self._open_device()
         start = time.perf_counter()
-        with closing(Entry(self.program)) as entry:
+        with closing(JitEntry(self.program)) as entry:
             self._build_kernels(device, llvm_ms=_ms_since(start))
             self._begin("run")
             with closing(LoadedProgram(self.bundle, entry, device)) as loaded:
@@ -125,7 +125,7 @@ class _Job:
             driver_ms = _ms_since(start)
         self._record(build_ms=llvm_ms + driver_ms, llvm_build_ms=llvm_ms, driver_build_ms=driver_ms)
 
-    def _run_for_outputs(self, loaded: LoadedProgram) -> timing.Call:
+    def _run_for_outputs(self, loaded: LoadedProgram) -> timing.TimedCall:
         self._called = True
         first = loaded.call()
         self.outputs = loaded.read_outputs()
@@ -142,7 +142,7 @@ class _Job:
         left = self._deadline - time.perf_counter() if self._deadline else _SECONDS_FOR_A_DISPUTE
         return settle(self.outputs, self.bundle, _SHARE_FOR_A_DISPUTE * left)
 
-    def _time(self, loaded: LoadedProgram, first: timing.Call, *, simulated: bool) -> None:
+    def _time(self, loaded: LoadedProgram, first: timing.TimedCall, *, simulated: bool) -> None:
         has_built = any(site.is_library for site in self.program.launch_sites)  # a library builds in its first call
         if simulated or (first.ms > timing.SLOWEST_REPEATED_MS and not has_built):
             calls = [first]

@@ -8,10 +8,10 @@ from compiler.ir.printer.expressions import python_names, show
 from compiler.ir.signature import size_vars, storage_roots
 from compiler.ir.stmt import Allocate, Assert, CallFunction, Copy, If, Stmt, Suite, View
 from compiler.ir.visit import declared, mentioned, statements, suites
-from compiler.job.lifetimes import Allocation, Lifetimes, MemoryPlan, Moment, Tenant
 from compiler.ops.sizes import volume
 from compiler.passes.placement.constraints import PLACES
 from compiler.passes.plan_memory import as_figure, peak_bytes
+from compiler.results.lifetimes import Allocation, Lifetimes, MemoryPlan, Moment, Tenant
 
 
 def chart_lifetimes(before: Module, after: Module, *, is_off: bool) -> Lifetimes:

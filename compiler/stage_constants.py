@@ -9,8 +9,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from compiler.common.arrays import Array
 from compiler.ir.module import Module
-from compiler.job.arrays import Array
 from compiler.job.options import Options
 from compiler.reference.constants import Filled
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 import difflib
 from collections.abc import Mapping, Sequence
 
+from compiler.common import limits
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.module import print_function, print_header, print_mark
 from compiler.ir.stmt import For, If
-from compiler.job import limits
-from compiler.job.report import PassSummary
-from compiler.job.trace import Listing, RuleFired, ScheduleStep, Stage, Trace
 from compiler.passes.base import as_paragraphs
 from compiler.passes.pipeline import PASSES
 from compiler.passes.placement.plan_devices import plan_devices
-from compiler.passes.runner import Outcome
+from compiler.passes.runner import PassRun
 from compiler.passes.script_runner import PHASE as SCRIPT_PHASE
+from compiler.results.report import PassSummary
+from compiler.results.trace import Listing, RuleFired, ScheduleStep, Trace, TracedStage
 
 _BEFORE_PLACEMENT = list(PASSES)[: list(PASSES).index(plan_devices.name)]
 _PARSE_LESSON = (
@@ -29,7 +29,7 @@ _PARSE_LESSON = (
 class Tracer:
     def __init__(self) -> None:
         self.passes: list[PassSummary] = []
-        self._stages: list[Stage] = []
+        self._stages: list[TracedStage] = []
         self._listings: list[Listing] = []
         self._printed: dict[Function | str, int] = {}
         self._rules_in_force: set[str] = set()
@@ -42,11 +42,11 @@ class Tracer:
     def parsed(self, module: Module, ms: float) -> None:
         mark = print_mark(module, module.stage or "Parse")
         self._stages.append(
-            Stage(name="Parse", phase="Source", lesson=_PARSE_LESSON, mark=mark, parts=self._parts(module))
+            TracedStage(name="Parse", phase="Source", lesson=_PARSE_LESSON, mark=mark, parts=self._parts(module))
         )
         self.passes.append(PassSummary(name="Parse", phase="Source", changed=True, ms=ms))
 
-    def observe(self, outcome: Outcome) -> None:
+    def observe(self, outcome: PassRun) -> None:
         name, context = outcome.compiler_pass.name, outcome.context
         self._rules_in_force = {rule.name for rule in context.fired}
         before, after = self._stages[-1].parts, self._parts(outcome.module)
@@ -75,7 +75,7 @@ class Tracer:
             for step in context.steps
         ]
         self._stages.append(
-            Stage(
+            TracedStage(
                 name=name,
                 phase=outcome.phase,
                 lesson=outcome.compiler_pass.lesson,

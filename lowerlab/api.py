@@ -13,15 +13,15 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike
 
-from compiler.job.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
+from compiler.common.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
+from compiler.common.text import text_of
 from compiler.job.options import Options
-from compiler.job.project import may_hold_export, unpack_project
-from compiler.job.report import Report
 from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
-from compiler.job.text import text_of
-from compiler.job.trace import Trace
 from compiler.job.wording import diagnostic_reworded, in_python
+from compiler.results.project import may_hold_export, unpack_project
+from compiler.results.report import Report
+from compiler.results.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
 from lowerlab.records import RecordsFile

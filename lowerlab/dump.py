@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 
 from compiler.job.submission import Submission
-from compiler.job.trace import Trace
+from compiler.results.trace import Trace
 from lowerlab.stage_files import write_beside
 from tasks.steps import Outcome
 

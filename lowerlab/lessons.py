@@ -5,13 +5,13 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
-from compiler.job.report import Report
-from compiler.job.trace import Trace
+from compiler.results.report import Report
+from compiler.results.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
 from tasks.steps import Observer
 from web.lessons.claims import Run
-from web.lessons.lesson import Program
+from web.lessons.lesson import LessonProgram
 
 
 @contextlib.contextmanager
@@ -19,7 +19,7 @@ def running_here() -> Iterator[Run]:
     """Many steps look at one result, so each program is run once."""
     results: dict[str, tuple[Report, Trace]] = {}
 
-    def run(program: Program) -> tuple[Report, Trace]:
+    def run(program: LessonProgram) -> tuple[Report, Trace]:
         if (key := repr(program)) not in results:
             outcome = do_job(launchers, program.submission(), Observer(), to_run=True)
             results[key] = outcome.report, Trace.model_validate_json(outcome.trace) if outcome.trace else Trace()

@@ -6,7 +6,7 @@ import os
 
 from lowerlab.home import data_folder
 from tasks.settings import Settings, SettingsError
-from web.links.store import LinkStore
+from web.link_store.store import LinkStore
 
 
 def link_store(location: str | None = None, settings: Settings | None = None) -> LinkStore:

@@ -7,12 +7,12 @@ import functools
 from collections.abc import Iterator
 from dataclasses import replace
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_machine, needs_device
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.machine import Device, Machine
 from compiler.job.options import Options
-from compiler.job.report import Report
 from compiler.job.submission import Submission
+from compiler.results.report import Report
 from lowerlab.launchers import Launchers
 from lowerlab.notices import say, warn_if_unconfined
 from lowerlab.search import search_here

@@ -12,17 +12,17 @@ from typing import NamedTuple
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 import templates
-from compiler.job.report import Report
-from compiler.job.trace import Trace
 from compiler.job.wording import in_python
-from web.diff.module import compare_stages
-from web.formatting import FILTERS, prose
+from compiler.results.report import Report
+from compiler.results.trace import Trace
+from web.results.diff.module import compare_stages
+from web.results.formatting import FILTERS, prose
 
 _DIFF_CHARACTERS = 8_000  # of each pass
 _SOURCE_CHARACTERS = 30_000
 
 
-class Excerpt(NamedTuple):
+class ShownLines(NamedTuple):
     lines: list[str]
     is_cut: bool
 
@@ -54,11 +54,11 @@ def _diff(trace: Trace, number: int) -> Iterator[str]:
             yield from ("  ..." if line.startswith("@@") else line for line in islice(lines, 3, None))
 
 
-def _excerpt(lines: Iterable[str], room: int) -> Excerpt:
+def _excerpt(lines: Iterable[str], room: int) -> ShownLines:
     kept: list[str] = []
     for line in lines:
         if room <= 0:
-            return Excerpt(kept, is_cut=True)
+            return ShownLines(kept, is_cut=True)
         kept.append(line[:room])
         room -= len(line) + 1
-    return Excerpt(kept, is_cut=room < -1)
+    return ShownLines(kept, is_cut=room < -1)

@@ -19,13 +19,13 @@ import numpy as np
 from onnx import ModelProto, NodeProto, ValueInfoProto, defs, helper
 from onnx.backend.base import Backend, BackendRep, namedtupledict
 
+from compiler.common import limits
+from compiler.common.arrays import Array, pack_arrays
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.compile import compile_submission
 from compiler.execute import execute
 from compiler.frontends.onnx.support import check_operators
-from compiler.job import limits
-from compiler.job.arrays import Array, pack_arrays
 from compiler.job.choose import choose_device, needs_device
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission

@@ -8,9 +8,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from compiler.job.search import Tuning
-from compiler.job.text import text_of
+from compiler.common.text import text_of
 from compiler.job.tuning import read_records
+from compiler.results.search import Tuning
 from tasks.steps import Observer
 
 _OPENING = '{"format":'

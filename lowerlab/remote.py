@@ -11,10 +11,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from compiler.job.record import Record
-from compiler.job.report import Report
-from compiler.job.search import Tuning
+from compiler.common.record import Record
 from compiler.job.submission import Submission
+from compiler.results.report import Report
+from compiler.results.search import Tuning
 from lowerlab.notices import MissingService
 from lowerlab.transport import Refused, Unserved, patiently, request
 from tasks.steps import Observer, Outcome

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.submission import Submission
 from tasks.sandbox.child import Child

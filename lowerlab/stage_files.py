@@ -13,11 +13,11 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
-from compiler.job.link import digest_of
+from compiler.common.record import Record
+from compiler.common.text import text_unless_binary
 from compiler.job.options import Options
-from compiler.job.record import Record
 from compiler.job.submission import Submission
-from compiler.job.text import text_unless_binary
+from compiler.stored.link import digest_of
 from lowerlab.notices import say
 
 _COMMENT = re.compile(r"^# lowerlab: beside (.*)", re.MULTILINE)

@@ -14,11 +14,11 @@ from rich.syntax import Syntax
 from rich.table import Column, Table
 from rich.text import Text
 
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.differences import Difference
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.text import text_of
 from compiler.job.machine import Peaks
-from compiler.job.report import Report
-from compiler.job.text import text_of
+from compiler.results.differences import Difference
+from compiler.results.report import Report
 from tasks.steps import Observer
 from tasks.survey import Survey
 

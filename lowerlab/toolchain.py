@@ -14,8 +14,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from compiler.common.record import Record
 from compiler.job.machine import LIBRARY_PATH
-from compiler.job.record import Record
 from lowerlab import conda
 from lowerlab.home import data_folder
 from lowerlab.notices import MissingService, say, warn_of_drivers

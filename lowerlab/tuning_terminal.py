@@ -10,7 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from rich.table import Column
 from rich.text import Text
 
-from compiler.job.search import Tuning
+from compiler.results.search import Tuning
 from lowerlab.notices import say
 from lowerlab.terminal import duration, new_console, new_table, plain
 from tasks.steps import Observer

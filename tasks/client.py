@@ -12,20 +12,20 @@ from kombu.exceptions import OperationalError
 from pydantic import Field
 from redis import RedisError
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.record import Record
 from compiler.job.choose import choose_machine
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device, Machine, Peaks
-from compiler.job.record import Record
-from compiler.job.report import Report
-from compiler.job.search import Tuning
 from compiler.job.submission import Submission
-from compiler.job.trace import Trace
+from compiler.results.report import Report
+from compiler.results.search import Tuning
+from compiler.results.trace import Trace
 from tasks import faults
 from tasks.dispatcher import Dispatcher, QueueFull
 from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
 from tasks.settings import Settings, access_token, variable
 from tasks.steps import Observer
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone, name_of
 from tasks.store.cache import cache_key
 from tasks.store.events import Event, Order, new_job_id, sizes_of_job
@@ -96,7 +96,7 @@ class Jobs:
     """Safe to share between threads."""
 
     def __init__(self, redis_url: str) -> None:
-        self._store = Store(redis_url, Settings.from_environment())
+        self._store = RedisStore(redis_url, Settings.from_environment())
         self._dispatcher = Dispatcher(self._store, celery_app(redis_url))
         self.tallies = Tallies(self._store.redis)
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.

@@ -12,7 +12,7 @@ from celery import Celery
 
 from tasks import faults
 from tasks.queues import COMPILE_QUEUE, NEXT_JOB
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.events import Event, Order
 from tasks.store.shares import Holder
 from tasks.tuning.dispatch import dispatch, dispatch_all
@@ -32,7 +32,7 @@ class QueueFull(Exception):
 
 
 class Dispatcher:
-    def __init__(self, store: Store, celery: Celery) -> None:
+    def __init__(self, store: RedisStore, celery: Celery) -> None:
         self._store, self._celery = store, celery
 
     def start(self, job_id: str, order: Order) -> None:

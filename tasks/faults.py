@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import signal
 
-from compiler.job.diagnostic import Diagnostic
-from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime, OverLimit
+from compiler.common.diagnostic import Diagnostic
+from tasks.sandbox.child import Abandoned, ChildStopped, ChildTimedOut, Died, OutOfMemory, OverLimit
 from tasks.settings import Settings, variable
 
 _FAULT_SIGNALS = {
@@ -21,7 +21,7 @@ _FAULT_SIGNALS = {
 def compilation_stopped(stop: ChildStopped, pass_name: str | None, settings: Settings) -> Diagnostic:
     """`pass_name` is None once the passes are over and the reference is at work."""
     activity = f"in {pass_name}" if pass_name else "while the reference computed the expected outputs"
-    if isinstance(stop, OutOfTime):
+    if isinstance(stop, ChildTimedOut):
         diagnostic = over_limit(
             f"Compilation was stopped {activity}: it reached the compile time limit of {settings.compile_seconds} s.",
             "Use a smaller program or smaller shapes, unroll less",
@@ -35,7 +35,7 @@ def compilation_stopped(stop: ChildStopped, pass_name: str | None, settings: Set
 def execution_stopped(stop: ChildStopped, step: str, settings: Settings) -> Diagnostic:
     activity = "while its code was being built" if step == "build" else "while it ran"
     match stop:
-        case OutOfTime():
+        case ChildTimedOut():
             return over_limit(
                 f"The program was stopped {activity}: it reached the run time limit of {settings.run_seconds} s.",
                 "Use fewer kernels, unroll less"

@@ -9,20 +9,20 @@ from functools import cached_property
 
 from redis import RedisError
 
-from compiler.job.report import Report
+from compiler.results.report import Report
 from tasks.steps import Observer, Outcome
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.shares import Holder
 
 _BEAT_SECONDS = 0.2  # also how soon a cancelled job's child dies
 
 
-class Recorder(Observer):
+class ProgressWriter(Observer):
     """Appends a job's progress to its stream, and keeps its lease alive."""
 
     wants_weights = True
 
-    def __init__(self, store: Store, job_id: str, attempt: int = 0) -> None:
+    def __init__(self, store: RedisStore, job_id: str, attempt: int = 0) -> None:
         self._store = store
         self._attempt = attempt
         self._job_id = job_id

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import zipfile
 
-from compiler.job.report import Report
+from compiler.results.report import Report
 
 _LEARNT_BY_RUNNING = ("status", "diagnostics", "device", "check", "outputs", "timings", "timeline")
 

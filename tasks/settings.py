@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
 
-from compiler.job.limits import Limits
+from compiler.common.limits import Limits
 
 _LARGEST = 10**7
 

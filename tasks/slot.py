@@ -11,17 +11,17 @@ from celery import Celery
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from tasks import faults, roles
 from tasks.dispatcher import Dispatcher, waiting_for
 from tasks.peaks import PeakFiles
 from tasks.queues import run_queue
-from tasks.recorder import Recorder
+from tasks.recorder import ProgressWriter
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
 from tasks.sandbox.launcher import Launcher
 from tasks.steps import Outcome, compile_in, execute_in
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
 from tasks.store.cache import is_repeatable
 from tasks.store.events import Event, Order
@@ -36,7 +36,7 @@ logger = logging.getLogger(__name__)
 
 
 class Slot:
-    def __init__(self, worker: Worker, store: Store, celery: Celery, peaks: PeakFiles) -> None:
+    def __init__(self, worker: Worker, store: RedisStore, celery: Celery, peaks: PeakFiles) -> None:
         self._peaks = peaks
         self._unmeasured = [device for device in worker.devices if not peaks.known([device])]
         self._worker = worker
@@ -59,7 +59,7 @@ class Slot:
             if event := jobs.append(job_id, after=last[0], during=None, **changes):
                 logger.info("job started", extra={"job": job_id, "queue": queue})
                 with self._using_spare(job_id, event.attempt):
-                    recorder = Recorder(self._store, job_id, event.attempt)
+                    recorder = ProgressWriter(self._store, job_id, event.attempt)
                     with recorder.heartbeat():  # on a slow line, storing the outcome takes longer than a lease
                         outcome = self._work(job_id, order, event, recorder)
                         blobs = recorder.keep(outcome)
@@ -96,7 +96,7 @@ class Slot:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle())
 
-    def _work(self, job_id: str, order: Order, event: Event, recorder: Recorder) -> Outcome:
+    def _work(self, job_id: str, order: Order, event: Event, recorder: ProgressWriter) -> Outcome:
         self._replace_spare_if_dead()
         if event.bundle and event.report:
             bundle, report = self._store.blobs.get(event.bundle), self._store.report(event.report)

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.report import DeviceSummary, Model, Report
 from compiler.job.script import options_in_force
-from compiler.job.search import Tuning
 from compiler.job.submission import Submission
+from compiler.results.report import DeviceSummary, Model, Report
+from compiler.results.search import Tuning
 from tasks import faults
 from tasks.replies import outputs_of_run, report_of_run
 from tasks.sandbox.channel import Message

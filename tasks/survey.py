@@ -12,7 +12,7 @@ from pathlib import Path
 
 from compiler.job.machine import Device, Host
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Child, ChildStopped, Died, OutOfTime
+from tasks.sandbox.child import Child, ChildStopped, ChildTimedOut, Died
 from tasks.sandbox.drivers import drivers, leaving_out
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
@@ -97,7 +97,7 @@ def _what_it_did(stop: ChildStopped) -> str:
             return f"crashed ({signal.strsignal(-status)})"
         case Died():
             return "ended its process"
-        case OutOfTime():
+        case ChildTimedOut():
             return f"hung for {LOAD_SECONDS} s"
     return f"was stopped ({stop})"
 

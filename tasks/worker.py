@@ -27,7 +27,7 @@ from tasks.peaks import PeakFiles
 from tasks.queues import NEXT_JOB, NEXT_TURN, celery_app
 from tasks.settings import Settings
 from tasks.slot import Slot
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.registry import Worker
 
 logger = logging.getLogger("tasks.worker")
@@ -39,7 +39,7 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
     @functools.cache
     def slot() -> Slot:
         """Each of the pool's processes has its own, made after Celery has forked it."""
-        return Slot(worker, Store(redis_url, settings), app, peaks)
+        return Slot(worker, RedisStore(redis_url, settings), app, peaks)
 
     def next_job(queue: str) -> None:
         with _outliving_redis():
@@ -51,7 +51,7 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
             slot().next_turn(job_id)
 
     def keep_advertising() -> None:
-        store = Store(redis_url, settings)
+        store = RedisStore(redis_url, settings)
         dispatcher = Dispatcher(store, celery_app(redis_url))
         while True:
             with contextlib.suppress(RedisError, OperationalError):

@@ -11,46 +11,36 @@ from jinja2 import StrictUndefined
 
 import templates
 from tasks.client import Settings, access_token
-from web import (
-    access,
-    api,
-    boundary,
-    clients,
-    comparison,
-    devices,
-    errors,
-    formatting,
-    metrics,
-    openapi,
-    pages,
-    rates,
-    request_log,
-    searches,
-    security,
-    service,
-    sizes,
-)
-from web.follow import routes as follow_routes
+from web import openapi
+from web.api import routes as api_routes
 from web.lessons import routes as lesson_routes
+from web.link_store.store import LinkStore
 from web.links import routes as link_routes
-from web.links.jobs import JobsAndLinks
-from web.links.store import LinkStore
-from web.static_files import serve_static_files
-from web.timeline import routes as timeline_routes
+from web.playground import devices
+from web.playground import routes as playground_routes
+from web.results import boundary, comparison, formatting
+from web.results import routes as result_routes
+from web.results.follow import routes as follow_routes
+from web.results.timeline import routes as timeline_routes
+from web.server import access, clients, errors, metrics, rates, request_log, security, service, sizes
+from web.server.jobs import JobsAndLinks
+from web.server.static_files import serve_static_files
+from web.tuning import routes as tuning_routes
 from web.viewer import routes as viewer_routes
 
 _VIEWS = [
-    pages,
+    playground_routes,
+    result_routes,
     devices,
     follow_routes,
     boundary,
     timeline_routes,
-    searches,
+    tuning_routes,
     comparison,
     link_routes,
     viewer_routes,
     lesson_routes,
-    api,
+    api_routes,
     metrics,
     openapi,
 ]

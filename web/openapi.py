@@ -12,16 +12,16 @@ from flask import Blueprint, current_app, request
 from pydantic import Field
 from pydantic.json_schema import models_json_schema
 
-from compiler.job.diagram import Diagram
-from compiler.job.differences import Difference
-from compiler.job.link import ID_PATTERN, Note, View
+from compiler.common.record import Record
 from compiler.job.machine import Device
 from compiler.job.options import Options
-from compiler.job.record import Record
-from compiler.job.report import Report
+from compiler.results.diagram import Diagram
+from compiler.results.differences import Difference
+from compiler.results.report import Report
+from compiler.stored.link import ID_PATTERN, Note, PageView
 from tasks.client import JobView
 from web.links.routes import ShareRequest
-from web.submissions import JsonSubmission
+from web.playground.submissions import JsonSubmission
 
 PREFIX = "/api/v1"
 
@@ -66,7 +66,7 @@ class SharedJob(Record):
     id: str
     format: Literal[1]
     version: str
-    view: View
+    view: PageView
     notes: list[Note]
     uploaded: bool = Field(description="The result came in a repro file, and is only its author's word.")
     embed: str = Field(description="The address for a frame. On a private instance, it opens without the token.")
@@ -86,7 +86,7 @@ class Compared(Record):
 
 
 @dataclass(frozen=True)
-class Operation:
+class Endpoint:
     summary: str
     answer: type[Record] | str  # a record as JSON, or else a media type
     refusals: tuple[int, ...] = ()  # besides those that any route may give
@@ -145,27 +145,27 @@ _SIDES = [
 _BYTES = "application/octet-stream"
 
 OPERATIONS = {  # by Flask's endpoint
-    "api.submit_job": Operation("Submit a job", Accepted, (404, 415), 202, _FRESH, JsonSubmission, _SUBMISSION_FORM),
-    "api.show_job": Operation("A job's state and report. Ask until it is `done`", JobView, _FOUND),
-    "api.cancel_job": Operation("Cancel a job. A finished one stays as it is", JobView, _FOUND),
-    "api.show_pass": Operation("The module after one pass", PassText, _READY),
-    "api.show_graph": Operation("The graph function as boxes and arrows", Diagram, _READY),
-    "api.download_outputs": Operation("The outputs, as a NumPy archive", _BYTES, _READY),
-    "api.download_export": Operation("The C project of a job with the option `export`", "application/zip", _READY),
-    "viewer.download": Operation("A finished job as one HTML file", "text/html", _READY),
-    "api.list_devices": Operation("The workers' devices, and their queues", Devices),
-    "comparison.show_json": Operation("How two jobs or links differ", Compared, _READY, query=_SIDES),
-    "links.make_link": Operation(
+    "api.submit_job": Endpoint("Submit a job", Accepted, (404, 415), 202, _FRESH, JsonSubmission, _SUBMISSION_FORM),
+    "api.show_job": Endpoint("A job's state and report. Ask until it is `done`", JobView, _FOUND),
+    "api.cancel_job": Endpoint("Cancel a job. A finished one stays as it is", JobView, _FOUND),
+    "api.show_pass": Endpoint("The module after one pass", PassText, _READY),
+    "api.show_graph": Endpoint("The graph function as boxes and arrows", Diagram, _READY),
+    "api.download_outputs": Endpoint("The outputs, as a NumPy archive", _BYTES, _READY),
+    "api.download_export": Endpoint("The C project of a job with the option `export`", "application/zip", _READY),
+    "viewer.download": Endpoint("A finished job as one HTML file", "text/html", _READY),
+    "api.list_devices": Endpoint("The workers' devices, and their queues", Devices),
+    "comparison.show_json": Endpoint("How two jobs or links differ", Compared, _READY, query=_SIDES),
+    "links.make_link": Endpoint(
         "Share a finished job, or upload a repro file", MadeLink, (*_READY, 415), 201, [], ShareRequest, _REPRO_FORM
     ),
-    "links.show_link": Operation("What a link holds", SharedJob, _FOUND),
-    "links.show_pass": Operation("A link's module after one pass", PassText, _FOUND),
-    "links.download_outputs": Operation("A link's outputs, as a NumPy archive", _BYTES, _FOUND),
-    "links.download_inputs": Operation("The inputs that were uploaded with a link's job", _BYTES, _FOUND),
-    "links.download_repro": Operation("The whole link as a repro file", "application/zip", _FOUND),
-    "links.show_markdown": Operation("A link as a report for a bug tracker", "text/markdown", _FOUND),
-    "viewer.download_link": Operation("A link as one HTML file", "text/html", _FOUND),
-    "openapi.show_document": Operation("This document", "application/json"),
+    "links.show_link": Endpoint("What a link holds", SharedJob, _FOUND),
+    "links.show_pass": Endpoint("A link's module after one pass", PassText, _FOUND),
+    "links.download_outputs": Endpoint("A link's outputs, as a NumPy archive", _BYTES, _FOUND),
+    "links.download_inputs": Endpoint("The inputs that were uploaded with a link's job", _BYTES, _FOUND),
+    "links.download_repro": Endpoint("The whole link as a repro file", "application/zip", _FOUND),
+    "links.show_markdown": Endpoint("A link as a report for a bug tracker", "text/markdown", _FOUND),
+    "viewer.download_link": Endpoint("A link as one HTML file", "text/html", _FOUND),
+    "openapi.show_document": Endpoint("This document", "application/json"),
 }
 
 

@@ -15,7 +15,7 @@ from tvm.relax.frontend.onnx import from_onnx
 from benchmarks.contenders.base import Contender
 from benchmarks.contenders.device import shared_device
 from benchmarks.contenders.tvm_launches import Launches
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 _GROUPS_OF_PASSES = ("sequential", "_pipeline")
 

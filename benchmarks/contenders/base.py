@@ -7,7 +7,7 @@ import time
 from abc import ABC, abstractmethod
 from pathlib import Path
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 
 class Contender(ABC):

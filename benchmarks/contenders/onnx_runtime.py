@@ -8,7 +8,7 @@ import numpy as np
 import onnxruntime
 
 from benchmarks.contenders.base import Contender
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 
 class OnnxRuntime(Contender):

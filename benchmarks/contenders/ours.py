@@ -9,8 +9,8 @@ from pathlib import Path
 
 import compiler.frontends.onnx.model  # noqa: F401  (a job would import it while it is timed)
 from benchmarks.contenders.base import Contender, peak_resident_bytes
+from compiler.common.arrays import Array, pack_arrays
 from compiler.compile import Compilation, compile_submission
-from compiler.job.arrays import Array, pack_arrays
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
@@ -18,7 +18,7 @@ from compiler.job.submission import Submission
 from compiler.reference.compare import judge
 from compiler.runtime.devices import list_devices, open_device
 from compiler.runtime.host import processor_name, this_host
-from compiler.runtime.jit import Entry
+from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
 
 
@@ -44,7 +44,7 @@ class Ours(Contender):
         assert compilation.bundle
         self._bundle, self._reference_ms = compilation.bundle, compilation.report.timings.reference_ms
         program, queue = self._bundle.program, open_device(self._device.id)
-        entry = self._held.enter_context(closing(Entry(program)))
+        entry = self._held.enter_context(closing(JitEntry(program)))
         queue.build(program.opencl, program.opencl_origins)
         self._loaded = self._held.enter_context(closing(LoadedProgram(self._bundle, entry, queue)))
 

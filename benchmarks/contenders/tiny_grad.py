@@ -13,7 +13,7 @@ from tinygrad.nn.onnx import OnnxRunner
 
 from benchmarks.contenders.base import Contender
 from benchmarks.contenders.device import shared_device
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 
 class Tinygrad(Contender):

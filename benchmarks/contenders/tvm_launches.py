@@ -14,7 +14,7 @@ import numpy as np
 import pyopencl as cl
 import tvm
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 
 class Launches:

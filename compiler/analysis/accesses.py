@@ -23,7 +23,7 @@ _LARGEST_INLINED_LET = 200  # nodes; a chain of lets can double in size at each 
 
 
 @dataclass(frozen=True, eq=False)
-class Place:
+class Position:
     """A point in a function. Block axes and integer lets are replaced by their values throughout."""
 
     facts: Facts
@@ -40,7 +40,7 @@ class Place:
             return self.values.get(expr, expr)
         return expr if type(expr) is e.IntConst else substitute(expr, self.values)
 
-    def under(self, condition: Expr | None, holds: bool = True) -> Place:
+    def under(self, condition: Expr | None, holds: bool = True) -> Position:
         if condition is None:
             return self
         guard = self.resolve(condition) if holds else build.logical_not(self.resolve(condition))
@@ -52,7 +52,7 @@ class Access:
     node: e.Load | s.Store | e.Pointer
     buffer: Buffer  # the one that owns the memory, behind any views and windows
     indices: tuple[Expr, ...]  # into `buffer`; one flat index if any view reshapes it; none for a pointer
-    place: Place  # its path ends in the statement that makes the access
+    place: Position  # its path ends in the statement that makes the access
 
     @property
     def writes(self) -> bool:
@@ -82,10 +82,10 @@ def collect_accesses(function: LoopFunction) -> list[Access]:
     return collect_places(function)[0]
 
 
-def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[list[Access], dict[s.Stmt, Place]]:
+def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[list[Access], dict[s.Stmt, Position]]:
     """The accesses, and the place of every statement. `facts` are the function's own trusting ones, if at hand."""
     collector = _Collector()
-    collector.suite(function.body, Place(facts or Facts.of(function, trusting=True)))
+    collector.suite(function.body, Position(facts or Facts.of(function, trusting=True)))
     if not collector.views and not collector.windows:
         return collector.found, collector.places
     reshaped = {collector.owner(view) for view in collector.views}
@@ -148,7 +148,7 @@ def _axis_reads(axis: s.Axis) -> bool:
 class _Collector:
     def __init__(self) -> None:
         self.found: list[Access] = []
-        self.places: dict[s.Stmt, Place] = {}
+        self.places: dict[s.Stmt, Position] = {}
         self.views: dict[Buffer, Buffer] = {}
         self.windows: dict[Buffer, s.Window] = {}
 
@@ -157,9 +157,9 @@ class _Collector:
             buffer = self.views.get(buffer) or self.windows[buffer].base
         return buffer
 
-    def suite(self, suite: s.Suite, outer: Place) -> None:
+    def suite(self, suite: s.Suite, outer: Position) -> None:
         for stmt in suite:
-            place = self.places[stmt] = Place(outer.facts, (*outer.path, stmt), outer.guards, outer.values)
+            place = self.places[stmt] = Position(outer.facts, (*outer.path, stmt), outer.guards, outer.values)
             for expr in _reading_memory(stmt):
                 self.expression(expr, place)
             match stmt:
@@ -179,7 +179,7 @@ class _Collector:
                     resolved = (
                         stmt.replace(start=place.resolve(start), stop=place.resolve(stop)) if place.values else stmt
                     )
-                    self.suite(body, Place(place.facts.with_loop(resolved), place.path, place.guards, place.values))
+                    self.suite(body, Position(place.facts.with_loop(resolved), place.path, place.guards, place.values))
                 case s.If(condition, body, orelse):
                     self.suite(body, place.under(condition))
                     self.suite(orelse, place.under(condition, False))
@@ -193,7 +193,7 @@ class _Collector:
                 case s.DeviceRegion(body):
                     self.suite(body, place)
 
-    def expression(self, node: Node, place: Place) -> None:
+    def expression(self, node: Node, place: Position) -> None:
         match node:
             case Var() | e.IntConst():
                 pass
@@ -210,7 +210,7 @@ class _Collector:
                 if isinstance(node, e.Load | e.Pointer):
                     self.record(node, node.indices if isinstance(node, e.Load) else (), place)
 
-    def record(self, node: e.Load | s.Store | e.Pointer, indices: tuple[Expr, ...], place: Place) -> None:
+    def record(self, node: e.Load | s.Store | e.Pointer, indices: tuple[Expr, ...], place: Position) -> None:
         buffer = node.buffer
         while buffer in self.windows and not isinstance(node, e.Pointer):
             buffer, indices = self.windows[buffer].base, through_window(self.windows[buffer], indices)

@@ -10,17 +10,17 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.signature import storage_roots
 from compiler.ir.visit import children
-from compiler.job.work import Access, KernelOutline, Place, Term
+from compiler.results.work import CountedAccess, KernelOutline, Occurrence, Term
 
 _ARITHMETIC = (e.Add, e.Sub, e.Mul, e.Div, e.Mod, e.Min, e.Max, e.Call)
 
 
 def outline_kernels(module: Module) -> dict[str, KernelOutline]:
     kernels = (each for each in module.loop_functions() if each.convention is CallingConvention.KERNEL)
-    return {kernel.name: _Outliner(kernel).outline() for kernel in kernels}
+    return {kernel.name: _KernelOutliner(kernel).outline() for kernel in kernels}
 
 
-class _Outliner:
+class _KernelOutliner:
     """A term or a place is None where it depends on the data."""
 
     def __init__(self, kernel: LoopFunction) -> None:
@@ -29,14 +29,14 @@ class _Outliner:
         self._positions = {param: position for position, param in enumerate(kernel.params)}
         self._terms: dict[Term, int] = {}
         self._known: dict[Node, int | None] = {}
-        self._operations: Counter[Place | None] = Counter()
-        self._accesses: dict[Access | None, None] = {}
+        self._operations: Counter[Occurrence | None] = Counter()
+        self._accesses: dict[CountedAccess | None, None] = {}
 
     def outline(self) -> KernelOutline:
         for param, position in self._positions.items():
             if isinstance(param, e.Var) and not param.dtype.is_float:
                 self._known[param] = self._add("parameter", param.dtype.name, number=position)
-        self._suite(self._kernel.body, Place())
+        self._suite(self._kernel.body, Occurrence())
         operations = [(place, count) for place, count in self._operations.items() if place]
         return KernelOutline(
             terms=list(self._terms),
@@ -44,7 +44,7 @@ class _Outliner:
             accesses=None if None in self._accesses else list(filter(None, self._accesses)),
         )
 
-    def _suite(self, suite: s.Suite, place: Place | None) -> None:
+    def _suite(self, suite: s.Suite, place: Occurrence | None) -> None:
         for stmt in suite:
             match stmt:
                 case s.For(var, start, stop, body):
@@ -65,7 +65,7 @@ class _Outliner:
                 case _:
                     self._expression(stmt, place)
 
-    def _expression(self, node: Node, place: Place | None) -> None:
+    def _expression(self, node: Node, place: Occurrence | None) -> None:
         match node:
             case e.Var() | e.IntConst() | e.FloatConst():
                 return
@@ -85,12 +85,12 @@ class _Outliner:
         for child in children(node):
             self._expression(child, place)
 
-    def _side(self, side: e.Expr, place: Place | None, condition: e.Expr, holds: bool) -> None:
+    def _side(self, side: e.Expr, place: Occurrence | None, condition: e.Expr, holds: bool) -> None:
         """Where the data chooses, or each lane for itself, both sides count: vector code computes both."""
         is_branch = condition.dtype.lanes == 1 and self._term(condition) is not None
         self._expression(side, self._where(place, condition, holds) if is_branch else place)
 
-    def _access(self, node: e.Load | s.Store, place: Place | None) -> None:
+    def _access(self, node: e.Load | s.Store, place: Occurrence | None) -> None:
         parameter = self._positions.get(self._roots.get(node.buffer, node.buffer))
         if parameter is None:
             return
@@ -99,14 +99,14 @@ class _Outliner:
             self._accesses[None] = None
         else:
             is_write = isinstance(node, s.Store)
-            self._accesses[Access(parameter, node.buffer.dtype.bytes, is_write, position, place)] = None
+            self._accesses[CountedAccess(parameter, node.buffer.dtype.bytes, is_write, position, place)] = None
 
-    def _where(self, place: Place | None, condition: e.Expr, holds: bool) -> Place | None:
+    def _where(self, place: Occurrence | None, condition: e.Expr, holds: bool) -> Occurrence | None:
         if isinstance(condition, e.And if holds else e.Or):  # apart, each may involve fewer loops
             return self._where(self._where(place, condition.left, holds), condition.right, holds)
         if place is None or (term := self._term(condition)) is None:
             return None
-        return Place(place.loops, (*place.conditions, term if holds else self._add("Not", "bool", term)))
+        return Occurrence(place.loops, (*place.conditions, term if holds else self._add("Not", "bool", term)))
 
     def _term(self, expr: e.Expr) -> int | None:
         if expr not in self._known:
@@ -141,5 +141,5 @@ class _Outliner:
         return self._terms.setdefault(Term(operator, dtype, operands, number), len(self._terms))
 
 
-def _inside(place: Place | None, loop: int | None) -> Place | None:
-    return None if place is None or loop is None else Place((*place.loops, loop), place.conditions)
+def _inside(place: Occurrence | None, loop: int | None) -> Occurrence | None:
+    return None if place is None or loop is None else Occurrence((*place.loops, loop), place.conditions)

@@ -6,16 +6,16 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from compiler.codegen.llvm.abi import SCALAR_RANK
-from compiler.codegen.llvm.machine import target_machine
 from compiler.codegen.llvm.writer import c_identifier
+from compiler.common.arrays import Array
 from compiler.ir.expr import Buffer
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import show
 from compiler.ir.signature import parameters
-from compiler.job.arrays import Array
-from compiler.job.bundle import Argument, Bundle
 from compiler.reference.compare import tolerance, typical_magnitude
+from compiler.results.bundle import Argument, Bundle
+from compiler.targets.host_abi import SCALAR_RANK
+from compiler.targets.llvm_machine import target_machine
 
 _MODEL = """\
 /* The exported program. Its entry checks every argument, and names the first one that is wrong. */

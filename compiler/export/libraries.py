@@ -1,12 +1,12 @@
-"""`libraries.c`: the runtime's `call_library`, from the C that each backend gives for its routines."""
+"""`libraries.c`: the runtime's `call_library`, from the C that each library gives for its routines."""
 
 from __future__ import annotations
 
 import textwrap
 
-from compiler.backends.backend import Backend, Routine
-from compiler.backends.table import BACKENDS, ROUTINES
-from compiler.job.bundle import Program
+from compiler.libraries.library import Library, Routine
+from compiler.libraries.table import LIBRARIES, ROUTINES
+from compiler.results.bundle import BuiltProgram
 
 _SOURCE = """\
 /* The routines of external libraries that the host program calls. Its device context is their queue. */
@@ -34,14 +34,14 @@ int32_t device_call_library(lowerlab_runtime *runtime, void *context, int32_t si
 """
 
 
-def backends_called(program: Program) -> list[Backend]:
-    return [BACKENDS[name] for name in sorted({routine.library for routine in _routines(program)})]
+def libraries_called(program: BuiltProgram) -> list[Library]:
+    return [LIBRARIES[name] for name in sorted({routine.library for routine in _routines(program)})]
 
 
-def libraries_source(program: Program) -> str:
+def libraries_source(program: BuiltProgram) -> str:
     routines = _routines(program)
     return _SOURCE.format(
-        includes="\n".join(f"#include <{backend.c_header}>" for backend in backends_called(program)),
+        includes="\n".join(f"#include <{library.c_header}>" for library in libraries_called(program)),
         functions="".join(map(_function, routines)),
         choices="\n".join(
             f'  if (!strcmp(routine, "{each.full_name}")) status = {each.library}_{each.name}(context, slots);'
@@ -50,7 +50,7 @@ def libraries_source(program: Program) -> str:
     )
 
 
-def _routines(program: Program) -> list[Routine]:
+def _routines(program: BuiltProgram) -> list[Routine]:
     return [ROUTINES[name] for name in sorted({site.kernel for site in program.launch_sites if site.is_library})]
 
 

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib import resources
 
-from compiler.codegen.llvm.machine import optimize, target_machine
 from compiler.export.headers import Headers
-from compiler.export.libraries import backends_called, libraries_source
+from compiler.export.libraries import libraries_called, libraries_source
 from compiler.ir.module import Module
-from compiler.job.bundle import Bundle, Program
-from compiler.job.project import pack_project
+from compiler.results.bundle import BuiltProgram, Bundle
+from compiler.results.project import pack_project
 from compiler.runtime.half import HALF_CONVERSIONS
+from compiler.targets.llvm_machine import optimize, target_machine
 
 _MAKEFILE = """\
 CFLAGS ?= -std=c99 -O2 -Wall -Wextra
@@ -58,7 +58,7 @@ def export_project(module: Module, bundle: Bundle, profile: str, caveats: Sequen
         "model.h": headers.model(),
         "test_case.h": headers.test_case(),
         **({"kernels.cl": program.opencl} if uses_device else {}),
-        **({"libraries.c": libraries_source(program)} if backends_called(program) else {}),
+        **({"libraries.c": libraries_source(program)} if libraries_called(program) else {}),
     }
     return pack_project(
         {name: text.encode() for name, text in texts.items()}
@@ -68,29 +68,29 @@ def export_project(module: Module, bundle: Bundle, profile: str, caveats: Sequen
     )
 
 
-def _self_contained(program: Program) -> str:
+def _self_contained(program: BuiltProgram) -> str:
     """On x86-64, GCC before 12 lacks the conversions of halves. Ours are weak, so that they clash with none."""
     if "half" not in program.llvm or not program.host.triple.startswith(("x86_64", "amd64")):
         return program.llvm
     return program.llvm + HALF_CONVERSIONS.replace("define ", "define weak hidden ")
 
 
-def _makefile(program: Program) -> str:
+def _makefile(program: BuiltProgram) -> str:
     if program.memory != "opencl":
         return _MAKEFILE.format(libraries="-lm", runtime="runtime.c")
     opencl = "-framework OpenCL" if "apple" in program.host.triple else "-lOpenCL"
-    flags = [backend.link_flag for backend in backends_called(program)]
+    flags = [library.link_flag for library in libraries_called(program)]
     runtime = "runtime.c opencl.c" + " libraries.c" * bool(flags)
     return _MAKEFILE.format(libraries=" ".join([*flags, opencl, "-lm"]), runtime=runtime)
 
 
-def _readme(entry: str, program: Program, profile: str, caveats: Sequence[str]) -> str:
+def _readme(entry: str, program: BuiltProgram, profile: str, caveats: Sequence[str]) -> str:
     uses_device = program.memory == "opencl"
     kernels = (
         f"\n\n`kernels.cl` is scheduled for {profile}, and is built when the program starts. It runs on a GPU if there"
         "\nis one; set `LOWERLAB_DEVICE` to part of a device's name to choose."
     )
-    libraries = "".join(f", and {each.name} with its `{each.c_header}`" for each in backends_called(program))
+    libraries = "".join(f", and {each.name} with its `{each.c_header}`" for each in libraries_called(program))
     return _README.format(
         entry=entry,
         caveats="".join(f"\nNote: {each}." for each in caveats),

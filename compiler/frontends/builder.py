@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from compiler.common.arrays import Array
 from compiler.frontends.closures import close_over
 from compiler.frontends.equal_sizes import shapes_to_agree
 from compiler.ir import build
@@ -21,7 +22,6 @@ from compiler.ir.expr import Expr
 from compiler.ir.module import Function, Module, TargetKind
 from compiler.ir.origin import NOWHERE, Origin, fault, unsupported
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import Array
 from compiler.ops.attributes import make_call
 from compiler.ops.calls import type_of
 from compiler.ops.sizes import as_size, same_shape, volume
@@ -91,7 +91,7 @@ class Builder:
                 result = build_branch()
                 origin = self.bindings[-1].origin if self.bindings else self.origin
                 branches.append(g.Branch(tuple(self.bindings), result, origin, origin=origin))
-        return self.bind(g.If(condition, *branches, origin=self.origin))
+        return self.bind(g.IfElse(condition, *branches, origin=self.origin))
 
     def tuple_of(self, fields: Iterable[g.Operand]) -> g.Tuple:
         made = g.Tuple(tuple(fields), origin=self.origin)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
 from compiler.ops.calls import substitute_type
-from compiler.passes.graph.rewrite import Rewriter, sizes_used
+from compiler.ops.rewrite import GraphRewriter, sizes_used
 
 
 def close_over(function: g.GraphFunction) -> tuple[g.GraphFunction, tuple[g.Operand, ...]]:
@@ -17,7 +17,7 @@ def close_over(function: g.GraphFunction) -> tuple[g.GraphFunction, tuple[g.Oper
     needed = g.variables_in([*shown, *(size for each in g.all_bindings(function) for size in sizes_used(each))])
     sizes = [size for size in needed if size not in shown]
 
-    copier = _Copier({size: size.replace() for size in needed})
+    copier = _CaptureRewriter({size: size.replace() for size in needed})
     params = [copier.renew(var) for var in (*function.params, *tensors)]
     params += [g.GraphVar(size.name, g.ScalarType(INT64, copier.size(size)), origin=size.origin) for size in sizes]
     closed = copier.body(function)
@@ -26,7 +26,7 @@ def close_over(function: g.GraphFunction) -> tuple[g.GraphFunction, tuple[g.Oper
     return closed.replace(params=tuple(params), unannotated=unannotated), captured
 
 
-class _Copier(Rewriter):
+class _CaptureRewriter(GraphRewriter):
     @property
     def renewed(self) -> dict[g.GraphVar, g.GraphVar]:
         return {old: new for old, new in self.replacements.items() if isinstance(new, g.GraphVar)}

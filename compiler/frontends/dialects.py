@@ -11,8 +11,8 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
 
+from compiler.common.diagnostic import Diagnostic
 from compiler.ir.origin import Origin, diagnostic_at
-from compiler.job.diagnostic import Diagnostic
 
 # A release is known by its minor number: 24 is TVM 0.24.
 OLDEST, NEWEST = 0, 99

@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir.origin import NOWHERE, Origin, fault
-from compiler.job.arrays import Array
 
 Tables = dict[str, list[Array | None]]
 

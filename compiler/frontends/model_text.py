@@ -7,6 +7,8 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.model_comments import input_comment, node_comment, printable
 from compiler.ir import graph as g
 from compiler.ir.dtype import SCALAR_TYPES
@@ -16,10 +18,8 @@ from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.graph import is_printed, print_constants, print_graph_function
 from compiler.ir.printer.module import print_function
 from compiler.ir.writer import Writer
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.report import Model
 from compiler.ops.table import OPERATORS
+from compiler.results.report import Model
 
 _MAX_PRINTED_FLOATS = 8  # more than a few are weights; tables of indices are part of the program
 _PLAIN = re.compile(r"[A-Za-z]\w{0,31}")
@@ -27,12 +27,12 @@ _NUMBERED = re.compile(r"(getitem|val|lv|input|x)?[\d_]*")  # what exporters cal
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedModel:
     model: Model
     weights: dict[str, Array]
 
 
-def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> Imported:
+def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> ImportedModel:
     """The functions come first and the constants last, so that the editor opens on what the model does."""
     weights = {name: array for name, array in module.constants.items() if _is_weight(array)}
     lines = [f"# Imported from {model_format}. Edit it freely: the weights are kept, by name.", *_renamed(module)]
@@ -48,7 +48,7 @@ def as_text(module: Module, model_format: str, notes: Sequence[Diagnostic]) -> I
     print_constants(module.replace(constants=printed, blanks={**module.blanks, **blanks}), constants)
     text = "\n".join([*lines, *constants.lines]).rstrip() + "\n"
     size = sum(array.nbytes for array in weights.values())
-    return Imported(Model(format=model_format, text=text, weights=len(weights), weight_bytes=size), weights)
+    return ImportedModel(Model(format=model_format, text=text, weights=len(weights), weight_bytes=size), weights)
 
 
 def _function_lines(function: Function) -> Iterator[str]:

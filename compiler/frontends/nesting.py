@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar
 
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError, encodable
 from compiler.ir.origin import Origin, Span, fault, over_limit
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError, encodable
 
 Node = TypeVar("Node")
 

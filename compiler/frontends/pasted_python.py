@@ -9,10 +9,10 @@ import warnings
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.nesting import parse_python
 from compiler.frontends.pieces import LONG_STRING, Line, Piece, cut, has_prompts, joined, numbered
 from compiler.ir.origin import Origin, Span, fault
-from compiler.job.diagnostic import DiagnosticError
 
 _ASSIGNMENT = re.compile(r"[\w, :.]+=")
 # Two words in a row, a greeting, an error's message, a heading, a list's item, or a command for a shell or IPython.

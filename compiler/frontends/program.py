@@ -5,7 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Set
 
-from compiler.frontends.model_text import Imported, as_text
+from compiler.common.arrays import unpack_given
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.limits import allowed, source_size
+from compiler.common.text import text_unless_binary
+from compiler.frontends.model_text import ImportedModel, as_text
 from compiler.frontends.onnx.detect import is_onnx
 from compiler.frontends.onnx.paste import find_onnx
 from compiler.frontends.pieces import Excerpt, quoted, shown_lines
@@ -19,12 +23,8 @@ from compiler.frontends.tvmscript.module import parse_module
 from compiler.frontends.tvmscript.source import TVMSCRIPT, Source
 from compiler.frontends.upload_size import check_size
 from compiler.ir.module import Module
-from compiler.job.arrays import unpack_given
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.limits import allowed, source_size
 from compiler.job.script import ScriptOption
 from compiler.job.submission import Submission
-from compiler.job.text import text_unless_binary
 
 _TARGET_WORDS = re.compile(r"(?i)target|tgt|(build|compile|create_executor)\s*\(")
 _STEP_WORDS = re.compile(  # a text without any has no need to be parsed a second time
@@ -33,7 +33,7 @@ _STEP_WORDS = re.compile(  # a text without any has no need to be parsed a secon
 )
 
 
-def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int] = frozenset()) -> Imported | None:
+def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int] = frozenset()) -> ImportedModel | None:
     """A model as Relax text, which `read_program` can read, and its weights. None if the program is not a model.
 
     `used` are the lines around the program that `read_script_steps` has taken.

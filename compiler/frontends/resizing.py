@@ -14,11 +14,11 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.frontends.builder import Builder
 from compiler.ir import build
 from compiler.ir.graph import Operand
 from compiler.ir.origin import fault, unsupported
-from compiler.job.arrays import Array
 from compiler.ops.sampling import kernel_meaning
 
 MAX_RESIZED = 1 << 16

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.text import text_of, text_unless_binary
 from compiler.ir.origin import NOWHERE, Origin, Span, diagnostic_at, fault
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.text import text_of, text_unless_binary
 
 # What web pages, chat programs and word processors put in place of the characters that were typed.
 _SPACES = "\u00a0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))

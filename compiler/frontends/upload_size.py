@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.submission import Submission
 
 

@@ -164,7 +164,7 @@ class MatchCast(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Check(Node):
+class AssertOp(Node):
     """`R.assert_op`: stops the program unless its one argument, a condition, holds. It gives an empty tuple."""
 
     args: tuple[Operand, ...]
@@ -181,7 +181,7 @@ class Branch(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class If(Node):
+class IfElse(Node):
     """A condition is a bool scalar or a bool tensor of rank 0. The branches give tensors of the same types."""
 
     condition: Operand
@@ -203,7 +203,7 @@ class If(Node):
         return (self.condition, *outer)
 
 
-GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph | CallHost | Place | MatchCast | Check | If
+GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph | CallHost | Place | MatchCast | AssertOp | IfElse
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -238,14 +238,14 @@ def bodies(body: Body) -> Iterator[Body]:
     """The body, and every branch inside it."""
     yield body
     for binding in body.bindings:
-        for branch in binding.value.branches if isinstance(binding.value, If) else ():
+        for branch in binding.value.branches if isinstance(binding.value, IfElse) else ():
             yield from bodies(branch)
 
 
 def all_bindings(body: Body) -> Iterator[Binding]:
     """In the order that they finish: a branch's come before that of their `if`."""
     for binding in body.bindings:
-        for branch in binding.value.branches if isinstance(binding.value, If) else ():
+        for branch in binding.value.branches if isinstance(binding.value, IfElse) else ():
             yield from all_bindings(branch)
         yield binding
 

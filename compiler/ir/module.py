@@ -7,12 +7,12 @@ from dataclasses import dataclass, field, replace
 from enum import IntEnum
 from typing import Any, Literal, NamedTuple, Self
 
+from compiler.common.arrays import Array
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import DeviceContext, Suite
-from compiler.job.arrays import Array
 
 TargetKind = Literal["llvm", "opencl"]
 

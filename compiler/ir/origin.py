@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from compiler.job import limits
-from compiler.job.diagnostic import Diagnostic, DiagnosticError, Related
-from compiler.job.trace import LineOrigin
+from compiler.common import limits
+from compiler.common.diagnostic import Diagnostic, DiagnosticError, Related
+from compiler.results.trace import LineOrigin
 
 
 class Span(NamedTuple):

@@ -201,7 +201,7 @@ class LaunchKernel(Stmt):
 
 @dataclass(frozen=True, slots=True, eq=False)
 class CallLibrary(Stmt):
-    """Queues a routine of an external library on the device, in order with the kernels. See `compiler/backends`."""
+    """Queues a routine of an external library on the device, in order with the kernels. See `compiler/libraries`."""
 
     library: str
     routine: str

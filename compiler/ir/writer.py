@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import Protocol
 
 from compiler.ir.origin import NOWHERE, Origin
-from compiler.job.trace import Launch, LineOrigin, Listing
+from compiler.results.trace import Launch, LineOrigin, Listing
 
 
 class Writer:
@@ -55,7 +55,7 @@ class Writer:
         )
 
 
-class Named(Protocol):
+class HasName(Protocol):
     @property
     def name(self) -> str: ...
 
@@ -79,14 +79,14 @@ class Names:
         self._scopes[-1].append(name)
         return name
 
-    def declare(self, thing: Named, hint: str | None = None) -> str:
+    def declare(self, thing: HasName, hint: str | None = None) -> str:
         self._given[thing] = self.fresh(hint or thing.name)
         return self._given[thing]
 
-    def __contains__(self, thing: Named) -> bool:
+    def __contains__(self, thing: HasName) -> bool:
         return thing in self._given
 
-    def __getitem__(self, thing: Named) -> str:
+    def __getitem__(self, thing: HasName) -> str:
         """A thing that was never declared goes by its own name, as it does in a message."""
         return self._given.get(thing, thing.name)
 

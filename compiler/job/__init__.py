@@ -1,1 +1,1 @@
-"""The plain data that a job passes between processes. Nothing here compiles or runs anything."""
+"""What a user hands in, as plain data: the program, its options, and the machine that it is for."""

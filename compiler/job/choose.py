@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device, Machine
 from compiler.job.options import Options
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from compiler.job.record import Record
+from compiler.common.record import Record
 
 LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names the first folder to look for libraries in
 
@@ -38,7 +38,7 @@ class Device(Record):
     platform: str
     driver: str
     profile: Profile
-    libraries: list[str] = []  # the backends whose libraries its machine has
+    libraries: list[str] = []  # those that its machine has installed
 
 
 class Peaks(Record):

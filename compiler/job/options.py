@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, field_validator
 
-from compiler.job.record import Record
+from compiler.common.record import Record
 
 MAX_TRIALS = 2000
 MAX_RECORDS_CHARACTERS = 8_000_000  # some 25,000 records
@@ -31,7 +31,7 @@ class Options(Record):
     entry: str | None = None
     dim: dict[str, Annotated[int, Field(ge=0, lt=2**31)]] = {}
     disable_pass: list[str] = []
-    offload: str | None = None  # the backend that takes the operators that it can
+    offload: str | None = None  # the library that takes the operators that it can
     call_type: Literal["packed", "cpacked", "unpacked"] = "unpacked"  # how host functions call one another
     schedule: str = ""  # the text of the user's schedule
     records: str = Field(default="", max_length=MAX_RECORDS_CHARACTERS)  # tuning records, as JSON Lines

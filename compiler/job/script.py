@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from compiler.job.diagnostic import Diagnostic
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.record import Record
 from compiler.job.options import Options
-from compiler.job.record import Record
 
 
 class ScriptOption(Record):

@@ -7,10 +7,10 @@ from typing import Literal
 
 from pydantic import Field, ValidationError
 
-from compiler.job.diagnostic import Diagnostic
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.record import Record
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.record import Record
 
 Outcome = Literal["ok", "refused", "wrong", "failed", "crashed", "timeout"]
 _LINES_NAMED = 5

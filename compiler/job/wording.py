@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from compiler.job.diagnostic import Diagnostic
+from compiler.common.diagnostic import Diagnostic
 from compiler.job.options import Options
 
 Wording = Callable[[str, str], str]  # from an option's name and its value, which may be empty

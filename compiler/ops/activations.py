@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Div, Expr
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import declare_unary
 from compiler.ops.checks import axis_of, need_elements, need_shape
 from compiler.ops.loops import Loops, Tensor, widened

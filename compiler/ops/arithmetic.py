@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build, expr
 from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Expr
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Amount
 from compiler.ops.checks import Elements, bad_attribute, broadcast_shape, need_choice, need_elements
 from compiler.ops.loops import Loops, Tensor, widened

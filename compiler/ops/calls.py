@@ -57,10 +57,10 @@ def type_of(value: GraphCall | Operand, module: Module) -> GraphType:
             return g.placed(args[0].type, repeat(None if how == "on_device" else device))
         case g.MatchCast():
             return cast_type(value)
-        case g.Check(args):
+        case g.AssertOp(args):
             check_condition(args[0], value.origin)
             return TupleType(())
-        case g.If():
+        case g.IfElse():
             return choice_type(value)
     return value.type
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir.expr import Expr
 from compiler.ir.origin import fault
 from compiler.ir.printer.expressions import show
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.sizes import same_shape, same_size, shape_text
 

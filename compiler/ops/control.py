@@ -21,7 +21,7 @@ def check_condition(condition: g.Operand, origin: Origin) -> None:
         raise fault(origin, "shape-mismatch", message, "Reduce it to one value, or choose each element with `R.where`.")
 
 
-def choice_type(choice: g.If) -> g.GraphType:
+def choice_type(choice: g.IfElse) -> g.GraphType:
     check_condition(choice.condition, choice.origin)
     first, second = (branch.result.type for branch in choice.branches)
     sides = [(branch.return_origin, f"This gives `{type_text(branch.result.type)}`.") for branch in choice.branches]

@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Add, Expr
 from compiler.ir.printer.expressions import show
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import bad_attribute, need_rank, shape_mismatch, shaped
 from compiler.ops.linear import factors_meaning, product_term, product_type

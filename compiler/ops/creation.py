@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT32, INT64, DType
 from compiler.ir.expr import Expr
 from compiler.ir.origin import unsupported
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import astype_meaning
 from compiler.ops.attributes import Amount, Ints, Sizes
 from compiler.ops.checks import bad_attribute, need_rank, need_sizes

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr
-from compiler.job.arrays import Array
 from compiler.ops.checks import bad_attribute, need_elements, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator

@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul
-from compiler.job.arrays import Array
 from compiler.ops.checks import axis_of, need_choice, need_elements, need_rank, need_shape, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, replaced
 from compiler.ops.operator import Fusion, operator

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Add, Expr
 from compiler.ir.printer.expressions import show
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import astype_meaning
 from compiler.ops.checks import bad_attribute, broadcast_shape, need_elements, need_rank, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, widened, working_type

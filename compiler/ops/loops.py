@@ -45,7 +45,7 @@ class Tensor:
         return self[[build.index(0, at.origin) if build.int_value(size) == 1 else at for size, at in pairs]]
 
 
-class Stage(NamedTuple):
+class LoopStage(NamedTuple):
     buffer: Buffer
     nest: Suite
 
@@ -64,7 +64,7 @@ class Loops:
         self.operator = operator
         self.name = operator.rpartition(".")[2]
         self.origin = origin
-        self._stages: list[Stage] = []
+        self._stages: list[LoopStage] = []
 
     def size(self, value: int) -> Expr:
         return build.index(value, self.origin)
@@ -77,7 +77,7 @@ class Loops:
         levels = self._levels("i", shape, "spatial")
         value = element(_index(levels))
         result = self._tensor(name, shape, value.dtype)
-        self._stages.append(Stage(result.buffer, self._nest(levels, self._assign(result, levels, value))))
+        self._stages.append(LoopStage(result.buffer, self._nest(levels, self._assign(result, levels, value))))
         return result
 
     def reduce(
@@ -104,7 +104,7 @@ class Loops:
             again = [_Level(level.loop_var, level.axis.replace(var=level.axis.var.replace())) for level in spatial]
             body = self._assign(result, again, start, suffix="_init")
             body += self._nest(reducing, self._assign(result, spatial + reducing, update))
-        self._stages.append(Stage(result.buffer, self._nest(spatial, body)))
+        self._stages.append(LoopStage(result.buffer, self._nest(spatial, body)))
         return result
 
     def accumulate(
@@ -143,10 +143,10 @@ class Loops:
         levels.sort(key=lambda level: level.axis.kind != "spatial")
         axes = tuple(level.axis for level in levels)
         block = Block(f"{result.buffer.name}_step", axes, None, (store,), origin=self.origin)
-        self._stages.append(Stage(result.buffer, self._stages.pop().nest + self._nest(levels, (block,))))
+        self._stages.append(LoopStage(result.buffer, self._stages.pop().nest + self._nest(levels, (block,))))
         return result
 
-    def stages_for(self, result: Tensor) -> list[Stage]:
+    def stages_for(self, result: Tensor) -> list[LoopStage]:
         """The stages that a result depends on, itself last."""
         needed, stages = {result.buffer}, []
         for stage in reversed(self._stages):

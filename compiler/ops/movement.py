@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Expr
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import amount_as, number_meaning
 from compiler.ops.attributes import Amount, Ints, Sizes
 from compiler.ops.checks import (

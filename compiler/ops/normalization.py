@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr, Max
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_elements, need_shape, shaped

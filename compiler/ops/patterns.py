@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT64
 from compiler.ir.expr import Binary, Expr, GreaterEqual, LessEqual
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Sizes
 from compiler.ops.checks import axis_of, need_elements, need_rank, need_sizes
 from compiler.ops.loops import Index, Loops, Tensor, replaced

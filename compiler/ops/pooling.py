@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr, Max
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import need_elements
 from compiler.ops.loops import Index, Loops, Tensor, identity
@@ -20,7 +20,7 @@ from compiler.ops.reductions import range_meaning, share, share_meaning, summand
 from compiler.ops.sizes import as_size, quotient
 from compiler.ops.windows import (
     SPATIAL,
-    Slide,
+    WindowAxis,
     image_layouts,
     padded_image,
     per_axis,
@@ -30,7 +30,7 @@ from compiler.ops.windows import (
 )
 
 
-def _taps_counted(slide: Slide, step: Expr, count_include_pad: bool) -> Expr:
+def _taps_counted(slide: WindowAxis, step: Expr, count_include_pad: bool) -> Expr:
     """How many of this window's taps an average divides by."""
     start = build.mul(build.cast(step, slide.padded.dtype), slide.stride)
     end = polynomial(slide.size) + slide.before + (slide.after if count_include_pad else 0)
@@ -142,7 +142,7 @@ def _declare_adaptive_pool(rank: int) -> None:
         parts = (
             sizes if output_size is None else list(map(loops.size, per_axis(loops, "output_size", output_size, rank)))
         )
-        cuts = [_Cut(loops, size, count) for size, count in zip(sizes, parts, strict=True)]
+        cuts = [_AdaptiveAxis(loops, size, count) for size, count in zip(sizes, parts, strict=True)]
         shape = result.from_standard([batch, channels, *parts])
 
         def tap(i: Index, k: Index) -> Expr:
@@ -176,7 +176,7 @@ def _widest(image: Array) -> Array:
     return image.astype(f"{image.dtype.kind}8")
 
 
-class _Cut:
+class _AdaptiveAxis:
     """One axis of an adaptive pool."""
 
     def __init__(self, loops: Loops, size: Expr, parts: Expr) -> None:

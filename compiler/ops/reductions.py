@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT64, UINT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul, Or
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import axes_of, need_elements, shape_mismatch, shaped

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Expr
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints, Sizes
 from compiler.ops.checks import axes_of, bad_attribute, need_rank, need_sizes, shape_mismatch, shaped
 from compiler.ops.loops import Loops, Tensor

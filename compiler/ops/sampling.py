@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT32
 from compiler.ir.expr import Add, Expr, LessEqual
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import divide
 from compiler.ops.checks import bad_attribute, need_choice, need_elements, need_rank, need_shape, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, working_type

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT32, DType
 from compiler.ir.expr import And, Expr, Or
-from compiler.job.arrays import Array
 from compiler.ops.arithmetic import astype_meaning
 from compiler.ops.checks import axis_of, bad_attribute, need_choice, need_elements, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, replaced, widened, working_type

@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import And, Expr, LessEqual
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints, Sizes
 from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_choice, need_elements, need_rank
 from compiler.ops.loops import Index, Loops, Tensor

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Add, Expr, LessEqual
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import bad_attribute, need_rank, need_sizes, shape_mismatch, shaped
 from compiler.ops.linear import factors_meaning, product_term, product_type

@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir.expr import Expr, LessEqual
 from compiler.ir.origin import unsupported
 from compiler.ir.printer.expressions import show
-from compiler.job.arrays import Array
 from compiler.ops.attributes import Ints
 from compiler.ops.checks import bad_attribute, need_rank, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor
@@ -47,7 +47,7 @@ def image_layouts(loops: Loops, data: Tensor, rank: int, layout: str, out_layout
     return Layout(loops, layout, standard), Layout(loops, out_layout or layout, standard)
 
 
-class Slide(NamedTuple):
+class WindowAxis(NamedTuple):
     """How the window moves along one axis."""
 
     size: Expr  # of the image, before padding
@@ -90,7 +90,7 @@ def plan_slides(
     dilation: Ints,
     ceil_mode: bool = False,
     keep_outside: bool = False,
-) -> list[Slide]:
+) -> list[WindowAxis]:
     rank, origin = len(window), loops.origin
     padding = per_side(loops, padding, rank)
     strides, dilation = per_axis(loops, "strides", strides, rank), per_axis(loops, "dilation", dilation, rank)
@@ -112,7 +112,7 @@ def plan_slides(
                 steps = smaller(steps, larger(steps - 1, starts, origin), origin)
             padded += Polynomial.of(stride - 1)
         geometry = (stride, dilation[axis], before, after)
-        slides.append(Slide(size, window[axis], *geometry, as_size(padded, origin), as_size(steps, origin)))
+        slides.append(WindowAxis(size, window[axis], *geometry, as_size(padded, origin), as_size(steps, origin)))
     return slides
 
 
@@ -133,7 +133,7 @@ def pad_with(loops: Loops, data: Tensor, before: Sequence[int], shape: Sequence[
     return loops.compute(shape, element, name)
 
 
-def padded_image(loops: Loops, data: Tensor, layout: Layout, slides: Sequence[Slide], fill: float) -> Tensor:
+def padded_image(loops: Loops, data: Tensor, layout: Layout, slides: Sequence[WindowAxis], fill: float) -> Tensor:
     if all(polynomial(slide.padded) == polynomial(slide.size) for slide in slides):
         return data
     before = layout.from_standard([0, 0, *(slide.before for slide in slides)])

@@ -2,11 +2,11 @@ from __future__ import annotations
 
 import re
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.schedule.interpreter import follow_schedule, follow_script_schedule
 from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module
 from compiler.ir.origin import fault
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.passes.base import Context, compiler_pass
 from compiler.schedule.state import Refusal, Step
 from compiler.schedule.verify import verify

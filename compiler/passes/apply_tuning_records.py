@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from compiler.analysis.identity import kernel_key
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import NOWHERE, diagnostic_at
 from compiler.job.tuning import TuningRecord, latest_verdicts, read_records
@@ -11,7 +12,6 @@ from compiler.schedule.default import inline_temporaries
 from compiler.schedule.rules.match import every_plan, finish_schedule
 from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Refusal, Remark, Schedule
-from compiler.tuning.identity import kernel_key
 
 
 @compiler_pass("ApplyTuningRecords", requires=[TARGETS_BOUND])

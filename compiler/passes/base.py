@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 
 from compiler.analysis.facts import Facts
 from compiler.analysis.rewrite import Rewriter, Rule
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
 from compiler.ir.origin import NOWHERE, Origin
 from compiler.ir.visit import find
-from compiler.job.diagnostic import Diagnostic
 from compiler.job.machine import Profile
 from compiler.job.options import Options
-from compiler.job.report import MemoryUse
-from compiler.job.trace import RemarkPlace
+from compiler.results.report import MemoryUse
+from compiler.results.trace import RemarkPlace
 from compiler.schedule.state import Step
 
 

@@ -6,8 +6,8 @@ from compiler.ir import graph as g
 from compiler.ir.module import CallingConvention, LoopFunction, Module, Target
 from compiler.ir.stmt import CallFunction
 from compiler.ir.visit import map_statements
+from compiler.ops.rewrite import NewFunctions, map_bodies, map_graph_functions, reachable
 from compiler.passes.base import Context, Invariant, compiler_pass
-from compiler.passes.graph.rewrite import NewFunctions, map_bodies, map_graph_functions, reachable
 from compiler.passes.placement.reading import runs_on
 
 TARGETS_BOUND = Invariant(

@@ -5,6 +5,8 @@ from contextlib import suppress
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Buffer, Load, Var
@@ -13,10 +15,8 @@ from compiler.ir.signature import size_vars
 from compiler.ir.stmt import Allocate, Stmt, Store
 from compiler.ir.visit import find, mentioned
 from compiler.ir.writer import Names
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.rewrite import map_bodies, map_graph_functions, operands_in
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import map_bodies, map_graph_functions, operands_in
 from compiler.reference.budget import Skipped
 from compiler.reference.evaluate import evaluate
 

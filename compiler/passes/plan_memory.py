@@ -10,10 +10,10 @@ from compiler.ir.printer.expressions import show
 from compiler.ir.signature import storage_roots
 from compiler.ir.stmt import Allocate, If, Stmt, Suite, View
 from compiler.ir.visit import map_suites, mentioned, suites
-from compiler.job.report import MemoryUse
 from compiler.ops.sizes import as_size, is_never_negative, larger, volume
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.placement.constraints import PLACES
+from compiler.results.report import MemoryUse
 
 
 @compiler_pass("PlanMemory")

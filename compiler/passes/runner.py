@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.module import Module
 from compiler.ir.origin import NOWHERE, diagnostic_at, fault
-from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, Invariant, Pass
 from compiler.passes.pipeline import PASSES, PHASES
 
@@ -20,7 +20,7 @@ class PassBug(Exception):
 
 
 @dataclass(frozen=True)
-class Outcome:
+class PassRun:
     """One pass's turn. If the pass stopped with an error, `module` is what it was given."""
 
     compiler_pass: Pass
@@ -32,7 +32,7 @@ class Outcome:
 
 
 class Runner:
-    def __init__(self, context: Context, observe: Callable[[Outcome], None], announce: Callable[[str], None]) -> None:
+    def __init__(self, context: Context, observe: Callable[[PassRun], None], announce: Callable[[str], None]) -> None:
         self._context, self._observe, self._announce = context, observe, announce
         self._off = context.options.disable_pass
         self._owed: dict[Invariant, Pass] = {}  # what the passes that did not run would have ensured
@@ -71,7 +71,7 @@ class Runner:
                 module = self._apply(each, module, context)
         finally:
             if not is_done:
-                self._observe(Outcome(each, phase, module, context, (time.perf_counter() - start) * 1000, is_off))
+                self._observe(PassRun(each, phase, module, context, (time.perf_counter() - start) * 1000, is_off))
         return module
 
     def _apply(self, each: Pass, module: Module, context: Context) -> Module:

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.script.pass_names import PART_OF_FUSE_OPS
 from compiler.frontends.script.steps import PassCall, Script, ScriptSchedule, Step, as_python
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, fault, unsupported
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
-from compiler.job.report import PassSummary
 from compiler.passes.apply_schedule import apply_schedule
 from compiler.passes.base import Context, Invariant, Pass
 from compiler.passes.pipeline import PASSES
 from compiler.passes.runner import Runner
+from compiler.results.report import PassSummary
 
 PHASE = "Your script"
 _PROVIDERS = {invariant: each for each in PASSES.values() for invariant in each.ensures}

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from compiler.analysis.threads import kernels
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.expr import Buffer, Pointer
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import NOWHERE, fault, unsupported
@@ -8,7 +9,6 @@ from compiler.ir.signature import parameters
 from compiler.ir.stmt import Assert, CallFunction, CallLibrary, Copy, LaunchKernel
 from compiler.ir.target import DEVICE_KINDS, hosts_named
 from compiler.ir.visit import statements
-from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 

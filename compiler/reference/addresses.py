@@ -9,18 +9,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.expr import Buffer, Load, Pointer, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import parameters, storage_roots, written_parameters
 from compiler.ir.visit import Tree, contains, find, map_suites, own_expressions, statements, suites, used_vars
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.budget import Budget, Endless
 from compiler.reference.evaluate import carry_out
 from compiler.reference.inputs import complete
-from compiler.reference.run import Run
+from compiler.reference.run import Evaluation
 
 
 class _NeedsData(Exception):
@@ -33,7 +33,7 @@ def work_items_never_meet(module: Module, values: Mapping[str, Array], budget: B
         return False
     try:
         bare = module.map_bodies(lambda function: _Cutter(module, function).suite(function.body, None))
-        carry_out(Run(bare, budget, find_races=True, ignores_values=True), complete(module, values))
+        carry_out(Evaluation(bare, budget, find_races=True, ignores_values=True), complete(module, values))
     except (_NeedsData, DiagnosticError, Endless):
         return False
     return True

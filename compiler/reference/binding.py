@@ -5,23 +5,23 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Expr, IntConst, Var
 from compiler.ir.origin import diagnostic_at, fault, require_within
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.visit import find
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.reference.entry import Parameter
+from compiler.reference.entry import EntryParameter
 from compiler.reference.sizes import recover_sizes
 
 _MAX_RANK = 64
 DEFAULT_SIZES = (8, 16, 32, 64, 4, 2, 1)  # the first that suits the shapes is taken
 
-_Fact = tuple[Parameter, Sequence[Expr], Sequence[int]]  # sizes as declared, and as given
+_Fact = tuple[EntryParameter, Sequence[Expr], Sequence[int]]  # sizes as declared, and as given
 
 
 def bind_sizes(
-    params: Sequence[Parameter], given: Mapping[str, Array], dims: Mapping[str, int]
+    params: Sequence[EntryParameter], given: Mapping[str, Array], dims: Mapping[str, int]
 ) -> tuple[dict[Var, int], list[Diagnostic]]:
     """The given arrays have the right ranks."""
     facts: list[_Fact] = [
@@ -52,7 +52,7 @@ def bind_sizes(
     return sizes, notes
 
 
-def shapes_of(params: Sequence[Parameter], sizes: Mapping[Var, int]) -> dict[str, tuple[int, ...]]:
+def shapes_of(params: Sequence[EntryParameter], sizes: Mapping[Var, int]) -> dict[str, tuple[int, ...]]:
     """Every parameter's shape, once it is known that all of them fit in memory."""
     shapes = {}
     for param in params:
@@ -98,7 +98,7 @@ def _agrees(fact: _Fact, sizes: Mapping[Var, int]) -> bool:
     return all(evaluate_size(size, sizes) in (got, None) for size, got in zip(declared, actual, strict=True))
 
 
-def _suits(params: Sequence[Parameter], facts: Sequence[_Fact], sizes: Mapping[Var, int]) -> bool:
+def _suits(params: Sequence[EntryParameter], facts: Sequence[_Fact], sizes: Mapping[Var, int]) -> bool:
     symbolic = (
         evaluate_size(size, sizes) for param in params for size in param.shape if not isinstance(size, IntConst)
     )

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.module import Module
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.budget import Budget, Skipped
 from compiler.reference.compare import compare_output
 from compiler.reference.evaluate import carry_out
 from compiler.reference.expect import Expectation
-from compiler.reference.run import Run
+from compiler.reference.run import Evaluation
 
 SECONDS = 15.0  # for all stages together
 
@@ -35,7 +35,7 @@ def bisect(stages: Sequence[NamedStage], expectation: Expectation, *, to_the_end
     if not expectation.expected:
         finding = _undecided("the reference has no outputs to compare with", "Mend what the other diagnostics name.")
         return Bisection(finding, {})
-    search = _Search(stages, expectation)
+    search = _Bisection(stages, expectation)
     search.halve()
     for number in range(1, len(search.changed)):
         if not search.is_right(number) and number in search.complaints and not to_the_end:
@@ -44,7 +44,7 @@ def bisect(stages: Sequence[NamedStage], expectation: Expectation, *, to_the_end
     return Bisection(search.finding(), judged)
 
 
-class _Search:
+class _Bisection:
     """It numbers only the stages that a pass changed."""
 
     def __init__(self, stages: Sequence[NamedStage], expectation: Expectation) -> None:
@@ -75,7 +75,7 @@ class _Search:
         expectation = self.expectation
         try:
             # A pass that drops the last store to a buffer makes an input of it.
-            outputs = expectation.values | carry_out(Run(stage, self.budget), expectation.inputs)
+            outputs = expectation.values | carry_out(Evaluation(stage, self.budget), expectation.inputs)
         except DiagnosticError as error:
             return error.diagnostic.message
         expectation.slack.widen_for(outputs, self.budget)

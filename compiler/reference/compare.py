@@ -15,10 +15,10 @@ from typing import Literal
 
 import numpy as np
 
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.ranking import top_scores
-from compiler.job.report import Check, OutputSummary
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic
+from compiler.results.ranking import top_scores
+from compiler.results.report import Check, OutputSummary
 
 TOLERANCES = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-11}
 

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler.common.arrays import Array, pack_arrays, unpack_given
+from compiler.common.diagnostic import Diagnostic
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.module import Blank, Module
 from compiler.ir.origin import NOWHERE, diagnostic_at, fault, require_within, unsupported
 from compiler.ir.printer.graph import is_printed
 from compiler.ir.signature import parameters
-from compiler.job.arrays import Array, pack_arrays, unpack_given
-from compiler.job.diagnostic import Diagnostic
 from compiler.job.submission import Submission
 from compiler.reference.entry import entry_parameters
 from compiler.reference.graph_usage import graph_needs

@@ -13,7 +13,7 @@ from compiler.ir.stmt import ITEM_TAGS, AllReduce, Barrier, Block, Init, Let, Re
 from compiler.ir.visit import substitute
 from compiler.reference import faults
 from compiler.reference.folds import CannotFold, Fold, as_update
-from compiler.reference.grid import Grid
+from compiler.reference.grid import LaneGrid
 from compiler.reference.lanes import LaneAxis, Mask, Value, axes_of, first_lane, in_lane, narrow, split, varies
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ def barrier(interpreter: Interpreter, stmt: Barrier, mask: Mask) -> None:
         interpreter.races.barrier(stmt.scope, mask)
 
 
-def _require_everyone(grid: Grid, stmt: Stmt, what: str, mask: Mask, expected: Value) -> None:
+def _require_everyone(grid: LaneGrid, stmt: Stmt, what: str, mask: Mask, expected: Value) -> None:
     if mask is None:
         return
     missing = expected & ~mask & np.any(mask, axis=axes_of(mask, grid.item_positions), keepdims=True)
@@ -58,7 +58,7 @@ def all_reduce(interpreter: Interpreter, stmt: AllReduce, mask: Mask) -> None:
     interpreter.values |= zip(stmt.results, values, strict=True)
 
 
-def _item_axes(grid: Grid, values: Sequence[Value]) -> list[LaneAxis]:
+def _item_axes(grid: LaneGrid, values: Sequence[Value]) -> list[LaneAxis]:
     return [axis for axis in grid.item_axes if any(varies(value, axis.position) for value in values)]
 
 
@@ -77,7 +77,7 @@ def _combine_along(interpreter: Interpreter, reducer: Reducer, values: list[Valu
     return values
 
 
-def reducing_threads(interpreter: Interpreter, grid: Grid, block: Block) -> list[LaneAxis]:
+def reducing_threads(interpreter: Interpreter, grid: LaneGrid, block: Block) -> list[LaneAxis]:
     """The thread axes that a block reduces over: those on which its reduce axes depend."""
     return _item_axes(grid, [interpreter.values[axis.var] for axis in block.axes if axis.kind == "reduce"])
 

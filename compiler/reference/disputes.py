@@ -11,19 +11,19 @@ from dataclasses import replace
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.limits import or_raise
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Module
 from compiler.ir.printer.module import print_mark, print_module
-from compiler.job.arrays import Array
-from compiler.job.bundle import Bundle, Original
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.limits import or_raise
 from compiler.reference.budget import Budget, Skipped
 from compiler.reference.compare import Judgement, disputed, judge
 from compiler.reference.constants import unprinted_constants
 from compiler.reference.entry import entry_parameters
 from compiler.reference.expect import Expectation
 from compiler.reference.slack import Slack
+from compiler.results.bundle import Bundle, Original
 
 
 def with_original(bundle: Bundle, source: Module, expectation: Expectation) -> Bundle:

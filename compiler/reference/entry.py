@@ -13,7 +13,7 @@ from compiler.ir.signature import output_keys, parameters
 
 
 @dataclass(frozen=True, eq=False)
-class Parameter:
+class EntryParameter:
     name: str
     dtype: DType
     origin: Origin
@@ -22,26 +22,26 @@ class Parameter:
     is_output: bool = False
 
 
-def entry_parameters(module: Module) -> list[Parameter]:
+def entry_parameters(module: Module) -> list[EntryParameter]:
     entry = module.functions[module.entry]
     if isinstance(entry, GraphFunction):
         return [_graph_parameter(param) for param in entry.params]
     function = module.loop_function(module.entry)
     outputs = output_keys(module, function)
     return [
-        Parameter(param.name, param.dtype, param.origin, param.shape, is_output=param.name in outputs)
+        EntryParameter(param.name, param.dtype, param.origin, param.shape, is_output=param.name in outputs)
         if isinstance(param, Buffer)
-        else Parameter(param.name, param.dtype, param.origin, number=param if param.dtype.is_integer else None)
+        else EntryParameter(param.name, param.dtype, param.origin, number=param if param.dtype.is_integer else None)
         for param in parameters(function)
     ]
 
 
-def _graph_parameter(param: GraphVar) -> Parameter:
+def _graph_parameter(param: GraphVar) -> EntryParameter:
     match param.type:
         case TensorType(shape, dtype):
-            return Parameter(param.name, dtype, param.origin, shape)
+            return EntryParameter(param.name, dtype, param.origin, shape)
         case ScalarType(dtype, value):
-            return Parameter(param.name, dtype, param.origin, number=value if dtype.is_integer else None)
+            return EntryParameter(param.name, dtype, param.origin, number=value if dtype.is_integer else None)
     raise unsupported(
         param.origin, "a tuple as a parameter of the entry", "Pass its fields as parameters of their own."
     )

@@ -6,18 +6,18 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir.expr import Buffer
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import output_keys, parameters, written_parameters
-from compiler.job.arrays import Array
 from compiler.reference.budget import Skipped
 from compiler.reference.graph import evaluate_graph
 from compiler.reference.inputs import complete
 from compiler.reference.interpreter import Interpreter
 from compiler.reference.lanes import Value
-from compiler.reference.memory import Memory, Region
-from compiler.reference.run import Run
+from compiler.reference.memory import BufferMemory, Region
+from compiler.reference.run import Evaluation
 
 
 def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
@@ -25,10 +25,10 @@ def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
 
     Raises DiagnosticError if the program is at fault, and Skipped if it is too large.
     """
-    return carry_out(Run(module), values)
+    return carry_out(Evaluation(module), values)
 
 
-def carry_out(run: Run, values: Mapping[str, Array]) -> dict[str, Array]:
+def carry_out(run: Evaluation, values: Mapping[str, Array]) -> dict[str, Array]:
     """The same, with the settings of `run`, which also keeps what was noticed."""
     # Once glibc has seen a large block freed, it keeps smaller ones, where it would hand each temporary back to the
     # kernel and fault it in again. That costs a third of the time of a large matmul.
@@ -41,7 +41,7 @@ def carry_out(run: Run, values: Mapping[str, Array]) -> dict[str, Array]:
         run.memories.clear()
 
 
-def _call_entry(run: Run, values: dict[str, Array]) -> dict[str, Array]:
+def _call_entry(run: Evaluation, values: dict[str, Array]) -> dict[str, Array]:
     module = run.module
     if isinstance(module.functions[module.entry], GraphFunction):
         return evaluate_graph(
@@ -55,7 +55,7 @@ def _call_entry(run: Run, values: dict[str, Array]) -> dict[str, Array]:
     return {key: values[name] for name, key in keys.items()} if returned is None else {"0": returned}
 
 
-def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> Array | None:
+def _call(run: Evaluation, function: LoopFunction, arrays: Sequence[Array]) -> Array | None:
     """Runs a loop function in place, and gives the scalar that it returns."""
     written = written_parameters(run.module, function)
     arguments: list[Region | Value] = []
@@ -64,7 +64,7 @@ def _call(run: Run, function: LoopFunction, arrays: Sequence[Array]) -> Array | 
         for param, array in zip(parameters(function), arrays, strict=True):
             working = np.asarray(array, run.numpy_type(param.dtype), order="C")
             if isinstance(param, Buffer):
-                run.memories[param] = Memory.over(param, working)
+                run.memories[param] = BufferMemory.over(param, working)
                 arguments.append(Region(param, working.shape, param))
                 if param in written and working is not array:
                     results.append((array, working))

@@ -6,15 +6,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from compiler.common import limits
+from compiler.common.arrays import Array, check_name, unpack_given
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, require_within
 from compiler.ir.signature import parameters
 from compiler.ir.stmt import For
 from compiler.ir.visit import find
-from compiler.job import limits
-from compiler.job.arrays import Array, check_name, unpack_given
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
 from compiler.reference.addresses import work_items_never_meet
 from compiler.reference.budget import TOTAL_SECONDS, Budget, OutOfTime, Skipped
@@ -23,7 +23,7 @@ from compiler.reference.evaluate import carry_out
 from compiler.reference.faults import Fault
 from compiler.reference.flow import Flow
 from compiler.reference.inputs import complete, draw_inputs, seeded_names
-from compiler.reference.run import Run
+from compiler.reference.run import Evaluation
 from compiler.reference.seeding import Recipe
 from compiler.reference.slack import Slack, find_slack
 from compiler.reference.uninitialized import find_dependence
@@ -90,7 +90,7 @@ def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
 
 
 def _evaluate_source(source: Module, values: dict[str, Array], options: Options, budget: Budget) -> Expectation:
-    run, began = Run(source, budget), time.thread_time()
+    run, began = Evaluation(source, budget), time.thread_time()
     try:
         expected = carry_out(run, values)
         seconds = time.thread_time() - began
@@ -117,7 +117,7 @@ def _check_kernels(
     """Raises on a race. With `check`, also on any other fault, such as an uninitialised read of shared memory."""
     if not any(loop.thread for function in synced.loop_functions() for loop in find(function.body, For)):
         return []
-    run = Run(synced, budget, find_races=True, is_thorough=options.check)
+    run = Evaluation(synced, budget, find_races=True, is_thorough=options.check)
     try:
         if not has_barriers:
             raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")

@@ -34,22 +34,22 @@ from compiler.ir.expr import (
 )
 from compiler.ir.stmt import HARDWARE_TAGS, For, Store
 from compiler.reference import arithmetic, faults
-from compiler.reference.grid import Grid
+from compiler.reference.grid import LaneGrid
 from compiler.reference.lanes import Mask, Value, first_lane, in_lane, narrow, split, varies, within
 from compiler.reference.memory import Region
 from compiler.reference.nudges import APPROXIMATED
 from compiler.reference.races import RaceDetector
-from compiler.reference.run import ReadSite, Run
+from compiler.reference.run import Evaluation, ReadSite
 
 
 class Evaluator:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Evaluation) -> None:
         self.run = run
         self.values: dict[Var, Value] = {}
         self.regions: dict[Buffer, Region] = {}
         self.arguments: list[Region | Value] = []  # of the function that is running
         self.loops: list[For] = []  # around the current statement, outermost first
-        self.grid: Grid | None = None  # inside a kernel
+        self.grid: LaneGrid | None = None  # inside a kernel
         self.races: RaceDetector | None = None
         self.turn: dict[int, int] = {}  # while work-items take turns, the one that is running, by position
         self._constants: dict[Expr, Value] = {}

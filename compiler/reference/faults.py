@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Expr, Load
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.stmt import Assert, Stmt, Store
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.memory import Region
 
 

@@ -16,7 +16,7 @@ from compiler.ir.stmt import Block, If, Init, Let, Store
 from compiler.ir.visit import statements, walk
 from compiler.reference.expressions import Evaluator
 from compiler.reference.lanes import LaneAxis, Mask, Value, active, varies
-from compiler.reference.memory import Memory, Region
+from compiler.reference.memory import BufferMemory, Region
 from compiler.reference.outline import Outline
 
 _UFUNCS: dict[type, np.ufunc] = {
@@ -80,7 +80,7 @@ class Fold:
     def __init__(self, updates: Mapping[Store, Update], steps: Sequence[LaneAxis]) -> None:
         self._updates = updates
         self._steps = steps
-        self._pending: list[tuple[np.ufunc, Memory, Value, Value, Value, Mask]] = []
+        self._pending: list[tuple[np.ufunc, BufferMemory, Value, Value, Value, Mask]] = []
 
     def collect(self, store: Store, evaluator: Evaluator, mask: Mask) -> None:
         combine, total, term = self._updates[store]

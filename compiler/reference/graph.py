@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import DType
@@ -37,8 +39,6 @@ from compiler.ir.graph import (
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault, require_within
 from compiler.ir.sizes import evaluate_size, solve_sizes
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import map_expressions
 from compiler.ops.table import OPERATORS
 from compiler.reference.nudges import APPROXIMATED, Nudge
@@ -128,13 +128,13 @@ class _Call:
                 if array.shape != wanted:
                     raise self.bad_sizes(cast.origin, f"A tensor of shape {array.shape} is cast to shape {wanted}")
                 return array
-            case g.Check(args, message) as check:
+            case g.AssertOp(args, message) as check:
                 if not self.operand(args[0]).item():
                     said = f"The program stopped at a failed check: {message.rstrip('.')}."
                     fix = "Give inputs for which the check holds, or change the check."
                     raise fault(check.origin, "assertion-failed", said, fix)
                 return ()
-            case g.If(condition, then, otherwise):
+            case g.IfElse(condition, then, otherwise):
                 return self.run(then if self.operand(condition).item() else otherwise)
             case operand:
                 return self.operand(operand)

@@ -58,11 +58,11 @@ def graph_needs(
             case CallGraph(name, args):
                 callee = graph_function(module, name)
                 of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted, constants)
-            case g.If(_, then, otherwise):
+            case g.IfElse(_, then, otherwise):
                 args, of_each = (then.result, otherwise.result), [wanted, wanted]
             case g.Place(args=args) | g.MatchCast(args=args):
                 of_each = [wanted]
-            case g.Check(args=args):
+            case g.AssertOp(args=args):
                 of_each = [_TRUE]
             case g.CallHost():
                 continue

@@ -16,7 +16,7 @@ def thread_key(loop: For) -> Hashable:
     return loop if loop.thread == "vthread" else loop.thread
 
 
-class Grid:
+class LaneGrid:
     def __init__(self, extents: Mapping[Hashable, int], first_position: int) -> None:
         self.extents = extents
         self.group_count = math.prod(extents.get(tag, 1) for tag in GROUP_TAGS)

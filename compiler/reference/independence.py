@@ -15,13 +15,13 @@ import numpy as np
 from compiler.ir.expr import Buffer
 from compiler.reference.lanes import LaneAxis, Value, active, varies
 from compiler.reference.memory import Region
-from compiler.reference.outline import Access, Outline
+from compiler.reference.outline import Outline, OutlinedAccess
 from compiler.reference.preview import MAX_POINTS, Preview
 
 
 def are_independent(outline: Outline, regions: Mapping[Buffer, Region], preview: Preview, axis: LaneAxis) -> bool:
     """The preview holds the iterations in question along `axis`."""
-    by_memory: dict[Buffer, list[Access]] = defaultdict(list)
+    by_memory: dict[Buffer, list[OutlinedAccess]] = defaultdict(list)
     for access in outline.accesses:
         if (outer := outline.outer_buffer(access.buffer)) is not None:
             by_memory[regions[outer].root].append(access)
@@ -29,7 +29,7 @@ def are_independent(outline: Outline, regions: Mapping[Buffer, Region], preview:
     return all(_stay_apart(accesses, preview, axis) for accesses in changing)
 
 
-def _stay_apart(accesses: Sequence[Access], preview: Preview, axis: LaneAxis) -> bool:
+def _stay_apart(accesses: Sequence[OutlinedAccess], preview: Preview, axis: LaneAxis) -> bool:
     if len({access.buffer for access in accesses}) > 1:  # indices into different shapes cannot be compared
         return False
     writes = [access.writes for access in accesses]

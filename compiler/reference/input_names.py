@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
+from compiler.common.arrays import UNNAMED, pack_arrays, unpack_given
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import UNNAMED, pack_arrays, unpack_given
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.submission import Submission
 from compiler.reference.entry import entry_parameters
 

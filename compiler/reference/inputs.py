@@ -8,6 +8,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Var
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Module
@@ -15,11 +17,9 @@ from compiler.ir.origin import fault
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.visit import used_vars
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.options import Options
 from compiler.reference.binding import bind_sizes, shapes_of
-from compiler.reference.entry import Parameter, entry_parameters
+from compiler.reference.entry import EntryParameter, entry_parameters
 from compiler.reference.graph_usage import graph_needs
 from compiler.reference.loop_usage import loop_needs
 from compiler.reference.needs import Need
@@ -63,7 +63,7 @@ def input_recipes(
 
 def _fixed_values(
     module: Module,
-    params: Sequence[Parameter],
+    params: Sequence[EntryParameter],
     given: Mapping[str, Array],
     options: Options,
     recorded: Mapping[str, Recipe],
@@ -83,7 +83,7 @@ def _fixed_values(
 
 
 def _recipes(
-    module: Module, params: Sequence[Parameter], sizes: Mapping[Var, int], recorded: Mapping[str, Recipe]
+    module: Module, params: Sequence[EntryParameter], sizes: Mapping[Var, int], recorded: Mapping[str, Recipe]
 ) -> dict[str, Recipe]:
     """One size can bound another parameter's indices, so once any has changed, no recorded recipe is used."""
     shapes, constants = shapes_of(params, sizes), _constants(module, params)
@@ -124,13 +124,13 @@ def seeded_names(module: Module, given: Mapping[str, Array], options: Options) -
     return [param.name for param in params if not (param.name in fixed or param.is_output or param.number in sizes)]
 
 
-def _constants(module: Module, params: Sequence[Parameter]) -> dict[str, Array]:
+def _constants(module: Module, params: Sequence[EntryParameter]) -> dict[str, Array]:
     if isinstance(module.functions[module.entry], GraphFunction):  # it refers to constants directly
         return {}
     return {param.name: module.constants[param.name] for param in params if param.name in module.constants}
 
 
-def _implied(param: Parameter, shape: tuple[int, ...], sizes: Mapping[Var, int]) -> Array | None:
+def _implied(param: EntryParameter, shape: tuple[int, ...], sizes: Mapping[Var, int]) -> Array | None:
     if param.is_output:
         return np.zeros(shape, param.dtype.name)
     size = evaluate_size(param.number, sizes) if param.number else None
@@ -144,7 +144,7 @@ def _needs(module: Module, sizes: Mapping[Var, int]) -> list[Need]:
     return loop_needs(module, module.loop_function(module.entry), sizes)
 
 
-def _refuse_unknown_names(params: Sequence[Parameter], given: Mapping[str, Array]) -> None:
+def _refuse_unknown_names(params: Sequence[EntryParameter], given: Mapping[str, Array]) -> None:
     names = [param.name for param in params]
     for name in given:
         if name not in names:
@@ -157,7 +157,7 @@ def _refuse_unknown_names(params: Sequence[Parameter], given: Mapping[str, Array
             raise DiagnosticError(Diagnostic(code="undefined-name", message=message, fix=fix))
 
 
-def _checked(param: Parameter, given: Array) -> Array:
+def _checked(param: EntryParameter, given: Array) -> Array:
     """The array in the parameter's type, in C order and this machine's byte order."""
     array, name = np.asarray(given), param.name
     if array.ndim != len(param.shape):
@@ -172,7 +172,7 @@ def _checked(param: Parameter, given: Array) -> Array:
     return np.asarray(array, param.dtype.name, order="C")
 
 
-def _survives(scalar: Array, param: Parameter) -> bool:
+def _survives(scalar: Array, param: EntryParameter) -> bool:
     """Whether a scalar of another type keeps its value. A float may be rounded to a float, though not to infinity."""
     if scalar.dtype.kind not in "biuf":
         return False

@@ -43,14 +43,14 @@ from compiler.reference import cooperation, faults, kernels, libraries, loops
 from compiler.reference.expressions import Evaluator
 from compiler.reference.folds import CannotFold, Fold, Update, find_updates
 from compiler.reference.lanes import LaneAxis, Mask, Value, active, first_lane, in_lane, lane_count, split, within
-from compiler.reference.memory import Memory, Region
+from compiler.reference.memory import BufferMemory, Region
 from compiler.reference.outline import Outline
-from compiler.reference.run import Run
+from compiler.reference.run import Evaluation
 from compiler.reference.sizes import recover_sizes
 
 
 class Interpreter(Evaluator):
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Evaluation) -> None:
         super().__init__(run)
         self.lanes: list[LaneAxis] = []  # of the serial loops that are running side by side
         self.block: Block | None = None
@@ -128,7 +128,7 @@ class Interpreter(Evaluator):
             self.run.memories[buffer] = kernels.allocate(self, self.grid, buffer, math.prod(shape), self.loops)
         else:
             dtype = self.run.numpy_type(buffer.dtype)
-            self.run.memories[buffer] = Memory.fresh(buffer, math.prod(shape), dtype, self.lanes)
+            self.run.memories[buffer] = BufferMemory.fresh(buffer, math.prod(shape), dtype, self.lanes)
 
     def _declare_view(self, buffer: Buffer, base: Region, mask: Mask) -> None:
         if base.base is not None:

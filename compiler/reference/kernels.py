@@ -11,10 +11,10 @@ from compiler.ir.expr import Buffer, Load
 from compiler.ir.origin import unsupported
 from compiler.ir.stmt import HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, For
 from compiler.reference.budget import Skipped
-from compiler.reference.grid import Grid, thread_key
+from compiler.reference.grid import LaneGrid, thread_key
 from compiler.reference.lanes import MAX_LANES, Mask, lane_count
 from compiler.reference.loops import MAX_HEIGHT, MAX_PRIVATE_ELEMENTS
-from compiler.reference.memory import Memory, SparseMemory
+from compiler.reference.memory import BufferMemory, SparseMemory
 from compiler.reference.outline import Outline
 from compiler.reference.preview import Preview
 from compiler.reference.races import RaceDetector
@@ -34,7 +34,7 @@ def run_kernel(interpreter: Interpreter, kernel: For) -> None:
         assert agrees, f"a kernel with the extents {extents} is launched with {launch}"
     if any(extent <= 0 for key, extent in extents.items() if key in HARDWARE_TAGS):
         return
-    grid = Grid(
+    grid = LaneGrid(
         {key: max(extent, 1) for key, extent in extents.items()}, min(interpreter.height(kernel), MAX_HEIGHT) + 1
     )
     lanes = lane_count(grid.axes.values())
@@ -68,7 +68,7 @@ def run_kernel(interpreter: Interpreter, kernel: For) -> None:
     interpreter.grid = interpreter.races = None
 
 
-def enter_thread_loop(interpreter: Interpreter, grid: Grid, loop: For, mask: Mask) -> None:
+def enter_thread_loop(interpreter: Interpreter, grid: LaneGrid, loop: For, mask: Mask) -> None:
     if thread_key(loop) not in grid.extents:
         raise unsupported(loop.origin, "a thread loop in a function that a kernel calls")
     index = grid.index(thread_key(loop))
@@ -79,7 +79,9 @@ def enter_thread_loop(interpreter: Interpreter, grid: Grid, loop: For, mask: Mas
     interpreter.loops.pop()
 
 
-def allocate(interpreter: Interpreter, grid: Grid, buffer: Buffer, size: int, around: Sequence[For]) -> Memory:
+def allocate(
+    interpreter: Interpreter, grid: LaneGrid, buffer: Buffer, size: int, around: Sequence[For]
+) -> BufferMemory:
     """A copy for each group if it is shared, and else for each iteration `around` it; if local, each work-item too."""
     threads: set[Hashable] = set()
     if buffer.scope != "shared":
@@ -95,7 +97,7 @@ def allocate(interpreter: Interpreter, grid: Grid, buffer: Buffer, size: int, ar
     is_watched = interpreter.races is not None and buffer.scope != "local"  # the detector needs slots that stay put
     if size > _LARGEST_DENSE_TILE and not is_watched:
         return SparseMemory(buffer, size, dtype, owners)
-    return Memory.fresh(buffer, size, dtype, owners)
+    return BufferMemory.fresh(buffer, size, dtype, owners)
 
 
 def _extents(interpreter: Interpreter, outline: Outline) -> dict[Hashable, int]:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 Value: TypeAlias = Any  # an array or a NumPy scalar
 Mask: TypeAlias = Array | None  # the active lanes, of which there is always one at least; None when all are active

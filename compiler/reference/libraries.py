@@ -1,4 +1,4 @@
-"""A library's routine, by the NumPy meaning that its backend gives it."""
+"""A library's routine, by the NumPy meaning that is declared for it."""
 
 from __future__ import annotations
 
@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from compiler.backends.table import routine_of
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.expr import Pointer
 from compiler.ir.origin import fault
 from compiler.ir.stmt import CallLibrary
-from compiler.job.diagnostic import DiagnosticError
+from compiler.libraries.table import routine_of
 from compiler.reference.lanes import Mask
 
 if TYPE_CHECKING:

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common import limits
+from compiler.common.arrays import Array
 from compiler.ir.expr import Buffer
-from compiler.job import limits
-from compiler.job.arrays import Array
 from compiler.reference.budget import Skipped
 from compiler.reference.lanes import LaneAxis, Mask, Value, active, lane_count, lane_numbers, narrow
 
@@ -27,7 +27,7 @@ class Region:
     starts: tuple[Value, ...] = ()
 
 
-class Memory:
+class BufferMemory:
     """Every element of every copy, side by side. An `offset` counts elements within one copy."""
 
     def __init__(self, buffer: Buffer, size: int, dtype: np.dtype[Any], owners: Sequence[LaneAxis] = ()) -> None:
@@ -40,14 +40,14 @@ class Memory:
         self.written: Array | None = None  # None for an argument, which is initialised throughout
 
     @classmethod
-    def over(cls, buffer: Buffer, array: Array) -> Memory:
+    def over(cls, buffer: Buffer, array: Array) -> BufferMemory:
         """An argument's memory. The array is contiguous, and stores change it."""
         memory = cls(buffer, array.size, array.dtype)
         memory.data, memory.shape = array.reshape(-1), array.shape
         return memory
 
     @classmethod
-    def fresh(cls, buffer: Buffer, size: int, dtype: np.dtype[Any], owners: Sequence[LaneAxis]) -> Memory:
+    def fresh(cls, buffer: Buffer, size: int, dtype: np.dtype[Any], owners: Sequence[LaneAxis]) -> BufferMemory:
         memory = cls(buffer, size, dtype, owners)
         memory._reserve(size)
         return memory
@@ -80,7 +80,7 @@ class Memory:
             self.written[slots] = True
 
 
-class SparseMemory(Memory):
+class SparseMemory(BufferMemory):
     """For a shared or local buffer that is declared whole, of which each owner touches a small tile.
 
     Each owner has a table in which an element lies at its offset modulo a prime. Tiles are regular, so some modest

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir.dtype import BOOL, DType
-from compiler.job.arrays import Array
 
 
 @dataclass(frozen=True)

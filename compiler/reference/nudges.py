@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 
 AMOUNTS = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
 

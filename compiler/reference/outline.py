@@ -27,7 +27,7 @@ from compiler.ir.stmt import (
 from compiler.ir.visit import find, statements, used_vars, walk
 
 
-class Access(NamedTuple):
+class OutlinedAccess(NamedTuple):
     buffer: Buffer  # never a window that the outlined statement declares
     indices: tuple[Expr, ...]
     writes: bool
@@ -71,20 +71,20 @@ class Outline:
         return [node for node in walk(self.stmt) if isinstance(node, Load | Store | Pointer)]
 
     @cached_property
-    def accesses(self) -> list[Access]:
+    def accesses(self) -> list[OutlinedAccess]:
         """The distinct loads and stores."""
         distinct = {}
         for use in self.uses:
             if not isinstance(use, Pointer):
-                access = self._through_windows(Access(use.buffer, use.indices, isinstance(use, Store)))
+                access = self._through_windows(OutlinedAccess(use.buffer, use.indices, isinstance(use, Store)))
                 distinct[key(tuple(access))] = access
         return list(distinct.values())
 
-    def _through_windows(self, access: Access) -> Access:
+    def _through_windows(self, access: OutlinedAccess) -> OutlinedAccess:
         while isinstance(window := self.aliases.get(access.buffer), Window):
             leading = len(window.starts) - len(access.indices)
             shifted = map(build.add, window.starts[leading:], access.indices)
-            access = Access(window.base, (*window.starts[:leading], *shifted), access.writes)
+            access = OutlinedAccess(window.base, (*window.starts[:leading], *shifted), access.writes)
         return access
 
     @cached_property

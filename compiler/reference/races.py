@@ -16,17 +16,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, Load
 from compiler.ir.origin import diagnostic_at
 from compiler.ir.stmt import Store
-from compiler.job.arrays import Array
 from compiler.reference.budget import Skipped
 from compiler.reference.faults import Fault
-from compiler.reference.grid import Grid
+from compiler.reference.grid import LaneGrid
 from compiler.reference.lanes import Mask, Value, active, varies
-from compiler.reference.memory import Memory, Region
-from compiler.reference.run import Run
+from compiler.reference.memory import BufferMemory, Region
+from compiler.reference.run import Evaluation
 
 MAX_WATCHED_ELEMENTS = 1 << 23  # of one buffer; each costs up to 64 bytes
 THOROUGH_FACTOR = 4
@@ -126,7 +126,7 @@ class _History:
 
 
 class RaceDetector:
-    def __init__(self, grid: Grid, watched: Collection[Buffer], run: Run) -> None:
+    def __init__(self, grid: LaneGrid, watched: Collection[Buffer], run: Evaluation) -> None:
         if grid.group_count * grid.group_size > _LAST_ITEM:
             raise Skipped(f"a kernel has more than {_LAST_ITEM:,} work-items")
         self._grid = grid
@@ -157,7 +157,7 @@ class RaceDetector:
         if np.max(self._epochs["shared"]) >> _EPOCH_BITS:
             raise Skipped(f"a kernel passes more than {1 << _EPOCH_BITS:,} barriers")
 
-    def read(self, load: Load, region: Region, memory: Memory, offset: Value, mask: Mask) -> None:
+    def read(self, load: Load, region: Region, memory: BufferMemory, offset: Value, mask: Mask) -> None:
         if region.root not in self._watched:
             return
         for accesses in self._outermost_readers(memory, offset, mask):
@@ -170,7 +170,9 @@ class RaceDetector:
                     self._check(load, region, memory, history, seen, writer, ~is_writer, "writes")
                 history.reads.add(seen, self._site(load))
 
-    def write(self, store: Store, region: Region, memory: Memory, offset: Value, value: Value, mask: Mask) -> None:
+    def write(
+        self, store: Store, region: Region, memory: BufferMemory, offset: Value, value: Value, mask: Mask
+    ) -> None:
         """Carries out the store as well, to see whose value survives it."""
         if region.root not in self._watched:
             return memory.write(offset, value, mask)
@@ -195,7 +197,7 @@ class RaceDetector:
                         store, region, memory, history, seen, writer, overwritten, "writes a different value to"
                     )
 
-    def _outermost_readers(self, memory: Memory, offset: Value, mask: Mask) -> Iterator[_Accesses]:
+    def _outermost_readers(self, memory: BufferMemory, offset: Value, mask: Mask) -> Iterator[_Accesses]:
         """Where a row of work-items reads one element, the first and the last stand for them all.
 
         That holds unless several wrote it: those two may then be among the writers, and another not.
@@ -211,7 +213,7 @@ class RaceDetector:
             readers = pick(readers, axis=axes, keepdims=True)
             yield _Accesses(*active(None if mask is None else readers != absent, slots, readers, epochs))
 
-    def _views(self, memory: Memory, accesses: _Accesses) -> Iterator[tuple[_History, _Accesses]]:
+    def _views(self, memory: BufferMemory, accesses: _Accesses) -> Iterator[tuple[_History, _Accesses]]:
         """Each history of the buffer, with the accesses as it counts them: no barrier orders two groups."""
         root, size = memory.buffer, memory.data.size
         if root not in self._histories or self._histories[root][0].reads.size < size:
@@ -229,7 +231,7 @@ class RaceDetector:
         self,
         access: Load | Store,
         region: Region,
-        memory: Memory,
+        memory: BufferMemory,
         history: _History,
         accesses: _Accesses,
         earlier: _Witness,

@@ -13,7 +13,7 @@ from compiler.ir.expr import Buffer
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin
 from compiler.reference.budget import Budget
-from compiler.reference.memory import Memory
+from compiler.reference.memory import BufferMemory
 from compiler.reference.nudges import Nudge
 
 
@@ -26,7 +26,7 @@ class ReadSite(NamedTuple):
 
 
 @dataclass
-class Run:
+class Evaluation:
     module: Module
     budget: Budget = field(default_factory=Budget)
     find_races: bool = False
@@ -37,7 +37,7 @@ class Run:
     spoiled: Collection[ReadSite] = ()  # reads that find `garbage` in uninitialised memory, where others find 0
     garbage: float = 0.0
 
-    memories: dict[Buffer, Memory] = field(default_factory=dict)
+    memories: dict[Buffer, BufferMemory] = field(default_factory=dict)
     uninitialized: dict[ReadSite, str] = field(default_factory=dict)  # with the first such element that each read
 
     def numpy_type(self, dtype: DType) -> np.dtype[Any]:

@@ -17,9 +17,9 @@ from dataclasses import dataclass, field, fields
 import numpy as np
 from pydantic import TypeAdapter, ValidationError
 
+from compiler.common.arrays import Array
 from compiler.ir.dtype import DType
 from compiler.ir.origin import Origin, Span, fault
-from compiler.job.arrays import Array
 from compiler.reference.needs import Need, draw
 
 _COMMENT = re.compile(r'^[ \t]*# lowerlab: (input|stand-in) (\w+|".*?(?<!\\)") (.*)', re.MULTILINE)

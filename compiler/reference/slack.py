@@ -15,17 +15,17 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.expr import Binary, Call, Cast
 from compiler.ir.graph import CallOperator, all_bindings, graph_functions, leaf_types
 from compiler.ir.module import Module
 from compiler.ir.visit import walk
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.budget import Budget, Endless, Skipped
 from compiler.reference.compare import TOLERANCES, disputed, distance, tolerance, typical_magnitude
 from compiler.reference.evaluate import carry_out
 from compiler.reference.nudges import APPROXIMATED, INPUT_NUDGES, RESULT_NUDGES, Nudge
-from compiler.reference.run import Run
+from compiler.reference.run import Evaluation
 
 SECONDS = 1.5  # of processor time, before the run. The rest wait until an output is in dispute
 MARGIN = 2  # times the furthest that any of them moved a float
@@ -57,7 +57,7 @@ class Slack:
         budget.require(self.seconds_each)
         of_results = nudge if nudge and nudge.is_for_results else None
         with suppress(Endless, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
-            results = carry_out(Run(self.module, budget, nudge=of_results, in_doubles=nudge is None), inputs)
+            results = carry_out(Evaluation(self.module, budget, nudge=of_results, in_doubles=nudge is None), inputs)
             for key, wanted in self.expected.items():
                 self._accept(key, wanted, results[key])
         self.owed -= 1

@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError, Severity
 from compiler.ir.origin import diagnostic_at
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError, Severity
 from compiler.reference.evaluate import carry_out
-from compiler.reference.run import ReadSite, Run
+from compiler.reference.run import Evaluation, ReadSite
 
 # NaN spreads through all arithmetic. The others win comparisons, which NaN does not; as integers they are odd.
 _GARBAGE = (math.nan, 30_001.0, -30_001.0)
 
 
-class Dependence(NamedTuple):
+class UninitializedSource(NamedTuple):
     site: ReadSite
     element: str
     outputs: list[str]
@@ -43,8 +43,8 @@ class Dependence(NamedTuple):
 
 
 def find_dependence(
-    run: Run, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
-) -> Dependence | None:
+    run: Evaluation, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
+) -> UninitializedSource | None:
     """The first of the sites that the outputs of a finished run depend on, with all outputs that any of them spoils."""
     spoiled = _spoiled_outputs(run, values, outputs, sites) if sites else []
     if not spoiled:
@@ -52,16 +52,16 @@ def find_dependence(
     first, *others = sites
     guilty = (site for site in sites if _spoiled_outputs(run, values, outputs, [site]))
     site = next(guilty, first) if others else first
-    return Dependence(site, run.uninitialized[site], spoiled)
+    return UninitializedSource(site, run.uninitialized[site], spoiled)
 
 
 def _spoiled_outputs(
-    run: Run, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
+    run: Evaluation, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
 ) -> list[str]:
     spoiled: set[str] = set()
     for garbage in _GARBAGE:
         try:
-            again = carry_out(Run(run.module, run.budget, spoiled=sites, garbage=garbage), values)
+            again = carry_out(Evaluation(run.module, run.budget, spoiled=sites, garbage=garbage), values)
         except DiagnosticError:  # the garbage was an index or a divisor
             return list(outputs)
         spoiled.update(key for key in outputs if not np.array_equal(outputs[key], again[key], equal_nan=True))

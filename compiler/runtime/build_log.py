@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from compiler.job.diagnostic import Diagnostic, Related
-from compiler.job.trace import LineOrigin
+from compiler.common.diagnostic import Diagnostic, Related
+from compiler.results.trace import LineOrigin
 
 MAX_RELATED = 5
 MAX_LOG_CHARACTERS = 20_000

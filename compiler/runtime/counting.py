@@ -13,9 +13,9 @@ from functools import cache
 
 import numpy as np
 
-from compiler.job.arrays import Array
-from compiler.job.work import Access, KernelOutline, Place, Work
-from compiler.runtime.terms import Budget, Terms, TooCostly
+from compiler.common.arrays import Array
+from compiler.results.work import CountedAccess, KernelOutline, Occurrence, Work
+from compiler.runtime.terms import PointBudget, Terms, TooCostly
 
 _BUDGET_POINTS = 10**8  # for each count of each site: about half a second
 _BITS_PER_POINT = 16
@@ -28,7 +28,7 @@ def count_work(outline: KernelOutline, launches: Mapping[tuple[bytes, ...], int]
     """`launches` says how often each list of arguments was passed."""
 
     def total(count: Callable[[Terms], int]) -> int | None:
-        budget = Budget(_BUDGET_POINTS)
+        budget = PointBudget(_BUDGET_POINTS)
         try:
             return sum(times * count(Terms(outline.terms, scalars, budget)) for scalars, times in launches.items())
         except (TooCostly, RecursionError, OverflowError):
@@ -54,7 +54,7 @@ def _belongs(terms: Terms, term: int, group: frozenset[int]) -> bool:
     return bool(terms.loops[term] & group) or terms.loops[term] == group
 
 
-def _visits(terms: Terms, place: Place) -> int:
+def _visits(terms: Terms, place: Occurrence) -> int:
     def within(group: frozenset[int]) -> int:
         conditions = [each for each in place.conditions if _belongs(terms, each, group)]
         if len(group) <= 1 and not conditions:
@@ -64,7 +64,7 @@ def _visits(terms: Terms, place: Place) -> int:
     return math.prod(map(within, _groups(terms, (*place.loops, *place.conditions))))
 
 
-def _bytes(terms: Terms, accesses: Sequence[Access]) -> int:
+def _bytes(terms: Terms, accesses: Sequence[CountedAccess]) -> int:
     @cache
     def offsets(group: frozenset[int], conditions: tuple[int, ...], summands: tuple[Summand, ...]) -> range | Array:
         return _offsets(terms, group, conditions, summands)
@@ -130,7 +130,7 @@ def _offsets(
     return evenly if len(evenly) == count and is_taken[::step].all() else np.flatnonzero(is_taken) + low
 
 
-def _all_sums(parts: Sequence[range | Array], budget: Budget) -> int:
+def _all_sums(parts: Sequence[range | Array], budget: PointBudget) -> int:
     """Sets a bit for each way to add up one offset from every part."""
     lowest, highest = (sum(int(part[end]) for part in parts) for end in (0, -1))
     budget.spend(highest // _BITS_PER_POINT)

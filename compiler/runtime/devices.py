@@ -9,10 +9,10 @@ from typing import Literal
 import numpy as np
 import pyopencl as cl
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.choose import choose_device, no_device
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device, Profile
-from compiler.runtime.launch import Grid
+from compiler.runtime.launch import LaunchGrid
 from compiler.runtime.libraries import installed_libraries
 from compiler.runtime.opencl import DeviceQueue
 
@@ -52,7 +52,7 @@ def self_test(device_id: str) -> None:
     results = np.empty_like(values)
     handle = queue.memory.allocate(values.nbytes)
     queue.memory.write(handle, values)
-    queue.prepare(0, "square", [handle], Grid(groups=(values.size,), group_size=(1,)))()
+    queue.prepare(0, "square", [handle], LaunchGrid(groups=(values.size,), group_size=(1,)))()
     queue.take_site_uses()
     queue.memory.read(handle, results)
     if not np.array_equal(results, values * values + 1):

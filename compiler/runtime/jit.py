@@ -8,13 +8,13 @@ from typing import Any
 
 import llvmlite.binding as llvm
 
-from compiler.codegen.llvm.abi import ELEMENT_TYPES, SCALAR_RANK, MemoryKind
-from compiler.codegen.llvm.machine import optimize, target_machine
-from compiler.job.arrays import Array
-from compiler.job.bundle import Program
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.results.bundle import BuiltProgram
 from compiler.runtime.half import HALF_CONVERSIONS
 from compiler.runtime.host import processor_name, this_host
+from compiler.targets.host_abi import ELEMENT_TYPES, SCALAR_RANK, MemoryKind
+from compiler.targets.llvm_machine import optimize, target_machine
 
 _ENTRY = ctypes.CFUNCTYPE(ctypes.c_int32, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_int32, ctypes.c_void_p)
 _ALIASES = {"amd64": "x86_64", "arm64": "aarch64", "macosx": "darwin", "macos": "darwin"}
@@ -44,10 +44,10 @@ def pack(arguments: Sequence[PackedArgument]) -> ctypes.Array[PackedArgument]:
     return (PackedArgument * len(arguments))(*arguments)
 
 
-class Entry:
+class JitEntry:
     """The host program's entry function, ready to be called."""
 
-    def __init__(self, program: Program) -> None:
+    def __init__(self, program: BuiltProgram) -> None:
         linker = llvm.JITLibraryBuilder().add_object_img(_machine_code(program)).export_symbol(program.entry)
         if "half" in program.llvm:
             host = program.host
@@ -68,7 +68,7 @@ class Entry:
         self._jit.close()
 
 
-def _machine_code(program: Program) -> bytes:
+def _machine_code(program: BuiltProgram) -> bytes:
     """The program as an object file, provided that this processor can run it."""
     wanted, here = program.host, this_host()
     if _platform(wanted.triple) != _platform(here.triple):
@@ -97,7 +97,7 @@ def _platform(triple: str) -> tuple[str, list[str]]:
     return _ALIASES.get(architecture, architecture), systems + [part for part in rest if part.endswith("x32")]
 
 
-def _foreign(program: Program, reason: str) -> DiagnosticError:
+def _foreign(program: BuiltProgram, reason: str) -> DiagnosticError:
     option = "target" if program.memory == "llvm" else "host"
     return DiagnosticError(
         Diagnostic(

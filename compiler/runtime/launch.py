@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
 
 MAX_GROUPS = 2**31 - 1
@@ -17,7 +17,7 @@ MAX_ARGUMENT_LISTS = 4096  # a host loop may pass new values without end
 Scalars = tuple[bytes, ...]  # a launch's arguments; for a buffer, the first position at which it is passed
 
 
-class Grid(NamedTuple):
+class LaunchGrid(NamedTuple):
     groups: tuple[int, ...]
     group_size: tuple[int, ...]
 
@@ -25,19 +25,19 @@ class Grid(NamedTuple):
     def global_size(self) -> tuple[int, ...]:
         return tuple(count * size for count, size in zip(self.groups, self.group_size, strict=True))
 
-    def trimmed(self) -> Grid:
+    def trimmed(self) -> LaunchGrid:
         """Without the trailing axes that the launch does not use."""
         axes = len(self.groups)
         while axes > 1 and self.groups[axes - 1] == self.group_size[axes - 1] == 1:
             axes -= 1
-        return Grid(self.groups[:axes], self.group_size[:axes])
+        return LaunchGrid(self.groups[:axes], self.group_size[:axes])
 
 
 @dataclass
 class SiteUse:
     """What one launch site did in one call of the entry function."""
 
-    grid: Grid  # of its first launch
+    grid: LaunchGrid  # of its first launch
     launches: int = 0
     ms: float = 0.0
     scalars: Counter[Scalars] = field(default_factory=Counter)  # how often each was passed, up to a limit
@@ -47,7 +47,7 @@ class SiteUse:
             self.scalars[scalars] += 1
 
 
-def check_grid(kernel: str, grid: Grid, device: Device) -> None:
+def check_grid(kernel: str, grid: LaunchGrid, device: Device) -> None:
     """Symbolic sizes are known only now, and some drivers crash on a launch that they should refuse."""
     profile = device.profile
     if math.prod(grid.group_size) > profile.max_work_group_size:
@@ -65,7 +65,7 @@ def check_grid(kernel: str, grid: Grid, device: Device) -> None:
         )
 
 
-def group_too_large(kernel: str, grid: Grid, limit: str) -> DiagnosticError:
+def group_too_large(kernel: str, grid: LaunchGrid, limit: str) -> DiagnosticError:
     sizes = grid.trimmed().group_size
     shape = f" ({' x '.join(map(str, sizes))})" if len(sizes) > 1 else ""
     return DiagnosticError(

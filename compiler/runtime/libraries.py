@@ -7,10 +7,10 @@ import struct
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from compiler.backends.backend import DeviceContext
-from compiler.backends.table import BACKENDS, ROUTINES
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.work import Work
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.libraries.library import DeviceContext
+from compiler.libraries.table import LIBRARIES, ROUTINES
+from compiler.results.work import Work
 from compiler.runtime.launch import Scalars
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ _INTEGER = struct.Struct("q")
 
 
 def installed_libraries() -> list[str]:
-    return [name for name, backend in BACKENDS.items() if backend.library]
+    return [name for name, library in LIBRARIES.items() if library.shared_object]
 
 
 def library_work(name: str, calls: Mapping[Scalars, int]) -> Work:
@@ -55,9 +55,9 @@ class Libraries:
 
     def _context(self, name: str, queue: DeviceQueue) -> DeviceContext:
         if (name, queue) not in self._contexts:
-            if (library := BACKENDS[name].library) is None:
+            if (library := LIBRARIES[name].shared_object) is None:
                 message = f"This line calls `{name}`, which is not installed where this job runs."
                 fix = "Run `lowerlab setup` on that machine."
                 raise DiagnosticError(Diagnostic(code="missing-library", message=message, fix=fix))
-            self._contexts[name, queue] = BACKENDS[name].open(library, queue.handle)
+            self._contexts[name, queue] = LIBRARIES[name].open(library, queue.handle)
         return self._contexts[name, queue]

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
-from compiler.codegen.llvm.abi import MemoryKind
-from compiler.job.arrays import Array
-from compiler.job.bundle import Bundle
-from compiler.job.report import CopyTiming
-from compiler.runtime.jit import Entry, PackedArgument, pack
+from compiler.common.arrays import Array
+from compiler.results.bundle import Bundle
+from compiler.results.report import CopyTiming
+from compiler.runtime.jit import JitEntry, PackedArgument, pack
 from compiler.runtime.memory import HostMemory, Memory
-from compiler.runtime.recorder import Recorder
+from compiler.runtime.recorder import TimelineRecorder
 from compiler.runtime.services import Runtime
-from compiler.runtime.timing import Call
+from compiler.runtime.timing import TimedCall
+from compiler.targets.host_abi import MemoryKind
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 class LoadedProgram:
     """The program works on copies, so the bundle's own arrays stay as they are."""
 
-    def __init__(self, bundle: Bundle, entry: Entry, device: DeviceQueue | None) -> None:
+    def __init__(self, bundle: Bundle, entry: JitEntry, device: DeviceQueue | None) -> None:
         self._entry = entry
         self._device = device
         host = HostMemory()
@@ -41,19 +41,19 @@ class LoadedProgram:
         self.copies: list[CopyTiming] = []
         self._packed = pack([self._place(argument.name, scalar=argument.scalar) for argument in arguments])
 
-    def call(self) -> Call:
+    def call(self) -> TimedCall:
         start = time.perf_counter()
         self._runtime.call(self._entry, self._packed)
         elapsed_ms = (time.perf_counter() - start) * 1000
-        return Call(elapsed_ms, self._device.take_site_uses() if self._device else {})
+        return TimedCall(elapsed_ms, self._device.take_site_uses() if self._device else {})
 
-    def call_afresh(self) -> Call:
+    def call_afresh(self) -> TimedCall:
         """Undoes what the last call wrote, so that this one does the same work."""
         for name in self._updated:
             self._write(name)
         return self.call()
 
-    def record(self, recorder: Recorder, entry: Entry | None) -> None:
+    def record(self, recorder: TimelineRecorder, entry: JitEntry | None) -> None:
         """Copies the inputs in, calls `entry` or else the program's own, and copies the outputs out."""
         on_device = {name for name in self._handles if not isinstance(self._memories[name], HostMemory)}
         outputs = {name: self._values[name].copy() for name in self._output_keys if name in on_device}

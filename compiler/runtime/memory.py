@@ -8,10 +8,10 @@ from typing import Protocol
 
 import numpy as np
 
-from compiler.codegen.llvm.abi import HOST_ALIGNMENT
-from compiler.job import limits
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common import limits
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.targets.host_abi import HOST_ALIGNMENT
 
 MAX_IDLE_BLOCKS = 4096
 

@@ -12,12 +12,12 @@ from typing import Any
 
 import pyopencl as cl
 
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
-from compiler.job.trace import LineOrigin
+from compiler.results.trace import LineOrigin
 from compiler.runtime.build_log import explain_build_failure, too_much_local_memory
-from compiler.runtime.launch import Grid, Scalars, SiteUse, group_too_large
+from compiler.runtime.launch import LaunchGrid, Scalars, SiteUse, group_too_large
 from compiler.runtime.memory import out_of_memory
 
 MAX_PENDING_LAUNCHES = 4096  # a host loop may launch without end, and every event takes memory
@@ -105,7 +105,7 @@ class DeviceQueue:
                 raise DiagnosticError(diagnostic) from error
         self._program = program
 
-    def prepare(self, site: int, name: str, arguments: Sequence[int | bytes], grid: Grid) -> Callable[[], None]:
+    def prepare(self, site: int, name: str, arguments: Sequence[int | bytes], grid: LaunchGrid) -> Callable[[], None]:
         """A function that queues the kernel. An argument is a buffer's handle or a scalar's bytes.
 
         Each site has a kernel object of its own, so that its arguments stay set from one call to the next.
@@ -117,7 +117,7 @@ class DeviceQueue:
         return partial(self._launch, site, name, kernel, grid, grid.global_size, scalars)
 
     def _launch(
-        self, site: int, name: str, kernel: cl.Kernel, grid: Grid, global_size: tuple[int, ...], scalars: Scalars
+        self, site: int, name: str, kernel: cl.Kernel, grid: LaunchGrid, global_size: tuple[int, ...], scalars: Scalars
     ) -> None:
         try:
             event = cl.enqueue_nd_range_kernel(self._queue, kernel, global_size, grid.group_size)
@@ -139,10 +139,10 @@ class DeviceQueue:
         """Times whatever a library queues, between two markers. Its own event would cover only its last kernel."""
         before = cl.enqueue_marker(self._queue)
         yield
-        self._queued(site, name, Grid((), ()), scalars, cl.enqueue_marker(self._queue), before)
+        self._queued(site, name, LaunchGrid((), ()), scalars, cl.enqueue_marker(self._queue), before)
 
     def _queued(
-        self, site: int, name: str, grid: Grid, scalars: Scalars, event: cl.Event, since: cl.Event | None = None
+        self, site: int, name: str, grid: LaunchGrid, scalars: Scalars, event: cl.Event, since: cl.Event | None = None
     ) -> None:
         use = self._uses.get(site) or self._uses.setdefault(site, SiteUse(grid))
         use.note(scalars)

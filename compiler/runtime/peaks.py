@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from compiler.job.machine import Peaks
-from compiler.runtime.launch import Grid
+from compiler.runtime.launch import LaunchGrid
 from compiler.runtime.opencl import DeviceQueue
 
 _CHAINS = 12  # independent ones hide a multiply-add's latency, and this many still fit in 16 registers
@@ -38,7 +38,7 @@ def measure_peaks(queue: DeviceQueue) -> Peaks:
     starts = ", ".join(f"{name} = results[get_global_id(0)] * 0.0f + {number}" for number, name in enumerate(names))
     steps = " ".join(f"{name} = {name} * shrink + nudge;" for name in names)
     queue.build(_SOURCE.format(lanes=lanes, starts=starts, steps=steps, total=" + ".join(names)))
-    grid = Grid((queue.device.max_compute_units * _GROUPS_PER_UNIT,), (1 if is_cpu else items,))
+    grid = LaunchGrid((queue.device.max_compute_units * _GROUPS_PER_UNIT,), (1 if is_cpu else items,))
     return Peaks(
         gflops=_arithmetic(queue, lanes, grid),
         gigabytes_per_second=_bandwidth(queue, lanes, items),
@@ -47,7 +47,7 @@ def measure_peaks(queue: DeviceQueue) -> Peaks:
     )
 
 
-def _arithmetic(queue: DeviceQueue, lanes: int, grid: Grid) -> float:
+def _arithmetic(queue: DeviceQueue, lanes: int, grid: LaunchGrid) -> float:
     """Each lane starts from memory, or the driver could see that they are all alike and compute just one."""
     floats = grid.global_size[0] * lanes
     results = queue.memory.allocate(floats * 4)
@@ -66,10 +66,10 @@ def _bandwidth(queue: DeviceQueue, lanes: int, items: int) -> float:
     wanted = max(_LEAST_BYTES, 4 * device.global_mem_cache_size)
     groups = min(wanted, _MOST_BYTES, device.max_mem_alloc_size, device.global_mem_size // 2) // group_bytes
     values = queue.memory.allocate(groups * group_bytes)
-    return 2 * groups * group_bytes / _fastest_ms(queue, 1, "stream", [values], Grid((groups,), (items,))) / 1e6
+    return 2 * groups * group_bytes / _fastest_ms(queue, 1, "stream", [values], LaunchGrid((groups,), (items,))) / 1e6
 
 
-def _fastest_ms(queue: DeviceQueue, site: int, name: str, arguments: list[int | bytes], grid: Grid) -> float:
+def _fastest_ms(queue: DeviceQueue, site: int, name: str, arguments: list[int | bytes], grid: LaunchGrid) -> float:
     launch, times = queue.prepare(site, name, arguments, grid), []
     for _ in range(_SAMPLES):
         launch()

@@ -10,8 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from compiler.job.bundle import Program
-from compiler.job.trace import LineOrigin
+from compiler.results.bundle import BuiltProgram
+from compiler.results.trace import LineOrigin
 
 RETURNED = -1  # what a probe reports after a call; before it, the call's position among `Sources.calls`
 
@@ -27,8 +27,8 @@ class CallSite(NamedTuple):
     origin: LineOrigin
 
 
-class Sources:
-    def __init__(self, program: Program) -> None:
+class LineSources:
+    def __init__(self, program: BuiltProgram) -> None:
         self._rows = program.llvm.split("\n")
         host = _functions(self._rows)
         entry = host.get(program.entry, [])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from time import perf_counter_ns
 from typing import TYPE_CHECKING, Any
 
-from compiler.job.timeline import HostWork, Phase
+from compiler.results.timeline import HostWork, Phase
 from compiler.runtime.probes import RETURNED
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ _PROBE = CFUNCTYPE(None, c_int32)
 
 
 @dataclass(slots=True)
-class Note:
+class HostEvent:
     kind: HostWork
     phase: Phase
     arguments: Sequence[Any]  # of the runtime's function; for a caller's copy, the name of the entry's argument
@@ -33,7 +33,7 @@ class Note:
     events: Sequence[cl.Event] = ()  # a command's own, or the markers on both sides of a library's
 
 
-class Recorder:
+class TimelineRecorder:
     def __init__(self, device: DeviceQueue | None) -> None:
         self._device = device
         self.probe = _PROBE(self._report)
@@ -41,10 +41,10 @@ class Recorder:
 
     def restart(self) -> None:
         self.phase: Phase = "inputs"
-        self.notes: list[Note] = []
+        self.notes: list[HostEvent] = []
         self.counts: Counter[Phase] = Counter()  # of the steps, noted or not
         self._call = RETURNED
-        self._function: Note | None = None
+        self._function: HostEvent | None = None
 
     def watched(self, kind: HostWork, action: Callable[..., Any]) -> Callable[..., Any]:
         """The action, with a note taken each time that it is done."""
@@ -69,12 +69,12 @@ class Recorder:
         elif self._function:
             self._function.end_ns = perf_counter_ns()
 
-    def _begin(self, kind: HostWork, arguments: Sequence[Any]) -> Note | None:
+    def _begin(self, kind: HostWork, arguments: Sequence[Any]) -> HostEvent | None:
         """The entry and the wait after it are noted whatever the limit, so that the call keeps its length."""
         if kind not in ("entry", "wait"):
             self.counts[self.phase] += 1
             if self.counts[self.phase] > MAX_STEPS[self.phase]:
                 return None
-        self.notes.append(note := Note(kind, self.phase, arguments, self._call, 0))
+        self.notes.append(note := HostEvent(kind, self.phase, arguments, self._call, 0))
         note.start_ns = perf_counter_ns()
         return note

@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS, MemoryKind
-from compiler.job.bundle import LaunchSite
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.report import CopyTiming
-from compiler.job.timeline import HostWork
-from compiler.runtime.jit import Entry, PackedArgument
-from compiler.runtime.launch import Grid, at_line, check_grid
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.results.bundle import LaunchSite
+from compiler.results.report import CopyTiming
+from compiler.results.timeline import HostWork
+from compiler.runtime.jit import JitEntry, PackedArgument
+from compiler.runtime.launch import LaunchGrid, at_line, check_grid
 from compiler.runtime.libraries import Libraries
 from compiler.runtime.memory import HostMemory, Pool
+from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS, MemoryKind
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
@@ -64,7 +64,7 @@ class Runtime:
         self.copies: list[CopyTiming] = []  # between the host and the device, in the latest call
         self._table = self._new_table(_unwatched)
 
-    def call(self, entry: Entry, arguments: ctypes.Array[PackedArgument], watch: Watch | None = None) -> None:
+    def call(self, entry: JitEntry, arguments: ctypes.Array[PackedArgument], watch: Watch | None = None) -> None:
         """Runs the host program and waits for its kernels. Raises whatever made it stop.
 
         A watched call has a table of its own, so that the others pay nothing for it.
@@ -124,7 +124,7 @@ class Runtime:
         request = ctypes.string_at(slots, len(layout) * SLOT_BYTES), extents
         try:
             if site not in self._launches or self._launches[site][0] != request:
-                name, grid = kernel.decode(), Grid(extents[:3], extents[3:])
+                name, grid = kernel.decode(), LaunchGrid(extents[:3], extents[3:])
                 check_grid(name, grid, queue.description)
                 self._launches[site] = (
                     request,

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from compiler.job.arrays import Array
-from compiler.job.work import Term
+from compiler.common.arrays import Array
+from compiler.results.work import Term
 
 _CHUNK_POINTS = 2**18
 _POINTS_PER_STEP = 2000  # what one step of Python costs, in elements of an array
@@ -49,7 +49,7 @@ class TooCostly(Exception):
 
 
 @dataclass
-class Budget:
+class PointBudget:
     points: int
 
     def spend(self, points: int) -> None:
@@ -59,7 +59,7 @@ class Budget:
 
 
 class Terms:
-    def __init__(self, terms: Sequence[Term], scalars: Sequence[bytes], budget: Budget) -> None:
+    def __init__(self, terms: Sequence[Term], scalars: Sequence[bytes], budget: PointBudget) -> None:
         budget.spend(len(terms) * _POINTS_PER_STEP // 10)
         self.terms, self.scalars, self.budget = terms, scalars, budget
         self._ranges: dict[int, range] = {}

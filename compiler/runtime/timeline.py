@@ -7,15 +7,15 @@ import time
 from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
-from compiler.codegen.llvm.abi import MemoryKind
-from compiler.job.bundle import Bundle
-from compiler.job.report import Timings
-from compiler.job.timeline import Command, DeviceWork, HostStep, Timeline
+from compiler.results.bundle import Bundle
+from compiler.results.report import Timings
+from compiler.results.timeline import Command, DeviceWork, HostStep, Timeline
 from compiler.runtime.clocks import Sighting, align
-from compiler.runtime.jit import Entry
+from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
-from compiler.runtime.probes import RETURNED, CallSite, Sources
-from compiler.runtime.recorder import MAX_STEPS, Note, Recorder
+from compiler.runtime.probes import RETURNED, CallSite, LineSources
+from compiler.runtime.recorder import MAX_STEPS, HostEvent, TimelineRecorder
+from compiler.targets.host_abi import MemoryKind
 
 if TYPE_CHECKING:
     from compiler.runtime.opencl import DeviceQueue
@@ -32,14 +32,14 @@ def record_timeline(
         return Timeline(reason="The device is a simulator, whose times say nothing about a real one.")
     if SAFETY_FACTOR * (timings.run_ms + timings.llvm_build_ms + BUDGET_SECONDS * 1000) > left_ms:
         return Timeline(reason="One more call, to record it, might have taken the job past its time limit.")
-    sources, recorder = Sources(bundle.program), Recorder(device)
+    sources, recorder = LineSources(bundle.program), TimelineRecorder(device)
     # In a loop, the probes could take far longer than the function between them.
     can_probe = not sources.entry_has_loops
     with ExitStack() as held:
         entry = None
         if sources.calls and can_probe:
             llvm = sources.with_probes(ctypes.cast(recorder.probe, ctypes.c_void_p).value or 0)
-            entry = held.enter_context(closing(Entry(bundle.program.replace(llvm=llvm))))
+            entry = held.enter_context(closing(JitEntry(bundle.program.replace(llvm=llvm))))
         deadline = time.perf_counter() + BUDGET_SECONDS
         recorded: list[_Reading] = []
         while not recorded or (len(recorded) < MOST_CALLS and time.perf_counter() < deadline):
@@ -51,7 +51,7 @@ def record_timeline(
 
 
 class _Reading:
-    def __init__(self, recorder: Recorder, bundle: Bundle, sources: Sources) -> None:
+    def __init__(self, recorder: TimelineRecorder, bundle: Bundle, sources: LineSources) -> None:
         self._notes, self._counts = recorder.notes, recorder.counts
         self._program, self._values, self._sources = bundle.program, bundle.values, sources
         self._arguments = {each.name: each for each in bundle.program.arguments}
@@ -69,7 +69,7 @@ class _Reading:
             clocks_agree=clocks.agree,
         )
 
-    def _sightings(self, note: Note) -> list[Sighting]:
+    def _sightings(self, note: HostEvent) -> list[Sighting]:
         """A command is stamped as queued while the host is queueing it, and ends before the host's wait does."""
         waited_ns = note.end_ns if note.kind == "copy" else self._drained_ns
         return [
@@ -77,7 +77,7 @@ class _Reading:
             *(Sighting(event.profile.end, note.start_ns, waited_ns) for event in note.events),
         ]
 
-    def _step(self, note: Note, offset_ns: int) -> HostStep:
+    def _step(self, note: HostEvent, offset_ns: int) -> HostStep:
         call = None if note.call == RETURNED else self._sources.calls[note.call]
         subject, queued = self._subject(note, call)
         step = HostStep(
@@ -101,7 +101,7 @@ class _Reading:
             step = step.replace(command=command)
         return step.replace(origin=self._sources.within(call, step.origin))
 
-    def _subject(self, note: Note, call: CallSite | None) -> tuple[dict[str, Any], DeviceWork | None]:
+    def _subject(self, note: HostEvent, call: CallSite | None) -> tuple[dict[str, Any], DeviceWork | None]:
         """What the step was about, and the kind of command that it queues. The arguments are the host ABI's."""
         match note.kind, note.arguments:
             case "function", _ if call:

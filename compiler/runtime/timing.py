@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.job.bundle import LaunchSite, Program
-from compiler.job.report import KernelTiming, Samples
-from compiler.job.work import Work
+from compiler.results.bundle import BuiltProgram, LaunchSite
+from compiler.results.report import KernelTiming, Samples
+from compiler.results.work import Work
 from compiler.runtime.counting import count_work
 from compiler.runtime.launch import SiteUse
 from compiler.runtime.libraries import library_work
@@ -20,14 +20,14 @@ BUDGET_SECONDS = 3.0  # no timed call starts after this much
 SLOWEST_REPEATED_MS = 10_000.0  # a first call that takes longer is the only one
 
 
-class Call(NamedTuple):
+class TimedCall(NamedTuple):
     """One call of the entry function."""
 
     ms: float
     sites: dict[int, SiteUse]
 
 
-def repeat_calls(call: Callable[[], Call], repeat: int, budget_seconds: float = BUDGET_SECONDS) -> list[Call]:
+def repeat_calls(call: Callable[[], TimedCall], repeat: int, budget_seconds: float = BUDGET_SECONDS) -> list[TimedCall]:
     deadline = time.perf_counter() + budget_seconds
     calls = [call()]
     while len(calls) < repeat and time.perf_counter() < deadline:
@@ -46,7 +46,7 @@ def summarize(times_ms: Sequence[float], warmup_ms: float) -> Samples:
     )
 
 
-def kernel_timings(program: Program, first: Call, timed: Sequence[Call]) -> list[KernelTiming]:
+def kernel_timings(program: BuiltProgram, first: TimedCall, timed: Sequence[TimedCall]) -> list[KernelTiming]:
     """One row for each site that launched something, in the order of their first launches."""
     rows = []
     for index, use in first.sites.items():
@@ -70,7 +70,7 @@ def kernel_timings(program: Program, first: Call, timed: Sequence[Call]) -> list
     return rows
 
 
-def _work(program: Program, site: LaunchSite, use: SiteUse) -> Work:
+def _work(program: BuiltProgram, site: LaunchSite, use: SiteUse) -> Work:
     if use.scalars.total() != use.launches:
         return Work()
     if site.is_library:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler.analysis.accesses import Place
+from compiler.analysis.accesses import Position
 from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.ir import build
 from compiler.ir.expr import FloorDiv, Load, Var
@@ -12,7 +12,7 @@ from compiler.ir.stmt import Axis, Block, For
 from compiler.ir.visit import Tree, contains, declared, statements, used_vars
 
 
-def runs_once_at_each_point(block: Block, place: Place, function: LoopFunction) -> bool:
+def runs_once_at_each_point(block: Block, place: Position, function: LoopFunction) -> bool:
     """Recognises axes that are loops or split loops, with no predicate but those splits' guards and tests of sizes."""
     loops = {loop.var: loop for loop in place.loops}
     outside = {*function.params, *size_vars(function)}

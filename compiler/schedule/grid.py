@@ -18,7 +18,7 @@ from compiler.schedule.legality import own_accesses
 from compiler.schedule.state import Schedule
 
 
-class Grid:
+class KernelGrid:
     def __init__(self, sch: Schedule, kernel: For) -> None:
         self.accesses = own_accesses(sch, kernel)
         bound = [loop for loop in find(kernel, For) if loop.thread in HARDWARE_TAGS]

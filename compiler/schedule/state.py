@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from compiler.analysis.accesses import Access, Place, collect_places
+from compiler.analysis.accesses import Access, Position, collect_places
 from compiler.analysis.facts import Facts
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
@@ -79,7 +79,7 @@ class Schedule:
         self.refilled: set[str] = set()  # buffers of which each iteration around all their uses fills what it reads
         self.fused_from: dict[str, list[str]] = {}
         self._facts = Facts.of(function, trusting=True)
-        self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Place]] | None = None
+        self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Position]] | None = None
 
     def decline(self, about: Stmt, what: str, why: str, while_exists: str | None = None) -> None:
         """Records something that was not done, and the reason."""
@@ -110,7 +110,7 @@ class Schedule:
     def accesses(self) -> list[Access]:
         return self._analysis()[1]
 
-    def place(self, stmt: Stmt) -> Place:
+    def place(self, stmt: Stmt) -> Position:
         """What surrounds a statement. The path ends in the statement itself."""
         return self._analysis()[2][stmt]
 
@@ -159,7 +159,7 @@ class Schedule:
             del self.steps[count:], self.remarks[said:]
             raise
 
-    def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Place]]:
+    def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Position]]:
         if self._analysed is None or self._analysed[0] is not self.function:
             self._analysed = (self.function, *collect_places(self.function, self._facts))
         return self._analysed

@@ -18,7 +18,7 @@ from compiler.ir.expr import Buffer, Load
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, Allocate, Block, For, Stmt
 from compiler.ir.visit import contains, declared, find, own_expressions, statements, used_vars
-from compiler.schedule.grid import Grid, loops_with
+from compiler.schedule.grid import KernelGrid, loops_with
 from compiler.schedule.inline import match_definition
 from compiler.schedule.legality import (
     axis_loops,
@@ -79,7 +79,7 @@ def _verify_once(sch: Schedule) -> None:
         if kernel not in untouched:
             _require_one_index_for_each_tag(sch, kernel)
             _require_reductions_within(sch, kernel)
-            grid = Grid(sch, kernel)
+            grid = KernelGrid(sch, kernel)
             inner = {stmt.buffer for stmt in find(kernel, Allocate) if stmt.buffer.scope == "global"}
             for buffer in dict.fromkeys(each.buffer for each in grid.accesses if each.writes):
                 uses = [access for access in grid.accesses if access.buffer is buffer]
@@ -220,14 +220,14 @@ def _reducing_loop(sch: Schedule, access: Access, tag: str) -> For | None:
     return next((loop for loop in loops if loop.thread == tag), None)
 
 
-def _pairs(sch: Schedule, grid: Grid, uses: list[Access]) -> Iterator[tuple[Access, Access, str]]:
+def _pairs(sch: Schedule, grid: KernelGrid, uses: list[Access]) -> Iterator[tuple[Access, Access, str]]:
     """Each write with each access and each tag, but for the steps of a reduction across that tag."""
     for write, other, tag in product((use for use in uses if use.writes), uses, grid.launches):
         if not (_reducing_loop(sch, write, tag) and innermost_block(write) is innermost_block(other)):
             yield write, other, tag
 
 
-def _require_no_race(sch: Schedule, kernel: For, grid: Grid, uses: list[Access]) -> None:
+def _require_no_race(sch: Schedule, kernel: For, grid: KernelGrid, uses: list[Access]) -> None:
     """Nothing orders the accesses of two work-items to global memory."""
     for write, other, tag in _pairs(sch, grid, uses):
         if not grid.meet_across(write, other, tag):
@@ -254,7 +254,7 @@ def _is_overwritten(kernel: For, write: Access) -> bool:
     return any(any(carried_dependences(loop, [write])) for loop in loops[loops.index(kernel) :])
 
 
-def _require_at_hand(sch: Schedule, kernel: For, grid: Grid, uses: list[Access]) -> None:
+def _require_at_hand(sch: Schedule, kernel: For, grid: KernelGrid, uses: list[Access]) -> None:
     """What is read from shared memory must be written by the same group, and from local by the same work-item."""
     buffer = uses[0].buffer
     around = [loop for loop in uses[0].place.loops if all(use.is_inside(loop) for use in uses)]
@@ -282,7 +282,7 @@ def _require_at_hand(sch: Schedule, kernel: For, grid: Grid, uses: list[Access])
             raise Refusal(reason, fix, _both(write, read))
 
 
-def _require_single_updater(sch: Schedule, grid: Grid, uses: list[Access]) -> None:
+def _require_single_updater(sch: Schedule, grid: KernelGrid, uses: list[Access]) -> None:
     """Barriers order one statement after another. None fits between the read and the write of `S[i] = S[i] + x`."""
     groups = [tag for tag in grid.launches if tag in GROUP_TAGS]
     for write, read, tag in _pairs(sch, grid, uses):

@@ -9,17 +9,17 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from compiler.common.arrays import pack_arrays
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.compile import Compilation, compile_submission
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.printer.module import print_module
-from compiler.job.arrays import pack_arrays
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
-from compiler.job.report import Report, Shrunk
 from compiler.job.script import as_assignments
 from compiler.job.submission import Submission
+from compiler.results.report import Report, Shrunk
 from compiler.shrink import edits
 
 _NO_FAULT = (
@@ -38,7 +38,7 @@ def shrink(submission: Submission, machine: Machine, on_progress: Callable[[int]
         return Shrunk(summary=_NO_FAULT)
     for start in _starting_points(submission, compilation):
         try:
-            search = _Search(start, machine)
+            search = _Shrinking(start, machine)
             found = search.fault_in(search.tree)
         except (DiagnosticError, ValueError, RecursionError):
             continue
@@ -71,7 +71,7 @@ def _starting_points(submission: Submission, compilation: Compilation) -> Iterat
     yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)
 
 
-class _Search:
+class _Shrinking:
     def __init__(self, start: Submission, machine: Machine) -> None:
         self.start, self.machine = start, machine
         text = decode_text(start.program)

@@ -5,10 +5,10 @@ from __future__ import annotations
 from compiler.compile import Compilation, compile_submission
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.search import ShownSchedule
 from compiler.job.submission import Submission
-from compiler.job.trace import Trace
 from compiler.job.tuning import Choice, Task, TuningRecord, device_key
+from compiler.results.search import ShownSchedule
+from compiler.results.trace import Trace
 
 
 def compile_candidate(task: Task, choice: Choice | None, options: Options, machine: Machine) -> Compilation:

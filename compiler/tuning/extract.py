@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
+from compiler.analysis.identity import kernel_key
+from compiler.common.arrays import Array
 from compiler.compile import Compilation, compile_submission
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -13,23 +15,21 @@ from compiler.ir.expr import Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.module import print_module
-from compiler.job.arrays import Array
 from compiler.job.machine import GENERIC_GPU, Machine
 from compiler.job.options import Options
-from compiler.job.report import Report
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task
 from compiler.ops.calls import substitute_type
+from compiler.ops.rewrite import GraphRewriter
 from compiler.passes.apply_tuning_records import is_tunable
-from compiler.passes.graph.rewrite import Rewriter
 from compiler.passes.pack_constants import constant_parameters
 from compiler.reference.binding import bind_sizes
 from compiler.reference.entry import entry_parameters
+from compiler.results.report import Report
 from compiler.schedule.default import inline_temporaries
 from compiler.schedule.rules.match import every_plan
 from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Schedule
-from compiler.tuning.identity import kernel_key
 
 
 @dataclass(frozen=True)
@@ -92,7 +92,7 @@ def _alone(
     if call is None:
         return Module({function.name: function}, function.name)
     origin, names = call.origin, python_names()
-    fixer = Rewriter({var: build.index(size, origin) for var, size in sizes.items()})
+    fixer = GraphRewriter({var: build.index(size, origin) for var, size in sizes.items()})
     params: list[g.GraphVar] = []
     args: list[g.Operand] = []
     constants: dict[str, Array] = {}

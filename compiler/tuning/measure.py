@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 
-from compiler.job.bundle import Bundle
-from compiler.job.diagnostic import DiagnosticError
-from compiler.job.search import Measurement
+from compiler.common.diagnostic import DiagnosticError
 from compiler.reference.compare import judge
+from compiler.results.bundle import Bundle
+from compiler.results.search import Measurement
 from compiler.runtime.devices import open_device
-from compiler.runtime.jit import Entry
+from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
 from compiler.runtime.timing import repeat_calls
 
@@ -75,7 +75,7 @@ def rematch(challenger: Bundle, default: Bundle) -> list[tuple[float, float]]:
 @contextmanager
 def _loaded(bundle: Bundle) -> Iterator[LoadedProgram]:
     device = open_device(bundle.program.device)
-    with closing(Entry(bundle.program)) as entry:
+    with closing(JitEntry(bundle.program)) as entry:
         device.build(bundle.program.opencl, bundle.program.opencl_origins)
         with closing(LoadedProgram(bundle, entry, device)) as program:
             yield program

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from compiler.job.arrays import Array
+from compiler.common.arrays import Array
 from compiler.job.tuning import Choice, Task, TuningRecord
 
 BATCH = 4

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from compiler.job.search import TaskSummary, Trial, Tuning
 from compiler.job.tuning import Task
+from compiler.results.search import TaskSummary, Trial, Tuning
 from compiler.tuning.search import History
 
 

@@ -17,9 +17,9 @@ from lowerlab.launchers import start_launchers
 from lowerlab.notices import say
 
 if TYPE_CHECKING:
-    from compiler.job.link import Link
-    from compiler.job.report import Report
     from compiler.job.submission import Submission
+    from compiler.results.report import Report
+    from compiler.stored.link import Link
     from tasks.steps import Observer, Outcome
 
 _Command = Callable[..., None]
@@ -135,7 +135,7 @@ def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any)
 )
 def export(file: ProgramFile, folder: Path, as_json: bool, **given: Any) -> None:
     """Write FILE as a C project that `make -C DIR test` builds and checks. No device is needed."""
-    from compiler.job.project import may_hold_export, unpack_project
+    from compiler.results.project import may_hold_export, unpack_project
 
     with writing("-o"):
         if not may_hold_export(folder):
@@ -222,10 +222,10 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
     """What is `given` is laid over the file's own options, without a link's device: this may be another machine."""
     from pydantic import ValidationError
 
+    from compiler.common.text import text_of
     from compiler.job.options import Options
     from compiler.job.script import chosen_over_script
     from compiler.job.submission import Submission
-    from compiler.job.text import text_of
     from lowerlab.stage_files import with_files_beside
 
     fields = {name: value for name, value in given.items() if value is not None and value is not False and value != ()}
@@ -246,7 +246,7 @@ def read_submission(file: ProgramFile, given: dict[str, Any]) -> Submission:
 
 
 def _as_text(data: bytes) -> str:
-    from compiler.job.text import text_unless_binary
+    from compiler.common.text import text_unless_binary
 
     if (text := text_unless_binary(data)) is None:
         raise click.BadParameter("the file is not text. Save it as UTF-8.", param_hint="--schedule")
@@ -281,8 +281,8 @@ def _show_diagnostics(report: Report, submission: Submission, file: ProgramFile,
 
 
 def _show_differences(link: Link, outcome: Outcome) -> None:
-    from compiler.job.differences import Evidence, differences
-    from compiler.job.trace import Trace
+    from compiler.results.differences import Evidence, differences
+    from compiler.results.trace import Trace
     from lowerlab.terminal import show_differences
 
     then = Evidence(link.report, link.trace, link.part("outputs"))

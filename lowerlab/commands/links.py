@@ -14,8 +14,8 @@ from lowerlab.notices import MissingService, printable, say
 from tasks.settings import Settings
 
 if TYPE_CHECKING:
-    from web.links.backup import Findings
-    from web.links.store import LinkStore
+    from web.link_store.backup import Findings
+    from web.link_store.store import LinkStore
 
 _AS_THE_SERVER = "Set LOWERLAB_HOME or LOWERLAB_LINKS as the server has them."
 _NO_LIMITS = Settings(link_mb=2**40, link_store_mb=2**40)  # a copy takes whatever the original has
@@ -45,7 +45,7 @@ def share(file: ProgramFile, server: str, as_json: bool, **given: Any) -> None:
 def delete_link(link: str) -> None:
     """Delete LINK, an id or a URL, from this machine's store or from LOWERLAB_LINKS."""
     from lowerlab.links import link_store
-    from web.links.store import UnknownLink
+    from web.link_store.store import UnknownLink
 
     link_id = link.rstrip("/").rpartition("/")[2]
     try:
@@ -65,7 +65,7 @@ def backup_links(dest: str, source: str | None) -> int:
     Servers may go on running. A link that does not open is named and left out, and the exit status is then 1.
     """
     from lowerlab.links import link_store
-    from web.links.backup import back_up
+    from web.link_store.backup import back_up
 
     if not dest:
         raise click.BadParameter("It is empty. Name a folder, or a URL.", param_hint="DEST")
@@ -80,7 +80,7 @@ def verify_links(store: str | None) -> int:
 
     Each link that does not open is named, and the exit status is then 1.
     """
-    from web.links.backup import verify
+    from web.link_store.backup import verify
 
     with _using_a_store():
         return _report(verify(_existing_store(store)), "whole")
@@ -104,7 +104,7 @@ def _report(findings: Findings, outcome: str) -> int:
 
 @contextlib.contextmanager
 def _using_a_store() -> Iterator[None]:
-    from web.links.store import StoreUnavailable
+    from web.link_store.store import StoreUnavailable
 
     try:
         yield

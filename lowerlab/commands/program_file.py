@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from compiler.job.link import Link
+    from compiler.stored.link import Link
 
 _LINK_URL = re.compile(r"(?P<server>https?://[^?#]+)/s/(?P<id>\w+)/?([?#].*)?")
 
@@ -24,8 +24,8 @@ class ProgramFile:
     @cached_property
     def link(self) -> Link | None:
         """The shared job, if this is a repro file."""
-        from compiler.job.link import UnreadableLink
-        from compiler.job.repro import is_repro, unpack_repro
+        from compiler.stored.link import UnreadableLink
+        from compiler.stored.repro import is_repro, unpack_repro
         from tasks.settings import Settings
 
         try:
@@ -41,7 +41,7 @@ class ProgramFileType(click.ParamType):  # type: ignore[type-arg]  # generic onl
         if not value.startswith(("http://", "https://")):
             file = click.File("rb").convert(value, param, ctx)
             return ProgramFile(getattr(file, "name", "-"), file.read())
-        from compiler.job.repro import is_repro
+        from compiler.stored.repro import is_repro
         from lowerlab.remote import Refused, download_repro
 
         if not (url := _LINK_URL.fullmatch(value)):

@@ -64,14 +64,14 @@ def web(address: Address) -> None:
     from lowerlab.stack.admission import declare_exposed, exposure
     from lowerlab.stack.services import check_web_settings, start_web_server
     from lowerlab.stack.shared_redis import shared_redis
-    from tasks.store import Store
+    from tasks.store import RedisStore
 
     settings = start_up()
     check_web_settings()
     redis_url, silence = shared_redis(settings)
     if silence:
         say(f"{silence} Jobs will be refused until it answers.", logging.WARNING)
-    store, is_exposed = Store(redis_url, settings), bool(exposure(address))
+    store, is_exposed = RedisStore(redis_url, settings), bool(exposure(address))
 
     def tell_workers() -> None:
         if is_exposed:
@@ -90,11 +90,11 @@ def web(address: Address) -> None:
 @_unconfined_option
 def worker(only: str | None, devices: tuple[str, ...], allow_unconfined: bool) -> None:
     """Compile and run jobs from LOWERLAB_REDIS_URL."""
-    from compiler.job.diagnostic import DiagnosticError
+    from compiler.common.diagnostic import DiagnosticError
     from lowerlab.stack.admission import check_worker
     from lowerlab.stack.services import Workers
     from lowerlab.stack.shared_redis import shared_redis
-    from tasks.store import Store
+    from tasks.store import RedisStore
 
     if devices and only == "compile":
         raise click.UsageError("A worker that only compiles uses no --device.")
@@ -104,7 +104,7 @@ def worker(only: str | None, devices: tuple[str, ...], allow_unconfined: bool) -
         raise MissingService(silence)
     supervisor = Supervisor()
     workers = Workers(supervisor, redis_url, settings)
-    check = partial(check_worker, Store(redis_url, settings), workers.digest, allow_unconfined)
+    check = partial(check_worker, RedisStore(redis_url, settings), workers.digest, allow_unconfined)
     try:
         with supervisor:
             check()

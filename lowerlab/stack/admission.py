@@ -13,7 +13,7 @@ from lowerlab.stack.address import Address
 from tasks import roles
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.survey import describe_host
 
 _EXPOSED = "lowerlab:exposed"
@@ -29,7 +29,7 @@ def exposure(address: Address) -> str:
     return ""
 
 
-def declare_exposed(store: Store) -> None:
+def declare_exposed(store: RedisStore) -> None:
     """A worker cannot see where its jobs come from, so each exposed web server keeps telling it."""
     with contextlib.suppress(RedisError):
         store.redis.set(_EXPOSED, "", ex=store.settings.heartbeat_seconds)
@@ -43,7 +43,7 @@ def require_confinement(because: str, remedy: str) -> None:
         )
 
 
-def check_worker(store: Store, digest: str, allow_unconfined: bool) -> None:
+def check_worker(store: RedisStore, digest: str, allow_unconfined: bool) -> None:
     """Raises if this machine must not take jobs from that Redis. That can change, so it is asked again and again."""
     try:
         workers, is_exposed = store.registry.workers(), store.redis.exists(_EXPOSED)

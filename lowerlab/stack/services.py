@@ -25,7 +25,7 @@ from lowerlab.toolchain import redis_server, set_up_opencl
 from tasks import roles
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.cache import compiler_digest
 from tasks.store.registry import Worker
 from tasks.survey import describe_host
@@ -39,7 +39,7 @@ def start_redis(supervisor: Supervisor, folder: Path, settings: Settings) -> str
     arguments = [word for name, value in options.items() for word in (f"--{name}", str(value))]
     supervisor.start(Service("Redis", [str(redis_server()), *arguments]))
     url = f"unix://{path}"
-    store = Store(url, settings)
+    store = RedisStore(url, settings)
     supervisor.wait_for(store.is_reachable, "Redis")
     return url
 
@@ -68,7 +68,7 @@ class Workers:
         self._supervisor = supervisor
         self._redis_url = redis_url
         self._settings = settings
-        self._registry = Store(redis_url, settings).registry
+        self._registry = RedisStore(redis_url, settings).registry
         self._names: set[str] = set()
         self.digest = compiler_digest()
 

@@ -12,7 +12,7 @@ from redis import AuthenticationError, RedisError, ResponseError
 from lowerlab.notices import MissingService, say
 from tasks.queues import broker_url
 from tasks.settings import Settings, SettingsError
-from tasks.store import Store
+from tasks.store import RedisStore
 
 _MALFORMED = (
     "LOWERLAB_REDIS_URL is malformed. Write redis://[:PASSWORD@]HOST:PORT/DB, or rediss:// for TLS, "
@@ -30,7 +30,7 @@ def shared_redis(settings: Settings) -> tuple[str, str]:
         )
     try:
         _check_url(url)
-        Store(url, settings).redis.ping()
+        RedisStore(url, settings).redis.ping()
     except (ValueError, TypeError) as error:
         raise SettingsError(_MALFORMED) from error
     except RedisError as error:

@@ -7,15 +7,15 @@ import json
 
 from pydantic import TypeAdapter
 
+from compiler.common.arrays import Array, pack_arrays
 from compiler.compile import compile_submission
-from compiler.frontends.model_text import Imported
-from compiler.job.arrays import Array, pack_arrays
+from compiler.frontends.model_text import ImportedModel
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.report import Report
 from compiler.job.submission import Submission
-from compiler.job.trace import Trace
 from compiler.job.tuning import Choice, Task, read_records
+from compiler.results.report import Report
+from compiler.results.trace import Trace
 from compiler.runtime.host import this_host
 from compiler.shrink.search import shrink
 from compiler.tuning.candidates import compile_candidate, shown_schedule
@@ -39,7 +39,7 @@ def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
-    def send_model(imported: Imported) -> None:
+    def send_model(imported: ImportedModel) -> None:
         send(Message("imported", {"model": imported.model.model_dump_json().encode()}))
         send_constants(imported.weights)
 

@@ -6,12 +6,12 @@ import functools
 import json
 from collections.abc import Callable
 
+from compiler.common.arrays import pack_arrays
+from compiler.common.diagnostic import DiagnosticError
 from compiler.execute import execute
-from compiler.job.arrays import pack_arrays
-from compiler.job.bundle import Bundle, Program
-from compiler.job.diagnostic import DiagnosticError
-from compiler.job.report import Report
-from compiler.job.search import Measurement
+from compiler.results.bundle import BuiltProgram, Bundle
+from compiler.results.report import Report
+from compiler.results.search import Measurement
 from compiler.runtime import devices
 from compiler.runtime.host import this_host
 from compiler.runtime.peaks import measure_peaks
@@ -81,7 +81,7 @@ def _with_answers(default: bytes) -> Bundle:
 
 def warm_up() -> None:
     """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
-    Program.model_rebuild()
+    BuiltProgram.model_rebuild()
     Report.model_rebuild()
 
 

@@ -27,7 +27,7 @@ class ChildStopped(Exception):
     """The child gave no reply, and is of no more use."""
 
 
-class OutOfTime(ChildStopped):
+class ChildTimedOut(ChildStopped):
     """It went past its deadline."""
 
 
@@ -142,7 +142,7 @@ class Child:
     def _watch(self) -> None:
         now = time.monotonic()
         if now > self._deadline:
-            raise OutOfTime("it ran out of time")
+            raise ChildTimedOut("it ran out of time")
         if self._abandoned():
             raise Abandoned
         if self._pid and now >= self._next_measurement:

@@ -20,7 +20,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import NoReturn, Protocol, cast
 
-from compiler.job import limits
+from compiler.common import limits
 from tasks.sandbox import linux
 from tasks.sandbox.channel import Channel, ChannelClosed, Message, Send
 from tasks.sandbox.confine import confine

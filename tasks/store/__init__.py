@@ -10,9 +10,9 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.report import Report
+from compiler.common.diagnostic import Diagnostic
 from compiler.job.submission import Submission
+from compiler.results.report import Report
 from tasks.settings import Settings
 from tasks.store.blobs import BlobGone, Blobs
 from tasks.store.cache import ResultCache
@@ -27,7 +27,7 @@ _COUNTS = "lowerlab:counts"
 logger = logging.getLogger(__name__)
 
 
-class Store:
+class RedisStore:
     def __init__(self, redis_url: str, settings: Settings) -> None:
         # One retry replaces a stale connection. The default ten would keep a page waiting for a minute.
         self.redis = Redis.from_url(

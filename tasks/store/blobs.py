@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 
 from redis import Redis
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from tasks import faults
 from tasks.settings import Settings
 from tasks.store import pieces

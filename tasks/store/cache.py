@@ -11,7 +11,7 @@ from pathlib import Path
 from redis import Redis
 
 import compiler
-from compiler.job.report import Report
+from compiler.results.report import Report
 from tasks.settings import Settings
 from tasks.store.blobs import Blobs
 from tasks.store.events import Event, Order

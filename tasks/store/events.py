@@ -9,9 +9,9 @@ from typing import Any, Literal, cast
 from redis import Redis, WatchError
 from redis.client import Pipeline
 
+from compiler.common.record import Record
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.record import Record
 from tasks.settings import Settings
 from tasks.store import pieces
 from tasks.store.lines import line_key

@@ -6,8 +6,8 @@ from typing import cast
 
 from redis import Redis
 
+from compiler.common.record import Record
 from compiler.job.machine import Device, Machine, Peaks
-from compiler.job.record import Record
 from tasks.queues import COMPILE_QUEUE, run_queue
 from tasks.settings import Settings
 

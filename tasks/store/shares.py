@@ -15,7 +15,7 @@ from typing import Literal, NamedTuple
 
 from redis import Redis
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from tasks import faults
 from tasks.settings import Settings
 from tasks.store.events import UNFINISHED

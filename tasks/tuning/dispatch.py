@@ -12,14 +12,14 @@ from celery import Celery
 
 from tasks import faults
 from tasks.queues import COMPILE_QUEUE, NEXT_TURN, run_queue
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.events import Order
 from tasks.store.searches import PLAN, active_searches
 
 _WAITING = "Waiting for a worker to come back"
 
 
-def dispatch(store: Store, celery: Celery, job_id: str, order: Order | None) -> None:
+def dispatch(store: RedisStore, celery: Celery, job_id: str, order: Order | None) -> None:
     search, last = store.search(job_id, order.client if order else ""), store.jobs.last(job_id)
     if order is None or order.machine is None or last is None or last[1].state == "done":
         search.close()
@@ -39,7 +39,7 @@ def dispatch(store: Store, celery: Celery, job_id: str, order: Order | None) -> 
             celery.send_task(NEXT_TURN, [queue, job_id], queue=queue, shadow=job_id)  # a header, so not in base64
 
 
-def dispatch_all(store: Store, celery: Celery) -> None:
+def dispatch_all(store: RedisStore, celery: Celery) -> None:
     """Those that have ended too, so that their blobs are freed."""
     for job_id in active_searches(store.redis):
         dispatch(store, celery, job_id, store.jobs.order(job_id))

@@ -8,13 +8,13 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from compiler.job.diagnostic import Diagnostic
+from compiler.common.diagnostic import Diagnostic
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.report import Report
-from compiler.job.search import Measurement, TaskSummary, Tuning
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, TuningRecord, device_key, read_records
+from compiler.results.report import Report
+from compiler.results.search import Measurement, TaskSummary, Tuning
 from compiler.tuning.search import BATCH, History, verdict_of_rematch, verdict_without_rematch
 from compiler.tuning.summary import summarize
 from tasks import faults

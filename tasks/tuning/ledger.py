@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Literal, Protocol
 
-from compiler.job.record import Record
-from compiler.job.search import ShownSchedule
+from compiler.common.record import Record
 from compiler.job.tuning import Choice, Task
+from compiler.results.search import ShownSchedule
 
 
 class Kernel(Record):

@@ -9,14 +9,14 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.search import Measurement, ShownSchedule
 from compiler.job.tuning import Choice, Task, TuningRecord
+from compiler.results.search import Measurement, ShownSchedule
 from tasks import faults
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Abandoned, ChildStopped, Died, OutOfMemory, OutOfTime, OverLimit
+from tasks.sandbox.child import Abandoned, ChildStopped, ChildTimedOut, Died, OutOfMemory, OverLimit
 from tasks.settings import Settings, variable
 from tasks.tuning.children import Children, Reply
 
@@ -89,7 +89,7 @@ def _stopped(stop: ChildStopped, subject: str, seconds: int, setting: str, setti
     match stop:
         case Abandoned():
             raise stop
-        case OutOfTime():
+        case ChildTimedOut():
             return Measurement(outcome="timeout", detail=f"{subject} took over {seconds} s ({variable(setting)}).")
         case OutOfMemory():
             return Measurement(outcome="failed", detail=f"{subject} took over {settings.memory_mb:,} MB of memory.")

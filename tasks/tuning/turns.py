@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from compiler.job.diagnostic import DiagnosticError
-from compiler.job.search import Tuning
+from compiler.common.diagnostic import DiagnosticError
+from compiler.results.search import Tuning
 from tasks import faults
 from tasks.queues import run_queue
-from tasks.recorder import Recorder
+from tasks.recorder import ProgressWriter
 from tasks.sandbox.child import Abandoned
 from tasks.steps import Outcome
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
 from tasks.store.events import Order
 from tasks.store.searches import PLAN
@@ -21,8 +21,8 @@ from tasks.tuning.driver import Search
 _TRIES = 3  # a turn that kills its worker must not go on killing them
 
 
-class Turn(Recorder):
-    def __init__(self, store: Store, job_id: str, order: Order) -> None:
+class Turn(ProgressWriter):
+    def __init__(self, store: RedisStore, job_id: str, order: Order) -> None:
         super().__init__(store, job_id)
         self._order, self._ledger = order, store.search(job_id, order.client)
         self._name, self._tries = "", 0

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
+from compiler.common.arrays import pack_arrays
+from compiler.common.diagnostic import DiagnosticError
 from compiler.compile import compile_submission
 from compiler.execute import execute
-from compiler.job.arrays import pack_arrays
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tests.support.programs import machine

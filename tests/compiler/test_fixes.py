@@ -9,7 +9,7 @@ import pytest
 from compiler.job.wording import NAMES, OPTION, in_python, reworded
 from tests.support.corpus import FAULTY
 from tests.support.programs import compiled, function, run
-from web.option_names import LABELS, on_the_page
+from web.results.option_names import LABELS, on_the_page
 
 ROOT = Path(__file__).parents[2]
 FILL = function('A: T.Buffer((8,), "float32")', "for i in range(8):\n    A[i] = 1.0")
@@ -37,7 +37,7 @@ MISTAKES = {
     "a script's host": (FILL + 'target_host = "OpenCL"', {}, "a host cannot be OpenCL"),
     "an unknown host": (FILL, {"host": "arm"}, "no host"),
     "an unknown target": (FILL, {"target": "hexagon"}, "no target"),
-    "an unknown library": (FILL, {"offload": "cudnn"}, "no backend"),
+    "an unknown library": (FILL, {"offload": "cudnn"}, "no library"),
     "an unknown size": (FILL, {"dim": {"n": 3}}, "no symbolic size"),
     "no main": (FORWARD, {}, "no function `main`"),
     "a pass that is needed": (FILL, {"disable_pass": ["SplitHostDevice"]}, "turned off"),

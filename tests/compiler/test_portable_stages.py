@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from compiler import stage_constants
+from compiler.common.arrays import pack_arrays
 from compiler.compile import compile_submission
 from compiler.frontends.tvmscript.module import parse_module
-from compiler.job.arrays import pack_arrays
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.reference.inputs import draw_inputs

@@ -16,7 +16,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from compiler.compile import compile_submission
-from compiler.job.bundle import Bundle
+from compiler.results.bundle import Bundle
 from tests.fuzz.inputs import KINDS, make
 from tests.support.programs import machine
 

@@ -11,9 +11,9 @@ from pathlib import Path
 import onnx
 
 from benchmarks.onnx_cases import load_cases
+from compiler.common.arrays import pack_arrays
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.program import import_model
-from compiler.job.arrays import pack_arrays
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.passes.pipeline import PASSES

@@ -16,7 +16,7 @@ from lowerlab.stack.shared_redis import shared_redis
 from tasks.client import Jobs
 from tasks.queues import celery_app
 from tasks.settings import Settings, SettingsError
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.registry import Worker
 from tests.support.deployment import configured, secure_redis
 from tests.support.jobs import finished, submission
@@ -36,7 +36,7 @@ def redis(tmp_path_factory):
 @pytest.mark.long
 def test_a_worker_joins_over_tls_logs_its_jobs_and_leaves_when_the_server_is_upgraded(redis, tmp_path):
     environment = {"LOWERLAB_REDIS_URL": redis.url, "LOWERLAB_LOG": "json", "LOWERLAB_COMPILE_WORKERS": "1"}
-    jobs, registry = Jobs(redis.plain_url), Store(redis.plain_url, Settings()).registry
+    jobs, registry = Jobs(redis.plain_url), RedisStore(redis.plain_url, Settings()).registry
     with Server(tmp_path, "worker", environment=environment) as worker:
         job = jobs.submit(submission())
         assert finished(jobs, job).check.verdict == "matches"

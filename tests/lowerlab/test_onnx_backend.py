@@ -2,7 +2,7 @@ import numpy as np
 import onnx
 import pytest
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from lowerlab import onnx_backend
 
 MODEL = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 21]>

@@ -3,7 +3,7 @@
 import pytest
 
 import lowerlab as api
-from compiler.job.report import Report
+from compiler.results.report import Report
 from compiler.runtime.host import processor_name
 from tests.support.jobs import DOUBLE
 from tests.support.processes import lowerlab

@@ -6,7 +6,7 @@ import socket
 import numpy as np
 import pytest
 
-from compiler.job.report import Report
+from compiler.results.report import Report
 from tests.support.jobs import DOUBLE, ENDLESS, MISSPELT, error_of
 from tests.support.processes import lowerlab
 

@@ -1,9 +1,9 @@
 import pytest
 
-from compiler.job.diagnostic import Diagnostic, Related
+from compiler.common.diagnostic import Diagnostic, Related
 from compiler.job.options import Options
-from compiler.job.report import Report
 from compiler.job.submission import Submission
+from compiler.results.report import Report
 from lowerlab.commands.jobs import exit_status, export, run
 from lowerlab.commands.shrink import shrink
 from lowerlab.commands.tune import tune

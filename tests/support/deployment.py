@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lowerlab.toolchain import redis_server
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tests.support.processes import wait_for
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -46,7 +46,7 @@ def secure_redis(deploy):
     command = [redis_server(), "here.conf", "--requirepass", password]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=deploy) as process:
         try:
-            wait_for(Store(url, Settings()).is_reachable, seconds=20)
+            wait_for(RedisStore(url, Settings()).is_reachable, seconds=20)
             yield SecureRedis(url, f"redis://:{password}@127.0.0.1:{port}/0", password)
         finally:
             process.kill()

@@ -6,12 +6,12 @@ import textwrap
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.graph import ScalarType
 from compiler.ir.module import Target
 from compiler.ir.printer.module import print_module
 from compiler.ir.sizes import evaluate_size
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
 from compiler.passes.base import Context

@@ -11,8 +11,8 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, Span
 from compiler.ir.signature import parameters
 from compiler.ir.stmt import For, LaunchKernel, UnpackBuffer, UnpackScalar
-from compiler.job.bundle import Argument, Bundle, Program
-from compiler.job.report import Report
+from compiler.results.bundle import Argument, BuiltProgram, Bundle
+from compiler.results.report import Report
 from compiler.runtime.host import this_host
 
 
@@ -71,7 +71,7 @@ def bundle_of(module, values, *, opencl="", host=None, expected=None, **changes)
     host = host or this_host()
     code = generate_host(module, host)
     entry = module.loop_function(module.entry)
-    program = Program(
+    program = BuiltProgram(
         entry=code.entry,
         llvm=code.llvm.text,
         opencl=opencl,

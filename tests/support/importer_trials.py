@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx.model import import_onnx
 from compiler.frontends.pytorch.detect import ZIP
 from compiler.frontends.pytorch.model import import_pytorch
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.evaluate import evaluate
 from tests.support.programs import run
 

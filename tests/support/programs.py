@@ -3,9 +3,9 @@
 import textwrap
 from functools import cache
 
+from compiler.common.arrays import pack_arrays
 from compiler.compile import compile_submission
 from compiler.execute import Execution, execute
-from compiler.job.arrays import pack_arrays
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options

@@ -3,12 +3,12 @@
 import copy
 
 from compiler.analysis.threads import kernels
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.schedule.interpreter import follow_schedule
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.build import int_value
 from compiler.ir.stmt import ITEM_TAGS, Block, For
 from compiler.ir.visit import find
-from compiler.job.diagnostic import DiagnosticError
 from compiler.schedule.legality import axis_loops
 from compiler.schedule.queries import buffers_of
 from compiler.schedule.state import Refusal

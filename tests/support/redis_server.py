@@ -6,7 +6,7 @@ import tempfile
 
 from lowerlab.toolchain import redis_server
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tests.support.processes import wait_for
 
 
@@ -18,7 +18,7 @@ def running_redis():
         with subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=folder) as process:
             try:
                 url = f"unix://{folder}/redis.sock"
-                wait_for(Store(url, Settings()).is_reachable)
+                wait_for(RedisStore(url, Settings()).is_reachable)
                 yield url
             finally:
                 process.kill()

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.compile import compile_submission
 from compiler.execute import execute
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Target
 from compiler.ir.printer.module import print_module
 from compiler.job.choose import choose_device
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.machine import GENERIC_GPU, Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission

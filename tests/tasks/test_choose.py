@@ -1,7 +1,7 @@
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_device, choose_machine, needs_device
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from tests.support.machines import CPU, GPU, HOST, SIMULATOR, device

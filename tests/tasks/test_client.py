@@ -10,9 +10,9 @@ from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tasks.client import Jobs, QueueFull, ServiceUnavailable, UnknownJob
 from tasks.queues import COMPILE_QUEUE
-from tasks.recorder import Recorder
+from tasks.recorder import ProgressWriter
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.registry import Worker
 from tests.support.machines import GPU, HOST
 from tests.support.processes import wait_for
@@ -22,7 +22,7 @@ SUBMISSION = Submission(b"program", Options(seed=3), b"inputs")
 
 @pytest.fixture
 def registry(redis_url):
-    registry = Store(redis_url, Settings(heartbeat_seconds=600)).registry
+    registry = RedisStore(redis_url, Settings(heartbeat_seconds=600)).registry
     registry.advertise(Worker(name="compiler", compiler_digest="", machines=[]))
     registry.advertise(Worker(name="runner", compiler_digest="", machines=[Machine(host=HOST, device=GPU)]))
     return registry
@@ -88,7 +88,7 @@ def test_clients_take_turns_however_many_jobs_one_has_sent(jobs, redis_url):
         33,
     ]
 
-    lines = Store(redis_url, Settings()).lines
+    lines = RedisStore(redis_url, Settings()).lines
     before = jobs.view(flood[-1])
     assert [lines.take(COMPILE_QUEUE) for _ in range(7)] == [flood[0], first, other, flood[1], second, *flood[2:4]]
     jobs.cancel(flood[4])
@@ -123,10 +123,10 @@ def test_equal_jobs_of_one_client_take_one_place_and_each_can_be_cancelled_alone
 
 
 def test_a_worker_that_was_taken_for_dead_cannot_disturb_the_second_attempt(jobs, redis_url):
-    store, job = Store(redis_url, Settings(heartbeat_seconds=1)), jobs.submit(SUBMISSION)
+    store, job = RedisStore(redis_url, Settings(heartbeat_seconds=1)), jobs.submit(SUBMISSION)
     store.jobs.append(store.lines.take(COMPILE_QUEUE), state="running", step="Starting", queue=None)
     wait_for(lambda: jobs.view(job).state == "queued")
-    stale = Recorder(store, job)
+    stale = ProgressWriter(store, job)
     stale.step("Running Simplify")
     assert stale.abandoned() and not store.jobs.beat(job)
     assert (jobs.view(job).step, jobs.view(job).place) == ("Interrupted, and waiting to start again", 1)
@@ -134,7 +134,7 @@ def test_a_worker_that_was_taken_for_dead_cannot_disturb_the_second_attempt(jobs
 
 def test_a_job_that_a_worker_took_and_never_started_goes_back_in_line(redis_url, registry, monkeypatch):
     monkeypatch.setenv("LOWERLAB_HEARTBEAT_SECONDS", "1")
-    jobs, store = Jobs(redis_url), Store(redis_url, Settings())
+    jobs, store = Jobs(redis_url), RedisStore(redis_url, Settings())
     job = jobs.submit(SUBMISSION)
     store.lines.take(COMPILE_QUEUE), store.redis.delete(COMPILE_QUEUE)
     assert wait_for(lambda: jobs.view(job).place) == store.redis.llen(COMPILE_QUEUE) == 1

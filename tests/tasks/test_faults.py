@@ -3,7 +3,7 @@ import signal
 import pytest
 
 from tasks import faults
-from tasks.sandbox.child import Died, OutOfMemory, OutOfTime
+from tasks.sandbox.child import ChildTimedOut, Died, OutOfMemory
 from tasks.settings import Settings
 
 SETTINGS = Settings(run_seconds=7, compile_seconds=9, memory_mb=1234, file_mb=5)
@@ -12,7 +12,7 @@ SETTINGS = Settings(run_seconds=7, compile_seconds=9, memory_mb=1234, file_mb=5)
 @pytest.mark.parametrize(
     ("stop", "step", "code", "words"),
     [
-        (OutOfTime(), "build", "limit-exceeded", "being built: it reached the run time limit of 7 s"),
+        (ChildTimedOut(), "build", "limit-exceeded", "being built: it reached the run time limit of 7 s"),
         (OutOfMemory(), "run", "limit-exceeded", "memory limit of 1,234 MB"),
         (Died(-signal.SIGXFSZ, ""), "build", "limit-exceeded", "file size limit of 5 MB"),
         (Died(-signal.SIGABRT, ""), "build", "crashed", "driver or LLVM crashed with an abort (SIGABRT)"),

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from compiler.job.arrays import pack_arrays
+from compiler.common.arrays import pack_arrays
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tasks import roles

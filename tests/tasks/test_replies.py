@@ -6,7 +6,7 @@ import json
 import numpy as np
 import pytest
 
-from compiler.job.report import Check, Report, Sources
+from compiler.results.report import Check, Report, Sources
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 from tasks.steps import Observer, execute_in

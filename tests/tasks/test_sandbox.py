@@ -11,7 +11,7 @@ import pytest
 
 from tasks import faults
 from tasks.sandbox.channel import Channel, ChannelClosed, Message
-from tasks.sandbox.child import Abandoned, Died, OutOfMemory, OutOfTime, OverLimit
+from tasks.sandbox.child import Abandoned, ChildTimedOut, Died, OutOfMemory, OverLimit
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 from tests.support.processes import is_gone, wait_for
@@ -53,7 +53,7 @@ def test_without_landlock_a_child_says_so_and_keeps_its_other_limits(tmp_path):
     with Launcher("tests.tasks.old_kernel_role", Settings()) as launcher, launcher.start_child() as child:
         assert is_allowed(child, "write", tmp_path / "file")
         assert "Landlock" in child.missing_protections[0]
-        with pytest.raises(OutOfTime):
+        with pytest.raises(ChildTimedOut):
             child.ask(Message("spin"), seconds=0.1)
 
 
@@ -72,7 +72,7 @@ def test_only_the_drivers_variables_are_inherited(monkeypatch):
 
 def test_a_spin_is_stopped_and_its_helpers_with_it(child):
     helper = int(child.ask(Message("start-helper"))["pid"])
-    with pytest.raises(OutOfTime):
+    with pytest.raises(ChildTimedOut):
         child.ask(Message("spin"), seconds=0.2)
     assert wait_for(lambda: is_gone(helper))
 

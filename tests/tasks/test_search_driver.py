@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from compiler.job.bundle import Bundle
+from compiler.results.bundle import Bundle
 from lowerlab.search import MemoryLedger
 from tasks import roles
 from tasks.sandbox.channel import Message

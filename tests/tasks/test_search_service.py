@@ -14,7 +14,7 @@ from compiler.job.tuning import read_records
 from tasks.client import Jobs
 from tasks.queues import COMPILE_QUEUE
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.registry import Worker
 from tasks.store.searches import PLAN, active_searches
 from tests.support.jobs import DOUBLE, PRODUCT, error_of, finished, submission
@@ -39,7 +39,7 @@ def service(tmp_path_factory):
             device=start("worker", "--only", "run"),
             start=start,
             jobs=Jobs(url),
-            store=Store(url, Settings()),
+            store=RedisStore(url, Settings()),
         )
 
 
@@ -130,7 +130,7 @@ def test_a_search_that_nobody_watches_survives_its_compile_worker(service):
 
 def test_a_lost_message_is_sent_again_and_the_wait_for_a_worker_has_an_end(redis_url, monkeypatch):
     monkeypatch.setenv("LOWERLAB_QUEUE_SECONDS", "2")
-    store, jobs = Store(redis_url, Settings(heartbeat_seconds=600)), Jobs(redis_url)
+    store, jobs = RedisStore(redis_url, Settings(heartbeat_seconds=600)), Jobs(redis_url)
     for name, machines in (("compiler", []), ("device", [Machine(host=HOST, device=CPU)])):
         store.registry.advertise(Worker(name=name, compiler_digest="", machines=machines))
     job = jobs.submit(submission(PRODUCT, trials=8))

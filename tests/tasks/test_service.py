@@ -4,12 +4,12 @@ import numpy as np
 import psutil
 import pytest
 
-from compiler.job.arrays import pack_arrays, unpack_arrays
+from compiler.common.arrays import pack_arrays, unpack_arrays
 from tasks.client import Jobs
 from tasks.dispatcher import Dispatcher
 from tasks.queues import celery_app, run_queue
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.events import Event, Order, new_job_id
 from tasks.store.shares import Holder
 from tests.support.jobs import ENDLESS, MISSPELT, SPIN, WILD_STORE, error_of, finished, sabotaged, submission
@@ -40,7 +40,7 @@ def strict(tmp_path_factory):
 
 def queue_sabotaged_job(redis_url, statement):
     """Do what a compile worker does, with a kernel that the compiler would never write."""
-    store = Store(redis_url, Settings())
+    store = RedisStore(redis_url, Settings())
     machine = next(machine for worker in store.registry.workers() for machine in worker.machines if machine.device)
     compilation = sabotaged(machine, statement)
     holder = Holder(job=(job := new_job_id()))

@@ -8,19 +8,19 @@ import numpy as np
 import pytest
 from redis import Redis
 
-from compiler.job.arrays import pack_arrays
+from compiler.common.arrays import pack_arrays
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tasks.client import Jobs, QueueFull, UnknownJob
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.registry import Worker
 from tests.support.jobs import DOUBLE, error_of, finished, submission
 from tests.support.machines import GPU, HOST
 from tests.support.processes import Server
 from web.app import create_app
-from web.links.store import LinkStore
+from web.link_store.store import LinkStore
 
 MB = 2**20
 
@@ -28,7 +28,7 @@ MB = 2**20
 @pytest.fixture
 def jobs(redis_url, monkeypatch):
     monkeypatch.setenv("LOWERLAB_STORE_MB", "16")
-    registry = Store(redis_url, Settings(heartbeat_seconds=600)).registry
+    registry = RedisStore(redis_url, Settings(heartbeat_seconds=600)).registry
     registry.advertise(Worker(name="compiler", compiler_digest="", machines=[]))
     registry.advertise(Worker(name="runner", compiler_digest="", machines=[Machine(host=HOST, device=GPU)]))
     return Jobs(redis_url)

@@ -6,10 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from compiler.job.arrays import pack_arrays, unpack_arrays
+from compiler.common.arrays import pack_arrays, unpack_arrays
 from tasks.client import Jobs
 from tasks.settings import Settings
-from tasks.store import Store, pieces
+from tasks.store import RedisStore, pieces
 from tasks.store.blobs import BlobGone
 from tasks.store.shares import Holder
 from tests.support.jobs import DOUBLE, finished, submission
@@ -22,13 +22,13 @@ ANN = Holder("ann", "job")
 def test_a_blob_that_takes_longer_than_the_timeout_goes_both_ways(redis_url):
     data = os.urandom(8 << 20)
     with slow_line(redis_url, 2 << 20) as url:
-        blobs = Store(f"{url}?socket_timeout=3", Settings()).blobs
+        blobs = RedisStore(f"{url}?socket_timeout=3", Settings()).blobs
         assert blobs.get(blobs.put(data, ANN)) == data
 
 
 @pytest.mark.parametrize("size", [0, 1, 2**17, 2**17 + 1, 3 * 2**17, 9_000_001])
 def test_writers_of_one_blob_do_not_disturb_each_other(redis_url, size):
-    store, data = Store(redis_url, Settings()), os.urandom(size)
+    store, data = RedisStore(redis_url, Settings()), os.urandom(size)
     with ThreadPoolExecutor(4) as pool:
         assert set(pool.map(lambda _: store.blobs.get(store.blobs.put(data, ANN)), range(8))) == {data}
     (key,) = store.redis.keys("lowerlab:blob:*")
@@ -36,7 +36,7 @@ def test_writers_of_one_blob_do_not_disturb_each_other(redis_url, size):
 
 
 def test_a_blob_that_goes_in_mid_transfer_is_never_seen_in_part(redis_url, monkeypatch):
-    store, data, spans = Store(redis_url, Settings()), os.urandom(1 << 20), pieces._spans
+    store, data, spans = RedisStore(redis_url, Settings()), os.urandom(1 << 20), pieces._spans
     name = store.blobs.put(data, ANN, private="bundle")
 
     def interrupted(start, size):

@@ -3,12 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.report import Check, Report
+from compiler.results.report import Check, Report
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
 from tasks.store.cache import cache_key, is_repeatable
 from tasks.store.events import Event, Order
@@ -23,7 +23,7 @@ ORDER = Order(program="p", inputs=None, options=Options(dim={"m": 1, "n": 2}), m
 
 @pytest.fixture
 def store(redis_url):
-    return Store(redis_url, Settings(store_mb=2))
+    return RedisStore(redis_url, Settings(store_mb=2))
 
 
 def stored_bytes(store):
@@ -69,7 +69,7 @@ def test_an_oversized_blob_is_refused_with_the_limit(store):
 
 
 def test_everything_expires(redis_url):
-    store = Store(redis_url, Settings(keep_seconds=1, heartbeat_seconds=1))
+    store = RedisStore(redis_url, Settings(keep_seconds=1, heartbeat_seconds=1))
     store.blobs.put(b"data", ANN)
     store.jobs.create("job", ORDER, Event(state="running", step=""))
     store.cache.put("key", Event(state="done", step=""))

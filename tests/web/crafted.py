@@ -6,8 +6,8 @@ import math
 import zipfile
 from collections import defaultdict
 
-from compiler.job.link import digest_of
-from compiler.job.repro import MANIFEST
+from compiler.stored.link import digest_of
+from compiler.stored.repro import MANIFEST
 
 JSON_PARTS = ("report", "trace", "options")
 NUMBERS = [0, -1, 1, 3, 999, 2**63, 10**59, 10**400, 1e-29, 1e-320, 1e59, 1e308, -1e59, 0.5, math.nan, math.inf]

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from tests.support.small_model import classifier
 from web.app import create_app
-from web.links.store import LinkStore
+from web.link_store.store import LinkStore
 
 # It would close any context that it was pasted into unescaped, and leave an element or an attribute named `x-mark`.
 MARKUP = """'" x-mark="1"></script></template></textarea></title></option>--><x-mark>`<x-mark>`"""

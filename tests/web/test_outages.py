@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from lowerlab.toolchain import redis_server
 from tasks.client import Jobs
 from tasks.settings import Settings
-from tasks.store import Store
+from tasks.store import RedisStore
 from tests.support.jobs import ENDLESS
 from tests.support.processes import Server, is_gone, wait_for
 from tests.web.support import PATIENCE_SECONDS, Playground
@@ -44,7 +44,7 @@ class Site:
             "LOWERLAB_COMPILE_WORKERS": "1",
             "LOWERLAB_WEB_PROCESSES": "1",
         }
-        self.jobs, self.store = Jobs(self.redis_url), Store(self.redis_url, Settings())
+        self.jobs, self.store = Jobs(self.redis_url), RedisStore(self.redis_url, Settings())
         with socket.create_server(("127.0.0.1", 0)) as free:
             self.port = free.getsockname()[1]
         self.start_redis()

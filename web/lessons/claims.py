@@ -5,15 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterator
 
-from compiler.job.report import Report
-from compiler.job.trace import Trace
-from web import outline
-from web.lessons.lesson import Claims, Program, Step
+from compiler.results.report import Report
+from compiler.results.trace import Trace
+from web.lessons.lesson import Claims, LessonProgram, LessonStep
+from web.results import outline
 
-Run = Callable[[Program], tuple[Report, Trace]]
+Run = Callable[[LessonProgram], tuple[Report, Trace]]
 
 
-def false_claims(step: Step, run: Run) -> list[str]:
+def false_claims(step: LessonStep, run: Run) -> list[str]:
     """A sentence for each."""
     report, trace = run(step.program)
     if report.status != step.claims.status:
@@ -46,7 +46,7 @@ def _outcome(claims: Claims, report: Report) -> Iterator[str]:
     yield from _missing(claims.says, f"{found.message} {found.fix}" if found else "", "the diagnostic")
 
 
-def _pinned_pass(step: Step, report: Report, trace: Trace) -> Iterator[str]:
+def _pinned_pass(step: LessonStep, report: Report, trace: Trace) -> Iterator[str]:
     claims, key = step.claims, step.view.stage
     number = next((entry.number for entry in outline.entries(report) if entry.key == key), None)
     if number is None:
@@ -82,7 +82,7 @@ def _counts(claims: Claims, report: Report) -> Iterator[str]:
             yield f"`{name}` is {fact}, not {claimed}."
 
 
-def _quotes(step: Step, run: Run) -> Iterator[str]:
+def _quotes(step: LessonStep, run: Run) -> Iterator[str]:
     """Whatever the text sets as code has to be somewhere on the page."""
     programs = [step.program, step.start] if step.kind == "break" else [step.program]
     page = "\n".join(text for program in programs for text in _on_the_page(program, *run(program)))
@@ -91,7 +91,7 @@ def _quotes(step: Step, run: Run) -> Iterator[str]:
             yield f"The text quotes `{quote}`, which is nowhere in the result. To allow that, list it in `elsewhere`."
 
 
-def _on_the_page(program: Program, report: Report, trace: Trace) -> Iterator[str]:
+def _on_the_page(program: LessonProgram, report: Report, trace: Trace) -> Iterator[str]:
     options = program.options
     yield from (program.source, options.schedule, options.call_type, options.profile or "", options.offload or "")
     yield from (listing.text for listing in trace.listings)
@@ -102,9 +102,9 @@ def _on_the_page(program: Program, report: Report, trace: Trace) -> Iterator[str
         yield from (stage.name, *stage.remarks, *(primitive.call for primitive in stage.steps))
 
 
-def _search(step: Step, run: Run) -> Iterator[str]:
+def _search(step: LessonStep, run: Run) -> Iterator[str]:
     if trials := step.claims.trials:
-        report, _ = run(Program(step.program.source, step.program.options.replace(trials=trials)))
+        report, _ = run(LessonProgram(step.program.source, step.program.options.replace(trials=trials)))
         tuning = report.tuning
         if report.status != "ok" or not tuning or tuning.spent != trials:
             yield f"A search does not get through {trials} trials. Try it with `lowerlab tune`."

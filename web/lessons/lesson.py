@@ -8,11 +8,11 @@ from typing import Any, Literal
 from markupsafe import Markup
 from pydantic import ConfigDict, Field
 
-from compiler.job.link import View
+from compiler.common.record import Record
 from compiler.job.options import Options
-from compiler.job.record import Record
-from compiler.job.report import Status
 from compiler.job.submission import Submission
+from compiler.results.report import Status
+from compiler.stored.link import PageView
 
 Tab = Literal["passes", "graph", "boundary", "opencl", "llvm", "assembly", "outputs", "timeline", "timings", "tune"]
 
@@ -56,12 +56,12 @@ class StepSettings(LessonSettings):
     claims: Claims = Claims()
 
     @property
-    def view(self) -> View:
-        return View(tab=self.tab, stage=self.pass_key, step=self.schedule_step, follow=self.follow)
+    def view(self) -> PageView:
+        return PageView(tab=self.tab, stage=self.pass_key, step=self.schedule_step, follow=self.follow)
 
 
 @dataclass(frozen=True)
-class Program:
+class LessonProgram:
     source: str
     options: Options
 
@@ -73,7 +73,7 @@ class Program:
 
 
 @dataclass(frozen=True)
-class Step:
+class LessonStep:
     """A prediction or a break has two parts, and the learner presses a button to get from one to the other."""
 
     title: str
@@ -82,9 +82,9 @@ class Step:
     text: Markup
     sequel: Markup  # the second part
     quotes: list[str]  # the code spans of both
-    start: Program  # before the step's own changes; a break opens on this
-    program: Program
-    view: View
+    start: LessonProgram  # before the step's own changes; a break opens on this
+    program: LessonProgram
+    view: PageView
     claims: Claims
 
 
@@ -92,7 +92,7 @@ class Step:
 class Lesson:
     title: str
     summary: Markup
-    steps: list[Step]
+    steps: list[LessonStep]
 
 
 class LessonError(Exception):

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from compiler.job.options import Options
 from web.lessons import markdown
 from web.lessons.edits import apply_edits
-from web.lessons.lesson import Claims, Lesson, LessonError, LessonSettings, Program, Step, StepSettings
+from web.lessons.lesson import Claims, Lesson, LessonError, LessonProgram, LessonSettings, LessonStep, StepSettings
 
 _SEQUELS: dict[str, Literal["predict", "break"]] = {"Answer": "predict", "Broken": "break"}
 # The playground has no control for the rest, or they belong to the learner's machine.
@@ -25,18 +25,18 @@ def read_lesson(text: str) -> Lesson:
     head, *sections = _split(markdown.parse(text), "h2")
     if not head or head[0].tag != "h1":
         raise LessonError(1, "A lesson starts with its title. Write `# Title` on the first line.")
-    program = _changed(Program("", Options()), head, _settings(LessonSettings, head))
+    program = _changed(LessonProgram("", Options()), head, _settings(LessonSettings, head))
     if not program.source:
         raise LessonError(1, "There is no program. Put one before the first step, in a block marked `python program`.")
     if not sections:
         raise LessonError(1, "There are no steps. Start each with `## Title`.")
-    steps: list[Step] = []
+    steps: list[LessonStep] = []
     for section in sections:
         steps.append(_step(section, program, steps[-1].program if steps else program))
     return Lesson(head[1].content, markdown.render(_prose(head[3:])), steps)
 
 
-def _step(tokens: list[Token], program: Program, previous: Program) -> Step:
+def _step(tokens: list[Token], program: LessonProgram, previous: LessonProgram) -> LessonStep:
     first, *sequels = _split(tokens, "h3")
     for position, (heading, title, *_) in enumerate(sequels):
         if position or title.content not in _SEQUELS:
@@ -49,7 +49,7 @@ def _step(tokens: list[Token], program: Program, previous: Program) -> Step:
     changed = _changed(start, tokens, settings)
     if kind == "break" and changed == start:
         raise LessonError(_line(tokens[0]), "This step breaks nothing. Give it a `diff` block, or `options`.")
-    return Step(
+    return LessonStep(
         title=tokens[1].content,
         line=_line(tokens[0]),
         kind=kind,
@@ -63,7 +63,7 @@ def _step(tokens: list[Token], program: Program, previous: Program) -> Step:
     )
 
 
-def _changed(program: Program, tokens: list[Token], settings: LessonSettings) -> Program:
+def _changed(program: LessonProgram, tokens: list[Token], settings: LessonSettings) -> LessonProgram:
     texts = {"program": program.source, "schedule": program.options.schedule}
     for token in tokens:
         match _marks(token):
@@ -76,7 +76,7 @@ def _changed(program: Program, tokens: list[Token], settings: LessonSettings) ->
             case [language, _, *_]:
                 raise LessonError(_line(token), f"After `{language}`, write `program`, `schedule` or nothing.")
     options = program.options.model_dump() | settings.options | {"schedule": texts["schedule"]}
-    return Program(texts["program"], Options.model_validate(options))
+    return LessonProgram(texts["program"], Options.model_validate(options))
 
 
 def _settings(model: type[Settings], tokens: list[Token]) -> Settings:

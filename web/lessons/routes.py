@@ -7,16 +7,16 @@ from typing import Any, NamedTuple
 
 from flask import Blueprint, abort, current_app, render_template
 
-from web import pages
-from web.lessons.lesson import Lesson, LessonError, Step
+from web.lessons.lesson import Lesson, LessonError, LessonStep
 from web.lessons.markdown import markdown
 from web.lessons.shelf import BUILT_IN, lesson_files, load_lesson
+from web.playground.routes import render_playground
 
 blueprint = Blueprint("lessons", __name__)
 blueprint.add_app_template_filter(markdown)
 
 
-class Entry(NamedTuple):
+class ListedLesson(NamedTuple):
     name: str
     is_built_in: bool
     lesson: Lesson | None
@@ -39,10 +39,10 @@ def show_lesson(name: str) -> str:
     following = next((each for each in entries[entries.index(entry) + 1 :] if each.lesson), None)
     data = {"name": name, "title": entry.lesson.title, "steps": [_for_script(step) for step in entry.lesson.steps]}
     lesson = {"content": entry.lesson, "following": following, "data": data}
-    return pages.render_playground(None, None, lesson, "lessons/lesson.html")
+    return render_playground(None, None, lesson, "lessons/lesson.html")
 
 
-def _entries() -> list[Entry]:
+def _entries() -> list[ListedLesson]:
     """An instructor's come first, and replace built-in ones of the same name."""
     folder = current_app.config.get("LESSON_FOLDER")
     own = lesson_files(folder) if folder else {}
@@ -50,14 +50,14 @@ def _entries() -> list[Entry]:
     return [_entry(name, path, name in built_in) for name, path in (own | built_in).items()]
 
 
-def _entry(name: str, path: Path, is_built_in: bool) -> Entry:
+def _entry(name: str, path: Path, is_built_in: bool) -> ListedLesson:
     try:
-        return Entry(name, is_built_in, load_lesson(path))
+        return ListedLesson(name, is_built_in, load_lesson(path))
     except LessonError as error:
-        return Entry(name, is_built_in, None, f"`{path.name}`, line {error.line}: {error.message}")
+        return ListedLesson(name, is_built_in, None, f"`{path.name}`, line {error.line}: {error.message}")
 
 
-def _for_script(step: Step) -> dict[str, Any]:
+def _for_script(step: LessonStep) -> dict[str, Any]:
     claims, view = step.claims, step.view
     in_view = (
         claims.adds + claims.shows.get(view.stage or "", []) if view.tab == "passes" else claims.shows.get(view.tab, [])

@@ -1,1 +1,1 @@
-"""Shared jobs: their store, their routes, and the text that takes one elsewhere."""
+"""Shared jobs: their routes, and the text that takes one elsewhere."""

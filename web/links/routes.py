@@ -9,23 +9,24 @@ from flask import Blueprint, abort, render_template, request, send_file, url_for
 from flask.typing import ResponseReturnValue
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from compiler.job.link import (
+from compiler.common.record import Record
+from compiler.stored.link import (
     MAX_NOTE_CHARACTERS,
     MAX_NOTES,
     MAX_TITLE_CHARACTERS,
     Link,
     Note,
     Notes,
+    PageView,
     UnreadableLink,
-    View,
 )
-from compiler.job.record import Record
-from compiler.job.repro import check_repro, pack_repro, unpack_repro
-from web import api, pages
-from web.embed_keys import embed_url
+from compiler.stored.repro import check_repro, pack_repro, unpack_repro
+from web.api import routes as api
+from web.link_store.store import is_link_id
 from web.links import takeaway
-from web.links.store import is_link_id
-from web.service import jobs
+from web.playground.routes import render_playground
+from web.server.embed_keys import embed_url
+from web.server.service import jobs
 
 _HOW_TO_SHARE = 'Send `application/json` such as {"job": "ID"}, or `multipart/form-data` with a repro file in `file`.'
 _NOTES: TypeAdapter[list[Note] | None] = TypeAdapter(Notes | None)
@@ -40,7 +41,7 @@ class ShareRequest(Record):
     model_config = ConfigDict(extra="forbid")
 
     job: str
-    view: View = View()
+    view: PageView = PageView()
     notes: Notes | None = None  # None keeps a link's own
 
 
@@ -63,15 +64,15 @@ def open_link(link_id: str) -> str:
         "inputs": url_for(".download_inputs", link_id=link.id) if "inputs" in parts else None,
         "view": link.manifest.view.model_dump(),
         "notes": [note.model_dump() for note in link.notes],
-        "result": url_for("pages.poll_job", job_id=link.id),
+        "result": url_for("playground.poll_job", job_id=link.id),
     }
-    return pages.render_playground(link, opening, template="links/guided.html" if link.notes else "playground.html")
+    return render_playground(link, opening, template="links/guided.html" if link.notes else "playground.html")
 
 
 @blueprint.post("/jobs/<job_id>/share")
 def share_dialog(job_id: str) -> str:
     try:
-        view = View.model_validate_json(request.form.get("view", "{}"))
+        view = PageView.model_validate_json(request.form.get("view", "{}"))
         notes = _NOTES.validate_json(request.form.get("notes", "null"))
     except ValidationError:
         abort(400, "The page sent a view or notes that make no sense. Reload it, and share again.")
@@ -147,7 +148,7 @@ def show_markdown(link_id: str) -> ResponseReturnValue:
     return _markdown(link), {"Content-Type": "text/markdown; charset=utf-8"}
 
 
-def _share(job_id: str, view: View, notes: list[Note] | None) -> Link:
+def _share(job_id: str, view: PageView, notes: list[Note] | None) -> Link:
     link = jobs.share(job_id, view, notes)
     return link or abort(409, "The job has not finished yet. Share it when it has, or cancel it.")
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import shlex
 
-from compiler.job.diagnostic import Diagnostic
-from compiler.job.link import Link
-from compiler.job.text import text_unless_binary
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.text import text_unless_binary
+from compiler.stored.link import Link
 from web.links.markdown import code, fenced, prose
 
 _LONGEST_QUOTE = 8000  # characters; trackers limit a report's length, and the link has the whole text

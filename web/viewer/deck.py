@@ -8,12 +8,12 @@ from functools import cached_property
 
 from flask import abort
 
-from compiler.job.link import Link, Note, View
-from compiler.job.text import text_unless_binary
-from compiler.job.trace import Trace
-from web import outline
-from web.links.store import is_link_id
-from web.service import jobs
+from compiler.common.text import text_unless_binary
+from compiler.results.trace import Trace
+from compiler.stored.link import Link, Note, PageView
+from web.link_store.store import is_link_id
+from web.results import outline
+from web.server.service import jobs
 
 SOURCES = {"opencl": "OpenCL", "llvm": "LLVM IR", "assembly": "Assembly"}
 
@@ -23,7 +23,7 @@ class Slide:
     key: str  # a pass's key, or else a name in lower case: the playground's tab, if it has one
     title: str
     group: str
-    entry: outline.Entry | None = None  # of a pass, and of each step of its schedule
+    entry: outline.PassEntry | None = None  # of a pass, and of each step of its schedule
     step: int = 0  # counted from 1
     reveals: bool = False  # it has a diff, which an audience may guess first
     aside: bool = False  # the arrow keys pass it by
@@ -53,7 +53,7 @@ class Deck:
     def find(self, key: str | None, step: int = 0) -> Slide | None:
         return next((slide for slide in self.slides if (slide.key, slide.step) == (key, step)), None)
 
-    def showing(self, view: View) -> Slide:
+    def showing(self, view: PageView) -> Slide:
         """The slide nearest to a view of the playground. The tabs Graph and Tune have none, and give their pass."""
         wanted = self.find(view.tab) or self.find(view.stage, view.step) or self.find(view.stage)
         if wanted or (view.stage is None and self.report.status == "ok"):

@@ -16,11 +16,11 @@ from urllib.parse import unquote, urlsplit
 from flask import current_app, render_template, request
 from markupsafe import Markup
 
-from web.boundary import crossings
-from web.diff.module import FunctionDiff, compare_stages, compare_step
-from web.sections import sections
-from web.security import VIEWER_PARTS
-from web.static_files import STATIC, joined_sheets
+from web.results.boundary import crossings
+from web.results.diff.module import FunctionDiff, compare_stages, compare_step
+from web.results.sections import sections
+from web.server.security import VIEWER_PARTS
+from web.server.static_files import STATIC, joined_sheets
 from web.viewer.deck import Deck
 from web.viewer.render import STYLESHEETS, render_page, render_slide, slide_url
 
@@ -100,13 +100,13 @@ class _Packer:
 
     def _code(self, endpoint: str, arguments: dict[str, Any]) -> FunctionDiff | str:
         match endpoint:
-            case "pages.show_function":
+            case "results.show_function":
                 return self._stage(arguments["number"])[int(arguments["position"])]
             case "viewer.show_step":
                 return compare_step(self.deck.trace, arguments["number"], arguments["step"] - 1)[0]
-            case "pages.show_listing":
+            case "results.show_listing":
                 return self.deck.trace.listings[int(arguments["index"])].text
-            case "pages.show_section":
+            case "results.show_section":
                 return self._sections(arguments["language"])[int(arguments["position"])].text
             case "viewer.show_launch":
                 crossing = self._crossings[arguments["position"]]

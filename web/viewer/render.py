@@ -7,12 +7,12 @@ from typing import Any, Literal
 
 from flask import render_template, url_for
 
-from compiler.job.trace import Trace
-from web import folding
-from web.diff.module import compare_stages, stage_parts
-from web.follow.notes import Note, StageNotes, source_notes
-from web.follow.origins import source_lines
-from web.sections import sections
+from compiler.results.trace import Trace
+from web.results import folding
+from web.results.diff.module import compare_stages, stage_parts
+from web.results.follow.notes import LineNote, StageNotes, source_notes
+from web.results.follow.origins import source_lines
+from web.results.sections import sections
 from web.viewer.deck import SOURCES, Deck, Slide
 
 STYLESHEETS = ["theme", "layout", "code", "results", "follow", "boundary", "timeline", "viewer"]
@@ -22,7 +22,7 @@ MAX_FIRST_CHARACTERS = 150_000
 
 def render_page(deck: Deck, dress: Literal["present", "embed", "read"], template: str, **more: Any) -> str:
     view = deck.link.manifest.view if deck.link else None
-    playground = url_for("links.open_link", link_id=deck.link.id) if deck.link else url_for("pages.playground")
+    playground = url_for("links.open_link", link_id=deck.link.id) if deck.link else url_for("playground.playground")
     data = {
         "start": deck.slides.index(deck.showing(view)) if view else 0,
         "follow": view.follow if view else None,
@@ -88,10 +88,10 @@ def _functions(deck: Deck, number: int) -> dict[str, Any]:
     return {"changed": changed, "given": given, "previous": previous}
 
 
-def _program_notes(deck: Deck) -> list[Note]:
+def _program_notes(deck: Deck) -> list[LineNote]:
     """Each line of code is its own origin."""
     lines = (line.strip() for line in (deck.program or "").split("\n"))
-    return [Note((number,) if line and line[0] != "#" else ()) for number, line in enumerate(lines, 1)]
+    return [LineNote((number,) if line and line[0] != "#" else ()) for number, line in enumerate(lines, 1)]
 
 
 def _lines_of_nodes(trace: Trace) -> dict[str, list[int]]:

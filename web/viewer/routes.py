@@ -9,10 +9,10 @@ from flask import Blueprint, abort, current_app, get_template_attribute, render_
 from flask.blueprints import BlueprintSetupState
 from flask.typing import ResponseReturnValue
 
-from web.boundary import crossings
-from web.diff.module import compare_step
-from web.links.store import is_link_id
-from web.service import jobs, trace_with_stage
+from web.link_store.store import is_link_id
+from web.results.boundary import crossings
+from web.results.diff.module import compare_step
+from web.server.service import jobs, trace_with_stage
 from web.viewer.deck import Deck
 from web.viewer.offline import offline_file
 from web.viewer.render import render_page, render_slide
@@ -67,7 +67,9 @@ def show_step(job_id: str, number: int, step: int) -> str:
     trace = trace_with_stage(job_id, number)
     if not 1 <= step <= len(trace.stages[number].steps):
         abort(404, "This pass has no such step.")
-    return render_template("passes/_function.html", function=compare_step(trace, number, step - 1)[0], layout="unified")
+    return render_template(
+        "results/passes/_function.html", function=compare_step(trace, number, step - 1)[0], layout="unified"
+    )
 
 
 @blueprint.get("/jobs/<job_id>/launches/<int:position>")
@@ -76,7 +78,7 @@ def show_launch(job_id: str, position: int) -> str:
     launches = crossings(deck.trace, deck.report)
     if position >= len(launches):
         abort(404, "This job has no such launch.")
-    return str(get_template_attribute("boundary/_launches.html", "launch")(launches[position]))
+    return str(get_template_attribute("results/boundary/_launches.html", "launch")(launches[position]))
 
 
 def _file(job_id: str) -> bytes:

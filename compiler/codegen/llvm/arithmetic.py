@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from compiler.codegen.llvm.values import Value, constant, llvm_type, type_suffix
-from compiler.codegen.llvm.writer import Writer
+from compiler.codegen.llvm.writer import LlvmWriter
 from compiler.ir import expr as ir
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, DType
 
@@ -38,7 +38,7 @@ _INSTRUCTIONS: dict[type[ir.Binary], tuple[str, str, str, str]] = {
 }
 
 
-def binary(out: Writer, operator: type[ir.Binary], left: Value, right: Value) -> Value:
+def binary(out: LlvmWriter, operator: type[ir.Binary], left: Value, right: Value) -> Value:
     if operator in (ir.Div, ir.Mod, ir.FloorDiv, ir.FloorMod) and not left.dtype.is_float:
         return _divide_integers(out, operator, left, right)
     if operator in (ir.ShiftLeft, ir.ShiftRight):
@@ -46,7 +46,7 @@ def binary(out: Writer, operator: type[ir.Binary], left: Value, right: Value) ->
     return instruction(out, operator, left, right)
 
 
-def instruction(out: Writer, operator: type[ir.Binary], left: Value, right: Value | int, name: str = "") -> Value:
+def instruction(out: LlvmWriter, operator: type[ir.Binary], left: Value, right: Value | int, name: str = "") -> Value:
     """The one instruction behind an operator, with no guard around it."""
     dtype = left.dtype
     if not isinstance(right, Value):
@@ -59,23 +59,23 @@ def instruction(out: Writer, operator: type[ir.Binary], left: Value, right: Valu
     return out.define(name or usual_name, result, f"{opcode} {left}, {right.text}")
 
 
-def select(out: Writer, condition: Value, when_true: Value, when_false: Value, name: str = "chosen") -> Value:
+def select(out: LlvmWriter, condition: Value, when_true: Value, when_false: Value, name: str = "chosen") -> Value:
     return out.define(name, when_true.dtype, f"select {condition}, {when_true}, {when_false}")
 
 
-def negate(out: Writer, value: Value) -> Value:
+def negate(out: LlvmWriter, value: Value) -> Value:
     if value.dtype.is_float:
         return out.define("negated", value.dtype, f"fneg {value}")
     return instruction(out, ir.Sub, constant(0, value.dtype), value, "negated")
 
 
-def _shift_count(out: Writer, count: Value) -> Value:
+def _shift_count(out: LlvmWriter, count: Value) -> Value:
     if count.number is not None:
         return constant(count.number % count.dtype.bits, count.dtype)
     return instruction(out, ir.BitAnd, count, count.dtype.bits - 1, "count")
 
 
-def _divide_integers(out: Writer, operator: type[ir.Binary], dividend: Value, divisor: Value) -> Value:
+def _divide_integers(out: LlvmWriter, operator: type[ir.Binary], dividend: Value, divisor: Value) -> Value:
     """Processors trap on `x / 0` and on `lowest / -1`, so those two divisors are replaced by 1.
 
     That leaves the remainder 0. For both of them the quotient is `x * divisor`: 0, and `-x` wrapped.
@@ -92,7 +92,7 @@ def _divide_integers(out: Writer, operator: type[ir.Binary], dividend: Value, di
     return select(out, traps, instruction(out, ir.Mul, dividend, divisor), result, "quotient")
 
 
-def _divide(out: Writer, operator: type[ir.Binary], dividend: Value, divisor: Value) -> Value:
+def _divide(out: LlvmWriter, operator: type[ir.Binary], dividend: Value, divisor: Value) -> Value:
     wants_quotient = operator in (ir.Div, ir.FloorDiv)
     if operator in (ir.Div, ir.Mod) or dividend.dtype.kind != "int":
         return instruction(out, ir.Div if wants_quotient else ir.Mod, dividend, divisor)
@@ -107,7 +107,7 @@ def _divide(out: Writer, operator: type[ir.Binary], dividend: Value, divisor: Va
     return select(out, rounded_up, instruction(out, ir.Add, remainder, divisor), remainder, "floor_remainder")
 
 
-def cast(out: Writer, value: Value, dtype: DType, name: str = "") -> Value:
+def cast(out: LlvmWriter, value: Value, dtype: DType, name: str = "") -> Value:
     source = value.dtype
     name = name or f"as_{dtype.scalar.name}"
     if source is dtype:
@@ -134,7 +134,7 @@ def cast(out: Writer, value: Value, dtype: DType, name: str = "") -> Value:
     return out.define(name, dtype, f"{opcode} {value} to {llvm_type(dtype)}")
 
 
-def lane(out: Writer, vector: Value, index: int) -> Value:
+def lane(out: LlvmWriter, vector: Value, index: int) -> Value:
     if vector.number is not None:
         return constant(vector.number, vector.dtype.scalar)
     if vector.dtype.lanes == 1:
@@ -142,7 +142,7 @@ def lane(out: Writer, vector: Value, index: int) -> Value:
     return out.define(f"lane{index}", vector.dtype.scalar, f"extractelement {vector}, i32 {index}")
 
 
-def from_lanes(out: Writer, lanes: Sequence[Value]) -> Value:
+def from_lanes(out: LlvmWriter, lanes: Sequence[Value]) -> Value:
     if len(lanes) == 1:
         return lanes[0]
     vector = Value(lanes[0].dtype.with_lanes(len(lanes)), "poison")
@@ -151,7 +151,7 @@ def from_lanes(out: Writer, lanes: Sequence[Value]) -> Value:
     return vector
 
 
-def broadcast(out: Writer, value: Value, lanes: int) -> Value:
+def broadcast(out: LlvmWriter, value: Value, lanes: int) -> Value:
     dtype = value.dtype.with_lanes(lanes)
     if dtype is value.dtype:
         return value
@@ -162,7 +162,7 @@ def broadcast(out: Writer, value: Value, lanes: int) -> Value:
     return out.define("broadcast", dtype, f"shufflevector {first}, {unset}, <{lanes} x i32> zeroinitializer")
 
 
-def ramp(out: Writer, base: Value, stride: Value, lanes: int) -> Value:
+def ramp(out: LlvmWriter, base: Value, stride: Value, lanes: int) -> Value:
     steps = ", ".join(str(constant(index, base.dtype)) for index in range(lanes))
     offsets = Value(base.dtype.with_lanes(lanes), f"<{steps}>")
     if stride.number != 1:

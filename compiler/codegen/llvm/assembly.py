@@ -10,10 +10,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.codegen.llvm.machine import optimize
-from compiler.codegen.llvm.writer import Line
+from compiler.codegen.llvm.writer import LlvmLine
 from compiler.ir.origin import NOWHERE, Origin
-from compiler.job.trace import LineOrigin, Listing
+from compiler.results.trace import LineOrigin, Listing
+from compiler.targets.llvm_machine import optimize
 
 _DEBUG_HEADER = (
     '!DIFile(filename: "program", directory: "")',
@@ -29,13 +29,13 @@ _INSTRUCTION = re.compile(r"\s+[a-zA-Z]")
 _CLUTTER = re.compile(r"\s*((#|//|;|@)\s|\.file\b|\.cfi_|\.size\b|\.?L\.?(tmp|func_begin|func_end)\d+:|$)")
 
 
-def assemble(lines: Sequence[Line], machine: Any) -> Listing:
+def assemble(lines: Sequence[LlvmLine], machine: Any) -> Listing:
     origins = list(dict.fromkeys([NOWHERE, *(line.origin for line in lines)]))  # to LLVM, line 0 is "no line"
     text = machine.emit_assembly(optimize(_with_debug_locations(lines, origins), machine))
     return _read_locations(text, [origin.for_line_map() for origin in origins])
 
 
-def _with_debug_locations(lines: Sequence[Line], origins: Sequence[Origin]) -> str:
+def _with_debug_locations(lines: Sequence[LlvmLine], origins: Sequence[Origin]) -> str:
     numbers = {origin: number for number, origin in enumerate(origins)}
     metadata = list(_DEBUG_HEADER)
     code = []

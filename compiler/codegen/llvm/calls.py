@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from compiler.codegen.llvm import arithmetic, packed
-from compiler.codegen.llvm.abi import MemoryKind
 from compiler.codegen.llvm.expressions import Expressions
 from compiler.codegen.llvm.registry import find_function
 from compiler.codegen.llvm.runtime_calls import CONTEXT, NULL, RUNTIME
@@ -16,7 +15,8 @@ from compiler.ir.dtype import HANDLE, INT32
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, fault
 from compiler.ir.stmt import CallFunction
-from compiler.job.bundle import LaunchSite
+from compiler.results.bundle import LaunchSite
+from compiler.targets.host_abi import MemoryKind
 
 RESULT = Value(HANDLE, "%result")
 

@@ -5,18 +5,18 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from compiler.codegen.llvm import arithmetic, packed
-from compiler.codegen.llvm.abi import MemoryKind
 from compiler.codegen.llvm.intrinsics import call_intrinsic
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
-from compiler.codegen.llvm.writer import Writer
+from compiler.codegen.llvm.writer import LlvmWriter
 from compiler.ir import build
 from compiler.ir import expr as ir
 from compiler.ir.dtype import BOOL, HANDLE, INT64, DType
 from compiler.ir.origin import fault
 from compiler.ir.visit import contains, map_children
+from compiler.targets.host_abi import MemoryKind
 
 
-class Storage(NamedTuple):
+class BufferAddress(NamedTuple):
     """Where a buffer lives. For device memory, `pointer` is a handle that the host can only pass on."""
 
     pointer: Value
@@ -24,10 +24,10 @@ class Storage(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, out: Writer) -> None:
+    def __init__(self, out: LlvmWriter) -> None:
         self.out = out
         self.variables: dict[ir.Var, Value] = {}
-        self.buffers: dict[ir.Buffer, Storage] = {}
+        self.buffers: dict[ir.Buffer, BufferAddress] = {}
 
     def value(self, expr: ir.Expr) -> Value:
         out = self.out

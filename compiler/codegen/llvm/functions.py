@@ -9,13 +9,12 @@ from __future__ import annotations
 import math
 
 from compiler.codegen.llvm import arithmetic, packed
-from compiler.codegen.llvm.abi import BUFFER_SLOT, FAILURE, SUCCESS, MemoryKind
 from compiler.codegen.llvm.calls import RESULT, HostProgram, call_instruction, context_in
-from compiler.codegen.llvm.expressions import Expressions, Storage
+from compiler.codegen.llvm.expressions import BufferAddress, Expressions
 from compiler.codegen.llvm.libraries import write_library_call
 from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
-from compiler.codegen.llvm.writer import Line, Writer, c_identifier
+from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter, c_identifier
 from compiler.ir import expr as ir
 from compiler.ir import stmt
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, HANDLE, INT32, INT64
@@ -23,7 +22,8 @@ from compiler.ir.module import CallingConvention, LoopFunction
 from compiler.ir.origin import fault, unsupported
 from compiler.ir.signature import parameters
 from compiler.ir.visit import statements
-from compiler.job.bundle import LaunchSite
+from compiler.results.bundle import LaunchSite
+from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, SUCCESS, MemoryKind
 
 LARGEST_STACK_BUFFER = 4 * 1024
 STACK_BYTES_PER_FUNCTION = 64 * 1024
@@ -38,13 +38,13 @@ class FunctionWriter:
     def __init__(self, function: LoopFunction, program: HostProgram) -> None:
         self.function = function
         self.program = program
-        self.out = Writer(program.globals, function.origin)
+        self.out = LlvmWriter(program.globals, function.origin)
         self.expressions = Expressions(self.out)
         self._failed = self.out.names.fresh("failed")
         self._can_fail = False
         self._stack_bytes = 0
 
-    def write(self) -> list[Line]:
+    def write(self) -> list[LlvmLine]:
         out, function = self.out, self.function
         signature = ", ".join(map(str, self._parameters()))
         self._suite(function.body)
@@ -53,17 +53,17 @@ class FunctionWriter:
             out.start_block(self._failed, "the runtime knows why")
             out.emit(f"ret i32 {FAILURE}")
         body = out.lines()
-        return [*self._header(signature, len(body)), *body, Line("}", function.origin)]
+        return [*self._header(signature, len(body)), *body, LlvmLine("}", function.origin)]
 
-    def _header(self, parameters: str, length: int) -> list[Line]:
+    def _header(self, parameters: str, length: int) -> list[LlvmLine]:
         """Functions stay out of line, so that the assembly has the same ones as this text."""
         function = self.function
         linkage = "" if function.name == self.program.module.entry else "internal "
         header = f"define {linkage}i32 @{self.program.symbols[function.name]}({parameters}) noinline nounwind"
         if length <= LONGEST_OPTIMIZED_WITHOUT_LOOPS or self._has_loops():
-            return [Line(f"{header} {{", function.origin, "define")]
+            return [LlvmLine(f"{header} {{", function.origin, "define")]
         reason = "Long, and each line runs once: optimising this would take far more time than it could save."
-        return [Line(comment=reason), Line(f"{header} optnone {{", function.origin, "define")]
+        return [LlvmLine(comment=reason), LlvmLine(f"{header} optnone {{", function.origin, "define")]
 
     def _has_loops(self) -> bool:
         return any(isinstance(each, stmt.For | stmt.While) for each in statements(self.function.body))
@@ -86,7 +86,7 @@ class FunctionWriter:
         return [*fixed, *parameters, *last]
 
     def _declare(self, buffer: ir.Buffer, pointer: Value) -> None:
-        self.expressions.buffers[buffer] = Storage(pointer, memory_of(buffer, self.function))
+        self.expressions.buffers[buffer] = BufferAddress(pointer, memory_of(buffer, self.function))
 
     def _suite(self, suite: stmt.Suite) -> None:
         enclosing = self.out.origin

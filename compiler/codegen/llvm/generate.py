@@ -8,18 +8,18 @@ from compiler.codegen.llvm.assembly import assemble
 from compiler.codegen.llvm.calls import HostProgram
 from compiler.codegen.llvm.functions import FunctionWriter
 from compiler.codegen.llvm.hosts import resolve_host
-from compiler.codegen.llvm.machine import target_machine
 from compiler.codegen.llvm.packed import argument_type
 from compiler.codegen.llvm.registry import registry
 from compiler.codegen.llvm.runtime_calls import runtime_type, service_stubs
-from compiler.codegen.llvm.writer import Line, Names, c_identifier
+from compiler.codegen.llvm.writer import LlvmLine, LlvmNames, c_identifier
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import fault
 from compiler.ir.stmt import CallFunction
 from compiler.ir.visit import find
-from compiler.job.bundle import LaunchSite
 from compiler.job.machine import Host
-from compiler.job.trace import Listing
+from compiler.results.bundle import LaunchSite
+from compiler.results.trace import Listing
+from compiler.targets.llvm_machine import target_machine
 
 __all__ = ["HostCode", "generate_host", "resolve_host"]
 
@@ -49,17 +49,17 @@ def generate_host(module: Module, host: Host) -> HostCode:
     program = HostProgram(module, _symbols(entry, helpers), by_name)
     machine = target_machine(host.triple, host.cpu, host.features)
     lines = [
-        Line(
+        LlvmLine(
             comment=f"The host program, for {host.cpu or 'a generic processor'}. Every function returns 0 on success."
         ),
-        Line(f'target datalayout = "{machine.target_data}"'),
-        Line(f'target triple = "{host.triple}"'),
-        Line(),
+        LlvmLine(f'target datalayout = "{machine.target_data}"'),
+        LlvmLine(f'target triple = "{host.triple}"'),
+        LlvmLine(),
         runtime_type(),
         argument_type(),
     ]
     for function in (entry, *helpers):
-        lines += [Line(), *FunctionWriter(function, program).write()]
+        lines += [LlvmLine(), *FunctionWriter(function, program).write()]
     lines += registry({name: each for name, each in program.symbols.items() if name in by_name}, program.globals)
     lines += service_stubs(program.services) + program.globals.lines()
     listing = Listing(
@@ -72,6 +72,6 @@ def generate_host(module: Module, host: Host) -> HostCode:
 
 def _symbols(entry: LoopFunction, helpers: list[LoopFunction]) -> dict[str, str]:
     """Names that cannot be a C library's, whatever the user's functions are called. C can spell the entry's."""
-    names = Names()
+    names = LlvmNames()
     symbols = {helper.name: names.fresh(f"host.{c_identifier(helper.name)}") for helper in helpers}
     return {**symbols, entry.name: f"{c_identifier(entry.name)}_packed"}

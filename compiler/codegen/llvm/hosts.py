@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from compiler.codegen.llvm.trial import complaint_about
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Host
 
 _DEVICE_ARCHITECTURES = ("nvptx", "amdgcn", "r600", "spir", "dxil")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from compiler.codegen.llvm.arithmetic import cast, from_lanes, lane
 from compiler.codegen.llvm.values import Value, constant, type_suffix
-from compiler.codegen.llvm.writer import Writer
+from compiler.codegen.llvm.writer import LlvmWriter
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32
 
 _BUILT_IN = {name: name for name in ("sqrt", "floor", "ceil", "trunc", "nearbyint", "copysign")}
@@ -15,7 +15,7 @@ _BUILT_IN |= {"abs": "fabs", "round_away": "round"}
 _NO_POISON = constant(0, BOOL)  # asks for an answer for every operand, 0 and the lowest integer included
 
 
-def call_intrinsic(out: Writer, name: str, operands: Sequence[Value]) -> Value:
+def call_intrinsic(out: LlvmWriter, name: str, operands: Sequence[Value]) -> Value:
     first, dtype = operands[0], operands[0].dtype
     if not dtype.is_float:
         return _on_integers(out, name, first)
@@ -38,7 +38,7 @@ def call_intrinsic(out: Writer, name: str, operands: Sequence[Value]) -> Value:
     return from_lanes(out, results)
 
 
-def _on_integers(out: Writer, name: str, value: Value) -> Value:
+def _on_integers(out: LlvmWriter, name: str, value: Value) -> Value:
     dtype, suffix = value.dtype, type_suffix(value.dtype)
     match name:
         case "abs":

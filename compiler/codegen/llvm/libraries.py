@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from compiler.backends.table import routine_of
 from compiler.codegen.llvm.calls import context_in
 from compiler.codegen.llvm.values import constant
 from compiler.codegen.llvm.writer import c_identifier
 from compiler.ir.dtype import HANDLE, INT32
 from compiler.ir.stmt import CallLibrary
-from compiler.job.bundle import LaunchSite
+from compiler.libraries.table import routine_of
+from compiler.results.bundle import LaunchSite
 
 if TYPE_CHECKING:
     from compiler.codegen.llvm.functions import FunctionWriter

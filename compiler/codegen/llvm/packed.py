@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from compiler.codegen.llvm.abi import ELEMENT_TYPES, SCALAR_RANK, MemoryKind
 from compiler.codegen.llvm.arithmetic import instruction
 from compiler.codegen.llvm.runtime_calls import NULL
 from compiler.codegen.llvm.values import Value, constant, llvm_type
-from compiler.codegen.llvm.writer import Line, Writer
+from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter
 from compiler.ir.dtype import BOOL, HANDLE, INT32, INT64, DType
 from compiler.ir.expr import And, ArgumentIs, ArgumentSize
+from compiler.targets.host_abi import ELEMENT_TYPES, SCALAR_RANK, MemoryKind
 
 ARGUMENTS = Value(HANDLE, "%arguments")
 ARGUMENT_COUNT = Value(INT32, "%argument_count")
@@ -26,12 +26,12 @@ class Description(NamedTuple):
     memory: MemoryKind
 
 
-def argument_type() -> Line:
+def argument_type() -> LlvmLine:
     fields = ", ".join(llvm_type(dtype) for dtype in _FIELDS.values())
-    return Line(f"%Argument = type {{ {fields} }}", comment=", ".join(_FIELDS))
+    return LlvmLine(f"%Argument = type {{ {fields} }}", comment=", ".join(_FIELDS))
 
 
-def write_arguments(out: Writer, arguments: Sequence[Description]) -> Value:
+def write_arguments(out: LlvmWriter, arguments: Sequence[Description]) -> Value:
     array = out.scratch("described", f"[{len(arguments)} x %Argument]")
     for index, (data, shape, dtype, memory) in enumerate(arguments):
         numbers = (SCALAR_RANK if shape is None else len(shape), ELEMENT_TYPES.index(dtype.name), memory)
@@ -46,7 +46,7 @@ def write_arguments(out: Writer, arguments: Sequence[Description]) -> Value:
     return array
 
 
-def _write_shape(out: Writer, shape: Sequence[Value], index: int) -> Value:
+def _write_shape(out: LlvmWriter, shape: Sequence[Value], index: int) -> Value:
     contents = f"[{len(shape)} x i64]"
     if all(size.number is not None for size in shape):
         name = "shape." + "x".join(size.text for size in shape)
@@ -57,14 +57,14 @@ def _write_shape(out: Writer, shape: Sequence[Value], index: int) -> Value:
     return sizes
 
 
-def read_field(out: Writer, index: int, field: str, name: str = "") -> Value:
+def read_field(out: LlvmWriter, index: int, field: str, name: str = "") -> Value:
     position, dtype = list(_FIELDS).index(field), _FIELDS[field]
     code = f"getelementptr %Argument, {ARGUMENTS}, i32 {index}, i32 {position}"
     address = out.define(f"arg{index}.{field}.at", HANDLE, code)
     return out.define(name or f"arg{index}.{field}", dtype, f"load {llvm_type(dtype)}, {address}")
 
 
-def argument_is(out: Writer, test: ArgumentIs) -> Value:
+def argument_is(out: LlvmWriter, test: ArgumentIs) -> Value:
     def field_is(field: str, wanted: int, meaning: str) -> Value:
         found = read_field(out, test.index, field)
         return out.define(f"arg{test.index}.{field}.ok", BOOL, f"icmp eq {found}, {wanted}", meaning)
@@ -78,7 +78,7 @@ def argument_is(out: Writer, test: ArgumentIs) -> Value:
     return instruction(out, And, both, memory_ok, f"arg{test.index}.ok")
 
 
-def argument_size(out: Writer, size: ArgumentSize) -> Value:
+def argument_size(out: LlvmWriter, size: ArgumentSize) -> Value:
     name = f"arg{size.index}.size{size.axis}"
     address = read_field(out, size.index, "shape")
     if size.axis:

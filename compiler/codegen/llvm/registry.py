@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from compiler.codegen.llvm.values import Value
-from compiler.codegen.llvm.writer import Globals, Line, Writer, c_identifier
+from compiler.codegen.llvm.writer import Globals, LlvmLine, LlvmWriter, c_identifier
 from compiler.ir.dtype import HANDLE
 
 # Only names that are in the list are ever looked for, so the search needs no other end.
@@ -28,11 +28,11 @@ found:
 }"""
 
 
-def find_function(out: Writer, name: str) -> Value:
+def find_function(out: LlvmWriter, name: str) -> Value:
     return out.define(name, HANDLE, f"call ptr @registry.find({_name(name, out.globals)})")
 
 
-def registry(symbols: Mapping[str, str], shared: Globals) -> list[Line]:
+def registry(symbols: Mapping[str, str], shared: Globals) -> list[LlvmLine]:
     """`symbols` has each function's symbol, by name."""
     if not symbols:
         return []
@@ -40,12 +40,12 @@ def registry(symbols: Mapping[str, str], shared: Globals) -> list[Line]:
     rows = ",\n".join(f"  {{ ptr, ptr }} {{ {_name(name, shared)}, ptr @{each} }}" for name, each in symbols.items())
     table = f"@registry = private constant [{len(symbols)} x {{ ptr, ptr }}] [\n{rows}\n]"
     return [
-        Line(),
-        Line(comment="The functions that are called by name."),
-        *map(Line, table.splitlines()),
-        Line(),
-        Line(comment="Left unoptimised, or LLVM would do the search now and make each call a direct one."),
-        *map(Line, _SEARCH.splitlines()),
+        LlvmLine(),
+        LlvmLine(comment="The functions that are called by name."),
+        *map(LlvmLine, table.splitlines()),
+        LlvmLine(),
+        LlvmLine(comment="Left unoptimised, or LLVM would do the search now and make each call a direct one."),
+        *map(LlvmLine, _SEARCH.splitlines()),
     ]
 
 

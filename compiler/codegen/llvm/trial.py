@@ -15,7 +15,7 @@ import warnings
 from functools import cache
 from typing import NoReturn
 
-from compiler.codegen.llvm.machine import optimize, target_machine
+from compiler.targets.llvm_machine import optimize, target_machine
 
 _PATIENCE_SECONDS = 20
 _STDERR = 2

@@ -20,7 +20,7 @@ _COMMENT_COLUMN = 64
 
 
 @dataclass(slots=True)
-class Line:
+class LlvmLine:
     code: str = ""
     origin: Origin = NOWHERE
     role: Literal["define", "instruction", "other"] = "other"
@@ -33,7 +33,7 @@ class Line:
         return f"{self.code:<{_COMMENT_COLUMN}} ; {comment}" if self.code.strip() else f"{self.code}; {comment}"
 
 
-class Names:
+class LlvmNames:
     """Hands out distinct identifiers that LLVM accepts, as close as it can to the wanted ones."""
 
     def __init__(self) -> None:
@@ -57,7 +57,7 @@ class Globals:
     """What a module's functions share: constants, and declarations of the functions that they call."""
 
     def __init__(self) -> None:
-        self.names = Names()
+        self.names = LlvmNames()
         self.declarations: dict[str, str] = {}
         self._constants: dict[str, str] = {}
 
@@ -69,37 +69,37 @@ class Globals:
             self._constants[contents] = "@" + self.names.fresh(name)
         return Value(HANDLE, self._constants[contents])
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[LlvmLine]:
         constants = [f"{name} = private constant {contents}" for contents, name in self._constants.items()]
-        return [Line(code) for group in (constants, self.declarations.values()) if group for code in ("", *group)]
+        return [LlvmLine(code) for group in (constants, self.declarations.values()) if group for code in ("", *group)]
 
 
-class Writer:
+class LlvmWriter:
     """Appends instructions to one function. They are all put down to `origin`, the statement being written."""
 
     def __init__(self, shared: Globals, origin: Origin) -> None:
         self.globals = shared
         self.origin = origin
-        self.names = Names()
+        self.names = LlvmNames()
         self.block = self.names.fresh("entry")
-        self._head = [Line(f"{self.block}:", origin)]
-        self._body: list[Line] = []
+        self._head = [LlvmLine(f"{self.block}:", origin)]
+        self._body: list[LlvmLine] = []
         self._scratch: dict[str, Value] = {}
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[LlvmLine]:
         return self._head + self._body
 
     def local(self, name: str, dtype: DType) -> Value:
         """A new name, for a value that is yet to be defined."""
         return Value(dtype, "%" + self.names.fresh(name))
 
-    def emit(self, code: str, comment: str = "") -> Line:
-        line = Line("  " + code, self.origin, "instruction", comment)
+    def emit(self, code: str, comment: str = "") -> LlvmLine:
+        line = LlvmLine("  " + code, self.origin, "instruction", comment)
         self._body.append(line)
         return line
 
     def comment(self, text: str) -> None:
-        self._body.append(Line("  ", self.origin, comment=text))
+        self._body.append(LlvmLine("  ", self.origin, comment=text))
 
     def define(self, name: str, dtype: DType, code: str, comment: str = "") -> Value:
         result = self.local(name, dtype)
@@ -120,7 +120,7 @@ class Writer:
     def stack_slot(self, name: str, contents: str) -> Value:
         """Stack memory. It is reserved in the first block, so that a loop does not reserve it again and again."""
         slot = self.local(name, HANDLE)
-        self._head.append(Line(f"  {slot.text} = alloca {contents}", self.origin, "instruction"))
+        self._head.append(LlvmLine(f"  {slot.text} = alloca {contents}", self.origin, "instruction"))
         return slot
 
     def scratch(self, name: str, contents: str) -> Value:
@@ -138,7 +138,7 @@ class Writer:
         return self.define(name, dtype, f"call {llvm_type(dtype)} @{function}({', '.join(map(str, arguments))})")
 
     def start_block(self, label: str, comment: str = "") -> None:
-        self._body += [Line(), Line(f"{label}:", self.origin, comment=comment)]
+        self._body += [LlvmLine(), LlvmLine(f"{label}:", self.origin, comment=comment)]
         self.block = label
 
     def jump(self, label: str) -> None:

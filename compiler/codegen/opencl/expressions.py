@@ -53,7 +53,7 @@ _C_NAMES = {"abs": "fabs", "nearbyint": "rint", "round_away": "round"}
 _EXACT_ON_HALVES = ("abs", "floor", "ceil", "trunc", "nearbyint", "round_away", "copysign")
 
 
-class Code(NamedTuple):
+class CExpression(NamedTuple):
     text: str
     level: int = _ATOM
 
@@ -73,7 +73,7 @@ class ExprWriter:
     def __call__(self, expr: Expr) -> str:
         return self.code(expr).text
 
-    def subscript(self, index: Expr) -> Code:
+    def subscript(self, index: Expr) -> CExpression:
         """A subscript that overflowed would be out of range anyway, so it needs no care about wrapping."""
         return self._sum(index, self.code) if isinstance(index, _SUMS) and index.dtype.bits >= 32 else self.code(index)
 
@@ -119,30 +119,32 @@ class ExprWriter:
                 return e.Lane(expr, number, dtype=expr.dtype.scalar, origin=expr.origin)
         return map_children(expr, lambda part: self.lane(part, number)).replace(dtype=expr.dtype.scalar)
 
-    def code(self, expr: Expr) -> Code:
+    def code(self, expr: Expr) -> CExpression:
         c_type = value_type(expr.dtype)
         if expr.dtype.lanes > 1 and not _is_vector_operation(expr):
-            return Code(f"({c_type})({', '.join(self(self.lane(expr, n)) for n in range(expr.dtype.lanes))})", _UNARY)
+            return CExpression(
+                f"({c_type})({', '.join(self(self.lane(expr, n)) for n in range(expr.dtype.lanes))})", _UNARY
+            )
         match expr:
             case Var():
-                return Code(self.names[expr])
+                return CExpression(self.names[expr])
             case e.IntConst() | e.FloatConst():
                 text = literal(expr)
-                return Code(text, _UNARY if text[0] in "-(" else _ATOM)
+                return CExpression(text, _UNARY if text[0] in "-(" else _ATOM)
             case e.Load():
                 return self._load(expr)
             case e.Broadcast(value):
-                return Code(f"({c_type})({self(value)})", _UNARY)
+                return CExpression(f"({c_type})({self(value)})", _UNARY)
             case e.Lane(Var() as vector, number) if vector not in self.lanes:
-                return Code(f"{self.names[vector]}.s{number:x}")
+                return CExpression(f"{self.names[vector]}.s{number:x}")
             case e.Lane(vector, number):
                 return self.code(self.lane(vector, number))
             case e.Not(value):
-                return Code(f"!{self.code(value).within(_UNARY)}", _UNARY)
+                return CExpression(f"!{self.code(value).within(_UNARY)}", _UNARY)
             case e.Select(condition, when_true, when_false):
                 test = self._infix(condition) if expr.dtype.lanes > 1 else self.code(condition)
                 sides = [self.code(side).within(_OR) for side in (when_true, when_false)]
-                return _narrowed(Code(f"{test.within(_OR)} ? {sides[0]} : {sides[1]}", _CHOICE), expr.dtype)
+                return _narrowed(CExpression(f"{test.within(_OR)} ? {sides[0]} : {sides[1]}", _CHOICE), expr.dtype)
             case e.Cast(value):
                 return self._cast(value, expr.dtype)
             case e.Reinterpret(value):
@@ -153,7 +155,7 @@ class ExprWriter:
             return self._infix(expr)
         return self._float_operation(expr) if expr.dtype.is_float else self._integer_operation(expr)
 
-    def _load(self, load: e.Load) -> Code:
+    def _load(self, load: e.Load) -> CExpression:
         (index,), name = load.indices, self.names[load.buffer]
         if isinstance(index, e.Ramp) and not is_contiguous(index):  # every second element, from two loads that overlap
             lanes = load.dtype.lanes
@@ -161,15 +163,15 @@ class ExprWriter:
             parts = (
                 f"vload{lanes}(0, {address}).{which}" for address, which in zip(halves, ("even", "odd"), strict=True)
             )
-            return Code(f"({value_type(load.dtype)})({', '.join(parts)})", _UNARY)
+            return CExpression(f"({value_type(load.dtype)})({', '.join(parts)})", _UNARY)
         if isinstance(index, e.Ramp) and (whole := self.aligned_vector(load.buffer, index)):
-            return Code(whole, _UNARY)
+            return CExpression(whole, _UNARY)
         if isinstance(index, e.Ramp):
-            return Code(f"vload{load.dtype.lanes}(0, {self.address(load.buffer, index.base)})")
+            return CExpression(f"vload{load.dtype.lanes}(0, {self.address(load.buffer, index.base)})")
         if load.dtype is FLOAT16:
-            return Code(f"vload_half({self.subscript(index).text}, {name})")
+            return CExpression(f"vload_half({self.subscript(index).text}, {name})")
         element = self._stepped_element(load.buffer, index) or f"{name}[{self.subscript(index).text}]"
-        return Code(f"(bool){element}", _UNARY) if load.dtype.kind == "bool" else Code(element)
+        return CExpression(f"(bool){element}", _UNARY) if load.dtype.kind == "bool" else CExpression(element)
 
     def _stepped_element(self, buffer: e.Buffer, index: Expr) -> str | None:
         """In an unrolled tile, `(A + row + k)[i * 4]`: a pointer that moves with the loop, and a constant from there.
@@ -188,7 +190,7 @@ class ExprWriter:
         pointer = " + ".join([self.names[buffer], *(step.within(_PRODUCT) for step in steps if step.text != "0")])
         return f"({pointer})[{last.text}]"
 
-    def _infix(self, expr: Expr) -> Code:
+    def _infix(self, expr: Expr) -> CExpression:
         if isinstance(expr, e.ArgumentCount | e.ArgumentIs | e.ArgumentSize):
             message = "A kernel cannot look at the packed arguments: only the host's entry function has them."
             raise fault(expr.origin, "unsupported", message, "Read it on the host, and pass the value to the kernel.")
@@ -200,24 +202,24 @@ class ExprWriter:
             return _joined(type(expr), left, right)
         return _joined(type(expr), self.code(expr.left), self.code(expr.right))
 
-    def _float_operation(self, expr: Expr) -> Code:
+    def _float_operation(self, expr: Expr) -> CExpression:
         match expr:
             case e.Negate(value):
-                return Code(f"-{self.code(value).within(_ATOM)}", _UNARY)
+                return CExpression(f"-{self.code(value).within(_ATOM)}", _UNARY)
             case e.Min(left, right) | e.Max(left, right):
                 kind = "nan_min" if isinstance(expr, e.Min) else "nan_max"
-                return Code(self.helpers.call(kind, value_type(expr.dtype), self(left), self(right)))
+                return CExpression(self.helpers.call(kind, value_type(expr.dtype), self(left), self(right)))
             case e.Mod(left, right):
-                return Code(f"fmod({self(left)}, {self(right)})")
+                return CExpression(f"fmod({self(left)}, {self(right)})")
         return self._rounded(self._infix(expr), expr.dtype)
 
-    def _integer_operation(self, expr: Expr) -> Code:
+    def _integer_operation(self, expr: Expr) -> CExpression:
         dtype = expr.dtype
         match expr:
             case e.Add() | e.Sub() | e.Mul() | e.Negate():
                 return self._wrapping_sum(expr)
             case e.Min(left, right) | e.Max(left, right):
-                return Code(f"{type(expr).__name__.lower()}({self(left)}, {self(right)})")
+                return CExpression(f"{type(expr).__name__.lower()}({self(left)}, {self(right)})")
             case e.ShiftLeft(left, right) | e.ShiftRight(left, right) if dtype.bits < 32:
                 count = build.binary(e.BitAnd, right, dtype.bits - 1)  # C would shift the promoted int
                 return _narrowed(_joined(type(expr), self.code(left), self.code(count)), dtype)
@@ -225,81 +227,83 @@ class ExprWriter:
                 divisors = self.facts.interval(right)
                 may_overflow = divisors.low <= -1 <= divisors.high and self.facts.interval(left).low == dtype.lowest
                 if may_overflow or isinstance(expr, e.FloorDiv | e.FloorMod):
-                    return Code(
+                    return CExpression(
                         self.helpers.call(_SIGNED_DIVISIONS[type(expr)], value_type(dtype), self(left), self(right))
                     )
         return _narrowed(self._infix(expr), dtype)
 
-    def _wrapping_sum(self, expr: Expr) -> Code:
+    def _wrapping_sum(self, expr: Expr) -> CExpression:
         """C leaves signed overflow undefined, so what might overflow is computed unsigned, where it wraps."""
         dtype, c_type = expr.dtype, value_type(expr.dtype)
         if (dtype.kind == "uint" and dtype.bits >= 32) or (dtype.lanes == 1 and self._cannot_overflow(expr)):
             return _narrowed(self._sum(expr, self.code), dtype)
         if dtype.lanes > 1:
-            return Code(f"as_{c_type}({self._sum(expr, lambda part: Code(f'as_u{c_type}({self(part)})')).text})")
+            return CExpression(
+                f"as_{c_type}({self._sum(expr, lambda part: CExpression(f'as_u{c_type}({self(part)})')).text})"
+            )
         unsigned = "ulong" if dtype.bits == 64 else "uint"
-        total = self._sum(expr, lambda part: Code(f"({unsigned}){self.code(part).within(_UNARY)}", _UNARY))
-        return Code(f"({c_type}){total.within(_UNARY)}", _UNARY)
+        total = self._sum(expr, lambda part: CExpression(f"({unsigned}){self.code(part).within(_UNARY)}", _UNARY))
+        return CExpression(f"({c_type}){total.within(_UNARY)}", _UNARY)
 
     def _cannot_overflow(self, expr: Expr) -> bool:
         return not isinstance(expr, _SUMS) or (
             self.facts.never_wraps(expr) and all(map(self._cannot_overflow, _operands(expr)))
         )
 
-    def _sum(self, expr: Expr, leaf: Callable[[Expr], Code]) -> Code:
+    def _sum(self, expr: Expr, leaf: Callable[[Expr], CExpression]) -> CExpression:
         if isinstance(expr, e.Negate):
-            return Code(f"-{self._sum(expr.value, leaf).within(_ATOM)}", _UNARY)
+            return CExpression(f"-{self._sum(expr.value, leaf).within(_ATOM)}", _UNARY)
         if isinstance(expr, e.Add | e.Sub | e.Mul):
             return _joined(type(expr), self._sum(expr.left, leaf), self._sum(expr.right, leaf))
         return leaf(expr)
 
-    def _cast(self, value: Expr, dtype: DType) -> Code:
+    def _cast(self, value: Expr, dtype: DType) -> CExpression:
         code, c_type = self.code(value), value_type(dtype)
         if dtype.kind == "bool":
-            return Code(f"{code.within(_SUM)} != 0", _COMPARE)
+            return CExpression(f"{code.within(_SUM)} != 0", _COMPARE)
         if dtype is FLOAT16:
             if value.dtype.name == "float64":  # going through a float would round twice
-                return Code(self.helpers.call("narrow_to_half", "double", code.text))
+                return CExpression(self.helpers.call("narrow_to_half", "double", code.text))
             return self._rounded(code, dtype)
         if value.dtype.is_float and dtype.is_integer:
-            return Code(f"convert_{c_type}_sat({code.text})")
+            return CExpression(f"convert_{c_type}_sat({code.text})")
         if dtype.lanes > 1:
-            return Code(f"convert_{c_type}({code.text})")
-        return code if value_type(value.dtype) == c_type else Code(f"({c_type}){code.within(_UNARY)}", _UNARY)
+            return CExpression(f"convert_{c_type}({code.text})")
+        return code if value_type(value.dtype) == c_type else CExpression(f"({c_type}){code.within(_UNARY)}", _UNARY)
 
-    def _reinterpret(self, value: Expr, dtype: DType) -> Code:
+    def _reinterpret(self, value: Expr, dtype: DType) -> CExpression:
         if dtype is FLOAT16:
-            return Code(self.helpers.call("half_from_bits", "ushort", self(value)))
+            return CExpression(self.helpers.call("half_from_bits", "ushort", self(value)))
         bits = self.helpers.call("half_to_bits", "float", self(value)) if value.dtype is FLOAT16 else self(value)
-        return Code(f"as_{value_type(dtype)}({bits})")
+        return CExpression(f"as_{value_type(dtype)}({bits})")
 
-    def _call(self, call: e.Call) -> Code:
+    def _call(self, call: e.Call) -> CExpression:
         args = ", ".join(map(self, call.args))
         if call.name == "abs" and call.dtype.is_integer:  # OpenCL's gives an unsigned result
-            return Code(f"({value_type(call.dtype)})abs({args})", _UNARY)
-        code = Code(f"{_C_NAMES.get(call.name, call.name)}({args})")
+            return CExpression(f"({value_type(call.dtype)})abs({args})", _UNARY)
+        code = CExpression(f"{_C_NAMES.get(call.name, call.name)}({args})")
         return code if call.name in _EXACT_ON_HALVES else self._rounded(code, call.dtype)
 
-    def _rounded(self, code: Code, dtype: DType) -> Code:
-        return Code(self.helpers.call("round_half", "float", code.text)) if dtype is FLOAT16 else code
+    def _rounded(self, code: CExpression, dtype: DType) -> CExpression:
+        return CExpression(self.helpers.call("round_half", "float", code.text)) if dtype is FLOAT16 else code
 
 
 def _operands(expr: Expr) -> list[Expr]:
     return [part for part in children(expr) if isinstance(part, Expr)]
 
 
-def _joined(operator: type[Expr], left: Code, right: Code) -> Code:
+def _joined(operator: type[Expr], left: CExpression, right: CExpression) -> CExpression:
     """Brackets go wherever C needs them, and wherever its precedence is famous for surprising people."""
     symbol, level = _INFIX[operator]
     needed = {_OR: (_COMPARE, _COMPARE), _BITS: (_UNARY, _UNARY), _COMPARE: (_SUM, _SUM)}.get(level, (level, level + 1))
     first = left.text if level == left.level == _OR else left.within(needed[0])
-    return Code(f"{first} {symbol} {right.within(needed[1])}", level)
+    return CExpression(f"{first} {symbol} {right.within(needed[1])}", level)
 
 
-def _narrowed(code: Code, dtype: DType) -> Code:
+def _narrowed(code: CExpression, dtype: DType) -> CExpression:
     """C computes chars and shorts as ints."""
     is_promoted = dtype.is_integer and dtype.bits < 32 and dtype.lanes == 1
-    return Code(f"({value_type(dtype)}){code.within(_UNARY)}", _UNARY) if is_promoted else code
+    return CExpression(f"({value_type(dtype)}){code.within(_UNARY)}", _UNARY) if is_promoted else code
 
 
 def is_contiguous(index: Expr) -> bool:

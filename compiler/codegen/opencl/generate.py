@@ -25,7 +25,7 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
-from compiler.job.trace import Listing
+from compiler.results.trace import Listing
 
 _FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 

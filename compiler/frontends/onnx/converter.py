@@ -21,6 +21,8 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx.known import KnownValues, SizesNeeded
 from compiler.ir import build
 from compiler.ir.dtype import INT64, DType
@@ -28,8 +30,6 @@ from compiler.ir.expr import Expr
 from compiler.ir.graph import GraphVar, Operand, variables_in
 from compiler.ir.origin import fault, unsupported
 from compiler.ir.sizes import evaluate_size
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.loops import working_type
 from compiler.ops.sizes import as_size, same_shape, shape_text, volume
 
@@ -38,7 +38,7 @@ Subgraph = Callable[..., list[Operand]]  # a graph attribute: calling it on inpu
 
 
 @dataclass(frozen=True)
-class Node:
+class OnnxNode:
     """The node being converted. Any diagnostic raised meanwhile gets its name."""
 
     builder: KnownValues

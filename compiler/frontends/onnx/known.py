@@ -14,6 +14,8 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import Polynomial
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.builder import Builder
 from compiler.frontends.onnx.symbolic import Undecided, apply_to_sizes, plain, variables_of
 from compiler.ir import graph as g
@@ -21,8 +23,6 @@ from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
 from compiler.ir.origin import diagnostic_at, fault, require_within, unsupported
 from compiler.ir.sizes import evaluate_size
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic
 from compiler.ops.attributes import map_expressions
 from compiler.ops.sizes import as_size, volume
 from compiler.ops.table import OPERATORS
@@ -145,7 +145,7 @@ class KnownValues(Builder):
                 return self._apply(call, var.type)
             case g.MatchCast((tensor,)):
                 return self._value(tensor)
-            case g.If(condition, then, otherwise):
+            case g.IfElse(condition, then, otherwise):
                 return self._value((then if self.numbers(condition).item() else otherwise).result)
             case operand if isinstance(operand, g.Operand):
                 return self._value(operand)

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
+from compiler.common.arrays import UNNAMED, Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.onnx.known import KnownValues, SizesNeeded
 from compiler.frontends.onnx.load import load_model
-from compiler.frontends.onnx.nodes import Scope, Walker
+from compiler.frontends.onnx.nodes import GraphScope, Walker
 from compiler.frontends.onnx.prune import constants_used, pruned
 from compiler.frontends.onnx.schemas import opsets_of
 from compiler.frontends.onnx.support import check_operators
@@ -23,13 +25,11 @@ from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, diagnostic_at, fault, unsupported
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import UNNAMED, Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 _OF_SHAPES = ("shape-mismatch", "bad-attribute", "unsupported")
 
 
-class Imported(NamedTuple):
+class ImportedGraph(NamedTuple):
     module: Module
     notes: list[Diagnostic]
     specialised: list[str]  # the inputs whose values the module depends on
@@ -42,7 +42,7 @@ def import_onnx(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic
     return imported.module
 
 
-def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> Imported:
+def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGraph:
     check_operators(model)
     fixed: dict[str, int] = {}
     notes: list[Diagnostic] = []
@@ -52,7 +52,7 @@ def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> Imported:
         walker = Walker(builder, model)
         try:
             module = _build(walker, model, signature)
-            return Imported(module, notes + builder.notes, [param.name for param in builder.specialised])
+            return ImportedGraph(module, notes + builder.notes, [param.name for param in builder.specialised])
         except DiagnosticError as error:
             # What cannot be proved of symbolic sizes may well hold for those of the given inputs.
             names = [var.name for var in walker.open_sizes()] if error.diagnostic.code in _OF_SHAPES else []
@@ -76,7 +76,7 @@ def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
     for name, param in signature.params.items():
         builder.add_input(param, signature.given[name])
     with builder.at(origin):
-        values = walker.graph(model.graph, Scope(ChainMap(), opsets_of(model.opset_import)), signature.params)
+        values = walker.graph(model.graph, GraphScope(ChainMap(), opsets_of(model.opset_import)), signature.params)
         outputs = [value for value in values if value is not None]
         if len(outputs) < len(values):
             raise unsupported(origin, "an output that is an empty optional", "Return tensors.")
@@ -100,7 +100,7 @@ def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> Non
     for size, number in zip(builder.shape(param), value.shape, strict=True):
         if build.int_value(size) is None:
             fits = g.Scalar(build.equal(size, number), origin=builder.origin)
-            builder.bind(g.Check((fits,), message, origin=builder.origin))
+            builder.bind(g.AssertOp((fits,), message, origin=builder.origin))
     if not value.size:
         return
     given = builder.match_cast(builder.place("to_vdevice", param, "llvm"), builder.sizes(value.shape))
@@ -110,7 +110,7 @@ def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> Non
         same = builder.call("logical_or", same, both_nan)
     if value.ndim:
         same = builder.call("astype", builder.call("min", builder.call("astype", same, dtype="int32")), dtype="bool")
-    builder.bind(g.Check((same,), message, origin=builder.origin))
+    builder.bind(g.AssertOp((same,), message, origin=builder.origin))
 
 
 class _Signature:

@@ -11,8 +11,9 @@ from typing import Any
 
 from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProto, helper
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx import schemas
-from compiler.frontends.onnx.converter import Node
+from compiler.frontends.onnx.converter import OnnxNode
 from compiler.frontends.onnx.known import KnownValues
 from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
@@ -20,7 +21,6 @@ from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT16, FLOAT32, DType
 from compiler.ir.expr import Var
 from compiler.ir.origin import Origin, fault, require_within, unsupported
-from compiler.job.diagnostic import DiagnosticError
 
 MAX_DEPTH = 64
 
@@ -37,7 +37,7 @@ def local_functions(model: ModelProto) -> dict[tuple[str, str, str], FunctionPro
 
 
 @dataclass(frozen=True)
-class Scope:
+class GraphScope:
     values: ChainMap[str, Value]
     opsets: Mapping[str, int]
     attributes: Mapping[str, AttributeProto] = field(default_factory=dict)  # of the function that is being expanded
@@ -53,7 +53,7 @@ class Walker:
         self._inputs: list[Value] = []  # of the innermost node
         self._count = 0
 
-    def graph(self, graph: GraphProto, around: Scope, inputs: Mapping[str, Value]) -> list[Value]:
+    def graph(self, graph: GraphProto, around: GraphScope, inputs: Mapping[str, Value]) -> list[Value]:
         scope = replace(around, values=around.values.new_child(dict(inputs)))
         if graph.sparse_initializer:
             raise unsupported(self.builder.origin, "sparse initializers", "Store them as dense tensors.")
@@ -62,14 +62,14 @@ class Walker:
                 scope.values[tensor.name] = self.builder.constant(read_tensor(tensor, self.builder.origin), tensor.name)
         return self._run(graph.node, [output.name for output in graph.output], scope)
 
-    def _subgraph(self, graph: GraphProto, around: Scope, *inputs: Value) -> list[Value]:
+    def _subgraph(self, graph: GraphProto, around: GraphScope, *inputs: Value) -> list[Value]:
         if len(inputs) != len(graph.input):
             message = f"The subgraph `{graph.name}` has {len(graph.input)} inputs, but is given {len(inputs)}."
             raise fault(self.builder.origin, "bad-model", message, "Check the model with `onnx.checker`.")
         self._tally()
         return self.graph(graph, around, {formal.name: each for formal, each in zip(graph.input, inputs, strict=True)})
 
-    def _run(self, nodes: Iterable[NodeProto], outputs: Iterable[str], scope: Scope) -> list[Value]:
+    def _run(self, nodes: Iterable[NodeProto], outputs: Iterable[str], scope: GraphScope) -> list[Value]:
         around = self.current
         for node in nodes:
             self.current = shown = scope.caller or node
@@ -89,13 +89,13 @@ class Walker:
         subject = "With its functions and loops written out, the model's nodes number at least"
         require_within(self.builder.origin, "unrolled_size", subject, self._count, "Use fewer layers or iterations")
 
-    def _look_up(self, name: str, scope: Scope) -> Value:
+    def _look_up(self, name: str, scope: GraphScope) -> Value:
         if name and name not in scope.values:
             fix = "Every value must be an input, an initializer, or an output of an earlier node."
             raise fault(self.builder.origin, "undefined-name", f"`{name}` is not defined here.", fix)
         return scope.values[name] if name else None
 
-    def _convert(self, node: NodeProto, inputs: list[Value], scope: Scope) -> Sequence[Value]:
+    def _convert(self, node: NodeProto, inputs: list[Value], scope: GraphScope) -> Sequence[Value]:
         domain, attributes = schemas.domain_of(node), _resolved(node, scope)
         if local := self.functions.get((domain, node.op_type, node.overload)):
             defaults = {each.name: each for each in local.attribute_proto}
@@ -108,7 +108,7 @@ class Walker:
             schemas.check_node(schema, node, attributes, origin)
             defaults = schemas.defaults_of(schema)
             if convert := find_converter(domain, node.op_type, opset):
-                context = Node(self.builder, node.op_type, opset, tuple(node.output))
+                context = OnnxNode(self.builder, node.op_type, opset, tuple(node.output))
                 result = self._call(convert, context, inputs, attributes, defaults, scope)
                 return result if isinstance(result, list | tuple) else [result]
             # A body is written for real numbers. In float16 its steps may overflow where its result does not.
@@ -126,11 +126,11 @@ class Walker:
     def _call(
         self,
         convert: Callable[..., Any],
-        node: Node,
+        node: OnnxNode,
         inputs: list[Value],
         given: Mapping[str, AttributeProto],
         defaults: Mapping[str, AttributeProto],
-        scope: Scope,
+        scope: GraphScope,
     ) -> Any:
         signature, attributes = _signature(convert), {}
         takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
@@ -148,7 +148,7 @@ class Walker:
             raise node.unsupported(f"with these inputs and attributes in opset {node.opset}") from None
         return convert(node, *inputs, **attributes)
 
-    def _attribute(self, attribute: AttributeProto, scope: Scope) -> Any:
+    def _attribute(self, attribute: AttributeProto, scope: GraphScope) -> Any:
         value = helper.get_attribute_value(attribute)
         match attribute.type:
             case AttributeProto.TENSOR:
@@ -167,13 +167,13 @@ class Walker:
         node: NodeProto,
         inputs: Sequence[Value],
         attributes: Mapping[str, AttributeProto],
-        around: Scope,
+        around: GraphScope,
     ) -> list[Value]:
         if around.depth >= MAX_DEPTH:
             raise unsupported(self.builder.origin, f"functions that call themselves, as `{body.name}` does")
         values: dict[str, Value] = dict.fromkeys(body.input) | dict(zip(body.input, inputs, strict=False))
         opsets = {**around.opsets, **schemas.opsets_of(body.opset_import)}
-        scope = Scope(ChainMap(values), opsets, attributes, around.caller or node, around.depth + 1)
+        scope = GraphScope(ChainMap(values), opsets, attributes, around.caller or node, around.depth + 1)
         wanted = [formal if actual else "" for formal, actual in zip(body.output, node.output, strict=False)]
         return self._run(body.node, wanted, scope)
 
@@ -200,7 +200,7 @@ def _is_in_halves(inputs: Sequence[Value]) -> bool:
     return {dtype for dtype in map(_element_type, inputs) if dtype and dtype.is_float} == {FLOAT16}
 
 
-def _resolved(node: NodeProto, scope: Scope) -> dict[str, AttributeProto]:
+def _resolved(node: NodeProto, scope: GraphScope) -> dict[str, AttributeProto]:
     """Inside a function, an attribute may refer to one of the caller's. If the caller has none, it is left out."""
     attributes = {}
     for attribute in node.attribute:

@@ -13,8 +13,8 @@ def pruned(body: AnyBody) -> AnyBody:
     needed, kept = set(g.variables_read(body.result)), []
     for binding in reversed(body.bindings):
         value = binding.value
-        if binding.var in needed or isinstance(value, g.Check):
-            if isinstance(value, g.If):
+        if binding.var in needed or isinstance(value, g.AssertOp):
+            if isinstance(value, g.IfElse):
                 value = value.replace(then=pruned(value.then), otherwise=pruned(value.otherwise))
             needed.update(g.variables_read(value))
             kept.append(binding.replace(value=value))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from onnx import TensorProto, numpy_helper
 
+from compiler.common.arrays import Array
 from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.job.arrays import Array
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64"} | {name.upper(): name for name in ("float16", "bool", *_INTEGERS)}

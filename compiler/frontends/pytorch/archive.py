@@ -6,9 +6,9 @@ import io
 import zipfile
 import zlib
 
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.origin import NOWHERE, fault
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
 
 HOW_TO_EXPORT = (
     "Export the model, and submit `model.pt2`:\n"

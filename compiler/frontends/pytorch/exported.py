@@ -5,9 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.pytorch.archive import Archive, bad_model
 from compiler.frontends.pytorch.formulas import Unreadable, read_formula, symbols_in
-from compiler.frontends.pytorch.graph import Graph, Input, Node, Part, Weight
+from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight
 from compiler.frontends.pytorch.operators.aten import Unavailable
 from compiler.frontends.pytorch.storage import TYPE_NAMES, StoredTensor, element_type
 from compiler.ir import build
@@ -15,7 +16,6 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Expr, LessEqual, Var
 from compiler.ir.origin import NOWHERE, diagnostic_at, unsupported
 from compiler.ir.printer.expressions import show
-from compiler.job.diagnostic import Diagnostic
 
 Json = dict[str, Any]
 Scope = dict[str, Any]
@@ -34,7 +34,7 @@ def read_exported(archive: Archive, notes: list[Diagnostic]) -> Graph:
     models = [path for path in archive.members if path.startswith("models/") and path.endswith(".json")]
     if len(models) != 1:
         raise bad_model(f"The archive holds {len(models)} exported graphs, and lowerlab needs exactly one.")
-    return _Reader(archive, models[0].removeprefix("models/").removesuffix(".json"), notes).read()
+    return _ExportedReader(archive, models[0].removeprefix("models/").removesuffix(".json"), notes).read()
 
 
 def _only(union: Json) -> tuple[str, Any]:
@@ -46,7 +46,7 @@ def _type_name(code: int) -> str:
     return _TYPE_NAMES.get(code, f"number {code}")
 
 
-class _Reader:
+class _ExportedReader:
     def __init__(self, archive: Archive, name: str, notes: list[Diagnostic]) -> None:
         self.archive, self.notes = archive, notes
         self.program = json.loads(archive.read_text(f"models/{name}.json"))
@@ -81,7 +81,7 @@ class _Reader:
                 self.graph.outputs.append(result)
             elif kind.endswith("_mutation"):
                 changed = spec[kind.replace("_mutation", "_name")]
-                self.graph.nodes.append(Node(changed, "", "_update", [changed]))
+                self.graph.nodes.append(TorchNode(changed, "", "_update", [changed]))
         return self.graph
 
     def weight(self, name: str) -> Weight:
@@ -145,7 +145,7 @@ class _Reader:
                 self.notes.append(diagnostic_at(NOWHERE, "specialised", message, fix, severity="note"))
         for guard in guards:
             if isinstance(guard, Expr):
-                self.graph.nodes.append(Node("guard", "", "_assert_scalar", [guard, show(guard)]))
+                self.graph.nodes.append(TorchNode("guard", "", "_assert_scalar", [guard, show(guard)]))
 
     def body(self, body: Json, scope: Scope, graph: Graph) -> list[Any]:
         """Adds the nodes to `graph`, and returns the results. An integer's node is replaced by its formula."""
@@ -168,7 +168,7 @@ class _Reader:
             operator, overload = _ON_FLOATS.get(target, target), "python"
         names = outputs[0] if len(outputs) == 1 and isinstance(outputs[0], list) else outputs
         stack = given["metadata"].get("nn_module_stack", "").rpartition(";")[2].split(",")
-        node = Node(given.get("name") or next(filter(None, names), operator), "".join(stack[1:2]), operator, [])
+        node = TorchNode(given.get("name") or next(filter(None, names), operator), "".join(stack[1:2]), operator, [])
         for each in given["inputs"]:
             value = self.argument(each["arg"], scope)
             if each.get("kind") == _POSITIONAL or not each["name"] or overload == "python":

@@ -30,7 +30,7 @@ class Weight:
 
 
 @dataclass(eq=False)
-class Node:
+class TorchNode:
     name: str
     path: str  # of the submodule that makes the call
     operator: str  # without "aten" and the overload, as in "relu_"
@@ -47,7 +47,7 @@ class Node:
 class Part:
     """One of a call's several results."""
 
-    node: Node
+    node: TorchNode
     index: int
 
 
@@ -56,10 +56,10 @@ class Graph:
     """A whole model, or a branch of `torch.cond`, which has no inputs and reads the values around it."""
 
     inputs: list[Input] = field(default_factory=list)
-    nodes: list[Node] = field(default_factory=list)
+    nodes: list[TorchNode] = field(default_factory=list)
     outputs: list[Any] = field(default_factory=list)
 
-    def all_nodes(self) -> Iterator[Node]:
+    def all_nodes(self) -> Iterator[TorchNode]:
         for node in self.nodes:
             yield node
             for branch in node.args:

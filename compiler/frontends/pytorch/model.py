@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.pytorch.archive import Archive, bad_model, damaged
 from compiler.frontends.pytorch.detect import ZIP
 from compiler.frontends.pytorch.exported import read_exported
@@ -12,8 +14,6 @@ from compiler.frontends.pytorch.pickles import not_a_graph
 from compiler.frontends.pytorch.traced import read_traced
 from compiler.frontends.pytorch.translate import translate
 from compiler.ir.module import Module
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic
 
 
 def import_pytorch(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickletools
 
-from compiler.job import limits
+from compiler.common import limits
 
 _GROW_IN_PLACE = {"APPEND", "APPENDS", "SETITEM", "SETITEMS", "ADDITEMS", "BUILD"}
 

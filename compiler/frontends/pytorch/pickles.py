@@ -9,10 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, ClassVar
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.pytorch.archive import HOW_TO_EXPORT, Archive, bad_model, damaged
 from compiler.frontends.pytorch.pickle_size import check_pickle
 from compiler.frontends.pytorch.storage import StoredTensor
-from compiler.job.diagnostic import DiagnosticError
 
 _STORAGES = {
     "torch.FloatStorage": "float32",

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.frontends.pytorch.archive import Archive, check_unpacked, damaged
 from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.origin import NOWHERE, unsupported
-from compiler.job.arrays import Array
 
 # By their numbers in `c10::ScalarType`, which traces use.
 _FIRST_TYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"

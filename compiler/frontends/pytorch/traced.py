@@ -9,14 +9,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from compiler.common import limits
+from compiler.common.arrays import UNNAMED, Array
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.pytorch.archive import HOW_TO_EXPORT, Archive, bad_model, damaged
-from compiler.frontends.pytorch.graph import Graph, Input, Node, Part, Weight, flattened
+from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight, flattened
 from compiler.frontends.pytorch.pickles import ScriptObject, load_pickle
 from compiler.frontends.pytorch.storage import StoredTensor, element_type
 from compiler.ir.origin import NOWHERE, fault, unsupported
-from compiler.job import limits
-from compiler.job.arrays import UNNAMED, Array
-from compiler.job.diagnostic import DiagnosticError
 
 _STEPS_PER_OPERATION = 10  # a call, its arguments, and the attributes that lead to them
 
@@ -25,7 +25,7 @@ _TAKE_NUMBERS = {"add", "sub", "rsub", "mul", "div", "true_divide", "floor_divid
 
 
 def read_traced(archive: Archive, inputs: Mapping[str, Array]) -> Graph:
-    return _Reader(archive).read(inputs)
+    return _TracedReader(archive).read(inputs)
 
 
 @dataclass
@@ -45,7 +45,7 @@ class _Frame:
         return fault(NOWHERE, "unsupported", message, HOW_TO_EXPORT)
 
 
-class _Reader:
+class _TracedReader:
     def __init__(self, archive: Archive) -> None:
         self.archive = archive
         self.graph = Graph()
@@ -192,7 +192,7 @@ class _Reader:
         count = self.calls[frame.path, operator]
         self.calls[frame.path, operator] += 1
         name = operator.rpartition(".")[2].strip("_") + (f"_{count}" if count else "")
-        self.graph.nodes.append(Node(name, frame.path, operator, operands, keywords))
+        self.graph.nodes.append(TorchNode(name, frame.path, operator, operands, keywords))
         return self.graph.nodes[-1]
 
     def stored(self, value: Any, path: str) -> Any:
@@ -207,9 +207,9 @@ class _Reader:
 
 
 def _item(value: Any, index: Any) -> Any:
-    if isinstance(index, Node | Part):
+    if isinstance(index, TorchNode | Part):
         raise unsupported(NOWHERE, "a computed index into a list", HOW_TO_EXPORT)
-    return Part(value, index) if isinstance(value, Node) else value[index]
+    return Part(value, index) if isinstance(value, TorchNode) else value[index]
 
 
 def _unwrapped(value: Any) -> Any:

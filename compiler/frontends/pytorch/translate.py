@@ -5,9 +5,10 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.pytorch.aliases import Cell
 from compiler.frontends.pytorch.archive import check_unpacked
-from compiler.frontends.pytorch.graph import Graph, Input, Node, Part, Weight, flattened
+from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight, flattened
 from compiler.frontends.pytorch.operators.aten import Aten, Unavailable, needed_bindings
 from compiler.frontends.pytorch.operators.converter import SHARING, Sharing
 from compiler.frontends.pytorch.operators.table import apply_operator, check_operators, out_of_place
@@ -15,7 +16,6 @@ from compiler.ir import graph as g
 from compiler.ir.expr import Expr
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, unsupported
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 
 def translate(graph: Graph, notes: list[Diagnostic]) -> Module:
@@ -38,7 +38,7 @@ def translate(graph: Graph, notes: list[Diagnostic]) -> Module:
 class _Translator:
     def __init__(self, aten: Aten) -> None:
         self.aten = aten
-        self.values: dict[Input | Weight | Node, Any] = {}  # a tensor's is a Cell
+        self.values: dict[Input | Weight | TorchNode, Any] = {}  # a tensor's is a Cell
         self.weight_bytes = 0
 
     def body(self, graph: Graph) -> list[g.Operand]:
@@ -58,7 +58,7 @@ class _Translator:
         aten.bindings = needed_bindings(aten.bindings, results)
         return results
 
-    def node(self, node: Node) -> Any:
+    def node(self, node: TorchNode) -> Any:
         aten = self.aten
         args = self.read(node.args)
         if node.operator == "cond":
@@ -93,7 +93,7 @@ class _Translator:
             return Cell(value)
         return base.view(value, self.aten.calls_between(before, value) if sharing is Sharing.ALWAYS else None)
 
-    def rename(self, reference: Input | Weight | Node | Part, cell: Cell) -> None:
+    def rename(self, reference: Input | Weight | TorchNode | Part, cell: Cell) -> None:
         if isinstance(reference, Part):
             self.values[reference.node][reference.index] = cell
         else:
@@ -124,7 +124,7 @@ class _Translator:
             check_unpacked("The weights unpack to at least", self.weight_bytes)  # views of a block can outgrow it
             name = argument.name.replace("CONSTANTS.", "constant_")
             self.values[argument] = Cell(self.aten.constant(array, name), argument.name)
-        return self.values[argument] if isinstance(argument, Input | Weight | Node) else argument
+        return self.values[argument] if isinstance(argument, Input | Weight | TorchNode) else argument
 
     def read(self, argument: Any) -> Any:
         """The argument as an operator gets it, with each tensor's present value."""

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from lark import Token
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.frontends.relay.grammar import Syntax, origin_of, parse_type
 from compiler.frontends.relay.literals import read_count, read_dtype
@@ -17,19 +18,18 @@ from compiler.ir import graph as g
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.job.diagnostic import DiagnosticError
 
 MAX_RANK = 32
 
 _TYPE_COMMENT = re.compile(r"\s*/\*\s*ty=(.*?)\s*(span=.*?)?\*/")
 
 
-class TensorPattern(NamedTuple):
+class RelayTensorType(NamedTuple):
     shape: tuple[int | str, ...]  # a number, "?", or the name of a size
     dtype: DType
 
 
-Pattern: TypeAlias = "TensorPattern | list[Pattern]"
+Pattern: TypeAlias = "RelayTensorType | list[Pattern]"
 
 
 def read_pattern(node: Syntax) -> Pattern:
@@ -40,7 +40,7 @@ def read_pattern(node: Syntax) -> Pattern:
             if len(sizes) > MAX_RANK:
                 message = f"A tensor is limited to {MAX_RANK} axes."
                 raise fault(origin_of(node), "limit-exceeded", message, "Merge some of them.")
-            return TensorPattern(tuple(map(_read_size, sizes)), read_dtype(str(dtype), origin_of(dtype)))
+            return RelayTensorType(tuple(map(_read_size, sizes)), read_dtype(str(dtype), origin_of(dtype)))
     raise unsupported(origin_of(node), "a function where a tensor is needed", "Call it, and use its result.")
 
 
@@ -60,7 +60,7 @@ def _read_size(node: Token | Syntax) -> int | str:
     return read_count(node) if node.type == "NUMBER" else str(node)
 
 
-def tensor_type(pattern: TensorPattern, open_size: Callable[[str, int], Expr], origin: Origin) -> g.TensorType:
+def tensor_type(pattern: RelayTensorType, open_size: Callable[[str, int], Expr], origin: Origin) -> g.TensorType:
     sizes = enumerate(pattern.shape)
     shape = (open_size(size, axis) if isinstance(size, str) else build.index(size, origin) for axis, size in sizes)
     return g.TensorType(tuple(shape), pattern.dtype)
@@ -99,7 +99,7 @@ def _mismatch(pattern: Pattern, given: g.GraphType) -> str | None:
 def _pattern_of(given: g.GraphType) -> Pattern:
     if isinstance(given, g.TupleType):
         return [_pattern_of(field) for field in given.fields]
-    return TensorPattern(tuple("?" if n is None else n for n in map(build.int_value, g.sizes_in(given))), given.dtype)
+    return RelayTensorType(tuple("?" if n is None else n for n in map(build.int_value, g.sizes_in(given))), given.dtype)
 
 
 def _spelled(pattern: Pattern) -> str:

@@ -4,29 +4,29 @@ from __future__ import annotations
 
 from compiler.frontends.builder import Builder
 from compiler.frontends.metadata import decode_tables
-from compiler.frontends.relay.annotations import Pattern, TensorPattern, pattern_in_comment
+from compiler.frontends.relay.annotations import Pattern, RelayTensorType, pattern_in_comment
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import Meta, read_meta
 from compiler.frontends.relay.paste import Paste
-from compiler.frontends.relay.untyped import Untyped
+from compiler.frontends.relay.untyped import UntypedValue
 from compiler.ir import graph as g
 from compiler.ir.origin import fault, unsupported
 
 
-class Constants:
+class RelayConstants:
     def __init__(self, paste: Paste, builder: Builder) -> None:
         self._paste, self._builder = paste, builder
-        self._known: dict[Meta, Untyped] = {}
+        self._known: dict[Meta, UntypedValue] = {}
         tables = decode_tables(paste.metadata, paste.origin(len(paste.text))) if paste.metadata else {}
         self._arrays = dict(enumerate(tables.get("relay.Constant", ())))
 
-    def read(self, node: Syntax) -> g.Operand | Untyped:
+    def read(self, node: Syntax) -> g.Operand | UntypedValue:
         """One index is one tensor throughout the module."""
         meta, origin = read_meta(node), origin_of(node)
         if meta.kind != "relay.Constant":
             raise unsupported(origin, f"`{meta}` as a value", "Write out what it stands for.")
         if meta not in self._known:
-            self._known[meta] = Untyped(str(meta), origin, lambda found: self._without_data(meta, found))
+            self._known[meta] = UntypedValue(str(meta), origin, lambda found: self._without_data(meta, found))
             if (array := self._arrays.get(meta.position)) is not None:
                 self._known[meta].settled = self._builder.constant(array, f"constant_{meta.position}")
         constant = self._known[meta]
@@ -37,7 +37,7 @@ class Constants:
         return constant.settled
 
     def static_type(self, pattern: Pattern) -> g.TensorType | None:
-        if not isinstance(pattern, TensorPattern):
+        if not isinstance(pattern, RelayTensorType):
             return None
         sizes = [size for size in pattern.shape if isinstance(size, int)]
         return g.TensorType(self._builder.sizes(sizes), pattern.dtype) if len(sizes) == len(pattern.shape) else None

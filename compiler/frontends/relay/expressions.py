@@ -13,13 +13,13 @@ from lark import Token
 
 from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import Dialect
-from compiler.frontends.relay.annotations import TensorPattern, conformed, pattern_in_comment, read_pattern
-from compiler.frontends.relay.constants import Constants
+from compiler.frontends.relay.annotations import RelayTensorType, conformed, pattern_in_comment, read_pattern
+from compiler.frontends.relay.constants import RelayConstants
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import read_attributes, read_device, read_number
 from compiler.frontends.relay.paste import Paste
 from compiler.frontends.relay.releases import apply_in_dialect
-from compiler.frontends.relay.untyped import Untyped, weight_type
+from compiler.frontends.relay.untyped import UntypedValue, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr
@@ -45,7 +45,7 @@ _INFIX = {
 
 
 @dataclass(eq=False)
-class Closure:
+class RelayClosure:
     """A `def` or a `fn`, with the names that it can see."""
 
     name: str
@@ -64,14 +64,14 @@ class Closure:
         self.marks = {name: name == "is_primitive" or str(mark) for name, mark in marks.items()}
 
 
-Value: TypeAlias = g.Operand | Closure | Untyped
+Value: TypeAlias = g.Operand | RelayClosure | UntypedValue
 Scope: TypeAlias = ChainMap[str, Value]  # by name, with its `%` or `@`
 
 
 class Reader:
     def __init__(self, paste: Paste, builder: Builder, dialect: Dialect) -> None:
         self.paste, self.builder, self.dialect = paste, builder, dialect
-        self.constants = Constants(paste, builder)
+        self.constants = RelayConstants(paste, builder)
 
     def operand(self, node: Syntax, scope: Scope, name: str = "lv") -> g.Operand:
         return as_operand(self.value(node, scope, name), origin_of(node))
@@ -106,7 +106,7 @@ class Reader:
             case Syntax("item", [whole, index]):
                 return self._item(self.value(whole, scope), index[1:])
             case Syntax("function"):
-                return Closure("fn" if re.fullmatch(r"[lg]v|v\d+", name) else name, node, _snapshot(scope))
+                return RelayClosure("fn" if re.fullmatch(r"[lg]v|v\d+", name) else name, node, _snapshot(scope))
             case Syntax("if", [condition, then, otherwise]):
                 return self._choice(self.operand(condition, scope), then, otherwise, scope)
         return self._body(node, scope.new_child(), name)
@@ -135,7 +135,7 @@ class Reader:
                     scope[str(variable)] = self.value(value, scope, variable_name(variable))
                 case Syntax("let", [Syntax(_, [variable, *_]) as declared, value]):
                     bound = self.value(value, scope, variable_name(variable))
-                    if isinstance(bound, Closure):
+                    if isinstance(bound, RelayClosure):
                         bound.scope.setdefault(str(variable), bound)  # so that recursion is named as such
                     else:
                         with self.builder.at(origin_of(line), variable_name(variable)):
@@ -175,7 +175,7 @@ class Reader:
         """Early versions printed no width, so only the comment tells `1 /* ty=int64 */` from an int32."""
         value, dtype = read_number(token)
         noted = None if re.search(r"[fiu]\d+$", token) else pattern_in_comment(self.paste, node)
-        if isinstance(noted, TensorPattern) and not noted.shape and not dtype.is_bool:
+        if isinstance(noted, RelayTensorType) and not noted.shape and not dtype.is_bool:
             dtype = noted.dtype if noted.dtype.is_float == dtype.is_float else dtype
         if dtype.is_integer and not dtype.holds(int(sign * value)):
             raise fault(self.builder.origin, "dtype-mismatch", f"This does not fit in {dtype}.", "Use a wider type.")
@@ -186,11 +186,11 @@ class Reader:
 
     def _operator(self, operator: str, nodes: Sequence[Syntax], scope: Scope) -> Value:
         values, attributes, origin = self._arguments(nodes, scope), read_attributes(nodes), self.builder.origin
-        if operator == "on_device" and values and isinstance(values[0], Closure):
+        if operator == "on_device" and values and isinstance(values[0], RelayClosure):
             return values[0]  # a function is in no memory
         inputs: list[g.Operand] = []
         for value in values:
-            if isinstance(value, Untyped) and inputs:
+            if isinstance(value, UntypedValue) and inputs:
                 value.settle(weight_type(operator, inputs[0].type, attributes, origin))
             inputs.append(as_operand(value, origin))
         return apply_in_dialect(self.builder, operator, inputs, attributes, self.dialect)
@@ -204,21 +204,23 @@ class Reader:
 
     def call(self, callee: Value, values: Sequence[Value]) -> g.Operand:
         builder, origin = self.builder, self.builder.origin
-        if not isinstance(callee, Closure):
+        if not isinstance(callee, RelayClosure):
             raise fault(origin, "syntax", "This calls a tensor.", "Call an operator, an `@` function or a `fn`.")
         if len(values) != len(callee.variables):
             message = f"This function takes {len(callee.variables)} arguments, but the call gives {len(values)}."
             fix = f"Pass `({', '.join(variable.children[0] for variable in callee.variables)})`."
             raise fault(origin, "shape-mismatch", message, fix, [(callee.origin, "This is the function.")])
         args = [self._declared(value, variable) for value, variable in zip(values, callee.variables, strict=True)]
-        key = tuple(arg if isinstance(arg, Closure) else type_text(_unplaced(arg.type)) for arg in args)
+        key = tuple(arg if isinstance(arg, RelayClosure) else type_text(_unplaced(arg.type)) for arg in args)
         if key not in callee.lifted:
             callee.lifted[key] = self._lift(callee, args)
         name, captured = callee.lifted[key]
-        tensors = (arg for arg in args if not isinstance(arg, Closure))
+        tensors = (arg for arg in args if not isinstance(arg, RelayClosure))
         return builder.bind(g.CallGraph(name, (*tensors, *captured), origin=origin))
 
-    def _lift(self, callee: Closure, args: Sequence[g.Operand | Closure]) -> tuple[str, tuple[g.Operand, ...]]:
+    def _lift(
+        self, callee: RelayClosure, args: Sequence[g.Operand | RelayClosure]
+    ) -> tuple[str, tuple[g.Operand, ...]]:
         builder, scope, params = self.builder, callee.scope.new_child(), []
         if callee.is_being_read:
             raise unsupported(builder.origin, "recursion", "Write the steps out one after another.")
@@ -227,7 +229,7 @@ class Reader:
         require_within(builder.origin, "unrolled_size", subject, size, "Use a smaller graph")
         for variable, arg in zip(callee.variables, args, strict=True):
             token = variable.children[0]
-            if not isinstance(arg, Closure):
+            if not isinstance(arg, RelayClosure):
                 device = device_of(variable) or (callee.device if callee.marks else None)
                 arg = g.GraphVar(variable_name(token), g.placed(arg.type, repeat(device)), origin=origin_of(token))
                 params.append(arg)
@@ -236,7 +238,7 @@ class Reader:
             result = self.result_of(callee, scope)
             return builder.lift(builder.function(callee.name, params, result, callee.origin, **callee.marks))
 
-    def result_of(self, function: Closure, scope: Scope) -> g.Operand:
+    def result_of(self, function: RelayClosure, scope: Scope) -> g.Operand:
         function.is_being_read = True
         result = self.operand(function.body, scope, "gv")
         function.is_being_read = False
@@ -245,25 +247,25 @@ class Reader:
                 result = conformed(self.builder, result, function.result, "The result")
             return result if function.marks else self._hinted(result, function.device)
 
-    def _declared(self, value: Value, variable: Syntax) -> g.Operand | Closure:
+    def _declared(self, value: Value, variable: Syntax) -> g.Operand | RelayClosure:
         """The value, as the variable that it is bound to declares it."""
         token, _, annotation = variable.children
-        if isinstance(value, Closure):
+        if isinstance(value, RelayClosure):
             return value
-        if isinstance(value, Untyped):
+        if isinstance(value, UntypedValue):
             value = value.settle(annotation and self.constants.static_type(read_pattern(annotation)))
         return conformed(self.builder, value, annotation, f"`{token}`") if annotation else value
 
-    def _hinted(self, value: g.Operand | Closure, device: TargetKind | None) -> Any:
-        if device is None or isinstance(value, Closure):
+    def _hinted(self, value: g.Operand | RelayClosure, device: TargetKind | None) -> Any:
+        if device is None or isinstance(value, RelayClosure):
             return value
         return self.builder.place("hint_on_device", value, device)
 
 
 def as_operand(value: Value, origin: Origin) -> g.Operand:
-    if isinstance(value, Closure):
+    if isinstance(value, RelayClosure):
         raise unsupported(origin, "a function where a tensor is needed", "Call it, and use its result.")
-    return value.settle(None) if isinstance(value, Untyped) else value
+    return value.settle(None) if isinstance(value, UntypedValue) else value
 
 
 def variable_name(token: str) -> str:

@@ -9,10 +9,10 @@ from typing import Any
 
 from lark import Lark, TextSlice, Token, Tree, UnexpectedInput, UnexpectedToken
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.nesting import check_depth
-from compiler.frontends.relay.paste import Paste, Stretch
+from compiler.frontends.relay.paste import Paste, TextRange
 from compiler.ir.origin import Origin, Span, fault, unsupported
-from compiler.job.diagnostic import DiagnosticError
 
 
 class Syntax(Tree[Any]):
@@ -116,7 +116,7 @@ def _parsed(text: str, stretch: tuple[int, int], rule: str) -> Syntax:
     return tree
 
 
-def parse(paste: Paste, stretch: Stretch, rule: str) -> Syntax:
+def parse(paste: Paste, stretch: TextRange, rule: str) -> Syntax:
     try:
         tree = _parsed(paste.text, stretch, rule)
     except UnexpectedInput as error:
@@ -138,7 +138,7 @@ def origin_of(node: Syntax | Token) -> Origin:
     return Origin((Span(place.line, place.column, place.end_line, place.end_column),))
 
 
-def _explained(error: UnexpectedInput, paste: Paste, stretch: Stretch) -> DiagnosticError:
+def _explained(error: UnexpectedInput, paste: Paste, stretch: TextRange) -> DiagnosticError:
     text, position = paste.text, error.pos_in_stream or stretch.start
     if isinstance(error, UnexpectedToken) and error.token.type == "$END":
         fix = "Paste the rest of it, or add the missing `}`. The last line of a body is its result, with no `;`."

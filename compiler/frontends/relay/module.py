@@ -7,22 +7,30 @@ from collections import ChainMap
 from collections.abc import Mapping, Sequence
 from itertools import repeat
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import RELAY_SPELLINGS, Dialect
 from compiler.frontends.relay.annotations import Pattern, pattern_in_comment, read_pattern, tensor_type
-from compiler.frontends.relay.expressions import Closure, Reader, Scope, Value, as_operand, device_of, variable_name
+from compiler.frontends.relay.expressions import (
+    Reader,
+    RelayClosure,
+    Scope,
+    Value,
+    as_operand,
+    device_of,
+    variable_name,
+)
 from compiler.frontends.relay.grammar import Syntax, origin_of, parse
 from compiler.frontends.relay.operators.table import check_operators
-from compiler.frontends.relay.paste import Paste, Stretch
+from compiler.frontends.relay.paste import Paste, TextRange
 from compiler.frontends.relay.saved_devices import spell_out_devices
-from compiler.frontends.relay.untyped import Untyped
+from compiler.frontends.relay.untyped import UntypedValue
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
 from compiler.ir.expr import Var
 from compiler.ir.module import Module, TargetKind
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import python_names
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 _RELAX_PHRASES = {
     "`R.astype(..., ": "`cast(..., dtype=",
@@ -50,7 +58,7 @@ def _read_module(paste: Paste, entry: str | None, dialect: Dialect, notes: list[
     if stretches := paste.definitions():
         name = _choose_entry(paste, stretches, entry and entry.removeprefix("@"))
         trees = {each: parse(paste, stretches[each], "definition") for each in _reached(paste, stretches, name)}
-        scope.update({f"@{each}": Closure(each, tree, scope) for each, tree in trees.items()})
+        scope.update({f"@{each}": RelayClosure(each, tree, scope) for each, tree in trees.items()})
         root = trees[name]
     else:
         name, root = "main", parse(paste, paste.fragment(), "body")
@@ -64,7 +72,7 @@ def _read_module(paste: Paste, entry: str | None, dialect: Dialect, notes: list[
         raise _in_relay_terms(error, paste) from None
 
 
-def _choose_entry(paste: Paste, stretches: Mapping[str, Stretch], wanted: str | None) -> str:
+def _choose_entry(paste: Paste, stretches: Mapping[str, TextRange], wanted: str | None) -> str:
     """Without a `@main`, it is the one function that no other calls."""
     if (name := wanted or "main") in stretches:
         return name
@@ -78,7 +86,7 @@ def _choose_entry(paste: Paste, stretches: Mapping[str, Stretch], wanted: str | 
     raise fault(origin, "undefined-name", message, fix, fix_options={"entry": roots[0]})
 
 
-def _reached(paste: Paste, stretches: Mapping[str, Stretch], entry: str) -> list[str]:
+def _reached(paste: Paste, stretches: Mapping[str, TextRange], entry: str) -> list[str]:
     reached, pending = set(), [entry]
     while pending:
         if (name := pending.pop()) in stretches and name not in reached:
@@ -92,7 +100,7 @@ def _read_entry(
 ) -> Module:
     """A function that is marked as a kernel or as a library's gets a `main` that calls it, as it had in its module."""
     last = root.children[-1] if root.data == "body" else root
-    signature = Closure(name, last, scope) if last.data in ("definition", "function") else None
+    signature = RelayClosure(name, last, scope) if last.data in ("definition", "function") else None
     own = signature.variables if signature else []
     entry = "main" if signature and signature.marks else python_names().fresh(name)
     builder = Builder([entry, *(variable_name(each.children[0]) for each in (*own, *free))])
@@ -100,9 +108,9 @@ def _read_entry(
     args = [inputs.declare(variable) for variable in own]
     scope.update({str(variable.children[0]): inputs.declare(variable) for variable in free})
     value = scope[f"@{name}"] if root.data == "definition" else reader.value(root, scope, "gv")
-    origin = value.origin if isinstance(value, Closure) else origin_of(root)
+    origin = value.origin if isinstance(value, RelayClosure) else origin_of(root)
     with builder.at(origin, "gv"):
-        if not isinstance(value, Closure) or not signature:
+        if not isinstance(value, RelayClosure) or not signature:
             result = as_operand(value, origin)
         elif value.marks:
             value.name = "region" if name == "main" else name
@@ -118,10 +126,10 @@ class _Inputs:
 
     def __init__(self, paste: Paste, builder: Builder) -> None:
         self._paste, self._builder = paste, builder
-        self._values: dict[str, g.Operand | Untyped] = {}
+        self._values: dict[str, g.Operand | UntypedValue] = {}
         self._sizes: dict[str, Var] = {}
 
-    def declare(self, variable: Syntax) -> g.Operand | Untyped:
+    def declare(self, variable: Syntax) -> g.Operand | UntypedValue:
         token, _, annotation = variable.children
         name, origin, device = variable_name(token), origin_of(token), device_of(variable)
         if name in self._values:
@@ -130,7 +138,7 @@ class _Inputs:
         if pattern is not None:
             self._values[name] = self._flattened(name, pattern, device, origin)
         else:
-            self._values[name] = Untyped(
+            self._values[name] = UntypedValue(
                 str(token), origin, lambda found: g.GraphVar(name, g.placed(found, repeat(device)), origin=origin)
             )
         return self._values[name]

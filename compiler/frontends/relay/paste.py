@@ -18,7 +18,7 @@ _COMMENT = r"/\*[\s\S]*?\*/|//.*"
 _PIECE = re.compile(rf'{_COMMENT}|"[^"\n]*"|[(){{}}\[\]]|\n[ \t]*(?=\n)|[^\s(){{}}\[\]"/]+')
 
 
-class Stretch(NamedTuple):
+class TextRange(NamedTuple):
     start: int
     end: int
 
@@ -28,19 +28,19 @@ class Paste:
         self.text, _, rest = _without_prefixes(_unescaped(unframed(text, _DEFINITION))).partition("#[metadata]")
         self.metadata = rest[: rest.rfind("}") + 1] or rest.strip()
 
-    def definitions(self) -> dict[str, Stretch]:
+    def definitions(self) -> dict[str, TextRange]:
         """Where each `def` stands. Those that nothing calls, such as TVM's prelude, need never be parsed."""
         code = self._code()
-        starts, found = list(_DEFINITION.finditer(code)), dict[str, Stretch]()
+        starts, found = list(_DEFINITION.finditer(code)), dict[str, TextRange]()
         for match, limit in zip(starts, [*(each.start() for each in starts[1:]), len(code)], strict=False):
             if (name := match[1]) in found:
                 fix = "If this is a log of several passes, keep the one module that you want."
                 related = [(self.origin(found[name].start), "This is the first.")]
                 raise fault(self.origin(match.start()), "syntax", f"`@{name}` is defined twice.", fix, related)
-            found[name] = Stretch(match.start(), self._end(match.start(), limit, is_function=True))
+            found[name] = TextRange(match.start(), self._end(match.start(), limit, is_function=True))
         return found
 
-    def fragment(self) -> Stretch:
+    def fragment(self) -> TextRange:
         """A bare `fn`, or the lines of an expression."""
         code = self._code()
         if not (first := _FRAGMENT.search(code)):
@@ -50,10 +50,10 @@ class Paste:
             start = first.start() + function.start()
             end = self._end(start, len(code), is_function=True)
             if start == first.start() or "%" not in code[end:]:  # `%3 = fn ...`, cut out of a larger function
-                return Stretch(start, end)
-        return Stretch(first.start(), self._end(first.start(), len(code), is_function=False))
+                return TextRange(start, end)
+        return TextRange(first.start(), self._end(first.start(), len(code), is_function=False))
 
-    def globals_in(self, stretch: Stretch) -> list[str]:
+    def globals_in(self, stretch: TextRange) -> list[str]:
         return re.findall(r"@([\w.]+)", re.sub(_COMMENT, "", self.text[stretch.start : stretch.end]))
 
     def origin(self, position: int) -> Origin:

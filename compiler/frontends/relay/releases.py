@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import OLDEST, Change, Dialect
 from compiler.frontends.relay.operators.converter import along
 from compiler.frontends.relay.operators.table import apply_operator
 from compiler.ir.build import int_value
 from compiler.ir.graph import Operand
-from compiler.job.diagnostic import DiagnosticError
 
 _TRANSPOSES = Change(
     8,

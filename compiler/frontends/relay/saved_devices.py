@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from lark import Token
 
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import Meta, read_meta
 from compiler.ir.origin import diagnostic_at
-from compiler.job.diagnostic import Diagnostic
 
 _TABLES = ("VirtualDevice", "SEScope")
 

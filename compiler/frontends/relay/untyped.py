@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault
-from compiler.job.diagnostic import DiagnosticError
 
 # The axis of the data that these operators' other inputs run along, unless the call names one.
 _VECTOR_AXES = {
@@ -24,7 +24,7 @@ _VECTOR_AXES = {
 
 
 @dataclass(eq=False)
-class Untyped:
+class UntypedValue:
     """A parameter or a constant. Its first use settles its type."""
 
     spelling: str

@@ -10,16 +10,25 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.text import text_of
 from compiler.frontends.schedule.methods import Methods
 from compiler.frontends.schedule.python import FUNCTIONS, attempt, bounded, items_of, operate
-from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Names, Outside, TheSchedule, kind_of
+from compiler.frontends.schedule.values import (
+    Handle,
+    Method,
+    Mistake,
+    Names,
+    Outside,
+    ScheduleFunction,
+    TheSchedule,
+    kind_of,
+)
 from compiler.frontends.script.steps import ScriptSchedule
 from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import fault
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
-from compiler.job.text import text_of
 from compiler.schedule.state import Refusal
 from compiler.schedule.workbench import Workbench
 
@@ -77,7 +86,7 @@ class _Interpreter:
         names: Names = ChainMap({}, {"sch": TheSchedule(), "__name__": "__main__"})
         with suppress(_Return):
             self.suite(self.source.tree.body, names)
-        defined = [value for value in names.values() if isinstance(value, Closure)]
+        defined = [value for value in names.values() if isinstance(value, ScheduleFunction)]
         unused = [each for each in defined if isinstance(each.node, ast.FunctionDef) and each.node not in self.called]
         if unused and not self.bench.steps:
             entry = self._entry(unused)
@@ -93,7 +102,7 @@ class _Interpreter:
             place = self.source.line_origin(self.bench.line or 1)
             raise fault(place, refusal.code, f"`annotate` is refused: {refusal.reason}.", refusal.fix) from None
 
-    def _entry(self, unused: list[Closure]) -> Closure:
+    def _entry(self, unused: list[ScheduleFunction]) -> ScheduleFunction:
         """The last of the functions that no other calls."""
         named = {node.id for node in ast.walk(self.source.tree) if isinstance(node, ast.Name)}
         return ([each for each in unused if getattr(each.node, "name", "") not in named] or unused)[-1]
@@ -248,11 +257,11 @@ class _Interpreter:
             if all(self.truth(test, names) for test in loop.ifs):
                 yield self.value(item, names)
 
-    def closure(self, node: ast.FunctionDef | ast.Lambda, names: Names) -> Closure:
+    def closure(self, node: ast.FunctionDef | ast.Lambda, names: Names) -> ScheduleFunction:
         if node.args.kwonlyargs or node.args.kwarg or node.args.posonlyargs:
             raise Mistake("unsupported", "A schedule's functions take only plain parameters.", "Name each of them.")
         defaults = zip(reversed(node.args.args), reversed(node.args.defaults), strict=False)
-        return Closure(node, names, {arg.arg: self.value(default, names) for arg, default in defaults})
+        return ScheduleFunction(node, names, {arg.arg: self.value(default, names) for arg, default in defaults})
 
     def read_call(self, node: ast.Call, names: Names) -> Any:
         function = self.value(node.func, names)
@@ -274,9 +283,9 @@ class _Interpreter:
         match function:
             case Method():
                 return self.methods.call(function, args, keywords)
-            case Closure(ast.Lambda(body=body)):
+            case ScheduleFunction(ast.Lambda(body=body)):
                 return self.value(body, _parameters(function, args, keywords))
-            case Closure(ast.FunctionDef(body=statements)):
+            case ScheduleFunction(ast.FunctionDef(body=statements)):
                 self.called.add(function.node)
                 try:
                     self.suite(statements, _parameters(function, args, keywords))
@@ -291,7 +300,7 @@ class _Interpreter:
         raise Mistake("syntax", f"This calls {kind_of(function)}, which is no function.", "Check the brackets.")
 
 
-def _parameters(function: Closure, args: list[Any], keywords: dict[str, Any]) -> Names:
+def _parameters(function: ScheduleFunction, args: list[Any], keywords: dict[str, Any]) -> Names:
     declared, rest = [arg.arg for arg in function.node.args.args], function.node.args.vararg
     given = dict(zip(declared, args, strict=False))
     values = function.defaults | given | keywords

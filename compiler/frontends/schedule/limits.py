@@ -14,7 +14,7 @@ MOST_NODES_ADDED = 20_000
 MOST_WORK = 500_000  # the nodes added so far, summed over the steps: each step analyses them all again
 
 
-class Limits:
+class ScheduleLimits:
     def __init__(self) -> None:
         self.work = 0
 

@@ -12,9 +12,9 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler.frontends.schedule.annotations import Annotations
-from compiler.frontends.schedule.limits import Limits
+from compiler.frontends.schedule.limits import ScheduleLimits
 from compiler.frontends.schedule.python import bounded, items_of
-from compiler.frontends.schedule.values import Closure, Handle, Method, Mistake, Outside, TheSchedule, kind_of
+from compiler.frontends.schedule.values import Handle, Method, Mistake, Outside, ScheduleFunction, TheSchedule, kind_of
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import build
 from compiler.ir.expr import Var
@@ -110,7 +110,7 @@ _ACCEPTED["BlockName | Var | Suite"] = _ACCEPTED["BlockName | Var"]
 class Methods:
     def __init__(self, bench: Workbench, call: Callable[[Any, list[Any], dict[str, Any]], Any]) -> None:
         self.bench, self.call_closure = bench, call
-        self.limits = Limits()
+        self.limits = ScheduleLimits()
         self.annotations = Annotations(bench)
         self._own: dict[str, Callable[..., Any]] = {
             "get_block": self.get_block,
@@ -191,7 +191,7 @@ class Methods:
             if isinstance(value, Handle):
                 owners.add(value.sch)
                 return value.target
-            if isinstance(value, Closure):
+            if isinstance(value, ScheduleFunction):
                 return IndexMap(ast.unparse(value.node), lambda indices: self.call_closure(value, list(indices), {}))
             return type(value)(map(unwrap, value)) if isinstance(value, list | tuple) else value
 

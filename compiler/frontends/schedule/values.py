@@ -48,7 +48,7 @@ class Method:
 
 
 @dataclass(frozen=True, eq=False)
-class Closure:
+class ScheduleFunction:
     """A `def` or a `lambda`, with the names that it sees."""
 
     node: ast.FunctionDef | ast.Lambda
@@ -65,7 +65,7 @@ def kind_of(value: Any) -> str:
             return "a block"
         case TheSchedule():
             return "the schedule"
-        case Closure() | Method():
+        case ScheduleFunction() | Method():
             return "a function"
         case Outside(path):
             return f"`{path}`"

@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from types import UnionType
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.script import builds, passes
 from compiler.frontends.script.calls import Calls, calls_in, schedules_asked
 from compiler.frontends.script.scopes import as_written, local_names, renamed
@@ -21,7 +22,6 @@ from compiler.frontends.script.values import Member, ModuleAfter, Passes, Schedu
 from compiler.frontends.tvmscript.script import is_definition, lines_of
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import Origin, Span, fault, unsupported
-from compiler.job.diagnostic import DiagnosticError
 
 MOST_STATEMENTS, MOST_PASSES, DEEPEST_CALL = 20_000, 200, 20
 

@@ -6,9 +6,9 @@ import ast
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import Origin
-from compiler.job.diagnostic import DiagnosticError
 
 
 @dataclass(frozen=True)

@@ -8,10 +8,10 @@ from collections import ChainMap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, kind_name
-from compiler.job.diagnostic import Diagnostic
 from compiler.job.options import Options, with_lower_case_kind
 from compiler.job.script import ScriptOption
 
@@ -32,7 +32,7 @@ _Names = ChainMap[str, list[_Value]]  # all the values that each name may have
 
 def read_targets(source: Source, options: Options, notes: list[Diagnostic]) -> dict[str, ScriptOption]:
     """A value that reaches a build call counts first, then one that is called `target`, then any `Target(...)`."""
-    reader, found = _Reader(), dict[str, ScriptOption]()
+    reader, found = _TargetReader(), dict[str, ScriptOption]()
     reader.read(source.tree.body, ChainMap())
     for option in ("target", "host"):
         ranks = ([each for each in rank if each.option == option] for rank in (reader.built, reader.named, reader.made))
@@ -88,7 +88,7 @@ def _as_option(value: _Value) -> str | None:
     return re.sub(r"( -[\w-]+) (?=\w)", r"\1=", with_lower_case_kind(" ".join(value.text.split())))
 
 
-class _Reader:
+class _TargetReader:
     """Follows the statements in order, and takes every branch."""
 
     def __init__(self) -> None:

@@ -6,9 +6,9 @@ import ast
 from dataclasses import dataclass, field
 from typing import NamedTuple, TypeAlias
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.script.steps import PassCall, ScriptSchedule, Step
 from compiler.ir.origin import Origin
-from compiler.job.diagnostic import DiagnosticError
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from compiler.frontends.tvmscript.buffers import read_declaration
 from compiler.frontends.tvmscript.calls import calls_a_function, read_call
 from compiler.frontends.tvmscript.expressions import all_lanes, not_a_buffer, read_element, read_value
-from compiler.frontends.tvmscript.layouts import Layout
+from compiler.frontends.tvmscript.layouts import BufferLayout
 from compiler.frontends.tvmscript.loops import EnvThread, thread_tag
 from compiler.frontends.tvmscript.operands import as_dtype, as_expr, is_number, natural_dtype
 from compiler.frontends.tvmscript.scope import Scope, Value
@@ -61,7 +61,7 @@ class AssignmentReader:
         match target:
             case ast.Subscript():
                 buffer = read_value(target.value, scope)
-                if not isinstance(buffer, Buffer | Layout):
+                if not isinstance(buffer, Buffer | BufferLayout):
                     raise not_a_buffer(target, scope)
                 return (_store(*read_element(buffer, target, scope), value, origin),)
             case ast.Name(name) if isinstance(cell := scope.get(name), Allocate):

@@ -18,7 +18,7 @@ from compiler.frontends.tvmscript.expressions import (
     read_slice,
     read_value,
 )
-from compiler.frontends.tvmscript.layouts import Layout, capacity, row_major_strides
+from compiler.frontends.tvmscript.layouts import BufferLayout, capacity, row_major_strides
 from compiler.frontends.tvmscript.operands import as_dtype, as_integer, plain
 from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir import build
@@ -116,14 +116,14 @@ class BufferReader:
         self.names.define(self.name, stmt.buffer if is_plain else replace(layout, storage=stmt.buffer))
         return stmt
 
-    def _layout(self, seen: Buffer, storage: Buffer) -> Layout:
+    def _layout(self, seen: Buffer, storage: Buffer) -> BufferLayout:
         given = self.strides or row_major_strides(seen.shape, self.origin)
         if not isinstance(given, tuple) or len(given) != len(seen.shape):
             raise fault(self.origin, "shape-mismatch", "A buffer has one stride for each axis.", "Give that many.")
         *strides, offset = (plain(as_integer(each, self.origin, "A stride")) for each in (*given, self.offset or 0))
         if contains((*strides, offset), Load):
             raise unsupported(self.origin, "a stride or an offset read from memory", "Give the value a name first.")
-        return Layout(seen, storage, tuple(strides), offset)
+        return BufferLayout(seen, storage, tuple(strides), offset)
 
     def describe(
         self,
@@ -143,7 +143,7 @@ class BufferReader:
         if not isinstance(scope, str | None) or scope not in _SCOPES:
             raise unsupported(self.origin, f"the memory scope `{scope}`", 'Use "global", "shared" or "local".')
         base = data.buffer if isinstance(data, Pointer) else data
-        base = base.storage if isinstance(base, Layout) else base
+        base = base.storage if isinstance(base, BufferLayout) else base
         if not isinstance(base, Buffer | None):
             fix = "Pass another buffer's `.data`, or the result of `T.allocate`."
             raise unsupported(self.origin, "a buffer over a raw pointer", fix)
@@ -157,7 +157,7 @@ class BufferReader:
     def window(self, node: ast.Call) -> Window:
         region = node.args[0]
         base = read_value(region.value if isinstance(region, ast.Subscript) else region, self.names)
-        if isinstance(base, Layout):
+        if isinstance(base, BufferLayout):
             raise unsupported(self.origin, "a window on a buffer of vectors, or on one with strides or an offset")
         if not isinstance(base, Buffer):
             if isinstance(region, ast.Subscript):
@@ -219,7 +219,7 @@ def _are_equal(left: Expr, right: Expr) -> bool:
     return index_polynomial(left) == index_polynomial(right)
 
 
-def _span(layout: Layout) -> Expr:
+def _span(layout: BufferLayout) -> Expr:
     """The scalars from the start of the memory to the end of the last element."""
     reaches = (build.mul(build.sub(n, 1), stride) for n, stride in zip(layout.seen.shape, layout.strides, strict=True))
     last = reduce(build.add, reaches, layout.offset)

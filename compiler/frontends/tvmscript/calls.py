@@ -6,6 +6,7 @@ import ast
 from typing import get_args
 
 from compiler.analysis.polynomial import index_polynomial
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_expr, as_integer, plain
 from compiler.frontends.tvmscript.pointers import pointer_lengths
@@ -28,7 +29,6 @@ from compiler.ir.stmt import (
     LaunchKernel,
 )
 from compiler.ir.visit import find, substitute
-from compiler.job.diagnostic import DiagnosticError
 
 _CALL_TYPES: dict[str, CallType] = {"T.call_packed": "packed", "T.call_cpacked": "cpacked"}
 

@@ -11,9 +11,11 @@ from functools import reduce
 from itertools import pairwise
 
 from compiler.analysis.polynomial import polynomial
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.dialects import Change
 from compiler.frontends.tvmscript.builtins import BUILTINS, Builtin, lane_count
-from compiler.frontends.tvmscript.layouts import Layout, row_major_strides
+from compiler.frontends.tvmscript.layouts import BufferLayout, row_major_strides
 from compiler.frontends.tvmscript.operands import (
     apply_select,
     as_expr,
@@ -30,8 +32,6 @@ from compiler.ir.expr import Buffer, Expr
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.stmt import Allocate
 from compiler.ir.visit import children
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
 
 _CONSTANTS = {
     f"{module}.{name}": getattr(math, name) for module in ("math", "numpy") for name in ("pi", "e", "inf", "nan")
@@ -125,9 +125,9 @@ def read_size(value: Value, scope: Scope, origin: Origin) -> Expr:
     return size
 
 
-def read_element(base: Buffer | Layout, node: ast.Subscript, scope: Scope) -> tuple[Buffer, list[Expr]]:
+def read_element(base: Buffer | BufferLayout, node: ast.Subscript, scope: Scope) -> tuple[Buffer, list[Expr]]:
     """Where in memory a subscript leads."""
-    if isinstance(base, Layout):
+    if isinstance(base, BufferLayout):
         return base.storage, base.locate(_read_indices(base.seen, node, scope), scope.origin(node))
     return base, _read_indices(base, node, scope)
 
@@ -173,7 +173,7 @@ def check_index_count(buffer: Buffer, count: int, origin: Origin) -> None:
 
 def _read_subscript(node: ast.Subscript, scope: Scope) -> Value:
     base = read_value(node.value, scope)
-    if isinstance(base, Buffer | Layout):
+    if isinstance(base, Buffer | BufferLayout):
         return build.load(*read_element(base, node, scope), scope.origin(node))
     if isinstance(base, tuple):
         position = read_value(node.slice, scope)
@@ -197,15 +197,15 @@ def _read_attribute(node: ast.Attribute, scope: Scope) -> Value:
         case Namespace(), name:
             member = base.member(name)
             return _CONSTANTS.get(member.path) or find_dtype(member.path.removeprefix("T.")) or member
-        case Layout(), "data":
+        case BufferLayout(), "data":
             return build.pointer(base.storage, origin)
-        case Layout(), "strides":
+        case BufferLayout(), "strides":
             return base.strides
-        case Layout(), "elem_offset":
+        case BufferLayout(), "elem_offset":
             return base.offset
-        case Layout(), "shape":
+        case BufferLayout(), "shape":
             return base.seen.shape
-        case Layout(), "dtype":
+        case BufferLayout(), "dtype":
             return base.seen.dtype.name
         case Buffer(), "elem_offset":
             return 0

@@ -17,7 +17,7 @@ from compiler.ir.visit import find, map_nodes, substitute_all, walk
 
 
 @dataclass(frozen=True)
-class Layout:
+class BufferLayout:
     """What a name stands for if its buffer holds vectors, or has strides or an offset of its own."""
 
     seen: Buffer  # the shape and the type as declared; it never enters the IR

@@ -1,16 +1,16 @@
-"""`T.call_library`. A backend's routines are the only foreign code that a program can reach this way."""
+"""`T.call_library`. A library's routines are the only foreign code that a program can reach this way."""
 
 from __future__ import annotations
 
 import ast
 
-from compiler.backends.table import ROUTINES
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_integer, plain
 from compiler.frontends.tvmscript.scope import Scope
 from compiler.ir.expr import Buffer, Pointer
 from compiler.ir.origin import fault
 from compiler.ir.stmt import CallLibrary
+from compiler.libraries.table import ROUTINES
 from compiler.ops.sizes import volume
 
 

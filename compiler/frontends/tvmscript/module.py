@@ -6,10 +6,11 @@ import ast
 import re
 from collections.abc import Iterable, Sequence
 
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.loop_function import read_loop_function
 from compiler.frontends.tvmscript.macros import define_macro, is_macro
-from compiler.frontends.tvmscript.relax_constants import Constants
+from compiler.frontends.tvmscript.relax_constants import RelaxConstants
 from compiler.frontends.tvmscript.relax_devices import declare_devices
 from compiler.frontends.tvmscript.relax_function import NestedFunctions, check_graph_entry, read_graph_function
 from compiler.frontends.tvmscript.scope import FreeSize, Namespace, Scope, ThisModule, suggestion
@@ -19,7 +20,6 @@ from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import Origin, Span, fault, unsupported
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 
 _MARK = re.compile(r"^[ \t]*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
 _TOP = Origin((Span(1, 1, 1, 2),))
@@ -56,7 +56,7 @@ class ModuleReader:
     def __init__(self, source: Source) -> None:
         self.scope = Scope(source)
         statements, self._wrappers = unwrap(source)
-        self.constants = Constants(ast.Module([each for each in statements if each not in self._wrappers], []))
+        self.constants = RelaxConstants(ast.Module([each for each in statements if each not in self._wrappers], []))
         self.ignored = set(source.skipped)
         self.definitions: dict[str, ast.FunctionDef] = {}
         self.called: set[str] = set()

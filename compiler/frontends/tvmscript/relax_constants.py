@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.frontends.metadata import Tables, decode_tables
 from compiler.frontends.tvmscript.expressions import call_with, read_arguments, read_value
 from compiler.frontends.tvmscript.operands import is_number, natural_dtype
@@ -21,14 +22,13 @@ from compiler.ir.graph import Constant, Number, TensorType
 from compiler.ir.module import Blank
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.expressions import python_names
-from compiler.job.arrays import Array
 
 
 @dataclass(frozen=True)
-class Untyped:
+class UntypedConstant:
     """An entry of a table that was not pasted. The first use that says what type it has settles that."""
 
-    owner: Constants
+    owner: RelaxConstants
     name: str
     text: str
     origin: Origin
@@ -49,7 +49,7 @@ class Untyped:
         return self.owner.named(self.name, self.origin)
 
 
-class Constants:
+class RelaxConstants:
     """The arrays of one module. Each will become a parameter of the entry, so it is named unlike any parameter."""
 
     def __init__(self, tree: ast.Module) -> None:
@@ -84,7 +84,9 @@ class Constants:
         array = call_with(const, node, scope, *read_arguments(node, scope))
         return self._holding(array, self._fresh(hint), origin) if array.ndim else _number(array, origin)
 
-    def entry(self, table: ast.expr, position: ast.expr, scope: Scope, origin: Origin) -> Constant | Number | Untyped:
+    def entry(
+        self, table: ast.expr, position: ast.expr, scope: Scope, origin: Origin
+    ) -> Constant | Number | UntypedConstant:
         """Reads `metadata[table][position]`. The same entry is the same tensor throughout the module."""
         key, index = read_value(table, scope), read_value(position, scope)
         if key not in ("relax.expr.Constant", "ir.GenericConst") or type(index) is not int or index < 0:
@@ -94,7 +96,7 @@ class Constants:
             self._entries[key, index] = self._fresh(f"constant_{index}")
         name, text = self._entries[key, index], f'metadata["{key}"][{index}]'
         if not (tables := self._read_tables(scope)):
-            return self.named(name, origin) if name in self.blanks else Untyped(self, name, text, origin)
+            return self.named(name, origin) if name in self.blanks else UntypedConstant(self, name, text, origin)
         entries = tables.get(key, [])
         if index >= len(entries) or (array := entries[index]) is None:
             fix = "Paste the metadata that was printed with this module, or delete it to get stand-in values."

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.dialects import Change, Dialect
 from compiler.frontends.tvmscript.relax_types import Annotation
 from compiler.frontends.tvmscript.relax_untyped import static_type
@@ -12,7 +13,6 @@ from compiler.frontends.tvmscript.scope import Value
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.origin import Origin
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import disputed_attributes, make_call
 from compiler.ops.sizes import same_shape, volume
 from compiler.ops.table import OPERATORS, expand

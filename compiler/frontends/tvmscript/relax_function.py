@@ -9,7 +9,7 @@ from typing import Any
 from compiler.frontends.closures import close_over
 from compiler.frontends.tvmscript.expressions import quote, read_value
 from compiler.frontends.tvmscript.relax_casts import parameter_annotation
-from compiler.frontends.tvmscript.relax_constants import Constants
+from compiler.frontends.tvmscript.relax_constants import RelaxConstants
 from compiler.frontends.tvmscript.relax_operands import Operands
 from compiler.frontends.tvmscript.relax_types import annotated_devices, check_annotation, full_type, read_annotation
 from compiler.frontends.tvmscript.relax_values import Closure, ValueReader
@@ -26,13 +26,17 @@ from compiler.ir.writer import Names
 
 
 def read_graph_function(
-    definition: ast.FunctionDef, outer: Scope, constants: Constants, nested: NestedFunctions
+    definition: ast.FunctionDef, outer: Scope, constants: RelaxConstants, nested: NestedFunctions
 ) -> g.GraphFunction:
     return _read(definition, outer.function_scope(definition), constants, nested, ())
 
 
 def _read(
-    definition: ast.FunctionDef, scope: Scope, constants: Constants, nested: NestedFunctions, around: Collection[Var]
+    definition: ast.FunctionDef,
+    scope: Scope,
+    constants: RelaxConstants,
+    nested: NestedFunctions,
+    around: Collection[Var],
 ) -> g.GraphFunction:
     """`around` are the sizes that the enclosing function has bound."""
     body = _declare_sizes(definition.body, scope, around)
@@ -199,7 +203,7 @@ class _BodyReader:
             message = "In Relax an `if` gives a value: it needs an `else`, and both must end by assigning one name."
             raise fault(origin, "syntax", message, "End each branch with `y = ...`, and return `y` after the `if`.")
         condition = self.values.operands.operand(self.values.value(node.test, scope), origin)
-        choice = g.If(
+        choice = g.IfElse(
             condition, self._branch(node.body, name, scope), self._branch(node.orelse, name, scope), origin=origin
         )
         annotations = [suite[-1].annotation for suite in suites if isinstance(suite[-1], ast.AnnAssign)]

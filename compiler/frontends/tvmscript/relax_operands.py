@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Sequence
 
 from compiler.frontends.tvmscript.operands import as_expr, is_number, natural_dtype
-from compiler.frontends.tvmscript.relax_constants import Untyped
+from compiler.frontends.tvmscript.relax_constants import UntypedConstant
 from compiler.frontends.tvmscript.scope import Value
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -24,7 +24,7 @@ class Operands:
     def operand(self, value: Value, origin: Origin) -> g.Operand:
         if isinstance(value, g.Operand):
             return value
-        if isinstance(value, Untyped):
+        if isinstance(value, UntypedConstant):
             return value.constant()
         if isinstance(value, tuple):
             return g.Tuple(tuple(self.operand(each, origin) for each in value), origin=origin)
@@ -67,7 +67,7 @@ class Operands:
                 if isinstance(tidied, IntConst | FloatConst):
                     return bool(tidied.value) if tidied.dtype.is_bool else tidied.value
                 return tidied
-            case Untyped():
+            case UntypedConstant():
                 return self.plain(value.constant(), origin)
             case DType():
                 return value.name

@@ -7,11 +7,12 @@ from collections.abc import Sequence
 from functools import reduce
 from typing import Any, NamedTuple
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.calls import names_a_function
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
 from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.relax_casts import read_match_cast
-from compiler.frontends.tvmscript.relax_constants import Constants, Untyped
+from compiler.frontends.tvmscript.relax_constants import RelaxConstants, UntypedConstant
 from compiler.frontends.tvmscript.relax_devices import read_device
 from compiler.frontends.tvmscript.relax_dialects import in_dialect, pad_arguments
 from compiler.frontends.tvmscript.relax_operands import Operands
@@ -23,7 +24,6 @@ from compiler.ir.module import Function, LoopFunction, Module, TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import CallFunction, LaunchKernel
 from compiler.ir.visit import statements
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import make_call
 from compiler.ops.calls import type_of
 from compiler.ops.operator import REQUIRED
@@ -59,7 +59,7 @@ class Closure(NamedTuple):
 class ValueReader:
     """A value is an operand, a size expression, a plain Python constant, or a Python tuple of values."""
 
-    def __init__(self, operands: Operands, constants: Constants, known: dict[str, Function]) -> None:
+    def __init__(self, operands: Operands, constants: RelaxConstants, known: dict[str, Function]) -> None:
         self.operands = operands
         self.constants = constants
         self.bindings: list[g.Binding] = []
@@ -110,7 +110,7 @@ class ValueReader:
         """The annotation may be all that gives a constant its type."""
         self.annotations[scope.origin(node)] = annotation, scope
         value = self.value_or_call(node, scope, name)
-        if isinstance(value, Untyped):
+        if isinstance(value, UntypedConstant):
             value.settle(static_type(read_annotation(annotation, scope)))
         return value
 
@@ -181,7 +181,7 @@ class ValueReader:
             if node.keywords:
                 raise unsupported(origin, "keyword arguments here", "Pass the arguments in order.")
             given = [self.value(arg, scope) for arg in node.args]
-            if any(isinstance(each, Untyped) for each in given):
+            if any(isinstance(each, UntypedConstant) for each in given):
                 nested = self._callees[local.function] if isinstance(local, Closure) else None
                 _settle(given, nested or self._callee(node.func, scope))
             args = tuple(self.operands.operand(each, origin) for each in given)
@@ -217,7 +217,7 @@ class ValueReader:
         made: g.Place = call_with(place, node, scope, list(node.args), _keywords(node))
         return made
 
-    def _check(self, node: ast.Call, scope: Scope) -> g.Check:
+    def _check(self, node: ast.Call, scope: Scope) -> g.AssertOp:
         """The message is fixed text, so each `{}` in it shows its argument's name, not its value."""
         origin, keywords = scope.origin(node), _keywords(node)
         parts = [*filter(None, [keywords.get("condition")]), *node.args]
@@ -229,7 +229,7 @@ class ValueReader:
         message = texts[-1] if texts and texts[-1] else f"{quote(condition)} is false"
         for part in shown:
             message = message.replace("{}", quote(part), 1)
-        return g.Check((self.operands.operand(self.value(condition, scope), origin),), message, origin=origin)
+        return g.AssertOp((self.operands.operand(self.value(condition, scope), origin),), message, origin=origin)
 
     def _operator(
         self, name: str, values: Sequence[Value], keywords: dict[str, Value], scope: Scope, origin: Origin
@@ -255,7 +255,7 @@ class ValueReader:
             return read_annotation(*self.annotations[origin]) if origin in self.annotations else None
 
         for position, value in enumerate(inputs):
-            if isinstance(value, Untyped):
+            if isinstance(value, UntypedConstant):
                 value.settle(implied_type(call, position, getattr(inputs[0], "type", None), annotation()))
         dtype = getattr(annotation(), "dtype", None) if name == "one_hot" else call.attributes.get("dtype")
         if name in ("one_hot", "take") and not dtype:  # here a bare number does not take its neighbour's type
@@ -307,7 +307,7 @@ def _settle(args: Sequence[Value], callee: Function) -> None:
     """A constant of no known type has that of the parameter that it is passed to."""
     assert isinstance(callee, g.GraphFunction | LoopFunction)
     for arg, param in zip(args, callee.params, strict=False):
-        if isinstance(arg, Untyped):
+        if isinstance(arg, UntypedConstant):
             arg.settle(static_type(param.type if isinstance(param, g.GraphVar) else param))
 
 
@@ -321,7 +321,9 @@ def _text(node: ast.expr, scope: Scope) -> str | None:
 
 
 def _is_tensor(value: Value) -> bool:
-    return isinstance(value, Untyped) or (isinstance(value, g.Operand) and not isinstance(value.type, g.ScalarType))
+    return isinstance(value, UntypedConstant) or (
+        isinstance(value, g.Operand) and not isinstance(value.type, g.ScalarType)
+    )
 
 
 def _unknown_operator(path: str, origin: Origin) -> DiagnosticError:

@@ -8,13 +8,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.dialects import TVMSCRIPT_SPELLINGS, Dialect
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Var
 from compiler.ir.module import Function
 from compiler.ir.origin import Origin, fault
-from compiler.job.diagnostic import DiagnosticError
 
 # A Python constant (number, string, None, tuple or dict), an IR node, or one of the markers below.
 Value = Any

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.origin import fault
-from compiler.job.diagnostic import DiagnosticError
 
 _DECORATOR = re.compile(r"[\w.]*\b(prim_func|ir_module|function)\b")
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 import ast
 import re
 
+from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.model_comments import nodes_named
 from compiler.frontends.pasted_python import find_python
 from compiler.ir.origin import Origin, Span
-from compiler.job.diagnostic import Diagnostic
 
 TVMSCRIPT = re.compile(r"^[^\w\n]*+(?<=@)[\w.]*\b(prim_func|ir_module|function)\b", re.MULTILINE)
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT64, INT64, DType
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
 from compiler.ir.module import Blank, Module
 from compiler.ir.printer.expressions import ExprPrinter, as_tuple, number, python_names, quoted
 from compiler.ir.writer import Writer
-from compiler.job.arrays import Array
 
 MAX_PRINTED_ELEMENTS = 64
 
@@ -107,7 +107,7 @@ class _GraphPrinter:
         last_read = {var: at for at, each in enumerate(body.bindings) for var in g.variables_read(each.value)}
         last_read |= dict.fromkeys(g.variables_read(body.result), len(body.bindings))
         done = 0
-        for is_pure, group in groupby(body.bindings, lambda each: not isinstance(each.value, g.If | g.Check)):
+        for is_pure, group in groupby(body.bindings, lambda each: not isinstance(each.value, g.IfElse | g.AssertOp)):
             run = list(group)
             done += len(run)
             if is_pure and isinstance(body, g.GraphFunction):
@@ -126,11 +126,11 @@ class _GraphPrinter:
 
     def _binding(self, binding: g.Binding, out: Writer) -> None:
         var, value = binding.var, binding.value
-        if isinstance(value, g.Check):
+        if isinstance(value, g.AssertOp):
             return out.line(self.value(value), binding.origin)
         is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
         target = self.names.declare(var, self.hints.get(var)) + ("" if is_bare else f": {self.type(var.type)}")
-        if not isinstance(value, g.If):
+        if not isinstance(value, g.IfElse):
             with out.on_side(_side_of(binding)):
                 return out.line(f"{target} = {self.value(value)}", binding.origin)
         for head, branch in zip((f"if {self.value(value.condition)}:", "else:"), value.branches, strict=True):
@@ -173,7 +173,7 @@ class _GraphPrinter:
             case g.MatchCast((source,), shape):
                 (old,) = g.leaf_types(source.type)
                 return f"R.match_cast({self.value(source)}, {self.type(g.TensorType(shape, old.dtype))})"
-            case g.Check((condition,), message):
+            case g.AssertOp((condition,), message):
                 return f"R.assert_op({self.value(condition)}, format={quoted(message)})"
             case g.CallGraph(function, args) | g.CallHost(function, args):
                 return f"Module.{function}({', '.join(map(self.value, args))})"

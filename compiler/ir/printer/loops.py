@@ -17,7 +17,7 @@ from compiler.ir.printer.expressions import ExprPrinter, as_tuple, python_names,
 from compiler.ir.signature import size_vars
 from compiler.ir.visit import mentioned, statements, used_vars
 from compiler.ir.writer import Writer
-from compiler.job.trace import Launch
+from compiler.results.trace import Launch
 
 
 def print_loop_function(function: LoopFunction, out: Writer) -> None:

@@ -7,7 +7,7 @@ from compiler.ir.module import Function, LoopFunction, Module
 from compiler.ir.printer.graph import print_constants, print_graph_function
 from compiler.ir.printer.loops import print_loop_function
 from compiler.ir.writer import Writer
-from compiler.job.trace import Listing
+from compiler.results.trace import Listing
 
 
 def print_module(module: Module) -> str:

@@ -12,13 +12,13 @@ from compiler.ir.stmt import Assert, CallFunction, Copy, If, Return, Suite
 from compiler.ir.visit import map_statements
 from compiler.ir.writer import Names
 from compiler.ops.calls import as_loop_call
+from compiler.ops.rewrite import only_calls
 from compiler.ops.sizes import as_size, shape_text, volume
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.graph.fuse_tir import GROUPS_MERGED
 from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.legalize_ops import LEGALIZED
-from compiler.passes.graph.rewrite import only_calls
 from compiler.passes.graph.storage import Storage
 from compiler.passes.split.conventions import with_call_type, with_contexts
 
@@ -103,13 +103,13 @@ class _HostProgram:
                 return (self._call(as_loop_call(call), ()).replace(var=storage.scalar(var)),)
             case g.CallLoops() as call:
                 return (*storage.declare(binding), self._call(call, g.leaves(var)))
-            case g.Check((g.Scalar(),)):
+            case g.AssertOp((g.Scalar(),)):
                 return ()
-            case g.Check((condition,), message):
+            case g.AssertOp((condition,), message):
                 return (Assert(self._condition(condition), message, origin=origin),)
             case g.Place(args=(source,)):
                 return (*storage.declare(binding), *map(self._copy, g.leaves(var), g.leaves(source)))
-            case g.If() as choice:
+            case g.IfElse() as choice:
                 results = storage.declare(binding)
                 for branch in choice.branches:
                     storage.deliver(branch, var)
@@ -143,7 +143,7 @@ class _HostProgram:
 def _size_check(binding: g.Binding, storage: Storage) -> Assert | None:
     """Whether (n,) fits (n // 2, 2) is known only when `n` is."""
     match binding.value:
-        case g.Check((g.Scalar(condition),), message):
+        case g.AssertOp((g.Scalar(condition),), message):
             return Assert(storage.size(condition), message, origin=binding.origin)
     if not isinstance(binding.value, g.CallOperator):
         return None

@@ -3,8 +3,8 @@ from __future__ import annotations
 from compiler.ir.graph import Binding, Body, Constant, Place, graph_functions, variables_read
 from compiler.ir.module import Module
 from compiler.ir.signature import parameters
+from compiler.ops.rewrite import has_effect, map_bodies, map_graph_functions, operands_in, reachable
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import has_effect, map_bodies, map_graph_functions, operands_in, reachable
 
 
 @compiler_pass("DeadCodeElimination")

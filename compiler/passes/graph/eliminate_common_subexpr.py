@@ -4,16 +4,15 @@ from collections import ChainMap
 from collections.abc import Hashable
 from typing import Any
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr, FloatConst
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, join_origins
 from compiler.ir.printer.expressions import show
-from compiler.job.diagnostic import DiagnosticError
-from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import (
+from compiler.ops.rewrite import (
     AnyBody,
-    Rewriter,
+    GraphRewriter,
     has_effect,
     identity,
     map_bodies,
@@ -21,6 +20,7 @@ from compiler.passes.graph.rewrite import (
     only_calls,
     resolved_calls,
 )
+from compiler.passes.base import Context, compiler_pass
 from compiler.passes.placement.constraints import DeviceClasses
 
 
@@ -46,7 +46,7 @@ def eliminate_common_subexpr(module: Module, context: Context) -> Module:
     return map_open_functions(module, eliminate)
 
 
-class _Sharer(Rewriter):
+class _Sharer(GraphRewriter):
     def __init__(self, function: g.GraphFunction, devices: DeviceClasses, module: Module, context: Context) -> None:
         super().__init__()
         self.function, self.devices, self.module, self.context = function, devices, module, context

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common import limits
+from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import DType
@@ -14,12 +16,10 @@ from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.graph import MAX_PRINTED_ELEMENTS
 from compiler.ir.sizes import evaluate_size
-from compiler.job import limits
-from compiler.job.arrays import Array
 from compiler.ops.attributes import map_expressions
+from compiler.ops.rewrite import GraphRewriter, map_bodies, map_open_functions, operands_in
 from compiler.ops.table import OPERATORS
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import Rewriter, map_bodies, map_open_functions, operands_in
 
 MAX_GROWTH = 2  # how many times more elements a result may have than the constants that it comes from
 
@@ -76,7 +76,7 @@ class _Unknown(Exception):
     """The value is known only when the program runs."""
 
 
-class _Folder(Rewriter):
+class _Folder(GraphRewriter):
     def __init__(self, store: _Store, context: Context) -> None:
         super().__init__()
         self.store, self.context = store, context
@@ -111,10 +111,10 @@ class _Folder(Rewriter):
                 self.known[var] = self.store.operand(self._evaluate(call, var), var)
                 self.bindings.append(binding.replace(value=self.known[var]))
                 self.folded.add(var)
-            case g.Check((condition,)) if self._value(condition).item():
+            case g.AssertOp((condition,)) if self._value(condition).item():
                 self.context.remark(f"The check{line} always holds.")
                 self.replacements[var] = g.Tuple((), origin=binding.origin)
-            case g.If(condition, then, otherwise):
+            case g.IfElse(condition, then, otherwise):
                 holds = bool(self._value(condition).item())
                 taken = then if holds else otherwise
                 if g.devices_of(taken.result.type) != g.devices_of(var.type):

@@ -9,17 +9,17 @@ from compiler.ir import graph as g
 from compiler.ir.expr import Var
 from compiler.ir.module import Module
 from compiler.ops.operator import Fusion
-from compiler.ops.sizes import same_shape
-from compiler.ops.table import OPERATORS
-from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.fusion_kind import fusion_kind, why_opaque
-from compiler.passes.graph.outline import outline
-from compiler.passes.graph.rewrite import (
+from compiler.ops.rewrite import (
     NewFunctions,
     map_bodies,
     map_graph_functions,
     only_calls,
 )
+from compiler.ops.sizes import same_shape
+from compiler.ops.table import OPERATORS
+from compiler.passes.base import Context, compiler_pass
+from compiler.passes.graph.fusion_kind import fusion_kind, why_opaque
+from compiler.passes.graph.outline import outline
 from compiler.passes.graph.storage import is_view
 
 MAX_CALLS = 16  # in one group: the expression that they become may grow faster than their number
@@ -168,9 +168,11 @@ def _argument_count(binding: g.Binding) -> int:
 def _what_the_host_does(reader: g.Binding) -> str:
     if isinstance(reader.value, g.Place):
         return f"it is copied to another device, as `{reader.var.name}`"
-    if isinstance(reader.value, g.If):
+    if isinstance(reader.value, g.IfElse):
         return f"the `if` that gives `{reader.var.name}` reads it, and only the host can choose a branch"
-    return "the host checks it" if isinstance(reader.value, g.Check) else f"the host reads it, for `{reader.var.name}`"
+    return (
+        "the host checks it" if isinstance(reader.value, g.AssertOp) else f"the host reads it, for `{reader.var.name}`"
+    )
 
 
 def _callee_name(binding: g.Binding) -> str:

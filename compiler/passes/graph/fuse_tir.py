@@ -11,11 +11,11 @@ from compiler.ir.origin import join_origins
 from compiler.ir.stmt import Block, Stmt, Suite
 from compiler.ir.visit import map_nodes, map_statements, substitute_all
 from compiler.ir.writer import Names
+from compiler.ops.rewrite import map_bodies, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fusion_kind import has_own_schedule
 from compiler.passes.graph.inline_functions import first_graph_call, inline_calls
 from compiler.passes.graph.legalize_ops import LEGALIZED
-from compiler.passes.graph.rewrite import map_bodies, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.graph.storage import Storage
 
 GROUPS_MERGED = Invariant(

@@ -2,8 +2,8 @@ from __future__ import annotations
 
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Module
+from compiler.ops.rewrite import map_graph_functions
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import map_graph_functions
 
 
 @compiler_pass("InferType")

@@ -14,17 +14,17 @@ from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import Allocate
 from compiler.ir.visit import find, substitute_all, used_vars
 from compiler.ops.loops import Loops, Tensor
-from compiler.ops.sizes import same_size
-from compiler.ops.table import OPERATORS, expand
-from compiler.passes.base import Context, Invariant, compiler_pass
-from compiler.passes.graph.rewrite import (
+from compiler.ops.rewrite import (
+    GraphRewriter,
     NewFunctions,
-    Rewriter,
     identity,
     map_graph_functions,
     only_calls,
     operands_in,
 )
+from compiler.ops.sizes import same_size
+from compiler.ops.table import OPERATORS, expand
+from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.storage import borrowed_outputs, is_view
 from compiler.passes.placement.plan_devices import DEVICES_PLANNED
 
@@ -98,7 +98,7 @@ class _Library:
         return g.CallLoops(self._names[key], tuple(args.values()), result_type, passed, origin=loops.origin)
 
 
-class _Legalizer(Rewriter):
+class _Legalizer(GraphRewriter):
     def __init__(self, function: g.GraphFunction, library: _Library, context: Context) -> None:
         super().__init__()
         self.library, self.context = library, context
@@ -116,7 +116,7 @@ class _Legalizer(Rewriter):
         yield from (body.result for body in g.bodies(self.function))
         for binding in g.all_bindings(self.function):
             assert isinstance(binding.value, g.GraphCall)
-            yield from [binding.value.condition] if isinstance(binding.value, g.If) else binding.value.args
+            yield from [binding.value.condition] if isinstance(binding.value, g.IfElse) else binding.value.args
 
     def run(self) -> g.GraphFunction:
         return self.body(self.function)
@@ -129,9 +129,9 @@ class _Legalizer(Rewriter):
             call = self._checked_reshape(call)
         if isinstance(call, g.CallOperator):
             self.replacements[binding.var] = self._operator(call, binding.var)
-        elif isinstance(call, g.If):
+        elif isinstance(call, g.IfElse):
             self.bindings.append(binding.replace(value=call.replace(condition=_as_scalar(call.condition))))
-        elif isinstance(call, g.Check):
+        elif isinstance(call, g.AssertOp):
             self.bindings.append(binding.replace(value=call.replace(args=tuple(map(_as_scalar, call.args)))))
         else:
             self.device = "llvm" if isinstance(call, g.CallHost) else self.device
@@ -153,7 +153,7 @@ class _Legalizer(Rewriter):
         for axis, (old, new) in enumerate(zip(g.sizes_in(source.type), cast.shape, strict=True)):
             if not same_size(old, new):
                 message = f"{g.name_of(source)}.shape[{axis}] must be {show(new)}"
-                check = g.Check((g.Scalar(build.equal(old, new), origin=origin),), message, origin=origin)
+                check = g.AssertOp((g.Scalar(build.equal(old, new), origin=origin),), message, origin=origin)
                 self.emit(g.GraphVar("checked", g.TupleType(()), origin=origin), check)
         return g.CallOperator("reshape", cast.args, {"shape": cast.shape}, origin=origin)
 

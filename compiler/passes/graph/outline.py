@@ -11,7 +11,7 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Var
 from compiler.ir.origin import join_origins
 from compiler.ops.calls import substitute_type
-from compiler.passes.graph.rewrite import NewFunctions, Rewriter, identity, sizes_used
+from compiler.ops.rewrite import GraphRewriter, NewFunctions, identity, sizes_used
 
 
 def outline(members: Sequence[g.Binding], sizes: list[Var], new: NewFunctions, name: str, **marks: Any) -> g.Binding:
@@ -21,7 +21,7 @@ def outline(members: Sequence[g.Binding], sizes: list[Var], new: NewFunctions, n
     """
     origin = join_origins(member.origin for member in members)
     own_sizes = {size: size.replace() for size in sizes}
-    inside = Rewriter(own_sizes)
+    inside = GraphRewriter(own_sizes)
     params: dict[Hashable, g.GraphVar] = {}
     args: list[g.Operand] = []
 

@@ -10,10 +10,10 @@ from compiler.ir.dtype import FLOAT16
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, join_origins
 from compiler.ops.attributes import make_call
+from compiler.ops.rewrite import GraphRewriter, identity, map_open_functions, resolved_calls
 from compiler.ops.sizes import same_shape, same_size
 from compiler.ops.table import OPERATORS, expand
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import Rewriter, identity, map_open_functions, resolved_calls
 
 
 @compiler_pass("SimplifyInference")
@@ -39,13 +39,15 @@ class _Layer(NamedTuple):
     biases: tuple[g.Operand, ...]
 
 
-class _Simplifier(Rewriter):
+class _Simplifier(GraphRewriter):
     def __init__(self, function: g.GraphFunction, context: Context) -> None:
         super().__init__()
         self.function, self.context = function, context
         calls, results = resolved_calls(function)
         self.calls = {var: call for var, call in calls.items() if isinstance(call, g.CallOperator)}
-        read = [arg for call in calls.values() for arg in ([call.condition] if isinstance(call, g.If) else call.args)]
+        read = [
+            arg for call in calls.values() for arg in ([call.condition] if isinstance(call, g.IfElse) else call.args)
+        ]
         self.readers = Counter[Hashable](identity(leaf) for each in (*read, *results) for leaf in g.leaves(each))
         self.constant: set[g.GraphVar] = set()
         for var, call in self.calls.items():

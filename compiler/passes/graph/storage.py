@@ -12,8 +12,8 @@ from compiler.ir.printer.expressions import python_names
 from compiler.ir.stmt import Allocate, Suite, View
 from compiler.ir.visit import substitute
 from compiler.ops.calls import loop_call_sizes
+from compiler.ops.rewrite import identity, operands_in
 from compiler.ops.table import OPERATORS
-from compiler.passes.graph.rewrite import identity, operands_in
 from compiler.passes.placement.reading import tensors_read
 
 

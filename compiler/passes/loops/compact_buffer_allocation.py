@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import reduce
 
-from compiler.analysis.accesses import Access, Place, collect_places, shifted
+from compiler.analysis.accesses import Access, Position, collect_places, shifted
 from compiler.analysis.algebra import simplify
 from compiler.analysis.facts import Interval
 from compiler.analysis.polynomial import Atom, Polynomial, index_polynomial, is_index_arithmetic
@@ -63,7 +63,7 @@ def _compact(function: LoopFunction, context: Context) -> Suite:
 
 
 def _axis_region(
-    buffer: Buffer, axis: int, place: Place, uses: Sequence[Access], moving: set[object]
+    buffer: Buffer, axis: int, place: Position, uses: Sequence[Access], moving: set[object]
 ) -> tuple[Polynomial, Expr]:
     """The corner and the size along one axis: the whole axis if nothing smaller can be proved."""
 
@@ -84,7 +84,7 @@ def _axis_region(
     return corner + reach.low, build.index(size, whole.origin)
 
 
-def _moving_variables(buffer: Buffer, function: LoopFunction, place: Place, uses: Sequence[Access]) -> set[object]:
+def _moving_variables(buffer: Buffer, function: LoopFunction, place: Position, uses: Sequence[Access]) -> set[object]:
     """Those that change while the buffer lives. For a shared buffer, that includes the index of the work-item."""
     around = place.path[:-1]
     suite = sum(suites(around[-1]), ()) if around else function.body

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from compiler.analysis.accesses import Place, collect_places
+from compiler.analysis.accesses import Position, collect_places
 from compiler.analysis.facts import Facts
 from compiler.analysis.reduction import Reduction, match_reduction
 from compiler.analysis.threads import has_threads
@@ -16,12 +16,12 @@ from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
 from compiler.schedule.commutative import is_commutative
 
 
-def _reduce_loops(block: Block, place: Place) -> list[For]:
+def _reduce_loops(block: Block, place: Position) -> list[For]:
     reduced = used_vars(tuple(place.resolve(axis.value) for axis in block.axes if axis.kind == "reduce"))
     return [loop for loop in place.loops if loop.var in reduced]
 
 
-def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Place]] | None:
+def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Position]] | None:
     blocks = [block for block in find(function.body, Block) if any(axis.kind == "reduce" for axis in block.axes)]
     places = collect_places(function)[1] if blocks and has_threads(function.body) else {}
     for block in reversed(blocks if places else []):
@@ -57,7 +57,7 @@ def lower_cross_thread_reduction(module: Module, context: Context) -> Module:
     return module.map_loop_functions(lower_all)
 
 
-def _lower(body: Suite, block: Block, places: dict[Stmt, Place], context: Context) -> Suite:
+def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Context) -> Suite:
     place, origin = places[block], block.origin
     reducing = _reduce_loops(block, place)
     reduction = _checked_reduction(block, reducing, context)
@@ -137,7 +137,7 @@ def _combine(
     reduction: Reduction,
     partials: list[Load],
     reducing: list[For],
-    place: Place,
+    place: Position,
     guards: tuple[Expr, ...],
 ) -> Suite:
     """The all-reduce, and the store of its result wherever the block's first iteration would have run."""

@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import reduce
 
-from compiler.analysis.accesses import Place, collect_places
+from compiler.analysis.accesses import Position, collect_places
 from compiler.analysis.threads import has_threads, kernels, launch_nest, map_kernels, with_kernel_body
 from compiler.ir import build
 from compiler.ir.dtype import INT32
@@ -56,7 +56,7 @@ def _unify_function(function: LoopFunction) -> Suite:
     return map_kernels(function.body, lambda kernel: _unify(kernel, places))
 
 
-def _unify(kernel: For, places: Mapping[Stmt, Place]) -> For:
+def _unify(kernel: For, places: Mapping[Stmt, Position]) -> For:
     inside = {name for stmt in statements(kernel) for name in declared(stmt)}
     bound = [loop for loop in find(kernel, For) if loop.thread in HARDWARE_TAGS]
     tags = sorted({str(loop.thread) for loop in bound}, key=lambda tag: (tag in ITEM_TAGS, -ord(tag[-1])))
@@ -83,7 +83,7 @@ def _unify(kernel: For, places: Mapping[Stmt, Place]) -> For:
     return with_kernel_body(list(launches.values()), body)
 
 
-def _launch(loops: list[For], inside: set[Var | Buffer], places: Mapping[Stmt, Place]) -> For:
+def _launch(loops: list[For], inside: set[Var | Buffer], places: Mapping[Stmt, Position]) -> For:
     """One launch that is long enough for all the loops with its tag."""
     first, origin = loops[0], join_origins(loop.origin for loop in loops)
     lengths = list({key(length): length for loop in loops for length in [_length(loop, inside, places)]}.values())
@@ -97,11 +97,11 @@ def _launch(loops: list[For], inside: set[Var | Buffer], places: Mapping[Stmt, P
     return For(var, build.const(0, var.dtype, origin), stop, (), "launch_thread", first.thread, origin=origin)
 
 
-def _stop(loop: For, inside: set[Var | Buffer], places: Mapping[Stmt, Place]) -> Expr:
+def _stop(loop: For, inside: set[Var | Buffer], places: Mapping[Stmt, Position]) -> Expr:
     return loop.stop if used_vars(loop.stop).isdisjoint(inside) else places[loop].resolve(loop.stop)
 
 
-def _length(loop: For, inside: set[Var | Buffer], places: Mapping[Stmt, Place]) -> Expr:
+def _length(loop: For, inside: set[Var | Buffer], places: Mapping[Stmt, Position]) -> Expr:
     """As the host can compute it before the launch. It may be more than the loop needs."""
     stop = _stop(loop, inside, places)
     if used_vars(stop).isdisjoint(inside):

@@ -5,8 +5,8 @@ from compiler.ir.expr import FloatConst, IntConst, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import Return
 from compiler.ir.visit import substitute
+from compiler.ops.rewrite import GraphRewriter, NewFunctions, map_graph_functions, operands_in
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import NewFunctions, Rewriter, map_graph_functions, operands_in
 
 
 @compiler_pass("ComputePrimValue")
@@ -31,7 +31,7 @@ def _is_formula(operand: g.Operand) -> bool:
     return isinstance(operand, g.Scalar) and not isinstance(operand.value, Var | IntConst | FloatConst)
 
 
-class _Outliner(Rewriter):
+class _Outliner(GraphRewriter):
     def __init__(self, new: NewFunctions) -> None:
         super().__init__()
         self.new = new

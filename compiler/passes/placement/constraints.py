@@ -10,17 +10,17 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import graph as g
 from compiler.ir.module import Module, TargetKind
 from compiler.ir.origin import Origin, fault
-from compiler.job.diagnostic import DiagnosticError
+from compiler.ops.rewrite import identity
 from compiler.ops.table import label
-from compiler.passes.graph.rewrite import identity
 
 PLACES: dict[TargetKind, str] = {"llvm": "the CPU", "opencl": "OpenCL"}
 
 
-class Reason(NamedTuple):
+class PlacementReason(NamedTuple):
     """A line that puts a tensor on a device."""
 
     device: TargetKind
@@ -38,7 +38,7 @@ class DeviceClasses:
     def __init__(self, function: g.GraphFunction, module: Module) -> None:
         self._module = module
         self._parents: dict[Hashable, Hashable] = {}
-        self._reasons: dict[Hashable, Reason] = {}  # by the root of each class
+        self._reasons: dict[Hashable, PlacementReason] = {}  # by the root of each class
         self._open_joins: list[tuple[Hashable, Hashable]] = []
         self._wanted_by_host: list[Hashable] = []
         self._loose: set[Hashable] = set()  # results that are copied, without complaint, for a reader elsewhere
@@ -51,9 +51,9 @@ class DeviceClasses:
         joined = {key for pair in self._open_joins for key in pair}
         for key in self._wanted_by_host:
             if key in function.params and key not in joined:
-                self._reasons.setdefault(self._root(key), Reason("llvm", function.origin, ""))
+                self._reasons.setdefault(self._root(key), PlacementReason("llvm", function.origin, ""))
 
-    def reason(self, tensor: g.Operand) -> Reason | None:
+    def reason(self, tensor: g.Operand) -> PlacementReason | None:
         """What decides the device of its whole class. None if nothing does."""
         return self._reasons.get(self._root(identity(tensor)))
 
@@ -67,17 +67,17 @@ class DeviceClasses:
         match call:
             case g.Place(how, (source,), device):
                 for leaf in _tensors(source) if how != "to_vdevice" else ():
-                    self._fix(leaf, Reason(device, call.origin, label(leaf)))
+                    self._fix(leaf, PlacementReason(device, call.origin, label(leaf)))
                 self._loose.update(map(identity, results) if how == "on_device" else ())
-            case g.If(condition, then, otherwise):
+            case g.IfElse(condition, then, otherwise):
                 self._wanted_by_host += map(identity, _tensors(condition))
                 for result, *sides in zip(results, g.leaves(then.result), g.leaves(otherwise.result), strict=True):
                     self._together([result], [leaf for side in sides for leaf in _tensors(side)], binding)
-            case g.Check(args) | g.CallHost(args=args):
+            case g.AssertOp(args) | g.CallHost(args=args):
                 self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
             case g.CallLoops(name, args) if own := _own_device(self._module, name):
                 for leaf in results:
-                    self._fix(leaf, Reason(own, self._module.functions[name].origin, f"`{name}`"))
+                    self._fix(leaf, PlacementReason(own, self._module.functions[name].origin, f"`{name}`"))
                     self._loose.add(identity(leaf))
                 if own == "llvm":
                     self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
@@ -86,15 +86,15 @@ class DeviceClasses:
                     g.graph_function(self._module, call.function).params if isinstance(call, g.CallGraph) else ()
                 ):
                     for device in filter(None, g.devices_of(param.type)):
-                        self._fix(results[0], Reason(device, param.origin, label(param)))
+                        self._fix(results[0], PlacementReason(device, param.origin, label(param)))
                 self._together(results, [leaf for arg in call.args for leaf in _tensors(arg)], binding)
 
     def _annotated(self, var: g.GraphVar) -> None:
         for leaf in _tensors(var):
             for device in filter(None, g.devices_of(leaf.type)):
-                self._fix(leaf, Reason(device, var.origin, label(leaf)))
+                self._fix(leaf, PlacementReason(device, var.origin, label(leaf)))
 
-    def _fix(self, tensor: g.Operand, reason: Reason) -> None:
+    def _fix(self, tensor: g.Operand, reason: PlacementReason) -> None:
         key = identity(tensor)
         known = self._reasons.setdefault(self._root(key), reason)
         if known.device != reason.device and key not in self._loose:
@@ -147,7 +147,9 @@ def _own_device(module: Module, name: str) -> TargetKind | None:
     return function.memory if function.target or function.is_host else None
 
 
-def _conflict(origin: Origin, message: str, tensor: g.Operand, to: TargetKind, why: list[Reason]) -> DiagnosticError:
+def _conflict(
+    origin: Origin, message: str, tensor: g.Operand, to: TargetKind, why: list[PlacementReason]
+) -> DiagnosticError:
     fix = f'Copy it: `R.to_vdevice({g.name_of(tensor)}, "{to}")` in Relax, or `device_copy` in Relay.'
     related = [(reason.origin, f"This puts {reason.subject} on {PLACES[reason.device]}.") for reason in why]
     return fault(origin, "device-conflict", message, fix, related)

@@ -1,12 +1,12 @@
 from __future__ import annotations
 
-from compiler.backends.patterns import Match, find_matches, left_out
 from compiler.ir import graph as g
 from compiler.ir.module import Module
+from compiler.libraries.patterns import Match, find_matches, left_out
+from compiler.ops.rewrite import NewFunctions, map_bodies, map_graph_functions, only_calls
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.graph.outline import outline
-from compiler.passes.graph.rewrite import NewFunctions, map_bodies, map_graph_functions, only_calls
-from compiler.passes.placement.libraries import requested_backend
+from compiler.passes.placement.libraries import requested_library
 
 
 @compiler_pass("MergeComposite")
@@ -14,12 +14,12 @@ def merge_composite(module: Module, context: Context) -> Module:
     """Find the operators that a library can compute in one call.
 
     A library's routines are coarser than a graph's operators: one `gemm` does a transpose, a matmul and an add. With
-    `--offload`, the backend lists such patterns, largest first, and each match moves into a function marked
+    `--offload`, the library lists such patterns, largest first, and each match moves into a function marked
     `Composite`. From now on it counts as one operator. A value in the middle of a pattern will never be written to
     memory, so the pattern does not match if anything else reads that value.
     """
-    backend = requested_backend(context)
-    if backend is None:
+    library = requested_library(context)
+    if library is None:
         return module
     new = NewFunctions(module)
 
@@ -27,8 +27,8 @@ def merge_composite(module: Module, context: Context) -> Module:
         flat, sizes = only_calls(function), g.size_variables(function)
 
         def merged(body: g.Body) -> list[g.Binding]:
-            matches, misses = find_matches(body, backend.patterns)
-            _explain(body, matches, misses, backend.name, context)
+            matches, misses = find_matches(body, library.patterns)
+            _explain(body, matches, misses, library.name, context)
             moved = {member for match in matches for member in match.members}
             calls = {}
             for match in matches:
@@ -41,7 +41,7 @@ def merge_composite(module: Module, context: Context) -> Module:
 
     module = new.added_to(map_graph_functions(module, merge))
     if not new.functions:
-        names = ", ".join(dict.fromkeys(f"`{pattern.name}`" for pattern in backend.patterns))
+        names = ", ".join(dict.fromkeys(f"`{pattern.name}`" for pattern in library.patterns))
         context.remark(f"Nothing here matches {names}.", declined=True)
     return module
 

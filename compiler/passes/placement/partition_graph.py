@@ -3,13 +3,13 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping
 
-from compiler.backends.patterns import may_hide
 from compiler.ir import graph as g
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
+from compiler.libraries.patterns import may_hide
+from compiler.ops.rewrite import NewFunctions, map_bodies, map_graph_functions, only_calls
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.graph.outline import outline
-from compiler.passes.graph.rewrite import NewFunctions, map_bodies, map_graph_functions, only_calls
 
 
 @compiler_pass("PartitionGraph")

@@ -3,16 +3,16 @@ from __future__ import annotations
 from collections.abc import Hashable
 from itertools import repeat
 
+from compiler.common.arrays import Array
 from compiler.ir import graph as g
 from compiler.ir.module import Module, TargetKind
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.writer import Names
-from compiler.job.arrays import Array
+from compiler.ops.rewrite import AnyBody, GraphRewriter, identity, map_graph_functions, only_calls
 from compiler.ops.table import label
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.inline_functions import INLINED
-from compiler.passes.graph.rewrite import AnyBody, Rewriter, identity, map_graph_functions, only_calls
-from compiler.passes.placement.constraints import PLACES, DeviceClasses, Reason
+from compiler.passes.placement.constraints import PLACES, DeviceClasses, PlacementReason
 from compiler.passes.placement.reading import runs_on, tensors_read
 
 _SUFFIXES = {"llvm": "host", "opencl": "device"}
@@ -31,7 +31,7 @@ def _first_unplanned(module: Module) -> g.Binding | None:
 
 
 def _computes(binding: g.Binding) -> bool:
-    return not isinstance(binding.value, g.If | g.Check | g.CallHost)
+    return not isinstance(binding.value, g.IfElse | g.AssertOp | g.CallHost)
 
 
 DEVICES_PLANNED = Invariant(
@@ -65,7 +65,7 @@ def plan_devices(module: Module, context: Context) -> Module:
     return map_graph_functions(module, lambda function: planned if function is entry else _Unplacer().run(function))
 
 
-def _because(reason: Reason | None) -> str:
+def _because(reason: PlacementReason | None) -> str:
     return reason.describe() if reason else "the target, as nothing places it"
 
 
@@ -79,7 +79,7 @@ def _mentions_devices(module: Module) -> bool:
     return False
 
 
-class _Unplacer(Rewriter):
+class _Unplacer(GraphRewriter):
     """A group runs wherever its call does, so devices inside it would say nothing."""
 
     def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
@@ -113,7 +113,7 @@ class _Planner(_Unplacer):
         self._homes: dict[tuple[str, TargetKind | None], str] = {}  # each constant's name on each device
         self._copies: dict[Hashable, g.Operand] = {}
         self._wanted: dict[g.Body, list[TargetKind | None]] = {}  # the devices of each branch's results
-        self._reasons: dict[Hashable, Reason | None] = {}  # for the device of each new tensor
+        self._reasons: dict[Hashable, PlacementReason | None] = {}  # for the device of each new tensor
 
     def renew(self, var: g.GraphVar) -> g.GraphVar:
         new = super().renew(var)
@@ -149,13 +149,13 @@ class _Planner(_Unplacer):
             self.replacements[binding.var] = (
                 source if is_constant else self._moved(source, call.device, origin, "this line wants it there", name)
             )
-        elif isinstance(call, g.If):
+        elif isinstance(call, g.IfElse):
             condition = self._moved(self.operand(call.condition), here, origin, "only the host can choose a branch")
             self._wanted |= dict.fromkeys(call.branches, devices)
             then, otherwise = map(self.body, call.branches)
             self.bind(binding, call.replace(condition=condition, then=then, otherwise=otherwise))
         else:
-            need = "only the host can check it" if isinstance(call, g.Check) else "the host computes with it"
+            need = "only the host can check it" if isinstance(call, g.AssertOp) else "the host computes with it"
             if _computes(binding):
                 why = _because(next(map(self.classes.reason, g.leaves(binding.var)), None))
                 need = f"`{binding.var.name}` is computed there ({why})"
@@ -202,7 +202,7 @@ class _Planner(_Unplacer):
                     name or f"{g.name_of(leaf)}_{_SUFFIXES[device]}", g.placed(leaf.type, repeat(device)), origin=origin
                 )
                 self._copies[identity(leaf)] = self.emit(var, g.Place("to_vdevice", (leaf,), device, origin=origin))
-                self._reasons[var] = Reason(device, origin, label(var))
+                self._reasons[var] = PlacementReason(device, origin, label(var))
                 if not name:
                     home = f"{PLACES[leaf.type.device or self.target]} ({_because(self._reasons.get(identity(leaf)))})"
                     text = f"{label(leaf)} has to be copied to {PLACES[device]}: it is on {home}, but {need}."

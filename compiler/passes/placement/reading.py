@@ -8,7 +8,7 @@ from compiler.ir.module import TargetKind
 
 def runs_on(binding: g.Binding) -> TargetKind | None:
     """An operator runs where its result is. Choosing and checking are the host's work."""
-    if isinstance(binding.value, g.If | g.Check | g.CallHost):
+    if isinstance(binding.value, g.IfElse | g.AssertOp | g.CallHost):
         return "llvm"
     return next(filter(None, g.devices_of(binding.var.type)), None)
 
@@ -18,6 +18,6 @@ def tensors_read(binding: g.Binding) -> list[tuple[g.Operand, TargetKind | None]
     call = binding.value
     if isinstance(call, g.Place) or not isinstance(call, g.GraphCall):
         return []
-    args = [call.condition] if isinstance(call, g.If) else call.args
+    args = [call.condition] if isinstance(call, g.IfElse) else call.args
     leaves = (leaf for arg in args for leaf in g.leaves(arg))
     return [(leaf, runs_on(binding)) for leaf in leaves if isinstance(leaf.type, g.TensorType)]

@@ -3,7 +3,6 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from itertools import repeat
 
-from compiler.backends.patterns import Match, cover
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer
@@ -12,23 +11,24 @@ from compiler.ir.origin import join_origins
 from compiler.ir.stmt import Block, Stmt
 from compiler.ir.visit import map_statements
 from compiler.ir.writer import Names
+from compiler.libraries.patterns import Match, cover
 from compiler.ops.calls import graph_call_sizes, substitute_type
 from compiler.ops.loops import Tensor
+from compiler.ops.rewrite import GraphRewriter, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.graph.rewrite import Rewriter, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.graph.storage import Storage, borrowed_outputs
-from compiler.passes.placement.libraries import usable_backend
+from compiler.passes.placement.libraries import usable_library
 from compiler.passes.placement.plan_devices import DEVICES_PLANNED, plan_devices
 from compiler.passes.placement.reading import runs_on
 
 
 @compiler_pass("RunCodegen", requires=[DEVICES_PLANNED])
 def run_codegen(module: Module, context: Context) -> Module:
-    """Have each region's backend write its code, and take back the regions that no library can run.
+    """Have each region call its library, and take back the regions that no library can run.
 
     A region becomes a loop function that calls the library with `T.call_library`. The library works on our buffers and
     puts its kernels on our queue, so nothing is copied and nobody waits. What the routine cannot do, such as
-    broadcasting a bias, the backend writes as loops, which become a kernel like any others.
+    broadcasting a bias, is written as loops, which become a kernel like any others.
 
     A region is still an ordinary graph, so there is always a way back. If its library is absent, if it was placed on
     the CPU, or if its body is not what the library computes, it is inlined and we compile it ourselves.
@@ -44,7 +44,7 @@ def run_codegen(module: Module, context: Context) -> Module:
         if function.name != module.entry:
             return function
         if function.codegen:
-            usable_backend(function.codegen, function.origin, context)
+            usable_library(function.codegen, function.origin, context)
         resolved = _Resolver(module, generated, function.codegen).body(function)
         return resolved.replace(codegen=None, composite=None, is_primitive=False)
 
@@ -59,7 +59,7 @@ def run_codegen(module: Module, context: Context) -> Module:
     return resolved
 
 
-class _Resolver(Rewriter):
+class _Resolver(GraphRewriter):
     """Replaces each call of a region or a composite: by a call of generated code if possible, or else by its body."""
 
     def __init__(self, module: Module, generated: _Generated | None, library: str | None) -> None:
@@ -82,7 +82,7 @@ class _Resolver(Rewriter):
         self, result: g.GraphVar, call: g.CallGraph, callee: g.GraphFunction, device: TargetKind | None
     ) -> None:
         """Devices are planned already, so every copied line goes where the call was."""
-        inside = Rewriter(graph_call_sizes(call, callee))
+        inside = GraphRewriter(graph_call_sizes(call, callee))
         inside.replacements.update(zip(callee.params, call.args, strict=True))
         for binding in callee.bindings:
             origin = join_origins([binding.origin, call.origin])
@@ -100,28 +100,28 @@ def _flattened(region: g.GraphFunction, module: Module) -> g.GraphFunction:
 
 
 class _Generated:
-    """The loop functions that backends have written. Regions that come out alike share one."""
+    """The loop functions that call libraries. Regions that come out alike share one."""
 
     def __init__(self, module: Module, context: Context) -> None:
         self.module, self.context = module, context
         self.functions: dict[Hashable, LoopFunction] = {}
 
-    def call(self, binding: g.Binding, region: g.GraphFunction, library: str) -> g.CallLoops | None:
+    def call(self, binding: g.Binding, region: g.GraphFunction, name: str) -> g.CallLoops | None:
         call, context = binding.value, self.context
         assert isinstance(call, g.CallGraph)
-        if not (backend := usable_backend(library, region.origin, context)):
+        if not (library := usable_library(name, region.origin, context)):
             return None
         if runs_on(binding) == "llvm":
-            text = f"`{binding.var.name}` is computed on the CPU, where `{library}` does not run."
+            text = f"`{binding.var.name}` is computed on the CPU, where `{name}` does not run."
             context.remark(text, binding.origin, declined=True)
             return None
         flat = _flattened(region, self.module)
-        matches = cover(flat, backend.patterns)
+        matches = cover(flat, library.patterns)
         if isinstance(matches, str) or not _has_plain_signature(flat):
             why = (
                 matches if isinstance(matches, str) else "it must take plain tensors and sizes, and return new tensors"
             )
-            text = f"`{region.name}` is not given to `{library}`, and is inlined: {why}."
+            text = f"`{region.name}` is not given to `{name}`, and is inlined: {why}."
             context.remark(text, region.origin, declined=True)
             return None
         function = _loop_function(flat, matches)

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from compiler.analysis.accesses import Place, collect_places
+from compiler.analysis.accesses import Position, collect_places
 from compiler.analysis.threads import kernels, launch_nest, map_kernels
 from compiler.ir import build
 from compiler.ir.dtype import INT64
@@ -75,7 +75,7 @@ def _lift(function: LoopFunction, context: Context) -> Suite:
     return map_kernels(function.body, lift) if workspaces else function.body
 
 
-def _largest_size(stmt: Allocate, kernel: For, place: Place) -> Expr:
+def _largest_size(stmt: Allocate, kernel: For, place: Position) -> Expr:
     """In terms that the host knows before the launch."""
     inside = {name for each in statements(kernel) for name in declared(each)}
     size = place.facts.value(place.resolve(stmt.buffer.shape[0]))

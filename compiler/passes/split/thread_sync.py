@@ -90,10 +90,10 @@ def _with_barriers(function: LoopFunction) -> Suite:
     if all(stmt.buffer.scope != "shared" for stmt in find(function.body, Allocate)):
         return function.body
     shared = [access for access in collect_accesses(function) if access.buffer.scope == "shared"]
-    return map_kernels(function.body, lambda kernel: _Planner(kernel, shared).kernel)
+    return map_kernels(function.body, lambda kernel: _BarrierPlanner(kernel, shared).kernel)
 
 
-class _Planner:
+class _BarrierPlanner:
     """Goes through a kernel in order, remembering the shared accesses since the last barrier."""
 
     def __init__(self, kernel: For, shared: Sequence[Access]) -> None:

@@ -3,12 +3,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from compiler.analysis.threads import has_threads, is_kernel, kernels, launch_nest
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.expr import Load
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
 from compiler.ir.stmt import CallFunction, CallLibrary, For, LaunchKernel, Stmt, Store, Suite
 from compiler.ir.visit import contains, find, own_expressions, suites, walk
-from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 

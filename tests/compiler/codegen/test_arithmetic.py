@@ -9,10 +9,10 @@ from functools import cache
 import numpy as np
 import pytest
 
+from compiler.common.arrays import pack_arrays
 from compiler.compile import compile_submission
 from compiler.execute import execute
 from compiler.ir.intrinsics import INTRINSICS
-from compiler.job.arrays import pack_arrays
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from onnx import TensorProto, helper
 
-from compiler.job.project import unpack_project
+from compiler.results.project import unpack_project
 from tests.support.awkward import IDENTIFIERS, STRINGS, X, graph, loops, model, relay, split
 from tests.support.exports import make_test
 from tests.support.programs import checked_outputs, compiled, function, refusal, run

@@ -6,14 +6,14 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from compiler.codegen.llvm.abi import MemoryKind
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_module
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.evaluate import carry_out
-from compiler.reference.run import Run
-from compiler.runtime.jit import Entry, PackedArgument, pack
+from compiler.reference.run import Evaluation
+from compiler.runtime.jit import JitEntry, PackedArgument, pack
 from compiler.runtime.services import Runtime
+from compiler.targets.host_abi import MemoryKind
 from tests.support.mixed import MIXED, mixed_answer
 from tests.support.programs import checked_outputs, compiled, function, refusal, stage_text
 
@@ -44,7 +44,7 @@ def test_every_stage_parses_back_and_means_the_same(call_type):
     for name in names[names.index("AOTLowerMain") :]:
         module = parse_module(text := stage_text(compilation, name))
         assert text.endswith(print_module(module) + compilation.trace.footer)
-        result = carry_out(Run(module), sample(4))["0"]
+        result = carry_out(Evaluation(module), sample(4))["0"]
         np.testing.assert_allclose(result, mixed_answer(**sample(4)), rtol=1e-4, atol=1e-6)
     assert re.search(r"T\.tensor\(block\w*, \(n, 6\)\)", text)
     checked_outputs(text, sample(5))
@@ -121,7 +121,7 @@ def test_the_entry_names_a_wrong_argument(last, memory, complaint):
         *([] if last is None else [PackedArgument.describe(last, last.ctypes.data, memory)]),
     ]
     program = compiled(SCALE, prepare=True, target="llvm").bundle.program
-    with closing(Entry(program)) as entry, pytest.raises(DiagnosticError) as stop:
+    with closing(JitEntry(program)) as entry, pytest.raises(DiagnosticError) as stop:
         Runtime([], None).call(entry, pack(arguments))
     assert complaint in stop.value.diagnostic.message
     assert last is None or not last.any()

@@ -9,14 +9,14 @@ import numpy as np
 import pytest
 
 from compiler.codegen.llvm.generate import generate_host, resolve_host
-from compiler.codegen.llvm.machine import optimize, target_machine
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import expr as ir
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8
 from compiler.ir.module import LoopFunction
 from compiler.ir.stmt import Allocate, Assert, CallFunction, If, Let, View, While
-from compiler.job.diagnostic import DiagnosticError
 from compiler.runtime.host import this_host
+from compiler.targets.llvm_machine import optimize, target_machine
 from tests.support.host_programs import (
     HERE,
     buffer,

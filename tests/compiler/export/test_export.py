@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compiler.job.project import may_hold_export, pack_project, unpack_project
+from compiler.results.project import may_hold_export, pack_project, unpack_project
 from tests.support.exports import make_test
 from tests.support.mixed import MIXED, mixed_answer
 from tests.support.programs import checked_outputs, compiled, function, run

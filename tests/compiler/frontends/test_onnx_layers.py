@@ -5,10 +5,10 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx.model import import_onnx
 from compiler.ir.graph import CallOperator
 from compiler.ir.printer.module import print_module
-from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.reference.evaluate import evaluate
 from tests.support.graphs import through

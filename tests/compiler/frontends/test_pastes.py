@@ -6,12 +6,12 @@ import textwrap
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
+from compiler.common.text import text_of
 from compiler.frontends.program import import_model, read_program, read_script
 from compiler.ir.printer.module import print_module
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.options import Options
 from compiler.job.submission import Submission
-from compiler.job.text import text_of
 from tests.support.programs import checked_outputs, compiled, refusal, run, stage_text
 
 MODULE = """@I.ir_module

@@ -5,9 +5,9 @@ import io
 import numpy as np
 import pytest
 
+from compiler.common.arrays import pack_arrays
 from compiler.compile import compile_submission
 from compiler.execute import execute
-from compiler.job.arrays import pack_arrays
 from compiler.job.submission import Submission
 from tests.support.oracles import require_oracle
 from tests.support.programs import checked_outputs, machine, run

@@ -7,8 +7,8 @@ import struct
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.metadata import decode_tables
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.constants import unprinted_constants
 from tests.support.graphs import graph, graph_text, refusal, reread
 from tests.support.programs import checked_outputs, compiled, stage_text

@@ -5,12 +5,12 @@ import random
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
+from compiler.common.limits import Limits
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.graph import CallGraph, CallLoops
 from compiler.ir.stmt import Allocate, CallFunction, View
 from compiler.ir.visit import find
-from compiler.job.diagnostic import DiagnosticError
-from compiler.job.limits import Limits
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.passes.graph.dead_code_elimination import eliminate_dead_code
 from compiler.passes.graph.fuse_ops import MAX_CALLS, fuse_ops
@@ -171,7 +171,7 @@ def test_inlining_binds_sizes_afresh_at_each_call():
 
 
 def test_inlining_has_a_limit(monkeypatch):
-    monkeypatch.setattr("compiler.job.limits._in_force", Limits(unrolled_size=500))
+    monkeypatch.setattr("compiler.common.limits._in_force", Limits(unrolled_size=500))
     functions = "@R.function\ndef f0(x: f32[2]):\n    return -x\n" + "".join(
         f"@R.function\ndef f{level + 1}(x: f32[2]):\n    return Module.f{level}(Module.f{level}(x))\n"
         for level in range(40)

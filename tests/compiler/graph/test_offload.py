@@ -8,10 +8,10 @@ import pytest
 from compiler.compile import compile_submission
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.job.options import Options
-from compiler.job.project import unpack_project
 from compiler.job.submission import Submission
 from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
+from compiler.results.project import unpack_project
 from examples import PROGRAMS
 from tests.support.exports import make_test
 from tests.support.graphs import assert_same_outputs
@@ -178,7 +178,7 @@ def test_adding_to_unwritten_memory_is_noticed():
         assert [each.code for each in report.diagnostics] == codes
 
 
-def test_an_unknown_backend_is_refused():
+def test_an_unknown_library_is_refused():
     assert "clblast" in refusal(MLP, offload="cublas").fix
 
 

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_function, print_module
-from compiler.job.diagnostic import DiagnosticError
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.reference.evaluate import evaluate
 from tests.support.graphs import assert_every_stage_agrees, graph, graph_text, refusal, reread, through

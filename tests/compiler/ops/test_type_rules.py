@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.printer.graph import type_text
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.evaluate import evaluate
 from tests.support.graphs import graph, refusal
 

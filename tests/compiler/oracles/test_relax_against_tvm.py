@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ops.table import OPERATORS
 from tests.compiler.oracles.relax_calls import GENERATORS, draw_call
 from tests.compiler.oracles.relax_draws import assert_agree, compiled_outputs, reference_outputs

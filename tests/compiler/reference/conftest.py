@@ -3,9 +3,9 @@ import textwrap
 import numpy as np
 import pytest
 
+from compiler.common.arrays import pack_arrays
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.module import parse_module
-from compiler.job.arrays import pack_arrays
-from compiler.job.diagnostic import DiagnosticError
 from compiler.job.options import Options
 from compiler.reference.evaluate import evaluate
 from compiler.reference.expect import expect

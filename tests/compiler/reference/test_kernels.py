@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from compiler.job.limits import Limits
+from compiler.common.limits import Limits
 from compiler.reference import kernels
 
 
@@ -88,7 +88,7 @@ def test_a_reduction_across_threads_starts_and_ends_in_every_work_item(program, 
 
 
 def test_whole_shaped_tiles_take_only_the_room_that_they_use(program, monkeypatch):
-    monkeypatch.setattr("compiler.job.limits._in_force", Limits(tensor_mb=16))  # a copy for each work-item is 64 MB
+    monkeypatch.setattr("compiler.common.limits._in_force", Limits(tensor_mb=16))  # a copy for each work-item is 64 MB
     transpose = program(
         "A: T.Buffer((512, 512)), B: T.Buffer((512, 512))",
         """

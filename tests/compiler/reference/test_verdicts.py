@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from compiler.execute import execute
-from compiler.job.bundle import Bundle
 from compiler.reference import expect, races, slack
 from compiler.reference.compare import differing
+from compiler.results.bundle import Bundle
 from tests.support.jobs import with_statement
 from tests.support.programs import compiled, function, run
 

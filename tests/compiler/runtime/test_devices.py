@@ -3,7 +3,7 @@ import re
 import pyopencl as cl
 import pytest
 
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.runtime import devices
 from compiler.runtime.devices import device_ids, device_kind, list_devices, self_test
 

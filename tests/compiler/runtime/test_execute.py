@@ -14,7 +14,7 @@ from compiler.ir.expr import ShiftLeft
 from compiler.ir.stmt import Allocate, Assert
 from compiler.job.choose import choose_device
 from compiler.job.machine import Host
-from compiler.job.report import Report, Timings
+from compiler.results.report import Report, Timings
 from compiler.runtime import timing
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import processor_name, this_host
@@ -108,7 +108,7 @@ def test_every_timed_call_sees_fresh_inputs():
 
 
 def test_repeating_stops_when_the_budget_is_spent():
-    assert len(timing.repeat_calls(lambda: timing.Call(1.0, {}), 100, budget_seconds=0)) == 1
+    assert len(timing.repeat_calls(lambda: timing.TimedCall(1.0, {}), 100, budget_seconds=0)) == 1
 
 
 def test_statistics():

@@ -1,7 +1,7 @@
 import pytest
 
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError
 from compiler.runtime.memory import HostMemory, Pool
 
 

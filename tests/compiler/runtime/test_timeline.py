@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from compiler.execute import execute
-from compiler.job.report import Report
+from compiler.results.report import Report
 from compiler.runtime import timeline as recording
 from compiler.runtime.clocks import Sighting, align
 from compiler.runtime.opencl import DeviceQueue

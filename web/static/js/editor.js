@@ -6,7 +6,7 @@ import { pageData, prose } from "./page.js";
 import { isRelay, relayLanguage } from "./relay.js";
 import { nameHelp } from "./vocabulary.js";
 
-// The same classes as web/highlight.py gives the diffs.
+// The same classes as web/results/highlight.py gives the diffs.
 const highlighter = cm.tagHighlighter([
   { tag: [cm.tags.keyword, cm.tags.bool, cm.tags.null], class: "syntax-keyword" },
   { tag: cm.tags.comment, class: "syntax-comment" },

@@ -1,4 +1,4 @@
-// Draws the compiler's diagram (compiler/job/diagram.py). It is loaded, with its layout library, on first use.
+// Draws the compiler's diagram (compiler/results/diagram.py). It is loaded, with its layout library, on first use.
 
 import { Graph, layout } from "../vendor/dagre.js";
 import { Viewport } from "./viewport.js";

@@ -3,7 +3,7 @@
 import { pageData, showNotice } from "./page.js";
 
 const [KB, MB] = [2 ** 10, 2 ** 20];
-const SAVED_TENSOR = /"P6G0lvBAXt[A-Za-z0-9+/=]*/g; // as in compiler/job/limits.py
+const SAVED_TENSOR = /"P6G0lvBAXt[A-Za-z0-9+/=]*/g; // as in compiler/common/limits.py
 const amount = (bytes, unit) => `${Math.ceil(bytes / unit).toLocaleString("en")} ${unit === KB ? "KB" : "MB"}`;
 
 /** Why the server would refuse this, if it would. One that refuses midway may be heard only as a broken connection. */

@@ -5,7 +5,7 @@ import { selectTab } from "./furniture.js";
 import { find, findAll } from "./page.js";
 import { choosePass, passInView } from "./passes.js";
 
-/** The fields of `View` in compiler/job/link.py, except for `lines`, which belongs to the editor. */
+/** The fields of `View` in compiler/stored/link.py, except for `lines`, which belongs to the editor. */
 export function currentView() {
   return { tab: find("[role=tab][aria-selected=true]").dataset.tab, ...passInView(), follow: followed() };
 }

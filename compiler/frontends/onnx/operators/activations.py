@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT16, FLOAT64
 from compiler.ir.graph import Operand
@@ -11,17 +11,17 @@ _LARGEST_FLOAT16 = 65504
 
 
 @converts("LeakyRelu")
-def leaky_relu(node: Node, x: Operand, *, alpha: float) -> Operand:
+def leaky_relu(node: OnnxNode, x: Operand, *, alpha: float) -> Operand:
     return node.call("nn.leakyrelu", x, alpha=alpha)
 
 
 @converts("PRelu", since=7)
-def prelu(node: Node, x: Operand, slope: Operand) -> Operand:
+def prelu(node: OnnxNode, x: Operand, slope: Operand) -> Operand:
     return node.call("where", node.call("less", x, 0), node.call("multiply", x, slope), x)
 
 
 @converts("Celu")
-def celu(node: Node, x: Operand, *, alpha: float) -> Operand:
+def celu(node: OnnxNode, x: Operand, *, alpha: float) -> Operand:
     """Its function body divides every element by `alpha`, and so overflows where the result is just `x`."""
     wide = node.widened(x)
     below = node.call("multiply", node.call("expm1", node.call("divide", wide, alpha)), alpha)
@@ -29,7 +29,7 @@ def celu(node: Node, x: Operand, *, alpha: float) -> Operand:
 
 
 @converts("Shrink")
-def shrink(node: Node, x: Operand, *, bias: float, lambd: float) -> Operand:
+def shrink(node: OnnxNode, x: Operand, *, bias: float, lambd: float) -> Operand:
     """Its function body rounds the attributes to the type of `x`, which may be an integer."""
     dtype = node.dtype(x)
     real = node.widened(x) if dtype.is_float else node.cast(x, FLOAT64)
@@ -40,20 +40,20 @@ def shrink(node: Node, x: Operand, *, bias: float, lambd: float) -> Operand:
 
 
 @converts("Gelu")
-def gelu(node: Node, x: Operand, *, approximate: str) -> Operand:
+def gelu(node: OnnxNode, x: Operand, *, approximate: str) -> Operand:
     if approximate not in ("none", "tanh"):
         raise node.invalid(f'`approximate` is "{approximate}".', 'Use "none" or "tanh".')
     return node.call("nn.gelu_tanh" if approximate == "tanh" else "nn.gelu", x)
 
 
 @converts("Softplus")
-def softplus(node: Node, x: Operand) -> Operand:
+def softplus(node: OnnxNode, x: Operand) -> Operand:
     """Beyond the threshold, the result rounds to `x`."""
     return node.call("nn.softplus", x, threshold=40 if node.dtype(x) is FLOAT64 else 20)
 
 
 @converts("Softmax", "LogSoftmax", since=13)
-def softmax(node: Node, x: Operand, *, axis: int) -> Operand:
+def softmax(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     axis = node.axis(axis, node.rank(x))
     if node.op_type == "LogSoftmax":
         return node.call("nn.log_softmax", x, axis=axis)
@@ -66,7 +66,7 @@ def softmax(node: Node, x: Operand, *, axis: int) -> Operand:
 
 
 @converts("Softmax", "LogSoftmax", until=13)
-def softmax_of_rows(node: Node, x: Operand, *, axis: int) -> Operand:
+def softmax_of_rows(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     """Before opset 13, a row is made of every axis from `axis` on."""
     shape, axis = node.shape(x), node.axis(axis, node.rank(x))
     rows = node.reshape(x, [*shape[:axis], node.builder.product(shape[axis:])])
@@ -75,7 +75,7 @@ def softmax_of_rows(node: Node, x: Operand, *, axis: int) -> Operand:
 
 @converts("Dropout", since=7)
 def dropout(
-    node: Node, x: Operand, rate: Operand | None = None, training: Operand | None = None, **attributes: float
+    node: OnnxNode, x: Operand, rate: Operand | None = None, training: Operand | None = None, **attributes: float
 ) -> tuple[Operand, ...]:
     """Unless it trains, nothing is dropped, so its ratio and seed do not matter."""
     may_train = training is not None and not _is_zero(node, training)
@@ -86,6 +86,6 @@ def dropout(
     return x, node.call("ones", shape=node.shape(x), dtype="bool" if node.opset >= 10 else node.dtype(x))
 
 
-def _is_zero(node: Node, tensor: Operand) -> bool:
+def _is_zero(node: OnnxNode, tensor: Operand) -> bool:
     value = node.constant(tensor)
     return value is not None and not value.any()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from compiler.frontends.onnx.axes import part, positions
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.graph import Operand
 from compiler.ops.loops import working_type
 
@@ -11,12 +11,12 @@ MAX_DETERMINANT_ROWS = 16  # each row adds kernels to the program
 
 
 @converts("Einsum")
-def einsum(node: Node, *operands: Operand, equation: str) -> Operand:
+def einsum(node: OnnxNode, *operands: Operand, equation: str) -> Operand:
     return node.call("einsum", node.builder.tuple_of(operands), subscripts=equation)
 
 
 @converts("Det")
-def determinant(node: Node, x: Operand) -> Operand:
+def determinant(node: OnnxNode, x: Operand) -> Operand:
     """Gaussian elimination with row swaps. Each round takes one row and one column off the matrix."""
     batch, dtype = node.shape(x)[:-2], node.dtype(x)
     if node.rank(x) < 2 or (rows := node.static_size(x, -2)) != node.static_size(x, -1):

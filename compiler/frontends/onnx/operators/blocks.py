@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.windows import need_small_table, window_of
 from compiler.ir.dtype import INT32
 from compiler.ir.graph import Operand
@@ -18,7 +18,7 @@ _WIDE_ORDER = "NCHhWw"
 
 
 @converts("DepthToSpace", "SpaceToDepth")
-def move_blocks(node: Node, x: Operand, *, blocksize: int, mode: str = "DCR") -> Operand:
+def move_blocks(node: OnnxNode, x: Operand, *, blocksize: int, mode: str = "DCR") -> Operand:
     if node.rank(x) != 4 or blocksize < 1 or mode not in _DEEP_ORDERS:
         raise node.invalid("This needs a tensor of rank 4, a positive `blocksize`, and the mode DCR or CRD.")
 
@@ -41,7 +41,7 @@ def move_blocks(node: Node, x: Operand, *, blocksize: int, mode: str = "DCR") ->
 
 @converts("Col2Im")
 def columns_to_image(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     image_shape: Operand,
     block_shape: Operand,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import count
 
-from compiler.frontends.onnx.converter import Node, Subgraph, converts
+from compiler.frontends.onnx.converter import OnnxNode, Subgraph, converts
 from compiler.ir import graph as g
 from compiler.ir.dtype import BOOL, INT64
 from compiler.ir.graph import Operand
@@ -19,7 +19,7 @@ class _BranchesDiffer(Exception):
 
 
 @converts("If")
-def if_(node: Node, condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Operand]:
+def if_(node: OnnxNode, condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Operand]:
     """A known condition picks its branch. So does one that decides a shape, since the branches' results differ."""
     condition, builder = node.reshape(condition, ()), node.builder
     if node.constant(condition) is None:
@@ -50,7 +50,7 @@ def _same_type(left: g.GraphType, right: g.GraphType) -> bool:
 
 @converts("Loop")
 def loop(
-    node: Node, trips: Operand | None = None, condition: Operand | None = None, *initial: Operand, body: Subgraph
+    node: OnnxNode, trips: Operand | None = None, condition: Operand | None = None, *initial: Operand, body: Subgraph
 ) -> list[Operand]:
     """The trip count and the first condition select the loop's structure. Later conditions may read no other input."""
     limit = None if trips is None else node.known(node.reshape(trips, ())).item()
@@ -76,7 +76,7 @@ def loop(
 
 @converts("Scan", since=9)
 def scan(
-    node: Node,
+    node: OnnxNode,
     *inputs: Operand,
     body: Subgraph,
     num_scan_inputs: int,
@@ -109,16 +109,16 @@ def _nth(choices: Sequence[int], position: int) -> int:
     return choices[position] if position < len(choices) else 0
 
 
-def _check_length(node: Node, iterations: int) -> None:
+def _check_length(node: OnnxNode, iterations: int) -> None:
     if iterations > MAX_ITERATIONS:
         raise node.unsupported(f"with over {MAX_ITERATIONS:,} iterations", "Loops are unrolled: use fewer.")
 
 
-def _unstacked(node: Node, tensor: Operand, axis: int) -> list[Operand]:
+def _unstacked(node: OnnxNode, tensor: Operand, axis: int) -> list[Operand]:
     axis = node.axis(axis, node.rank(tensor))
     _check_length(node, length := node.static_size(tensor, axis))
     return [node.call("take", tensor, node.builder.number(step, INT64), axis=axis) for step in range(length)]
 
 
-def _stacked(node: Node, steps: Sequence[Operand], axis: int) -> Operand:
+def _stacked(node: OnnxNode, steps: Sequence[Operand], axis: int) -> Operand:
     return node.call("stack", node.builder.tuple_of(steps), axis=axis)

@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from compiler.frontends.halves import wider_type
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.windows import kernel_taps, spatial_rank, window_of
 from compiler.ir.dtype import DType
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 
 
-def with_bias(node: Node, image: Operand, bias: Operand | None, dtype: DType) -> Operand:
+def with_bias(node: OnnxNode, image: Operand, bias: Operand | None, dtype: DType) -> Operand:
     """With a bias, a float16 image has been left in float32. It is rounded here."""
     if bias is not None:
         column = node.reshape(node.widened(bias), [node.shape(image)[1], *[1] * (node.rank(image) - 2)])
@@ -20,7 +20,7 @@ def with_bias(node: Node, image: Operand, bias: Operand | None, dtype: DType) ->
 
 @converts("Conv")
 def convolution(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     weight: Operand,
     bias: Operand | None = None,
@@ -43,7 +43,7 @@ def convolution(
 
 @converts("ConvTranspose")
 def transposed_convolution(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     weight: Operand,
     bias: Operand | None = None,

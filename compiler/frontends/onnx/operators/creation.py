@@ -7,17 +7,17 @@ from typing import Any
 
 import numpy as np
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.common.arrays import Array
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, INT64
 from compiler.ir.graph import Operand
-from compiler.job.arrays import Array
 
 _LITERALS = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
 
 
 @converts("Constant")
-def constant(node: Node, **attributes: Any) -> Operand:
+def constant(node: OnnxNode, **attributes: Any) -> Operand:
     if len(attributes) != 1:
         raise node.invalid(f"It needs one attribute that holds its value, but has {len(attributes)}.")
     [(name, value)] = attributes.items()
@@ -27,7 +27,7 @@ def constant(node: Node, **attributes: Any) -> Operand:
 
 
 @converts("ConstantOfShape")
-def constant_of_shape(node: Node, shape: Operand, *, value: Array | None = None) -> Operand:
+def constant_of_shape(node: OnnxNode, shape: Operand, *, value: Array | None = None) -> Operand:
     if value is not None and value.size != 1:
         raise node.invalid(f"Its `value` has {value.size} elements.", "Give it one.")
     fill = node.builder.number(0, FLOAT32) if value is None else node.builder.constant(value.reshape(()))
@@ -35,17 +35,17 @@ def constant_of_shape(node: Node, shape: Operand, *, value: Array | None = None)
 
 
 @converts("Shape")
-def shape_of(node: Node, x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
+def shape_of(node: OnnxNode, x: Operand, *, start: int = 0, end: int | None = None) -> Operand:
     return node.size_tensor(node.shape(x)[start:end])
 
 
 @converts("Size")
-def size_of(node: Node, x: Operand) -> Operand:
+def size_of(node: OnnxNode, x: Operand) -> Operand:
     return node.size_scalar(node.builder.product(node.shape(x)))
 
 
 @converts("Range")
-def range_(node: Node, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Operand:
+def range_(node: OnnxNode, start: Operand, limit: Operand, delta: Operand, *, stash_type: int = 1) -> Operand:
     """All three inputs decide the length. Float16 is counted in the `stash_type`."""
     dtype = node.dtype(start)
     start, limit, delta = (node.reshape(each, ()) for each in (start, limit, delta))

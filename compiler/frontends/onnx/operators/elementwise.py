@@ -7,7 +7,7 @@ from functools import partial, reduce
 import numpy as np
 
 from compiler.frontends.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
@@ -36,22 +36,22 @@ _BITS_TO_OVERFLOW = 6  # of an exponent: 2 ** 64 fits no integer
 
 
 @converts(*_UNARY)
-def unary(node: Node, x: Operand) -> Operand:
+def unary(node: OnnxNode, x: Operand) -> Operand:
     return node.call(_UNARY[node.op_type], x)
 
 
 @converts(*_BINARY)
-def binary(node: Node, a: Operand, b: Operand) -> Operand:
+def binary(node: OnnxNode, a: Operand, b: Operand) -> Operand:
     return node.call(_BINARY[node.op_type], a, b)
 
 
 @converts("Max", "Min")
-def extreme(node: Node, *inputs: Operand) -> Operand:
+def extreme(node: OnnxNode, *inputs: Operand) -> Operand:
     return reduce(partial(node.call, f"{node.op_type.lower()}imum"), inputs)
 
 
 @converts("Sum", "Mean")
-def total(node: Node, *inputs: Operand) -> Operand:
+def total(node: OnnxNode, *inputs: Operand) -> Operand:
     result = reduce(partial(node.call, "add"), map(node.widened, inputs))
     if node.op_type == "Mean":
         result = node.call("divide", result, len(inputs))
@@ -59,12 +59,12 @@ def total(node: Node, *inputs: Operand) -> Operand:
 
 
 @converts("Reciprocal")
-def reciprocal(node: Node, x: Operand) -> Operand:
+def reciprocal(node: OnnxNode, x: Operand) -> Operand:
     return node.call("divide", 1, x)
 
 
 @converts("Log")
-def log(node: Node, x: Operand) -> Operand:
+def log(node: OnnxNode, x: Operand) -> Operand:
     """A sum of float16 accumulates in float32. Its logarithm is taken before it is rounded, as in ReduceLogSum."""
     made = node.builder.definition(x)
     if node.dtype(x) is FLOAT16 and isinstance(made, CallOperator) and made.operator == "sum":
@@ -74,13 +74,13 @@ def log(node: Node, x: Operand) -> Operand:
 
 
 @converts("Erf")
-def erf(node: Node, x: Operand) -> Operand:
+def erf(node: OnnxNode, x: Operand) -> Operand:
     dtype = node.dtype(x)
     return node.cast(node.call("erf", x if dtype.is_float else node.cast(x, FLOAT32)), dtype)
 
 
 @converts("IsInf")
-def is_inf(node: Node, x: Operand, *, detect_negative: int, detect_positive: int) -> Operand:
+def is_inf(node: OnnxNode, x: Operand, *, detect_negative: int, detect_positive: int) -> Operand:
     if detect_negative and detect_positive:
         return node.call("isinf", x)
     if detect_negative or detect_positive:
@@ -89,13 +89,13 @@ def is_inf(node: Node, x: Operand, *, detect_negative: int, detect_positive: int
 
 
 @converts("Mod")
-def mod(node: Node, a: Operand, b: Operand, *, fmod: int) -> Operand:
+def mod(node: OnnxNode, a: Operand, b: Operand, *, fmod: int) -> Operand:
     """The remainder has the sign of the dividend with `fmod`, and else that of the divisor."""
     return node.call("mod" if fmod else "floor_mod", a, b)
 
 
 @converts("Pow")
-def power(node: Node, base: Operand, exponent: Operand) -> Operand:
+def power(node: OnnxNode, base: Operand, exponent: Operand) -> Operand:
     """The result has the type of the base, whatever that of the exponent."""
     dtype, given = node.dtype(base), node.dtype(exponent)
     if dtype.is_integer and given.is_integer:
@@ -110,24 +110,24 @@ def power(node: Node, base: Operand, exponent: Operand) -> Operand:
 
 
 @converts("BitShift")
-def bit_shift(node: Node, x: Operand, count: Operand, *, direction: str) -> Operand:
+def bit_shift(node: OnnxNode, x: Operand, count: Operand, *, direction: str) -> Operand:
     if direction not in ("LEFT", "RIGHT"):
         raise node.invalid(f'The direction is "{direction}".', 'Use "LEFT" or "RIGHT".')
     return shifted(node.builder, "left" if direction == "LEFT" else "right", x, count)
 
 
 @converts("Where")
-def where(node: Node, condition: Operand, a: Operand, b: Operand) -> Operand:
+def where(node: OnnxNode, condition: Operand, a: Operand, b: Operand) -> Operand:
     return node.call("where", condition, a, b)
 
 
 @converts("Clip", until=11)
-def clip_to_attributes(node: Node, x: Operand, *, min: float | None = None, max: float | None = None) -> Operand:
+def clip_to_attributes(node: OnnxNode, x: Operand, *, min: float | None = None, max: float | None = None) -> Operand:
     return clip(node, x, *(None if each is None else node.builder.number(each, node.dtype(x)) for each in (min, max)))
 
 
 @converts("Clip", since=11)
-def clip(node: Node, x: Operand, lowest: Operand | None = None, highest: Operand | None = None) -> Operand:
+def clip(node: OnnxNode, x: Operand, lowest: Operand | None = None, highest: Operand | None = None) -> Operand:
     """Where the bounds cross, the upper one wins. One that is left out is the type's last finite number."""
     for operator, bound, sign in (("maximum", lowest, -1), ("minimum", highest, 1)):
         if bound is not None:
@@ -138,11 +138,11 @@ def clip(node: Node, x: Operand, lowest: Operand | None = None, highest: Operand
 
 
 @converts("Cast")
-def cast(node: Node, x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up") -> Operand:
+def cast(node: OnnxNode, x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up") -> Operand:
     """`saturate` and `round_mode` concern only 8-bit floats."""
     return node.cast(x, element_type(to, node.builder.origin))
 
 
 @converts("CastLike")
-def cast_like(node: Node, x: Operand, like: Operand, *, saturate: int = 1, round_mode: str = "up") -> Operand:
+def cast_like(node: OnnxNode, x: Operand, like: Operand, *, saturate: int = 1, round_mode: str = "up") -> Operand:
     return node.cast(x, node.dtype(like))

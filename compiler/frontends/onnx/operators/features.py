@@ -8,31 +8,31 @@ from itertools import pairwise
 import numpy as np
 
 from compiler.frontends.onnx.axes import part
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import FLOAT32, FLOAT64, INT64
 from compiler.ir.graph import Operand
 
 ML = "ai.onnx.ml"
 
 
-def _floats(node: Node, values: Sequence[float], name: str) -> Operand:
+def _floats(node: OnnxNode, values: Sequence[float], name: str) -> Operand:
     return node.builder.constant(np.array(values, np.float32), name)
 
 
 @converts("Binarizer", domain=ML)
-def binarize(node: Node, x: Operand, *, threshold: float) -> Operand:
+def binarize(node: OnnxNode, x: Operand, *, threshold: float) -> Operand:
     real = x if node.dtype(x).is_float else node.cast(x, FLOAT32)
     return node.cast(node.call("greater", real, threshold), node.dtype(x))
 
 
 @converts("ArrayFeatureExtractor", domain=ML)
-def pick_features(node: Node, x: Operand, indices: Operand) -> Operand:
+def pick_features(node: OnnxNode, x: Operand, indices: Operand) -> Operand:
     rows = node.call("expand_dims", x, axis=0) if node.rank(x) == 1 else x
     return node.call("take", rows, node.call("flatten", indices), axis=-1)
 
 
 @converts("Scaler", domain=ML)
-def scale_features(node: Node, x: Operand, *, offset: tuple[float, ...], scale: tuple[float, ...]) -> Operand:
+def scale_features(node: OnnxNode, x: Operand, *, offset: tuple[float, ...], scale: tuple[float, ...]) -> Operand:
     if node.rank(x) > 2:
         raise node.unsupported("of more than two axes", "Give it a matrix with a row for each sample.")
     exact = FLOAT64 if node.dtype(x) is FLOAT64 else FLOAT32
@@ -41,7 +41,7 @@ def scale_features(node: Node, x: Operand, *, offset: tuple[float, ...], scale: 
 
 
 @converts("Normalizer", domain=ML)
-def normalize(node: Node, x: Operand, *, norm: str) -> Operand:
+def normalize(node: OnnxNode, x: Operand, *, norm: str) -> Operand:
     x = node.cast(x, FLOAT32)
     if norm == "MAX":
         divisor = node.call("max", x, axis=-1, keepdims=True)
@@ -56,14 +56,14 @@ def normalize(node: Node, x: Operand, *, norm: str) -> Operand:
 
 @converts("LinearRegressor", domain=ML)
 def regress(
-    node: Node, x: Operand, *, coefficients: tuple[float, ...], targets: int, intercepts: tuple[float, ...] = ()
+    node: OnnxNode, x: Operand, *, coefficients: tuple[float, ...], targets: int, intercepts: tuple[float, ...] = ()
 ) -> Operand:
     rows = node.cast(node.call("expand_dims", x, axis=0) if node.rank(x) == 1 else x, FLOAT32)
     weights = node.reshape(_floats(node, coefficients, "coefficients"), [targets, -1])
     return node.call("linear", rows, weights, *([_floats(node, intercepts, "intercepts")] if intercepts else []))
 
 
-def _occurrences(node: Node, x: Operand, grams: Operand, length: int, stride: int) -> Operand:
+def _occurrences(node: OnnxNode, x: Operand, grams: Operand, length: int, stride: int) -> Operand:
     """How often each row of `grams` appears in each row of `x`, with its items `stride` apart."""
     starts = max(node.static_size(x, -1) - (length - 1) * stride, 0)
     seen = node.builder.tuple_of(part(node, x, -1, item * stride, item * stride + starts) for item in range(length))
@@ -73,7 +73,7 @@ def _occurrences(node: Node, x: Operand, grams: Operand, length: int, stride: in
 
 @converts("TfIdfVectorizer")
 def count_grams(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     *,
     mode: str,

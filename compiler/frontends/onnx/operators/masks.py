@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from compiler.frontends.onnx.axes import only_int, positions
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
 
 
-def _diagonals(node: Node, x: Operand) -> Operand:
+def _diagonals(node: OnnxNode, x: Operand) -> Operand:
     return node.call("subtract", positions(node, x, -1), positions(node, x, -2))
 
 
 @converts("Trilu")
-def triangle(node: Node, x: Operand, k: Operand | None = None, *, upper: int) -> Operand:
+def triangle(node: OnnxNode, x: Operand, k: Operand | None = None, *, upper: int) -> Operand:
     if k is None or node.constant(k) is not None:
         return node.call("triu" if upper else "tril", x, k=0 if k is None else only_int(node, k))
     kept = node.call("greater_equal" if upper else "less_equal", _diagonals(node, x), node.reshape(k, []))
@@ -22,7 +22,7 @@ def triangle(node: Node, x: Operand, k: Operand | None = None, *, upper: int) ->
 
 
 @converts("EyeLike")
-def eye_like(node: Node, x: Operand, *, k: int, dtype: int | None = None) -> Operand:
+def eye_like(node: OnnxNode, x: Operand, *, k: int, dtype: int | None = None) -> Operand:
     if node.rank(x) != 2:
         raise node.invalid(f"`EyeLike` makes a matrix, but its input has rank {node.rank(x)}.")
     result = element_type(dtype, node.builder.origin) if dtype else node.dtype(x)
@@ -30,7 +30,7 @@ def eye_like(node: Node, x: Operand, *, k: int, dtype: int | None = None) -> Ope
 
 
 @converts("OneHot")
-def one_hot(node: Node, indices: Operand, depth: Operand, values: Operand, *, axis: int) -> Operand:
+def one_hot(node: OnnxNode, indices: Operand, depth: Operand, values: Operand, *, axis: int) -> Operand:
     count, indices = only_int(node, depth), node.cast(indices, INT64)
     if node.opset >= 11:
         indices = node.call("where", node.call("less", indices, 0), node.call("add", indices, count), indices)
@@ -39,7 +39,7 @@ def one_hot(node: Node, indices: Operand, depth: Operand, values: Operand, *, ax
 
 
 @converts("Hardmax", since=13)
-def hardmax(node: Node, x: Operand, *, axis: int) -> Operand:
+def hardmax(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     for size in node.shape(x):
         if node.given_size(size) == 0:  # there is nothing to search, but only at this size
             node.static(size)
@@ -49,7 +49,7 @@ def hardmax(node: Node, x: Operand, *, axis: int) -> Operand:
 
 
 @converts("Hardmax", until=13)
-def hardmax_of_rows(node: Node, x: Operand, *, axis: int) -> Operand:
+def hardmax_of_rows(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     """The axes from `axis` on count as one."""
     shape, axis = node.shape(x), node.axis(axis, node.rank(x))
     rows = node.reshape(x, [*shape[:axis], node.builder.product(shape[axis:])])

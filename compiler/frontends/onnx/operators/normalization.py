@@ -6,29 +6,29 @@ from collections.abc import Sequence
 
 from onnx import TensorProto
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import FLOAT32, FLOAT64
 from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand, items
 from compiler.ops.sizes import same_shape
 
 
-def _widest(node: Node, *tensors: Operand) -> list[Operand]:
+def _widest(node: OnnxNode, *tensors: Operand) -> list[Operand]:
     dtype = max(map(node.dtype, tensors), key=lambda each: each.bits)
     return [node.cast(tensor, dtype) for tensor in tensors]
 
 
-def _stashed(node: Node, x: Operand, stash_type: int) -> Operand:
+def _stashed(node: OnnxNode, x: Operand, stash_type: int) -> Operand:
     return node.cast(x, FLOAT64) if stash_type == TensorProto.DOUBLE else x
 
 
-def _channels(node: Node, x: Operand) -> Expr:
+def _channels(node: OnnxNode, x: Operand) -> Expr:
     return node.shape(x)[node.axis(1, node.rank(x))]
 
 
 @converts("BatchNormalization", since=7)
 def batch_normalization(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     scale: Operand,
     bias: Operand,
@@ -56,7 +56,7 @@ def batch_normalization(
 
 
 def _trailing_norm(
-    node: Node, operator: str, x: Operand, weights: Sequence[Operand | None], axes: range, epsilon: float
+    node: OnnxNode, operator: str, x: Operand, weights: Sequence[Operand | None], axes: range, epsilon: float
 ) -> Operand:
     """Weights that only broadcast against the normalized axes are applied afterwards."""
     shape = node.shape(x)[axes.start :]
@@ -76,7 +76,14 @@ def _trailing_norm(
 
 @converts("LayerNormalization")
 def layer_normalization(
-    node: Node, x: Operand, scale: Operand, bias: Operand | None = None, *, axis: int, epsilon: float, stash_type: int
+    node: OnnxNode,
+    x: Operand,
+    scale: Operand,
+    bias: Operand | None = None,
+    *,
+    axis: int,
+    epsilon: float,
+    stash_type: int,
 ) -> tuple[Operand, ...]:
     axes, data = range(node.axis(axis, node.rank(x)), node.rank(x)), _stashed(node, x, stash_type)
     result = node.cast(_trailing_norm(node, "nn.layer_norm", data, [scale, bias], axes, epsilon), node.dtype(x))
@@ -90,7 +97,9 @@ def layer_normalization(
 
 
 @converts("RMSNormalization")
-def rms_normalization(node: Node, x: Operand, scale: Operand, *, axis: int, epsilon: float, stash_type: int) -> Operand:
+def rms_normalization(
+    node: OnnxNode, x: Operand, scale: Operand, *, axis: int, epsilon: float, stash_type: int
+) -> Operand:
     axes = range(node.axis(axis, node.rank(x)), node.rank(x))
     data, weight = _widest(node, _stashed(node, x, stash_type), scale)
     return node.cast(_trailing_norm(node, "nn.rms_norm", data, [weight], axes, epsilon), node.dtype(scale))
@@ -98,7 +107,7 @@ def rms_normalization(node: Node, x: Operand, scale: Operand, *, axis: int, epsi
 
 @converts("GroupNormalization", since=18)
 def group_normalization(
-    node: Node, x: Operand, scale: Operand, bias: Operand, *, num_groups: int, epsilon: float, stash_type: int = 1
+    node: OnnxNode, x: Operand, scale: Operand, bias: Operand, *, num_groups: int, epsilon: float, stash_type: int = 1
 ) -> Operand:
     """Before opset 21, the weights have one value for each group."""
     channels, weights = _channels(node, x), [scale, bias]
@@ -112,13 +121,13 @@ def group_normalization(
 
 
 @converts("InstanceNormalization", since=6)
-def instance_normalization(node: Node, x: Operand, scale: Operand, bias: Operand, *, epsilon: float) -> Operand:
+def instance_normalization(node: OnnxNode, x: Operand, scale: Operand, bias: Operand, *, epsilon: float) -> Operand:
     groups, axes = node.static_size(x, node.axis(1, node.rank(x))), range(2, node.rank(x))
     return node.call("nn.group_norm", x, scale, bias, num_groups=groups, channel_axis=1, axes=axes, epsilon=epsilon)
 
 
 @converts("MeanVarianceNormalization")
-def standardize(node: Node, x: Operand, *, axes: Sequence[int], epsilon: float = 1e-9) -> Operand:
+def standardize(node: OnnxNode, x: Operand, *, axes: Sequence[int], epsilon: float = 1e-9) -> Operand:
     """The function bodies before opset 29 suit only float32, and lose the variance of values far from 0."""
     data = node.widened(x)
     mean, deviation = (node.call(name, data, axis=axes or None, keepdims=True) for name in ("mean", "std"))
@@ -128,7 +137,7 @@ def standardize(node: Node, x: Operand, *, axes: Sequence[int], epsilon: float =
 
 @converts("LRN")
 def local_response_normalization(
-    node: Node, x: Operand, *, size: int, alpha: float, beta: float, bias: float
+    node: OnnxNode, x: Operand, *, size: int, alpha: float, beta: float, bias: float
 ) -> Operand:
     """The mean square of neighbouring channels is an average pool that slides along the channels."""
     data, channels = node.widened(x), _channels(node, x)
@@ -140,7 +149,7 @@ def local_response_normalization(
 
 
 @converts("LpNormalization")
-def lp_normalization(node: Node, x: Operand, *, axis: int, p: int) -> Operand:
+def lp_normalization(node: OnnxNode, x: Operand, *, axis: int, p: int) -> Operand:
     """Dividing by the largest element first keeps the sum from overflowing. A row of zeros stays as it is."""
     if p not in (1, 2):
         raise node.invalid(f"`p` cannot be {p}.", "Use 1 or 2.")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from itertools import chain
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.graph import Operand
 
 TRAINING = "ai.onnx.preview.training"
@@ -14,7 +14,7 @@ Operands = tuple[Operand, ...]
 
 
 def _each_weight(
-    node: Node, inputs: Sequence[Operand], states: int, norm_coefficient: float, update: Callable[..., Operands]
+    node: OnnxNode, inputs: Sequence[Operand], states: int, norm_coefficient: float, update: Callable[..., Operands]
 ) -> Operands:
     """`update` gets the rate, the count, a weight, its regularized gradient and its states."""
     weights, spare = divmod(len(inputs) - 2, 2 + states)
@@ -28,20 +28,20 @@ def _each_weight(
     return tuple(chain.from_iterable(zip(*results, strict=True)))
 
 
-def _mix(node: Node, a: Operand, a_share: Operand | float, b: Operand, b_share: Operand | float) -> Operand:
+def _mix(node: OnnxNode, a: Operand, a_share: Operand | float, b: Operand, b_share: Operand | float) -> Operand:
     return node.call("add", node.call("multiply", a, a_share), node.call("multiply", b, b_share))
 
 
-def _descend(node: Node, x: Operand, rate: Operand, direction: Operand) -> Operand:
+def _descend(node: OnnxNode, x: Operand, rate: Operand, direction: Operand) -> Operand:
     return node.call("subtract", x, node.call("multiply", rate, direction))
 
 
-def _over_root(node: Node, direction: Operand, squares: Operand, epsilon: float) -> Operand:
+def _over_root(node: OnnxNode, direction: Operand, squares: Operand, epsilon: float) -> Operand:
     return node.call("divide", direction, node.call("add", node.call("sqrt", squares), epsilon))
 
 
 @converts("Adagrad", domain=TRAINING)
-def adagrad(node: Node, *inputs: Operand, decay_factor: float, epsilon: float, norm_coefficient: float) -> Operands:
+def adagrad(node: OnnxNode, *inputs: Operand, decay_factor: float, epsilon: float, norm_coefficient: float) -> Operands:
     def update(rate: Operand, count: Operand, x: Operand, gradient: Operand, squares: Operand) -> Operands:
         rate = node.call("divide", rate, node.call("add", node.call("multiply", count, decay_factor), 1))
         squares = node.call("add", squares, node.call("square", gradient))
@@ -51,7 +51,9 @@ def adagrad(node: Node, *inputs: Operand, decay_factor: float, epsilon: float, n
 
 
 @converts("Momentum", domain=TRAINING)
-def momentum(node: Node, *inputs: Operand, alpha: float, beta: float, mode: str, norm_coefficient: float) -> Operands:
+def momentum(
+    node: OnnxNode, *inputs: Operand, alpha: float, beta: float, mode: str, norm_coefficient: float
+) -> Operands:
     if mode not in ("standard", "nesterov"):
         raise node.invalid(f'`Momentum` has no mode "{mode}".', 'Use "standard" or "nesterov".')
 
@@ -66,7 +68,7 @@ def momentum(node: Node, *inputs: Operand, alpha: float, beta: float, mode: str,
 
 @converts("Adam", domain=TRAINING)
 def adam(
-    node: Node,
+    node: OnnxNode,
     *inputs: Operand,
     alpha: float,
     beta: float,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from compiler.frontends.onnx.axes import part
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, INT8, INT32, UINT8, UINT16
 from compiler.ir.graph import Operand
@@ -35,19 +35,19 @@ _FORMATS = {
 }
 
 
-def _half(node: Node, blocks: Operand, first: int) -> Operand:
+def _half(node: OnnxNode, blocks: Operand, first: int) -> Operand:
     low, high = (node.cast(part(node, blocks, 1, at, at + 1), UINT16) for at in (first, first + 1))
     bits = node.call("bitwise_or", low, node.call("left_shift", high, 8))
     return node.cast(node.call("bitcast", bits, dtype=FLOAT16), FLOAT32)
 
 
-def _power_of_two(node: Node, blocks: Operand) -> Operand:
+def _power_of_two(node: OnnxNode, blocks: Operand) -> Operand:
     """MXFP4's scale is only an exponent. Its levels are kept doubled, as integers, so this is half of the scale."""
     powers = np.ldexp(np.float32(1), np.arange(256) - 128)
     return node.call("take", node.builder.constant(powers, "powers"), part(node, blocks, 1, 0, 1), axis=0)
 
 
-def _codes(node: Node, body: Operand, bits: int) -> Operand:
+def _codes(node: OnnxNode, body: Operand, bits: int) -> Operand:
     """Low nibbles are the first half of the block. Fifth bits come before them, eight to a byte."""
     if bits == 8:
         return node.call("bitcast", body, dtype=INT8)
@@ -63,7 +63,7 @@ def _codes(node: Node, body: Operand, bits: int) -> Operand:
 
 
 @converts("DequantizePacked")
-def unpack_weights(node: Node, x: Operand, *, format: str, shape: tuple[int, ...], output_dtype: int) -> Operand:
+def unpack_weights(node: OnnxNode, x: Operand, *, format: str, shape: tuple[int, ...], output_dtype: int) -> Operand:
     if format not in _FORMATS:
         raise node.unsupported(f'in the format "{format}"', f"Use one of {', '.join(_FORMATS)}.")
     if not shape or min(shape) < 0 or shape[-1] % BLOCK or node.dtype(x) is not UINT8:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from compiler.analysis.polynomial import polynomial
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import BOOL
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
@@ -16,14 +16,14 @@ _MODES = {"constant": "constant", "reflect": "reflect", "edge": "replicate", "wr
 Margins = dict[int, tuple[int, int]]  # by axis: before, and after
 
 
-def _margins(node: Node, x: Operand, pads: Ints, axes: Sequence[int]) -> Margins:
+def _margins(node: OnnxNode, x: Operand, pads: Ints, axes: Sequence[int]) -> Margins:
     found = [node.axis(axis, node.rank(x)) for axis in axes]
     if len(pads) != 2 * len(set(found)) or len(set(found)) < len(found):
         raise node.invalid(f"The pads {list(pads)} do not suit the axes {found}.", "Give two amounts for each axis.")
     return {axis: (pads[place], pads[len(found) + place]) for place, axis in enumerate(found)}
 
 
-def _cropped(node: Node, x: Operand, margins: Margins) -> Operand:
+def _cropped(node: OnnxNode, x: Operand, margins: Margins) -> Operand:
     for axis, (before, after) in margins.items():
         if min(before, after) < 0:
             end = polynomial(node.shape(x)[axis]) + min(after, 0)
@@ -33,7 +33,7 @@ def _cropped(node: Node, x: Operand, margins: Margins) -> Operand:
     return x
 
 
-def _padded(node: Node, x: Operand, margins: Margins, mode: str, value: Operand | float) -> Operand:
+def _padded(node: OnnxNode, x: Operand, margins: Margins, mode: str, value: Operand | float) -> Operand:
     if mode not in _MODES:
         raise node.invalid(f'There is no mode "{mode}".', f"Use one of {', '.join(_MODES)}.")
     widths = [max(amount, 0) for axis in range(node.rank(x)) for amount in margins.get(axis, (0, 0))]
@@ -49,13 +49,13 @@ def _padded(node: Node, x: Operand, margins: Margins, mode: str, value: Operand 
 
 
 @converts("Pad", since=2, until=11)
-def pad_by_attributes(node: Node, x: Operand, *, pads: Ints, mode: str, value: float) -> Operand:
+def pad_by_attributes(node: OnnxNode, x: Operand, *, pads: Ints, mode: str, value: float) -> Operand:
     return _padded(node, x, _margins(node, x, pads, range(node.rank(x))), mode, value)
 
 
 @converts("Pad", since=11)
 def pad(
-    node: Node, x: Operand, pads: Operand, value: Operand | None = None, axes: Operand | None = None, *, mode: str
+    node: OnnxNode, x: Operand, pads: Operand, value: Operand | None = None, axes: Operand | None = None, *, mode: str
 ) -> Operand:
     margins = _margins(node, x, node.ints(pads), range(node.rank(x)) if axes is None else node.ints(axes))
     fill: Operand | float = 0.0 if value is None else value
@@ -66,7 +66,7 @@ def pad(
 
 
 @converts("CenterCropPad")
-def center_crop_pad(node: Node, x: Operand, shape: Operand, *, axes: Ints = ()) -> Operand:
+def center_crop_pad(node: OnnxNode, x: Operand, shape: Operand, *, axes: Ints = ()) -> Operand:
     sizes, chosen = node.ints(shape), [node.axis(axis, node.rank(x)) for axis in axes or range(node.rank(x))]
     if len(sizes) != len(chosen):
         raise node.invalid(f"The shape {list(sizes)} does not suit the axes {chosen}.", "Give one size for each axis.")

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 
 from compiler.analysis.polynomial import polynomial
-from compiler.frontends.onnx.converter import Node, converts
-from compiler.frontends.onnx.windows import Window, need_small_table, spatial_rank, window_of
+from compiler.frontends.onnx.converter import OnnxNode, converts
+from compiler.frontends.onnx.windows import OnnxWindow, need_small_table, spatial_rank, window_of
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 from compiler.ops.sizes import as_size
 from compiler.ops.windows import SPATIAL
 
 
-def _pooled(node: Node, kind: str, x: Operand, window: Window, **options: Any) -> Operand:
+def _pooled(node: OnnxNode, kind: str, x: Operand, window: OnnxWindow, **options: Any) -> Operand:
     geometry = {"pool_size": window.taps, "strides": window.strides, "dilation": window.dilations}
     return node.call(f"nn.{kind}_pool{window.rank}d", x, padding=window.pads, **geometry, **options)
 
 
 @converts("MaxPool", "AveragePool", "LpPool")
 def pool(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     *,
     auto_pad: str,
@@ -50,7 +50,7 @@ def pool(
     return (largest, _places_of(node, largest, x, window, storage_order)) if node.wants(1) else largest
 
 
-def _norm_of_windows(node: Node, x: Operand, window: Window, rounds_up: bool, p: float) -> Operand:
+def _norm_of_windows(node: OnnxNode, x: Operand, window: OnnxWindow, rounds_up: bool, p: float) -> Operand:
     """A sum is an average times the number of taps, once padding has made every window whole."""
     powers, pads = _powers(node, x, p), list(window.pads)
     for axis, stride in enumerate(window.strides if rounds_up else ()):
@@ -62,13 +62,13 @@ def _norm_of_windows(node: Node, x: Operand, window: Window, rounds_up: bool, p:
     return node.cast(node.call("power", node.call("multiply", average, math.prod(window.taps)), 1 / p), node.dtype(x))
 
 
-def _powers(node: Node, x: Operand, p: float) -> Operand:
+def _powers(node: OnnxNode, x: Operand, p: float) -> Operand:
     if p <= 0:
         raise node.invalid(f"`p` cannot be {p}.", "Use a positive number.")
     return node.call("power", node.call("abs", node.widened(x)), p)
 
 
-def _places_of(node: Node, largest: Operand, x: Operand, window: Window, column_major: int) -> Operand:
+def _places_of(node: OnnxNode, largest: Operand, x: Operand, window: OnnxWindow, column_major: int) -> Operand:
     """Where in the flattened `x` each window has its first maximum. A table lists the pixels of every window."""
     sizes = [node.static_size(x, axis + 2) for axis in range(window.rank)]
     steps = [node.static_size(largest, axis + 2) for axis in range(window.rank)]
@@ -95,7 +95,7 @@ def _places_of(node: Node, largest: Operand, x: Operand, window: Window, column_
 
 
 @converts("GlobalAveragePool", "GlobalMaxPool", "GlobalLpPool")
-def global_pool(node: Node, x: Operand, *, p: float = 2) -> Operand:
+def global_pool(node: OnnxNode, x: Operand, *, p: float = 2) -> Operand:
     axes = range(2, node.rank(x))
     if node.op_type == "GlobalLpPool":
         total = node.call("sum", _powers(node, x, p), axis=axes, keepdims=True)
@@ -107,7 +107,7 @@ def global_pool(node: Node, x: Operand, *, p: float = 2) -> Operand:
 
 @converts("MaxUnpool")
 def max_unpool(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     indices: Operand,
     output_shape: Operand | None = None,

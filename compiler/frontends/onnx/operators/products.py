@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from compiler.frontends.halves import wider_type
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.graph import Operand
 
 
 @converts("MatMul")
-def matmul(node: Node, a: Operand, b: Operand) -> Operand:
+def matmul(node: OnnxNode, a: Operand, b: Operand) -> Operand:
     return node.call("matmul", a, b)
 
 
 @converts("Gemm")
 def gemm(
-    node: Node,
+    node: OnnxNode,
     a: Operand,
     b: Operand,
     c: Operand | None = None,

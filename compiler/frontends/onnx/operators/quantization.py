@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from compiler.frontends.onnx.axes import along, part
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.operators.convolution import convolution
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir import build
@@ -14,11 +14,11 @@ from compiler.ir.graph import Operand
 from compiler.ops.loops import working_type
 
 
-def _is_single(node: Node, parameter: Operand) -> bool:
+def _is_single(node: OnnxNode, parameter: Operand) -> bool:
     return all(build.int_value(size) == 1 for size in node.shape(parameter))
 
 
-def _spread(node: Node, parameter: Operand, x: Operand, axis: int, block_size: int = 0) -> Operand:
+def _spread(node: OnnxNode, parameter: Operand, x: Operand, axis: int, block_size: int = 0) -> Operand:
     """A scale or a zero point, made to broadcast over `x`. It is for the whole, for each slice or for each block."""
     if _is_single(node, parameter):
         return node.reshape(parameter, [])
@@ -31,7 +31,7 @@ def _spread(node: Node, parameter: Operand, x: Operand, axis: int, block_size: i
     return node.call("broadcast_to", spread, shape=node.shape(x))
 
 
-def _rounded(node: Node, steps: Operand, zero_point: Operand | None, dtype: DType) -> Operand:
+def _rounded(node: OnnxNode, steps: Operand, zero_point: Operand | None, dtype: DType) -> Operand:
     """Halves go to the even side, and `astype` saturates."""
     if not dtype.is_integer:
         raise node.unsupported(f"to {dtype}", "Quantize to integers of 8 or 16 bits.")
@@ -41,7 +41,7 @@ def _rounded(node: Node, steps: Operand, zero_point: Operand | None, dtype: DTyp
     return node.cast(whole, dtype)
 
 
-def _centred(node: Node, x: Operand, zero_point: Operand | None) -> Operand:
+def _centred(node: OnnxNode, x: Operand, zero_point: Operand | None) -> Operand:
     if not node.dtype(x).is_integer:
         raise node.unsupported(f"of {node.dtype(x)}", "Quantize to integers of 8 or 16 bits.")
     wide = node.cast(x, INT32)
@@ -50,7 +50,7 @@ def _centred(node: Node, x: Operand, zero_point: Operand | None) -> Operand:
 
 @converts("QuantizeLinear")
 def quantize(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     scale: Operand,
     zero_point: Operand | None = None,
@@ -72,7 +72,7 @@ def quantize(
 
 @converts("DequantizeLinear")
 def dequantize(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     scale: Operand,
     zero_point: Operand | None = None,
@@ -88,7 +88,7 @@ def dequantize(
 
 
 @converts("DynamicQuantizeLinear")
-def quantize_dynamically(node: Node, x: Operand) -> tuple[Operand, Operand, Operand]:
+def quantize_dynamically(node: OnnxNode, x: Operand) -> tuple[Operand, Operand, Operand]:
     lowest, highest = node.call("minimum", node.call("min", x), 0), node.call("maximum", node.call("max", x), 0)
     width = node.call("subtract", highest, lowest)
     scale = node.call("where", node.call("equal", width, 0), 1, node.call("divide", width, UINT8.highest))
@@ -96,27 +96,27 @@ def quantize_dynamically(node: Node, x: Operand) -> tuple[Operand, Operand, Oper
     return _rounded(node, node.call("divide", x, scale), zero_point, UINT8), scale, zero_point
 
 
-def _for_rows(node: Node, parameter: Operand) -> Operand:
+def _for_rows(node: OnnxNode, parameter: Operand) -> Operand:
     """A vector has a value for each row. Other shapes broadcast as they are."""
     if _is_single(node, parameter):
         return node.reshape(parameter, [])
     return along(node, parameter, 0, 2) if node.rank(parameter) == 1 else parameter
 
 
-def _for_columns(node: Node, parameter: Operand) -> Operand:
+def _for_columns(node: OnnxNode, parameter: Operand) -> Operand:
     return node.reshape(parameter, []) if _is_single(node, parameter) else parameter
 
 
 @converts("MatMulInteger")
 def integer_product(
-    node: Node, a: Operand, b: Operand, a_zero_point: Operand | None = None, b_zero_point: Operand | None = None
+    node: OnnxNode, a: Operand, b: Operand, a_zero_point: Operand | None = None, b_zero_point: Operand | None = None
 ) -> Operand:
     left = _centred(node, a, a_zero_point and _for_rows(node, a_zero_point))
     return node.call("matmul", left, _centred(node, b, b_zero_point and _for_columns(node, b_zero_point)))
 
 
 def _requantized(
-    node: Node, total: Operand, left_scale: Operand, right_scale: Operand, scale: Operand, zero_point: Operand
+    node: OnnxNode, total: Operand, left_scale: Operand, right_scale: Operand, scale: Operand, zero_point: Operand
 ) -> Operand:
     if not (_is_single(node, scale) and _is_single(node, zero_point)):
         raise node.unsupported("with several scales for its result", "Quantize the result as a whole.")
@@ -128,7 +128,7 @@ def _requantized(
 
 @converts("QLinearMatMul")
 def quantized_product(
-    node: Node,
+    node: OnnxNode,
     a: Operand,
     a_scale: Operand,
     a_zero_point: Operand,
@@ -146,7 +146,7 @@ def quantized_product(
 
 @converts("ConvInteger")
 def integer_convolution(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     w: Operand,
     x_zero_point: Operand | None = None,
@@ -160,7 +160,7 @@ def integer_convolution(
 
 @converts("QLinearConv")
 def quantized_convolution(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     x_scale: Operand,
     x_zero_point: Operand,
@@ -179,7 +179,7 @@ def quantized_convolution(
 
 
 @converts("BitCast")
-def bit_cast(node: Node, x: Operand, *, to: int) -> Operand:
+def bit_cast(node: OnnxNode, x: Operand, *, to: int) -> Operand:
     dtype = element_type(to, node.builder.origin)
     if dtype.is_bool:
         return node.cast(node.call("bitcast", x, dtype=UINT8), dtype)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import INT32
 from compiler.ir.graph import Operand, items
 
@@ -19,7 +19,7 @@ _USUAL_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Si
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}  # whether each runs backward
 
 
-def _activation(node: Node, name: str, alphas: Iterator[float], betas: Iterator[float]) -> Activation:
+def _activation(node: OnnxNode, name: str, alphas: Iterator[float], betas: Iterator[float]) -> Activation:
     """Only an activation that has an alpha or a beta takes one from the lists."""
     call = node.call
     match name.lower():
@@ -40,7 +40,7 @@ def _activation(node: Node, name: str, alphas: Iterator[float], betas: Iterator[
 class _Cell(NamedTuple):
     """One direction of a layer. A step is given the input's share of every gate, and the state so far."""
 
-    node: Node
+    node: OnnxNode
     recurrence: Operand
     bias: Operand | None
     peepholes: Operand | None
@@ -89,17 +89,17 @@ class _Cell(NamedTuple):
         return call("multiply", gate(1, cell), self.activations[2](cell)), cell
 
 
-def _linear(node: Node, x: Operand, weight: Operand, bias: Operand | None) -> Operand:
+def _linear(node: OnnxNode, x: Operand, weight: Operand, bias: Operand | None) -> Operand:
     return node.call("linear", x, weight, *([] if bias is None else [bias]))
 
 
-def _row(node: Node, tensor: Operand, index: int, axis: int = 0) -> Operand:
+def _row(node: OnnxNode, tensor: Operand, index: int, axis: int = 0) -> Operand:
     return node.call("take", tensor, node.builder.number(index, INT32), axis=axis)
 
 
 @converts("RNN", "GRU", "LSTM", since=7)
 def recurrent(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     weights: Operand,
     recurrences: Operand,

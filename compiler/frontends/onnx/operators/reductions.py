@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64, UINT8, DType
 from compiler.ir.graph import Operand
 
 Fold = Callable[..., Operand]  # applies one of our reductions, by name, over the node's axes
 
 
-def _log_sum_exp(node: Node, fold: Fold, x: Operand) -> Operand:
+def _log_sum_exp(node: OnnxNode, fold: Fold, x: Operand) -> Operand:
     """The largest element is taken out first, so that nothing overflows."""
     peak = fold("max", x, keepdims=True)
     shift = node.call("where", node.call("isfinite", peak), peak, 0)
@@ -20,7 +20,7 @@ def _log_sum_exp(node: Node, fold: Fold, x: Operand) -> Operand:
     return node.call("add", node.call("log", total), node.reshape(shift, node.shape(total)))
 
 
-_EXACT: dict[str, Callable[[Node, Fold, Operand], Operand]] = {
+_EXACT: dict[str, Callable[[OnnxNode, Fold, Operand], Operand]] = {
     "ReduceSum": lambda node, fold, x: fold("sum", x),
     "ReduceProd": lambda node, fold, x: fold("prod", x),
     "ReduceMax": lambda node, fold, x: fold("max", x),
@@ -28,7 +28,7 @@ _EXACT: dict[str, Callable[[Node, Fold, Operand], Operand]] = {
     "ReduceL1": lambda node, fold, x: fold("sum", node.call("abs", x)),
     "ReduceSumSquare": lambda node, fold, x: fold("sum", node.call("square", x)),
 }
-_IN_FLOATS: dict[str, Callable[[Node, Fold, Operand], Operand]] = {
+_IN_FLOATS: dict[str, Callable[[OnnxNode, Fold, Operand], Operand]] = {
     "ReduceMean": lambda node, fold, x: fold("mean", x),
     "ReduceL2": lambda node, fold, x: node.call("sqrt", fold("sum", node.call("square", x))),
     "ReduceLogSum": lambda node, fold, x: node.call("log", fold("sum", x)),
@@ -41,7 +41,7 @@ _OF_SEVERAL_STEPS = ("ReduceSumSquare", "ReduceL2", "ReduceLogSum", "ReduceLogSu
 
 @converts(*_FORMULAS)
 def reduce(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     listed: Operand | None = None,
     *,
@@ -71,7 +71,7 @@ def _working_type(op_type: str, dtype: DType) -> DType:
 
 
 @converts("ArgMax", "ArgMin")
-def search(node: Node, x: Operand, *, axis: int, keepdims: int, select_last_index: int = 0) -> Operand:
+def search(node: OnnxNode, x: Operand, *, axis: int, keepdims: int, select_last_index: int = 0) -> Operand:
     axis, operator = node.axis(axis, node.rank(x)), node.op_type.lower()
     if not select_last_index:
         return node.call(operator, x, axis=axis, keepdims=keepdims)

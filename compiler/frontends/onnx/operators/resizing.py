@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.resizing import COORDINATES, ROUNDINGS, interpolated, nearest, source_places
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT32, FLOAT64, INT32
@@ -26,17 +26,17 @@ class _Change(NamedTuple):
     scale: float | None  # if it is not `new / old`
 
 
-def _need_choice(node: Node, name: str, value: str, choices: Collection[str]) -> None:
+def _need_choice(node: OnnxNode, name: str, value: str, choices: Collection[str]) -> None:
     if value not in choices:
         raise node.invalid(f'There is no `{name}` "{value}".', f"Use one of {', '.join(choices)}.")
 
 
-def _is_given(node: Node, tensor: Operand | None) -> bool:
+def _is_given(node: OnnxNode, tensor: Operand | None) -> bool:
     """Opset 11 leaves an input out by making it empty."""
     return tensor is not None and volume(node.shape(tensor)) != 0
 
 
-def _by_scales(node: Node, x: Operand, axes: Sequence[int], scales: Sequence[float], every: bool) -> list[_Change]:
+def _by_scales(node: OnnxNode, x: Operand, axes: Sequence[int], scales: Sequence[float], every: bool) -> list[_Change]:
     if len(scales) != len(axes) or not all(0 < scale < math.inf for scale in scales):
         raise node.invalid(f"The scales cannot be {list(scales)}.", f"Give {len(axes)} positive numbers.")
     changes = []
@@ -47,7 +47,9 @@ def _by_scales(node: Node, x: Operand, axes: Sequence[int], scales: Sequence[flo
     return changes
 
 
-def _by_sizes(node: Node, x: Operand, axes: Sequence[int], given: Operand, policy: str, every: bool) -> list[_Change]:
+def _by_sizes(
+    node: OnnxNode, x: Operand, axes: Sequence[int], given: Operand, policy: str, every: bool
+) -> list[_Change]:
     sizes = node.sizes(given)
     if len(sizes) != len(axes):
         raise node.invalid(f"There are {len(sizes)} sizes for {len(axes)} axes.", "Give one for each.")
@@ -62,18 +64,18 @@ def _by_sizes(node: Node, x: Operand, axes: Sequence[int], given: Operand, polic
     return [each._replace(new=int(each.old * scale + 0.5), scale=scale) for each in changes]
 
 
-def _as_floats(node: Node, x: Operand) -> Operand:
+def _as_floats(node: OnnxNode, x: Operand) -> Operand:
     dtype = node.dtype(x)
     return node.cast(x, FLOAT64 if dtype.bits > (32 if dtype.is_float else 16) else FLOAT32)
 
 
-def _like(node: Node, result: Operand, x: Operand) -> Operand:
+def _like(node: OnnxNode, result: Operand, x: Operand) -> Operand:
     is_rounded = node.dtype(result).is_float and not node.dtype(x).is_float
     return node.cast(node.call("round", result) if is_rounded else result, node.dtype(x))
 
 
 @converts("Upsample", since=7, until=9)
-def upsample_by_attribute(node: Node, x: Operand, *, scales: Sequence[float], mode: str) -> Operand:
+def upsample_by_attribute(node: OnnxNode, x: Operand, *, scales: Sequence[float], mode: str) -> Operand:
     """These operators say nothing of coordinates. Runtimes count them from the corner."""
     _need_choice(node, "mode", mode, ("nearest", "linear", "bilinear"))
     result = x if mode == "nearest" else _as_floats(node, x)
@@ -88,13 +90,13 @@ def upsample_by_attribute(node: Node, x: Operand, *, scales: Sequence[float], mo
 
 @converts("Upsample", since=9)
 @converts("Resize", until=11)
-def upsample(node: Node, x: Operand, scales: Operand, *, mode: str) -> Operand:
+def upsample(node: OnnxNode, x: Operand, scales: Operand, *, mode: str) -> Operand:
     return upsample_by_attribute(node, x, scales=node.known(scales).ravel().tolist(), mode=mode)
 
 
 @converts("Resize", since=11)
 def resize(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     roi: Operand | None = None,
     scales: Operand | None = None,
@@ -146,7 +148,7 @@ def resize(
     return _like(node, result, x)
 
 
-def _cropped(node: Node, x: Operand, roi: Operand, changes: Sequence[_Change], outside: float) -> Operand:
+def _cropped(node: OnnxNode, x: Operand, roi: Operand, changes: Sequence[_Change], outside: float) -> Operand:
     """The region is data, so here the program itself works out the places to read."""
     call, dtype = node.call, node.dtype(x)
     bounds = node.cast(node.reshape(roi, [2 * len(changes)]), dtype)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.operators.convolution import with_bias
 from compiler.frontends.onnx.windows import kernel_taps, need_small_table, spatial_rank, window_of
 from compiler.ir import build
@@ -18,7 +18,9 @@ from compiler.ops.loops import working_type
 
 
 @converts("GridSample")
-def grid_sample(node: Node, x: Operand, grid: Operand, *, mode: str, padding_mode: str, align_corners: int) -> Operand:
+def grid_sample(
+    node: OnnxNode, x: Operand, grid: Operand, *, mode: str, padding_mode: str, align_corners: int
+) -> Operand:
     if not node.dtype(x).is_float:
         raise node.unsupported(f"on {node.dtype(x)}", "Cast the image to float.")
     method = {"linear": "bilinear", "cubic": "bicubic"}.get(mode, mode)
@@ -28,7 +30,7 @@ def grid_sample(node: Node, x: Operand, grid: Operand, *, mode: str, padding_mod
 
 
 @converts("AffineGrid")
-def affine_grid(node: Node, theta: Operand, size: Operand, *, align_corners: int) -> Operand:
+def affine_grid(node: OnnxNode, theta: Operand, size: Operand, *, align_corners: int) -> Operand:
     """Each pixel's own place, as (x, y, 1) from -1 to 1, is multiplied by the matrix of its image."""
     sizes = [node.static(each) for each in node.sizes(size)[2:]]
     if min(sizes, default=0) < 1:
@@ -41,7 +43,7 @@ def affine_grid(node: Node, theta: Operand, size: Operand, *, align_corners: int
     return node.reshape(node.cast(grid, node.dtype(theta)), [node.shape(theta)[0], *sizes, len(sizes)])
 
 
-def _at_pixels(node: Node, x: Operand, places: Sequence[Operand], padding_mode: str) -> Operand:
+def _at_pixels(node: OnnxNode, x: Operand, places: Sequence[Operand], padding_mode: str) -> Operand:
     """Reads `x` linearly. There is a tensor of places for each of its spatial axes, counted in pixels."""
     shares = [
         node.call("subtract", node.call("divide", node.call("add", place, 0.5), node.static_size(x, axis) / 2), 1)
@@ -53,7 +55,7 @@ def _at_pixels(node: Node, x: Operand, places: Sequence[Operand], padding_mode: 
 
 @converts("DeformConv")
 def deformable_convolution(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     weight: Operand,
     offset: Operand,
@@ -103,7 +105,7 @@ def deformable_convolution(
 
 @converts("RoiAlign")
 def roi_align(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     regions: Operand,
     batch_indices: Operand,

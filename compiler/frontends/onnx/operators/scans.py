@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from compiler.frontends.onnx.axes import only_int, part
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
 
 
 @converts("CumSum", "CumProd")
-def cumulate(node: Node, x: Operand, axis: Operand, *, exclusive: int, reverse: int) -> Operand:
+def cumulate(node: OnnxNode, x: Operand, axis: Operand, *, exclusive: int, reverse: int) -> Operand:
     chosen = only_int(node, axis)
     x = node.call("flip", x, axis=chosen) if reverse else x
     totals = node.call(node.op_type.lower(), x, axis=chosen, exclusive=exclusive)
@@ -17,12 +17,12 @@ def cumulate(node: Node, x: Operand, axis: Operand, *, exclusive: int, reverse: 
 
 
 @converts("LogCumSumExp")
-def cumulate_logarithms(node: Node, x: Operand, *, axis: int) -> Operand:
+def cumulate_logarithms(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     return node.call("logcumsumexp", x, axis=axis)
 
 
 @converts("TopK", until=10)
-def top_k(node: Node, x: Operand, *, k: int, axis: int, largest: int = 1) -> tuple[Operand, Operand]:
+def top_k(node: OnnxNode, x: Operand, *, k: int, axis: int, largest: int = 1) -> tuple[Operand, Operand]:
     if k < 0:
         raise node.invalid(f"`TopK` cannot choose {k} elements.")
     if k == 0:
@@ -33,7 +33,7 @@ def top_k(node: Node, x: Operand, *, k: int, axis: int, largest: int = 1) -> tup
 
 @converts("TopK", since=10)
 def top_k_of_input(
-    node: Node, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
+    node: OnnxNode, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Operand, Operand]:
     """Where any order will do, so will the sorted one."""
     return top_k(node, x, k=only_int(node, k), axis=axis, largest=largest)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 
 from compiler.frontends.onnx.axes import along, positions
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import BOOL, INT32, INT64, UINT64
 from compiler.ir.graph import Operand
@@ -14,29 +14,31 @@ from compiler.ops.loops import replaced, working_type
 
 
 @converts("GatherElements")
-def gather_elements(node: Node, data: Operand, indices: Operand, *, axis: int) -> Operand:
+def gather_elements(node: OnnxNode, data: Operand, indices: Operand, *, axis: int) -> Operand:
     return node.call("gather_elements", data, indices, axis=axis)
 
 
 @converts("GatherND")
-def gather_nd(node: Node, data: Operand, indices: Operand, *, batch_dims: int = 0) -> Operand:
+def gather_nd(node: OnnxNode, data: Operand, indices: Operand, *, batch_dims: int = 0) -> Operand:
     return node.call("gather_nd", data, indices, batch_dims=batch_dims)
 
 
 @converts("Scatter", "ScatterElements")
 def scatter_elements(
-    node: Node, data: Operand, indices: Operand, updates: Operand, *, axis: int, reduction: str = "none"
+    node: OnnxNode, data: Operand, indices: Operand, updates: Operand, *, axis: int, reduction: str = "none"
 ) -> Operand:
     return _scatter(node, "elements", data, indices, updates, reduction, axis=axis)
 
 
 @converts("ScatterND")
-def scatter_nd(node: Node, data: Operand, indices: Operand, updates: Operand, *, reduction: str = "none") -> Operand:
+def scatter_nd(
+    node: OnnxNode, data: Operand, indices: Operand, updates: Operand, *, reduction: str = "none"
+) -> Operand:
     return _scatter(node, "nd", data, indices, updates, reduction)
 
 
 def _scatter(
-    node: Node, form: str, data: Operand, indices: Operand, updates: Operand, reduction: str, **where: int
+    node: OnnxNode, form: str, data: Operand, indices: Operand, updates: Operand, reduction: str, **where: int
 ) -> Operand:
     def scatter(onto: Operand, values: Operand, how: str) -> Operand:
         return node.call(f"scatter_{form}", onto, indices, values, reduction=how, **where)
@@ -54,7 +56,7 @@ def _scatter(
 
 
 def _mean(
-    node: Node,
+    node: OnnxNode,
     data: Operand,
     updates: Operand,
     add: Callable[[Operand, Operand], Operand],
@@ -76,7 +78,7 @@ def _mean(
 
 @converts("TensorScatter")
 def tensor_scatter(
-    node: Node, cache: Operand, update: Operand, write_indices: Operand | None = None, *, axis: int, mode: str
+    node: OnnxNode, cache: Operand, update: Operand, write_indices: Operand | None = None, *, axis: int, mode: str
 ) -> Operand:
     """Each place of the cache works out which step of the update lands on it, so all can be written at once."""
     axis = node.axis(axis, node.rank(cache))
@@ -97,7 +99,7 @@ def tensor_scatter(
 
 
 @converts("ReverseSequence")
-def reverse_sequence(node: Node, x: Operand, lengths: Operand, *, batch_axis: int, time_axis: int) -> Operand:
+def reverse_sequence(node: OnnxNode, x: Operand, lengths: Operand, *, batch_axis: int, time_axis: int) -> Operand:
     if {batch_axis, time_axis} != {0, 1} or node.rank(x) < 2:
         raise node.invalid("The batch and the time of `ReverseSequence` must be the first two axes.")
     time = positions(node, x, time_axis)

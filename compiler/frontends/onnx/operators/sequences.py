@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.operators.slicing import cut
 from compiler.ir import graph as g
 from compiler.ir.dtype import BOOL, INT64
@@ -10,13 +10,13 @@ from compiler.ir.graph import Operand
 from compiler.ops.slicing import MAX_PARTS
 
 
-def _elements(node: Node, sequence: Operand) -> list[Operand]:
+def _elements(node: OnnxNode, sequence: Operand) -> list[Operand]:
     if not isinstance(sequence.type, g.TupleType):
         raise node.invalid("It needs a sequence, but is given a tensor.")
     return g.items(sequence)
 
 
-def _place(node: Node, position: Operand | None, length: int, last: int) -> int:
+def _place(node: OnnxNode, position: Operand | None, length: int, last: int) -> int:
     place = last if position is None else node.ints(node.reshape(position, ()))[0]
     if not -length <= place <= last or last < 0:
         raise node.invalid(f"A sequence of {length} tensors has no position {place}.", "Correct the position.")
@@ -24,42 +24,42 @@ def _place(node: Node, position: Operand | None, length: int, last: int) -> int:
 
 
 @converts("SequenceConstruct", "SequenceEmpty")
-def construct(node: Node, *tensors: Operand, dtype: int = 0) -> Operand:
+def construct(node: OnnxNode, *tensors: Operand, dtype: int = 0) -> Operand:
     return node.builder.tuple_of(tensors)
 
 
 @converts("SequenceLength")
-def length(node: Node, sequence: Operand) -> Operand:
+def length(node: OnnxNode, sequence: Operand) -> Operand:
     return node.builder.number(len(_elements(node, sequence)), INT64)
 
 
 @converts("SequenceAt")
-def at(node: Node, sequence: Operand, position: Operand) -> Operand:
+def at(node: OnnxNode, sequence: Operand, position: Operand) -> Operand:
     elements = _elements(node, sequence)
     return elements[_place(node, position, len(elements), len(elements) - 1)]
 
 
 @converts("SequenceInsert")
-def insert(node: Node, sequence: Operand, tensor: Operand, position: Operand | None = None) -> Operand:
+def insert(node: OnnxNode, sequence: Operand, tensor: Operand, position: Operand | None = None) -> Operand:
     elements = _elements(node, sequence)
     elements.insert(_place(node, position, len(elements), len(elements)), tensor)
     return node.builder.tuple_of(elements)
 
 
 @converts("SequenceErase")
-def erase(node: Node, sequence: Operand, position: Operand | None = None) -> Operand:
+def erase(node: OnnxNode, sequence: Operand, position: Operand | None = None) -> Operand:
     elements = _elements(node, sequence)
     del elements[_place(node, position, len(elements), len(elements) - 1)]
     return node.builder.tuple_of(elements)
 
 
 @converts("ConcatFromSequence")
-def join(node: Node, sequence: Operand, *, axis: int, new_axis: int) -> Operand:
+def join(node: OnnxNode, sequence: Operand, *, axis: int, new_axis: int) -> Operand:
     return node.call("stack" if new_axis else "concat", sequence, axis=axis)
 
 
 @converts("SplitToSequence")
-def split(node: Node, x: Operand, lengths: Operand | None = None, *, axis: int, keepdims: int) -> Operand:
+def split(node: OnnxNode, x: Operand, lengths: Operand | None = None, *, axis: int, keepdims: int) -> Operand:
     """`lengths` lists those of the parts, or is one number for all but the last. Left out, it is 1."""
     axis = node.axis(axis, node.rank(x))
     if lengths is not None and node.rank(lengths):
@@ -74,17 +74,17 @@ def split(node: Node, x: Operand, lengths: Operand | None = None, *, axis: int, 
 
 
 @converts("Optional")
-def optional(node: Node, value: Operand | None = None, *, type: object = None) -> Operand | None:
+def optional(node: OnnxNode, value: Operand | None = None, *, type: object = None) -> Operand | None:
     return value
 
 
 @converts("OptionalHasElement")
-def has_element(node: Node, value: Operand | None = None) -> Operand:
+def has_element(node: OnnxNode, value: Operand | None = None) -> Operand:
     return node.builder.number(value is not None, BOOL)
 
 
 @converts("OptionalGetElement")
-def get_element(node: Node, value: Operand | None = None) -> Operand:
+def get_element(node: OnnxNode, value: Operand | None = None) -> Operand:
     if value is None:
         raise node.invalid("The optional is empty.", "Test it with `OptionalHasElement` first.")
     return value

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand
@@ -13,12 +13,12 @@ from compiler.ops.sizes import same_shape, volume
 
 
 @converts("Identity")
-def identity(node: Node, x: Operand | None = None) -> Operand | None:
+def identity(node: OnnxNode, x: Operand | None = None) -> Operand | None:
     return x
 
 
 @converts("Reshape", since=5)
-def reshape(node: Node, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
+def reshape(node: OnnxNode, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
     """A size of 0 copies the input's, and -1 takes what is left. So does a formula that comes to one of them."""
     sizes = list(node.sizes(shape))
     for axis, size in enumerate(sizes):
@@ -31,14 +31,14 @@ def reshape(node: Node, x: Operand, shape: Operand, *, allowzero: int = 0) -> Op
 
 
 @converts("Flatten")
-def flatten(node: Node, x: Operand, *, axis: int) -> Operand:
+def flatten(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     shape = node.shape(x)
     axis = axis if axis == len(shape) else node.axis(axis, len(shape))
     return node.reshape(x, [node.builder.product(shape[:axis]), node.builder.product(shape[axis:])])
 
 
 @converts("Squeeze")
-def squeeze(node: Node, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
+def squeeze(node: OnnxNode, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
     """The axes were an attribute until opset 13. Without them, every axis of size 1 goes."""
     axes = axes if listed is None else node.ints(listed)
     if listed is None and not axes:
@@ -49,18 +49,18 @@ def squeeze(node: Node, x: Operand, listed: Operand | None = None, *, axes: Sequ
 
 
 @converts("Unsqueeze")
-def unsqueeze(node: Node, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
+def unsqueeze(node: OnnxNode, x: Operand, listed: Operand | None = None, *, axes: Sequence[int] = ()) -> Operand:
     axes = axes if listed is None else node.ints(listed)
     return node.call("expand_dims", x, axis=axes) if axes else x
 
 
 @converts("Transpose")
-def transpose(node: Node, x: Operand, *, perm: Sequence[int] | None = None) -> Operand:
+def transpose(node: OnnxNode, x: Operand, *, perm: Sequence[int] | None = None) -> Operand:
     return node.call("permute_dims", x, axes=perm)
 
 
 @converts("Concat")
-def concat(node: Node, *tensors: Operand, axis: int) -> Operand:
+def concat(node: OnnxNode, *tensors: Operand, axis: int) -> Operand:
     """Exporters join empty tensors of any shape to the others, and runtimes pass over them."""
     axis = node.axis(axis, node.rank(tensors[0]))
     parts = [each for each in tensors if volume(node.shape(each)[axis : axis + 1]) != 0] or [tensors[0]]
@@ -68,7 +68,7 @@ def concat(node: Node, *tensors: Operand, axis: int) -> Operand:
 
 
 @converts("Expand")
-def expand(node: Node, x: Operand, shape: Operand) -> Operand:
+def expand(node: OnnxNode, x: Operand, shape: Operand) -> Operand:
     """Broadcasting goes both ways: a 1 in `shape` keeps the tensor's size."""
     one = build.index(1, node.builder.origin)
     pairs = list(zip_longest(reversed(node.shape(x)), reversed(node.sizes(shape)), fillvalue=one))[::-1]
@@ -83,7 +83,7 @@ def _either_is_symbolic(own: Expr, new: Expr) -> bool:
 
 
 @converts("Tile", since=6)
-def tile(node: Node, x: Operand, repeats: Operand) -> Operand:
+def tile(node: OnnxNode, x: Operand, repeats: Operand) -> Operand:
     """Each axis gets a new one before it, along which the tensor is broadcast."""
     if len(counts := node.sizes(repeats)) != node.rank(x):
         raise node.invalid(f"It has {len(counts)} repeats for a tensor of rank {node.rank(x)}.")

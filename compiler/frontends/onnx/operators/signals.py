@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import numpy as np
 
+from compiler.common.arrays import Array
 from compiler.frontends.onnx.axes import along, only_int, part
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir import build
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
-from compiler.job.arrays import Array
 from compiler.ops.loops import working_type
 
 MAX_TRANSFORM_LENGTH = 2048  # the matrix grows with its square
@@ -30,7 +30,7 @@ def _fourier_matrix(length: int, samples: int, parts: int, inverse: bool, onesid
     return matrix
 
 
-def _transform(node: Node, x: Operand, axis: int, length: int, inverse: bool, onesided: bool) -> Operand:
+def _transform(node: OnnxNode, x: Operand, axis: int, length: int, inverse: bool, onesided: bool) -> Operand:
     """A product with the Fourier matrix. That is more work than an FFT, but it is one kernel for any length."""
     dtype, parts = node.dtype(x), node.static_size(x, -1)
     if length < 1 or parts not in (1, 2):
@@ -47,7 +47,7 @@ def _transform(node: Node, x: Operand, axis: int, length: int, inverse: bool, on
 
 @converts("DFT", until=20)
 def dft(
-    node: Node, x: Operand, dft_length: Operand | None = None, *, axis: int, inverse: int, onesided: int
+    node: OnnxNode, x: Operand, dft_length: Operand | None = None, *, axis: int, inverse: int, onesided: int
 ) -> Operand:
     axis = node.axis(axis, node.rank(x))
     if axis == node.rank(x) - 1:
@@ -59,14 +59,20 @@ def dft(
 
 @converts("DFT", since=20)
 def dft_along_input(
-    node: Node, x: Operand, length: Operand | None = None, axis: Operand | None = None, *, inverse: int, onesided: int
+    node: OnnxNode,
+    x: Operand,
+    length: Operand | None = None,
+    axis: Operand | None = None,
+    *,
+    inverse: int,
+    onesided: int,
 ) -> Operand:
     return dft(node, x, length, axis=only_int(node, axis) if axis else -2, inverse=inverse, onesided=onesided)
 
 
 @converts("STFT")
 def short_time_transform(
-    node: Node,
+    node: OnnxNode,
     signal: Operand,
     frame_step: Operand,
     window: Operand | None = None,
@@ -90,7 +96,7 @@ def short_time_transform(
 
 @converts("MelWeightMatrix")
 def mel_weights(
-    node: Node,
+    node: OnnxNode,
     num_mel_bins: Operand,
     dft_length: Operand,
     sample_rate: Operand,

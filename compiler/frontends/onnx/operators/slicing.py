@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
 from compiler.analysis.polynomial import Polynomial, polynomial
-from compiler.frontends.onnx.converter import Node, converts
+from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import INT32
 from compiler.ir.expr import Expr
@@ -16,14 +16,19 @@ from compiler.ops.sizes import as_size, larger, quotient
 
 @converts("Slice", until=10)
 def slice_by_attributes(
-    node: Node, x: Operand, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None
+    node: OnnxNode, x: Operand, *, starts: Sequence[int], ends: Sequence[int], axes: Sequence[int] | None = None
 ) -> Operand:
     return node.call("strided_slice", x, axes=range(len(starts)) if axes is None else axes, begin=starts, end=ends)
 
 
 @converts("Slice", since=10)
 def slice_(
-    node: Node, x: Operand, starts: Operand, ends: Operand, axes: Operand | None = None, steps: Operand | None = None
+    node: OnnxNode,
+    x: Operand,
+    starts: Operand,
+    ends: Operand,
+    axes: Operand | None = None,
+    steps: Operand | None = None,
 ) -> Operand:
     begin = list(node.sizes(starts))
     along = range(len(begin)) if axes is None else node.ints(axes)
@@ -36,7 +41,7 @@ def slice_(
     return node.call("strided_slice", x, axes=along, begin=begin, end=node.sizes(ends), strides=strided)
 
 
-def _backward_start(node: Node, start: Expr, size: Expr) -> Expr:
+def _backward_start(node: OnnxNode, start: Expr, size: Expr) -> Expr:
     """From before the first element, Python's backward slice is empty, but ONNX's starts at that element."""
     number, origin = build.int_value(start), node.builder.origin
     if number is None:
@@ -48,7 +53,7 @@ def _backward_start(node: Node, start: Expr, size: Expr) -> Expr:
 
 @converts("Split", since=2)
 def split(
-    node: Node,
+    node: OnnxNode,
     x: Operand,
     listed: Operand | None = None,
     *,
@@ -70,7 +75,7 @@ def split(
     return cut(node, x, axis, [as_size(each, origin) for each in [*[part] * (count - 1), whole - part * (count - 1)]])
 
 
-def cut(node: Node, x: Operand, axis: int, lengths: Sequence[Expr]) -> list[Operand]:
+def cut(node: OnnxNode, x: Operand, axis: int, lengths: Sequence[Expr]) -> list[Operand]:
     """One slice for each length, so that each fuses with its own readers."""
     places = list(accumulate(map(polynomial, lengths), initial=Polynomial.of(0)))
     bounds = [as_size(place, node.builder.origin) for place in places]
@@ -88,7 +93,7 @@ def _is_symbolic(sizes: Sequence[Expr]) -> bool:
 
 
 @converts("Gather")
-def gather(node: Node, x: Operand, indices: Operand, *, axis: int) -> Operand:
+def gather(node: OnnxNode, x: Operand, indices: Operand, *, axis: int) -> Operand:
     """A negative index counts from the end. One that is still outside the axis is reported by the reference."""
     axis, known = node.axis(axis, node.rank(x)), node.constant(indices)
     if known is None or (known < 0).any():

@@ -8,6 +8,8 @@ from functools import reduce
 from typing import Any, TypeAlias
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.common.arrays import Array
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.frontends.halves import wider_type
 from compiler.ir import build
@@ -16,8 +18,6 @@ from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.module import Module
 from compiler.ir.origin import diagnostic_at, fault, unsupported
-from compiler.job.arrays import Array
-from compiler.job.diagnostic import Diagnostic, DiagnosticError
 from compiler.ops.sizes import as_size, same_shape, volume
 from compiler.reference.evaluate import evaluate
 
@@ -196,7 +196,7 @@ def needed_bindings(bindings: list[g.Binding], results: list[Tensor]) -> list[g.
     """Leaves out what only served the import, such as arithmetic on sizes and results that nothing reads."""
     needed, kept = {var for result in results for var in g.variables_read(result)}, []
     for binding in reversed(bindings):
-        if binding.var in needed or isinstance(binding.value, g.Check):
+        if binding.var in needed or isinstance(binding.value, g.AssertOp):
             needed.update(g.variables_read(binding.value))
             kept.append(binding)
     return kept[::-1]

@@ -64,12 +64,12 @@ for _kind in (int, float, bool):
 def assert_scalar(aten: Aten, x: Value, assert_msg: str) -> None:
     if isinstance(x, Expr):
         message = f"The model was exported for other sizes: {assert_msg}".replace("{", "(").replace("}", ")")
-        aten.bind(g.Check((g.Scalar(x, origin=aten.origin),), message, origin=aten.origin))
+        aten.bind(g.AssertOp((g.Scalar(x, origin=aten.origin),), message, origin=aten.origin))
 
 
 @converts("_assert_async")
 def assert_tensor(aten: Aten, x: Tensor, assert_msg: str = "An assertion of the model failed") -> None:
-    aten.bind(g.Check((aten.truth(x),), assert_msg.replace("{", "(").replace("}", ")"), origin=aten.origin))
+    aten.bind(g.AssertOp((aten.truth(x),), assert_msg.replace("{", "(").replace("}", ")"), origin=aten.origin))
 
 
 @converts("_assert_tensor_metadata", "sym_constrain_range", "sym_constrain_range_for_size")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from compiler.frontends.pytorch.graph import Node
+from compiler.frontends.pytorch.graph import TorchNode
 from compiler.frontends.pytorch.operators import (  # noqa: F401 - importing a family declares its operators
     activations,
     arithmetic,
@@ -50,7 +50,7 @@ def out_of_place(operator: str) -> str:
     return f"__{operator[3:]}" if operator.startswith("__i") else operator.removesuffix("_")
 
 
-def check_operators(nodes: Iterable[Node]) -> None:
+def check_operators(nodes: Iterable[TorchNode]) -> None:
     """Names all the unknown operators at once, so that nobody has to find them one by one."""
     unknown: dict[str, list[str]] = {}
     for node in nodes:

@@ -11,13 +11,13 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.ir import build
 from compiler.ir.dtype import DType
 from compiler.ir.expr import FloatConst, IntConst
 from compiler.ir.graph import Number, Operand
 from compiler.ir.origin import fault, unsupported
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import Ints
 from compiler.ops.loops import working_type
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from lark import Token
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.builder import Builder
 from compiler.frontends.relay.grammar import origin_of
 from compiler.frontends.relay.operators import (  # noqa: F401 - importing a family declares its operators
@@ -24,7 +25,6 @@ from compiler.frontends.relay.operators.converter import CONVERTERS, bad_attribu
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir.graph import Operand
 from compiler.ir.origin import fault
-from compiler.job.diagnostic import DiagnosticError
 from compiler.ops.attributes import KINDS, WrongKind
 
 # Notes from one of TVM's passes to another, which do not bear on the result.

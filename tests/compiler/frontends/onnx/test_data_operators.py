@@ -8,8 +8,8 @@ import pytest
 from onnx import TensorProto, helper
 from onnx.reference import ReferenceEvaluator
 
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx.model import import_onnx
-from compiler.job.diagnostic import DiagnosticError
 from compiler.reference.evaluate import evaluate
 from tests.support.programs import checked_outputs
 

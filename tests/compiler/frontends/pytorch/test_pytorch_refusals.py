@@ -5,9 +5,9 @@ import random
 
 import pytest
 
+from compiler.common import limits
+from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.pytorch.model import import_pytorch
-from compiler.job import limits
-from compiler.job.diagnostic import DiagnosticError
 from tests.support.programs import refusal
 from tests.support.pytorch_archives import archive, edited
 

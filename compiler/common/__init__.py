@@ -1,0 +1,1 @@
+"""What everything else builds on: records, diagnostics, limits, text and arrays."""

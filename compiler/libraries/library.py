@@ -1,0 +1,92 @@
+"""What we declare about a library. Declaring loads nothing: only a device worker opens the library itself."""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import math
+import os
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, Protocol
+
+from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.ir import build
+from compiler.ir.dtype import INT64, DType
+from compiler.ir.expr import Buffer, Expr
+from compiler.ir.origin import Origin
+from compiler.ir.stmt import CallLibrary
+from compiler.job.machine import LIBRARY_PATH
+from compiler.libraries.patterns import Pattern
+
+
+class BufferParameter(NamedTuple):
+    name: str
+    dtype: DType
+    shape: tuple[str, ...]  # names of the routine's integers
+    is_written: bool = False
+
+
+@dataclass(frozen=True)
+class Routine:
+    """A function of the library. It takes device buffers, and then int64s."""
+
+    library: str
+    name: str
+    buffers: tuple[BufferParameter, ...]
+    integers: tuple[str, ...]
+    meaning: Callable[..., None]  # does the same to NumPy arrays of the buffers' shapes
+    work: Callable[..., tuple[int, int]]  # from the integers: floating-point operations, and bytes read and written
+    c_body: str  # for exports: C that sees `queue` and each argument by name, and returns the library's status
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.library}.{self.name}"
+
+    def call(self, buffers: Sequence[Buffer], integers: Sequence[Expr], origin: Origin) -> CallLibrary:
+        args = (*(build.pointer(each, origin) for each in buffers), *(build.cast(each, INT64) for each in integers))
+        written = frozenset(position for position, each in enumerate(self.buffers) if each.is_written)
+        return CallLibrary(self.library, self.name, args, written, origin=origin)
+
+    def shapes(self, integers: Sequence[int], capacities: Sequence[int]) -> list[tuple[int, ...]]:
+        """The shape in which a call sees each buffer. Raises if a buffer has too few elements for it."""
+        sizes = dict(zip(self.integers, integers, strict=True))
+        shapes = [tuple(max(sizes[name], 0) for name in each.shape) for each in self.buffers]
+        for parameter, shape, capacity in zip(self.buffers, shapes, capacities, strict=True):
+            if (needed := math.prod(shape)) > capacity:
+                message = (
+                    f"`{self.full_name}` needs {' * '.join(parameter.shape)} = {needed:,} elements for "
+                    f"`{parameter.name}`, but the buffer has {capacity:,}."
+                )
+                fix = "Pass the sizes that the buffers really have."
+                raise DiagnosticError(Diagnostic(code="out-of-bounds", message=message, fix=fix))
+        return shapes
+
+
+class DeviceContext(Protocol):
+    """What the library keeps for one queue."""
+
+    def enqueue(self, routine: str, buffers: Sequence[int], integers: Sequence[int]) -> int:
+        """Queues a routine's work on `cl_mem` handles. Returns the library's status, which is 0 for success."""
+
+
+@dataclass(frozen=True)
+class Library:
+    name: str
+    patterns: Sequence[Pattern]  # where several match, the first wins
+    routines: Mapping[str, Routine]
+    files: Sequence[str]  # the shared library's name on each system
+    open: Callable[[ctypes.CDLL, int], DeviceContext]  # from the library and a `cl_command_queue`
+    c_header: str  # for exports, like the next
+    link_flag: str
+
+    @cached_property
+    def shared_object(self) -> ctypes.CDLL | None:
+        """Loads the copy that `lowerlab setup` installed, or else the system's. This loads OpenCL too."""
+        folder = os.environ.get(LIBRARY_PATH)
+        for file in (*(str(Path(folder, name)) for name in self.files if folder), *self.files):
+            with contextlib.suppress(OSError):
+                return ctypes.CDLL(file)
+        return None

@@ -1,0 +1,1 @@
+"""What a job gives back, as plain data that passes between processes."""

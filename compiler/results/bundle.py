@@ -1,0 +1,89 @@
+"""All that a device worker needs to run a compiled program and judge its outputs."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+
+from compiler.common.arrays import Array, pack_arrays, unpack_arrays
+from compiler.common.record import Record
+from compiler.job.machine import Host
+from compiler.results.trace import LineOrigin
+from compiler.results.work import KernelOutline
+
+
+class Argument(Record):
+    """One argument of the host program's entry function."""
+
+    name: str
+    scalar: bool = False
+    on_host: bool = False  # a tensor in the host's memory, though the program's others are on the device
+    is_result: bool = False  # of a graph: each call overwrites all of it, and reads none of what it held
+    output: str | None = None  # its key among the outputs, if the program writes it
+    origin: LineOrigin = []
+
+
+class LaunchSite(Record):
+    """A place in the host program that launches a kernel. The host code passes its index."""
+
+    kernel: str
+    lines: list[int]
+    is_library: bool = False  # then `kernel` names a routine, such as "clblast.gemm"
+
+
+class Original(Record):
+    """The program as parsed, for `reference/disputes.py` to evaluate again."""
+
+    text: str
+    inputs: list[str]  # the names of its parameters' values, in order
+    shapes: dict[str, tuple[int, ...]]  # of those values and of its constants, by name
+    owed: int
+    seconds_each: float
+
+
+class BuiltProgram(Record):
+    format: Literal[1] = 1
+    entry: str  # the symbol in `llvm`
+    llvm: str
+    llvm_origins: list[LineOrigin] = []
+    opencl: str  # empty when there is no kernel
+    opencl_origins: list[LineOrigin]
+    host: Host
+    memory: Literal["opencl", "llvm"]  # whose memory the entry's buffers live in
+    device: str | None  # the id of the device that it was compiled for
+    arguments: list[Argument]
+    launch_sites: list[LaunchSite]
+    outlines: dict[str, KernelOutline] = {}  # by the kernel's name
+    repeat: int
+    unchecked_reason: str = ""  # why there are no expected outputs, if there are none
+    original: Original | None = None  # if the slack is not complete
+
+
+@dataclass(frozen=True)
+class Bundle:
+    program: BuiltProgram
+    values: dict[str, Array]  # by argument name, for every argument; constants and zeroed outputs included
+    expected: dict[str, Array]  # by output key
+    slack: dict[str, Array]  # by output key: what the reference knows may differ, see `reference/compare.py`
+    original_values: dict[str, Array] = field(default_factory=dict)  # those of `program.original` that `values` lacks
+
+    def to_bytes(self) -> bytes:
+        arrays = {"program": np.frombuffer(self.program.model_dump_json().encode(), np.uint8)}
+        for group in _GROUPS:
+            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
+        return pack_arrays(arrays)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Bundle:
+        arrays = unpack_arrays(data)
+        program = BuiltProgram.model_validate_json(arrays.pop("program").tobytes())
+        groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
+        for path, array in arrays.items():
+            group, _, name = path.partition("/")
+            groups[group][name] = array
+        return cls(program, **groups)
+
+
+_GROUPS = ("values", "expected", "slack", "original_values")

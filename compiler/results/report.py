@@ -1,0 +1,176 @@
+"""The outcome of a job: one versioned value that the page, the API and the command all render."""
+
+from __future__ import annotations
+
+from typing import Literal
+
+from compiler.common.diagnostic import Diagnostic
+from compiler.common.record import Record
+from compiler.job.script import ScriptOption, traced_to_script
+from compiler.results.lifetimes import Lifetimes
+from compiler.results.search import Tuning
+from compiler.results.timeline import Timeline
+
+Status = Literal["ok", "rejected", "failed", "wrong"]
+
+
+class PassSummary(Record):
+    name: str
+    phase: str
+    changed: bool
+    disabled: bool = False
+    ms: float
+    added: int = 0  # lines
+    removed: int = 0
+    judged: Literal["same", "differs"] | None = None  # with `bisect`: how its outputs compare with the program's
+
+
+class Sources(Record):
+    opencl: str = ""
+    llvm: str = ""
+    assembly: str = ""
+
+
+class Model(Record):
+    """An imported model. Every line number in its report counts in `text`."""
+
+    format: str  # "ONNX" or "PyTorch"
+    text: str  # Relax, which can be edited and submitted with the weights
+    weights: int  # how many arrays the text names without their data
+    weight_bytes: int
+
+
+class DeviceSummary(Record):
+    name: str
+    kind: str
+    driver: str = ""
+
+
+class Check(Record):
+    """The reference's verdict on the outputs."""
+
+    verdict: Literal["matches", "differs", "skipped"] = "skipped"
+    max_abs_error: float | None = None  # None where it is unknown or not finite
+    first_wrong_pass: str | None = None
+    reason: str = "The program was not run."  # a sentence that backs the verdict
+
+
+class Score(Record):
+    index: int
+    value: float
+
+
+class OutputSummary(Record):
+    name: str
+    dtype: str
+    shape: list[int]
+    minimum: str  # numbers are text here, since JSON has no NaN and no 64-bit integers
+    maximum: str
+    preview: str  # as NumPy prints it, shortened
+    verdict: Literal["matches", "differs", "skipped"]
+    max_abs_error: float | None = None
+    top: list[list[Score]] = []  # if it is shaped like a classifier's scores: the five highest of each row
+
+
+class Samples(Record):
+    """Repeated measurements of one thing. `ms` is the fastest."""
+
+    ms: float
+    median_ms: float
+    spread_ms: float  # the interquartile range
+    warmup_ms: float  # the first call, which is not among the samples
+    count: int
+
+
+class KernelTiming(Samples):
+    """One place in the host program that launches a kernel, timed by OpenCL events."""
+
+    name: str
+    launches: int = 1  # in one call of the entry function; the times add them up
+    groups: list[int] = []
+    group_size: list[int] = []
+    lines: list[int] = []  # of the user's source
+    flops: int | None = None  # of all its launches, like the next; None where it cannot be known
+    bytes: int | None = None  # of global memory that it has to read or write
+    gflops: float | None = None  # in the fastest call, like the next
+    gigabytes_per_second: float | None = None
+
+
+class CopyTiming(Record):
+    name: str
+    direction: Literal["to-device", "to-host"]
+    bytes: int
+    ms: float
+    lines: list[int] = []  # of a copy that the host program makes; empty for an input's or an output's
+    in_run: bool = False  # whether the host program makes it, so that it is part of `run_ms`
+
+
+class MemoryUse(Record):
+    """What a graph's temporaries take in one memory, at most. A figure that depends on symbolic sizes is a formula."""
+
+    device: Literal["opencl", "llvm"]
+    peak_bytes: int | str
+    peak_bytes_without_reuse: int | str
+
+
+class Timings(Record):
+    compile_ms: float = 0.0  # our own work, from text to sources
+    reference_ms: float = 0.0
+    reference_once_ms: float = 0.0  # one evaluation of the program, if that was finished
+    build_ms: float = 0.0  # the driver's and LLVM's
+    driver_build_ms: float = 0.0
+    llvm_build_ms: float = 0.0
+    run_ms: float = 0.0  # the fastest whole call of the entry function
+    run: Samples | None = None
+    kernels: list[KernelTiming] = []
+    copies: list[CopyTiming] = []
+
+
+class Shrunk(Record):
+    text: str | None = None  # a smaller program with the same fault, under the same options
+    needs_data: bool = False  # whether it has the fault only with the job's inputs and weights
+    summary: str
+
+
+class Report(Record):
+    format: Literal[1] = 1
+    status: Status = "ok"
+    diagnostics: list[Diagnostic] = []
+    model: Model | None = None
+    passes: list[PassSummary] = []
+    sources: Sources = Sources()
+    target: str = ""  # "opencl" or "llvm": where the loops run
+    script_options: dict[str, ScriptOption] = {}  # the `target` and `host` that a pasted script names
+    profile: str = ""
+    device: DeviceSummary | None = None
+    check: Check = Check()
+    outputs: list[OutputSummary] = []
+    libraries: list[str] = []  # the external ones that the program calls
+    constant_bytes: int = 0
+    memory: list[MemoryUse] = []
+    lifetimes: Lifetimes | None = None  # None if PlanMemory had no turn
+    timings: Timings = Timings()
+    timeline: Timeline | None = None  # None if the program did not run to its end
+    tuning: Tuning | None = None  # of a job with the option `trials`
+    shrunk: Shrunk | None = None  # of a job with the option `shrink`
+    cached: bool = False
+
+    @property
+    def caveats(self) -> list[str]:
+        return list(dict.fromkeys(each.caveat for each in self.diagnostics if each.caveat))
+
+    def judged(self, check: Check, outputs: list[OutputSummary], diagnostics: list[Diagnostic]) -> Report:
+        """This report with a verdict, whose reason names whatever limits it."""
+        caveats = f" But {', and '.join(self.caveats)}." if self.caveats else ""
+        return self.replace(
+            status="wrong" if check.verdict == "differs" else "ok",
+            check=check.replace(first_wrong_pass=self.check.first_wrong_pass, reason=check.reason + caveats),
+            outputs=outputs,
+            diagnostics=[*diagnostics, *self.diagnostics],
+        )
+
+    def stopped(self, status: Status, diagnostic: Diagnostic) -> Report:
+        """This report, ended by an error."""
+        return self.replace(
+            status=status, diagnostics=[traced_to_script(diagnostic, self.script_options), *self.diagnostics]
+        )

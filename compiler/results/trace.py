@@ -1,0 +1,96 @@
+"""What each pass did, as plain versioned data. Diffs are built from it when someone looks."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Literal
+
+from compiler.common.record import Record
+from compiler.results.diagram import Diagram
+
+# Where one printed line came from: line numbers of the user's source, or names of model nodes.
+LineOrigin = list[int | str]
+
+
+class Launch(Record):
+    """A line of host code that launches a kernel. Its expressions are spelt as that line spells them."""
+
+    line: int  # of its listing, from 0
+    kernel: str
+    arguments: list[str]
+    groups: list[str]
+    group_size: list[str]
+
+
+class Listing(Record):
+    """Printed text with one origin for each of its lines."""
+
+    text: str  # every line ends in a newline
+    origins: list[LineOrigin]
+    function: str | None = None  # None for a module's header and for generated sources
+    sides: str = ""  # where each line runs: `h` on the host, `d` on the device, `t` see `Stage.target_side`, or blank
+    convention: int = 0  # a loop function's `calling_conv`
+    launches: list[Launch] = []
+    rules: dict[int, list[str]] = {}  # by line, from 0: the rules that changed it, in the pass that made this listing
+
+
+class RuleFired(Record):
+    name: str
+    law: str
+    count: int
+    lines: list[int]  # of the user's source
+    keywords: list[str] = []  # `for` and `if`, as far as it rewrites such statements
+
+
+class RemarkPlace(Record):
+    origin: LineOrigin
+    declined: bool  # the remark says why the pass did not do something
+
+
+class ScheduleStep(Record):
+    """One primitive of a schedule, with the function's text on both sides of it."""
+
+    function: str
+    call: str  # as a user would write it: `i_0, i_1 = sch.split(i, factors=[None, 32])`
+    line: int | None = None  # in the user's schedule; None for ours
+    pane: Literal["source", "schedule"] = "schedule"  # which text that line counts in
+    before: int  # indexes into Trace.listings
+    after: int
+
+
+class TracedStage(Record):
+    """The module as one pass left it. Stage 0 is the parsed program; stage N is `Report.passes[N]`."""
+
+    name: str
+    phase: str
+    lesson: str  # paragraphs split by blank lines; `backticks` mark code
+    mark: str  # a comment line that makes a compilation of this text resume after this pass
+    parts: list[int]  # indexes into Trace.listings, in the order printed
+    rules: list[RuleFired] = []
+    steps: list[ScheduleStep] = []
+    remarks: list[str] = []  # decisions worth knowing, such as why a loop stayed serial
+    remark_places: list[RemarkPlace] = []  # one for each remark, or none in an older trace
+    target_side: str = " "  # where an operator runs that names no device: blank until that has been decided
+    script: str = ""  # the steps of a pasted script that are still to come
+    is_portable: bool = False  # its text and the job's constants are all that it needs to give the job's outputs
+
+
+class Trace(Record):
+    format: Literal[1] = 1
+    listings: list[Listing] = []  # a function that a pass leaves alone is stored once
+    stages: list[TracedStage] = []
+    source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
+    graph: Diagram | None = None  # None for a program of loops alone
+    kernel_parameters: dict[str, list[str]] = {}  # as each kernel declares them in OpenCL C
+    footer: str = ""  # lines that give any stage's text the program's own inputs, and a script's target
+
+    def body(self, stage: int) -> str:
+        """The module's text without its mark, which is what diffs compare."""
+        return self._joined(self.stages[stage].parts)
+
+    def text(self, stage: int) -> str:
+        """The module's text, ready to be pasted back in."""
+        return self.stages[stage].mark + self.body(stage) + self.footer + self.stages[stage].script
+
+    def _joined(self, parts: Iterable[int]) -> str:
+        return "".join(self.listings[part].text for part in parts)

@@ -1,0 +1,1 @@
+"""Links and repro files: results that every later release must be able to open."""

@@ -1,0 +1,82 @@
+"""A link as one file, which `lowerlab run` and any playground can open."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+import zlib
+from typing import IO
+
+from compiler.stored.link import Link, UnreadableLink
+from compiler.stored.soundness import check_soundness
+
+MANIFEST = "lowerlab-link.json"
+USUAL_LINK_MB = 512  # the largest model, its weights again, and the inputs and outputs
+MAX_MANIFEST_BYTES = 2 * 2**20  # it is read for each request
+MAX_JSON_VALUES = 10_000_000  # in one part, or more if links may be larger. Parsed, each takes far more memory
+
+_MOST_ENTRIES = 100_000  # those of the archives inside it may show through
+_PARTS = "parts/"
+_ZIP_FAULTS = (zipfile.BadZipFile, zlib.error, EOFError, KeyError, OSError, OverflowError, RuntimeError, ValueError)
+
+
+def is_repro(data: bytes) -> bool:
+    """The manifest comes first, so even a file that was cut short is known for what it is."""
+    return data.startswith(b"PK\x03\x04") and data.startswith(MANIFEST.encode(), 30)
+
+
+def pack_repro(link: Link) -> bytes:
+    """The same link always gives the same entries, with no dates."""
+    entries = {MANIFEST: link.manifest_json} | {_PARTS + digest: data for digest, data in link.parts().items()}
+    with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+        for name, data in entries.items():
+            archive.writestr(zipfile.ZipInfo(name), data, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return file.getvalue()
+
+
+def largest_repro(link_mb: int) -> int:
+    """In bytes, for a link of that size. What does not compress grows a little in a zip."""
+    return (link_mb << 20) * 1001 // 1000 + 2**16
+
+
+def unpack_repro(data: bytes | IO[bytes], link_mb: int = USUAL_LINK_MB) -> Link:
+    """The file is a stranger's. Every part is read and checked now, so a link that is returned is fit to show."""
+    link_mb = max(link_mb, USUAL_LINK_MB)  # a lower limit is for a store to enforce
+    try:
+        entries = _unzip(io.BytesIO(data) if isinstance(data, bytes) else data, link_mb)
+        manifest_json = entries[MANIFEST]
+    except _ZIP_FAULTS as error:
+        raise UnreadableLink("This is not a whole repro file. Download it again from its link.") from error
+    if len(manifest_json) > MAX_MANIFEST_BYTES:
+        raise UnreadableLink(f"This repro file's manifest unpacks to over the limit of {MAX_MANIFEST_BYTES >> 20} MB.")
+    link = Link(manifest_json, lambda digest: entries.get(_PARTS + digest))
+    check_repro(link, link_mb)
+    return link
+
+
+def check_repro(link: Link, link_mb: int) -> None:
+    """Raises UnreadableLink unless this link's file can be opened."""
+    _limit_size(sum(map(len, [link.manifest_json, *link.parts().values()])), link_mb)
+    most = MAX_JSON_VALUES * max(link_mb, USUAL_LINK_MB) // USUAL_LINK_MB
+    for name in ("options", "report", "trace"):
+        if sum(map((link.part(name) or b"").count, b",[{")) > most:
+            raise UnreadableLink(f"This repro file's `{name}` is over the limit of {most:,} values (LOWERLAB_LINK_MB).")
+    link.submission()
+    check_soundness(link)
+
+
+def _unzip(file: IO[bytes], link_mb: int) -> dict[str, bytes]:
+    pieces = iter(lambda: file.read(2**20), b"")
+    if sum(piece.count(b"PK\x01\x02") for piece in pieces) > _MOST_ENTRIES:  # zipfile would make an object of each
+        raise zipfile.BadZipFile("a link has a few parts")
+    with zipfile.ZipFile(file) as archive:
+        entries = archive.infolist()
+        _limit_size(sum(entry.file_size for entry in entries), link_mb)
+        if any(entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) for entry in entries):
+            raise zipfile.BadZipFile("only these two can be unpacked a bounded piece at a time")
+        return {entry.filename: archive.open(entry).read(entry.file_size) for entry in entries}
+
+
+def _limit_size(size: int, link_mb: int) -> None:
+    if size > link_mb << 20:
+        raise UnreadableLink(f"This repro file unpacks to over the limit of {link_mb:,} MB (LOWERLAB_LINK_MB).")

@@ -1,0 +1,1 @@
+"""The JSON API for jobs. That for links is in `web/links/`."""

@@ -1,0 +1,1 @@
+"""The page itself, and submitting a job from it."""

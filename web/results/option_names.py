@@ -1,0 +1,49 @@
+"""What the page calls each option, and how it words a change of them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from compiler.common.diagnostic import Diagnostic
+from compiler.job.wording import diagnostic_reworded
+
+# As the controls are labelled.
+_IN_SIGHT = {"target": "Target", "host": "Host", "device": "Device", "profile": "Profile", "check": "Check"}
+_IN_SIGHT |= {"schedule": "Schedule", "records": "tuning records", "disable_pass": "the switch of"}
+_UNDER_MORE = {"dim": "Sizes", "entry": "Entry function", "offload": "Offload", "call_type": "Call type"}
+_UNDER_MORE |= {"bisect": "Bisect", "seed": "Seed", "repeat": "Timed runs", "inputs": "Inputs"}
+LABELS = _IN_SIGHT | _UNDER_MORE
+
+
+def on_the_page(name: str, value: str) -> str:
+    """A `Wording`."""
+    return f"{LABELS.get(name, name)}{f' `{value}`' if value else ''}{' (under More)' if name in _UNDER_MORE else ''}"
+
+
+def for_the_page(diagnostic: Diagnostic) -> Diagnostic:
+    return diagnostic_reworded(diagnostic, on_the_page)
+
+
+def option_changes(options: dict[str, Any]) -> str:
+    """What a one-click fix will do: `set host to llvm`."""
+    return " and ".join(_option_change(name, value) for name, value in options.items())
+
+
+def _option_change(name: str, value: object) -> str:
+    label = LABELS.get(name, name).lower()
+    match name, value:
+        case "disable_pass", []:
+            return "turn every pass on"
+        case "disable_pass", [*names]:
+            return f"leave only {', '.join(map(str, names))} off"
+        case "ignore_script_target" | "ignore_script_host", True:
+            return f"ignore the script's {name.rpartition('_')[2]}"
+        case _, bool():
+            return f"turn {label} {'on' if value else 'off'}"
+        case _ if value in (None, "", {}):
+            return f"clear the {label}"
+        case "schedule", _:
+            return "replace the schedule"
+        case _, dict() as sizes:
+            return f"set {label} to {', '.join(f'{key}={size}' for key, size in sizes.items())}"
+    return f"set {label} to {value}"

@@ -1,0 +1,134 @@
+"""The fragments that show a job's passes, sources, graph and outputs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from flask import Blueprint, abort, render_template, request, url_for
+from flask.typing import ResponseReturnValue
+
+from compiler.common.arrays import unpack_arrays
+from web.results import folding, heat_map, highlight, outline, roofline
+from web.results.diff.module import compare_stages, compare_step
+from web.results.follow.notes import StageNotes, source_notes
+from web.results.sections import sections
+from web.server.service import jobs, trace_with_stage
+
+PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
+
+blueprint = Blueprint("results", __name__)
+blueprint.add_app_template_global(outline.phases)
+blueprint.add_app_template_global(highlight.render_lines, "highlighted")
+blueprint.add_app_template_global(heat_map.has_plane)
+blueprint.add_app_template_global(folding.open_functions)
+blueprint.add_app_template_global(folding.is_long)
+blueprint.add_app_template_global(roofline.slowest_first)
+
+
+@blueprint.get("/jobs/<job_id>/passes/<int:number>")
+def show_pass(job_id: str, number: int) -> str:
+    trace = trace_with_stage(job_id, number)
+    report = jobs.view(job_id).report or abort(409, "The passes are not ready yet.")
+    step = request.args.get("step", 0, type=int)  # counted from 1; 0 is the whole pass
+    if not 0 <= step <= len(trace.stages[number].steps):
+        step = 0
+    return render_template(
+        "results/passes/_stage.html",
+        job_id=job_id,
+        trace=trace,
+        entry=outline.entries(report)[number],
+        step=step,
+        notes=StageNotes(trace, number),
+        layout=request.args.get("layout", "unified"),
+        functions=compare_step(trace, number, step - 1) if step else compare_stages(trace, number),
+    )
+
+
+@blueprint.get("/jobs/<job_id>/passes/<int:number>/functions/<int:position>")
+def show_function(job_id: str, number: int, position: int) -> str:
+    functions = compare_stages(trace_with_stage(job_id, number), number)
+    function = functions[position] if position < len(functions) else abort(404)
+    return render_template(
+        "results/passes/_function.html", function=function, layout=request.args.get("layout", "unified")
+    )
+
+
+@blueprint.get("/jobs/<job_id>/passes/<int:number>/text")
+def stage_text(job_id: str, number: int) -> ResponseReturnValue:
+    return trace_with_stage(job_id, number).text(number), PLAIN_TEXT
+
+
+@blueprint.post("/jobs/<job_id>/passes/<int:number>/draft")
+def draft_of_stage(job_id: str, number: int) -> ResponseReturnValue:
+    """The stage's text and the digest of its constants. If this job has not kept them, another is started that will."""
+    trace = trace_with_stage(job_id, number)
+    if trace.stages[number].is_portable:
+        return {"source": trace.text(number), "constants": jobs.view(job_id).constants}
+    submission = jobs.submission(job_id)
+    options = submission.options.replace(keep_constants=number, shrink=0, trials=0, export=False)
+    if (report := jobs.view(job_id).report) and report.tuning:
+        options = options.replace(records=report.tuning.records)
+    return {"job": jobs.submit(replace(submission, options=options))}, 202
+
+
+@blueprint.get("/jobs/<job_id>/listings/<int:index>")
+def show_listing(job_id: str, index: int) -> str:
+    number = max(request.args.get("stage", 0, type=int), 0)
+    trace = trace_with_stage(job_id, number)
+    listing = trace.listings[index] if index < len(trace.listings) else abort(404)
+    return render_template(
+        "results/passes/_listing.html", text=listing.text, notes=StageNotes(trace, number).of(listing)
+    )
+
+
+@blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>")
+def show_source(job_id: str, language: str) -> str:
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    parts = sections(getattr(report.sources, language), language)
+    return render_template(
+        "results/_source.html",
+        job_id=job_id,
+        report=report,
+        language=language,
+        sections=parts,
+        wanted=request.args.getlist("function"),
+        notes=source_notes(jobs.trace(job_id), report, language),
+    )
+
+
+@blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/text")
+def source_text(job_id: str, language: str) -> ResponseReturnValue:
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    return getattr(report.sources, language), PLAIN_TEXT
+
+
+@blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/<int:position>")
+def show_section(job_id: str, language: str, position: int) -> str:
+    report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
+    parts = sections(getattr(report.sources, language), language)
+    section = parts[position] if position < len(parts) else abort(404)
+    notes = source_notes(jobs.trace(job_id), report, language)
+    return render_template("results/_section.html", section=section, language=language, notes=notes)
+
+
+@blueprint.get("/jobs/<job_id>/graph")
+def show_graph(job_id: str) -> str:
+    trace = jobs.trace(job_id)
+    sources = {language: url_for(".show_source", job_id=job_id, language=language) for language in ("opencl", "llvm")}
+    graph, was_read = (trace.graph, bool(trace.stages)) if trace else (None, False)
+    return render_template("results/_graph.html", graph=graph, was_read=was_read, sources=sources)
+
+
+@blueprint.get("/jobs/<job_id>/roofline")
+def show_roofline(job_id: str) -> str:
+    report = jobs.view(job_id).report or abort(409, "The timings are not ready yet.")
+    kernels, peaks = roofline.slowest_first(report.timings.kernels), jobs.peaks(job_id)
+    return render_template("results/_roofline.html", job_id=job_id, kernels=kernels, peaks=peaks, roofline=roofline)
+
+
+@blueprint.get("/jobs/<job_id>/outputs/<path:name>")
+def show_heat_map(job_id: str, name: str) -> str:
+    output = unpack_arrays(jobs.outputs(job_id) or abort(404, "This job has no outputs.")).get(name)
+    if output is None or not heat_map.has_plane(output.shape):
+        abort(404, "This job has no such output to draw.")
+    return render_template("results/_heat_map.html", picture=heat_map.heat_map(output))

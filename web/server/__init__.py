@@ -1,0 +1,1 @@
+"""The server's own concerns: access, rates, sizes, errors, logs, metrics, and the way to the jobs."""

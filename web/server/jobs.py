@@ -1,0 +1,81 @@
+"""Lets a link stand wherever a finished job can, so that every view of a job is also a view of a link."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import replace
+
+from compiler.job.machine import Peaks
+from compiler.job.submission import Submission
+from compiler.results.trace import Trace
+from compiler.stored.link import Link, Note, PageView, freeze
+from tasks.client import Jobs, JobView
+from web.link_store.store import LinkStore, is_link_id
+from web.server.clients import current_client, note_job
+
+
+class JobsAndLinks(Jobs):
+    """A link's id is shorter than a job's. Nothing that is asked of a link touches Redis."""
+
+    def __init__(self, redis_url: str, links: LinkStore) -> None:
+        super().__init__(redis_url)
+        self.links = links
+        self._parsed_link = functools.lru_cache(4)(links.open)
+
+    def link(self, link_id: str) -> Link:
+        self.links.open(link_id)  # a link never changes, but another process may have deleted it
+        return self._parsed_link(link_id)
+
+    def was_uploaded(self, job_id: str) -> bool:
+        """Whether its result came in a repro file, and so is only its author's word."""
+        return is_link_id(job_id) and self.links.was_uploaded(job_id)
+
+    def share(self, job_id: str, view: PageView, notes: list[Note] | None = None) -> Link | None:
+        """The job's link, safely stored. None if the job has not finished."""
+        job = self.view(job_id)
+        if job.state != "done" or job.report is None:
+            return None
+        if is_link_id(job_id):
+            link = self.link(job_id)
+        else:
+            link = freeze(
+                self.submission(job_id),
+                job.report,
+                self.trace(job_id),
+                outputs=self.outputs(job_id),
+                weights=self.weights(job_id),
+                peaks=self.peaks(job_id),
+                view=view,
+            )
+        link = link.seen_as(view, notes)
+        self.links.save(link, uploaded=self.was_uploaded(job_id))
+        return link
+
+    def submit(
+        self, submission: Submission, *, fresh: bool = False, constants: str | None = None, client: str = ""
+    ) -> str:
+        """A link's weights outlive Redis, so an edit of a shared model can still name them by their digest."""
+        if constants and not self.holds(constants) and (weights := self.links.whole_part(constants)):
+            submission, constants = replace(submission, constants=weights), None
+        job_id = super().submit(submission, fresh=fresh, constants=constants, client=client or current_client())
+        note_job(job_id)
+        return job_id
+
+    def view(self, job_id: str) -> JobView:
+        if not is_link_id(job_id):
+            return super().view(job_id)
+        link = self.link(job_id)
+        weights = link.manifest.parts.get("weights")
+        return JobView(id=job_id, state="done", step="Done", report=link.report, constants=weights, version=job_id)
+
+    def submission(self, job_id: str) -> Submission:
+        return self.link(job_id).submission() if is_link_id(job_id) else super().submission(job_id)
+
+    def trace(self, job_id: str) -> Trace | None:
+        return self.link(job_id).trace if is_link_id(job_id) else super().trace(job_id)
+
+    def outputs(self, job_id: str) -> bytes | None:
+        return self.link(job_id).part("outputs") if is_link_id(job_id) else super().outputs(job_id)
+
+    def peaks(self, job_id: str) -> Peaks | None:
+        return self.link(job_id).manifest.peaks if is_link_id(job_id) else super().peaks(job_id)
