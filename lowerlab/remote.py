@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import json
-import secrets
 import time
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -41,7 +40,7 @@ def do_remote_job(server: str, submission: Submission, observer: Observer, *, wi
 def share_remote_job(server: str, submission: Submission, observer: Observer) -> Shared:
     job = _RemoteJob(server, submission, observer)
     report = job.finish()
-    share = partial(request, "POST", _api(server, "links"), json.dumps({"job": job.id}).encode(), "application/json")
+    share = partial(request, "POST", _api(server, "links"), json={"job": job.id})
     with _expecting_a_playground(server):
         return Shared(**json.loads(patiently(share, observer.step, has_answered=False)), report=report)
 
@@ -83,7 +82,7 @@ class _RemoteJob:
             return self._wait()
 
     def _submit(self) -> None:
-        post = partial(request, "POST", _api(self._server, "jobs"), *_as_form(self._submission))
+        post = partial(request, "POST", _api(self._server, "jobs"), **_as_form(self._submission))
         self.id = json.loads(patiently(post, self._observer.step, has_answered=bool(self.id)))["id"]
 
     def _wait(self) -> Report:
@@ -124,17 +123,8 @@ def _expecting_a_playground(server: str) -> Iterator[None]:
         raise MissingService(f"{server} does not answer as a lowerlab playground of this version does.") from error
 
 
-def _as_form(submission: Submission) -> tuple[bytes, str]:
-    """A multipart body and its content type."""
-    boundary = secrets.token_hex(16)
-    parts = {
-        'name="options"': submission.options.model_dump_json(exclude_defaults=True).encode(),
-        'name="file"; filename="program"': submission.program,
-    }
-    for name, archive in (("inputs", submission.inputs), ("constants", submission.constants)):
-        if archive is not None:
-            parts[f'name="{name}"; filename="{name}.npz"'] = archive
-    pieces = []
-    for field, data in parts.items():
-        pieces += [f"--{boundary}\r\nContent-Disposition: form-data; {field}\r\n\r\n".encode(), data, b"\r\n"]
-    return b"".join([*pieces, f"--{boundary}--\r\n".encode()]), f"multipart/form-data; boundary={boundary}"
+def _as_form(submission: Submission) -> dict[str, Any]:
+    archives = {"inputs": submission.inputs, "constants": submission.constants}
+    files = {name: (f"{name}.npz", archive) for name, archive in archives.items() if archive is not None}
+    options = submission.options.model_dump_json(exclude_defaults=True)
+    return {"data": {"options": options}, "files": {"file": ("program", submission.program), **files}}

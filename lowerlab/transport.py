@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
-import json
+import functools
 import ssl
 import time
-import urllib.error
 import urllib.request
 from collections.abc import Callable, Container
 from typing import Any
+
+import httpx
 
 from lowerlab.notices import MissingService
 from tasks.settings import access_token
@@ -33,33 +33,23 @@ class Unserved(MissingService):
 
 
 def request(
-    method: str,
-    url: str,
-    body: bytes | None = None,
-    content_type: str | None = None,
-    refusals: Container[int] = (400, 413, 415, 422),
-    *,
-    is_own_server: bool = True,
+    method: str, url: str, refusals: Container[int] = (400, 413, 415, 422), *, is_own_server: bool = True, **body: Any
 ) -> bytes:
-    """The access token goes only to the user's own server, and never follows a redirect."""
-    asked = urllib.request.Request(url, body, {"Content-Type": content_type} if content_type else {}, method=method)
-    if is_own_server and (token := access_token()):
-        asked.add_unredirected_header("Authorization", f"Bearer {token}")
+    """`body` is httpx's `json`, `data` or `files`. The access token goes only to the user's own server."""
+    headers = {"Authorization": f"Bearer {token}"} if is_own_server and (token := access_token()) else {}
     try:
-        with _OPENER.open(asked, timeout=_TIMEOUT_SECONDS) as response:
-            data: bytes = response.read()
-            return data
-    except urllib.error.HTTPError as error:
-        message = f"{url} answered: {_explanation(error)}"
-        if error.code == 401 and not is_own_server:
-            message += " The token goes only to a server that `--server` or `LOWERLAB_SERVER` names."
-        if error.code in refusals or error.code == 401:
-            raise Refused(message) from error
-        seconds = error.headers.get("Retry-After", "")
-        raise Unserved(message, error.code, int(seconds[:9]) if seconds.isdecimal() else 0) from error
-    except (OSError, http.client.HTTPException) as error:
-        reason = getattr(error, "reason", error)
-        raise Unserved(f"could not reach {url} ({reason}). Is `lowerlab serve` running there?") from error
+        response = _client(_proxy(httpx.URL(url))).request(method, url, headers=headers, **body)
+    except (httpx.HTTPError, httpx.InvalidURL) as error:
+        raise Unserved(f"could not reach {url} ({error}). Is `lowerlab serve` running there?") from error
+    if response.is_success:
+        return response.content
+    message, status = f"{url} answered: {_explanation(response)}", response.status_code
+    if status == 401 and not is_own_server:
+        message += " The token goes only to a server that `--server` or `LOWERLAB_SERVER` names."
+    if status in refusals or status == 401:
+        raise Refused(message)
+    seconds = response.headers.get("Retry-After", "")
+    raise Unserved(message, status, int(seconds[:9]) if seconds.isdecimal() else 0)
 
 
 def patiently(ask: Callable[[], bytes], tell: Callable[[str], None], *, has_answered: bool = True) -> bytes:
@@ -78,34 +68,29 @@ def patiently(ask: Callable[[], bytes], tell: Callable[[str], None], *, has_answ
             time.sleep(pause)
 
 
-def _explanation(error: urllib.error.HTTPError) -> str:
-    with contextlib.suppress(ValueError, OSError):
-        match json.load(error):
+def _explanation(response: httpx.Response) -> str:
+    with contextlib.suppress(ValueError):
+        match response.json():
             case {"error": {"message": str(message)}} | {"error": str(message)}:
                 return message
-    return f"{error.code} {error.reason}"
+    return f"{response.status_code} {response.reason_phrase}"
 
 
-class _Connection(http.client.HTTPConnection):
-    def request(self, *arguments: Any, **options: Any) -> None:
-        """A server that refuses an upload hangs up before its end. Its reason is still there to be read."""
-        self.connect()
-        with contextlib.suppress(BrokenPipeError, ConnectionResetError, ssl.SSLEOFError):
-            super().request(*arguments, **options)
+def _proxy(url: httpx.URL) -> str | None:
+    """By Python's own rules. httpx's would also obey `ALL_PROXY`, and fail if that names a SOCKS proxy."""
+    proxy = None if urllib.request.proxy_bypass(url.netloc.decode()) else urllib.request.getproxies().get(url.scheme)
+    return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-class _SecureConnection(_Connection, http.client.HTTPSConnection):
-    pass
-
-
-class _Http(urllib.request.HTTPHandler):
-    def http_open(self, asked: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_Connection, asked)
-
-
-class _Https(urllib.request.HTTPSHandler):
-    def https_open(self, asked: urllib.request.Request) -> http.client.HTTPResponse:
-        return self.do_open(_SecureConnection, asked)
-
-
-_OPENER = urllib.request.build_opener(_Http, _Https)
+@functools.cache
+def _client(proxy: str | None) -> httpx.Client:
+    """A redirect copies its request's headers, so the token is taken out of each request that has been answered."""
+    return httpx.Client(
+        proxy=proxy,
+        trust_env=False,
+        verify=ssl.create_default_context(),  # the system's authorities, which may include a school's own
+        timeout=_TIMEOUT_SECONDS,
+        limits=httpx.Limits(max_keepalive_connections=0),  # a kept one would be shared with a forked process
+        follow_redirects=True,
+        event_hooks={"response": [lambda response: response.request.headers.pop("Authorization", None)]},
+    )

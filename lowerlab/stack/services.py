@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import http.client
 import logging
 import os
 import secrets
@@ -12,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import httpx
 from redis import RedisError
 
 from compiler.job.choose import choose_device
@@ -130,11 +130,7 @@ def share_out(host: Host, devices: Sequence[Device], *, with_host: bool) -> list
 
 
 def _answers(address: Address) -> bool:
-    connection = http.client.HTTPConnection(address.url.removeprefix("http://"), timeout=1)
     try:
-        connection.request("GET", "/healthz")
-        return bool(connection.getresponse().read())
-    except (OSError, http.client.HTTPException):
+        return bool(httpx.get(f"{address.url}/healthz", timeout=1, trust_env=False).content)
+    except httpx.HTTPError:
         return False
-    finally:
-        connection.close()

@@ -16,7 +16,7 @@ from werkzeug.serving import make_server
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from lowerlab.notices import MissingService
-from lowerlab.remote import do_remote_job, download_repro
+from lowerlab.remote import Refused, do_remote_job, download_repro
 from lowerlab.toolchain import redis_server
 from tasks.steps import Observer
 from tests.support.processes import Server, lowerlab, wait_for
@@ -66,6 +66,22 @@ def test_the_token_does_not_follow_a_redirect(monkeypatch):
     assert heard[0]["Authorization"] == "Bearer a-token-for-this-test" and "Authorization" not in overheard[0]
 
 
+def test_the_token_does_not_follow_a_redirect_within_its_server_either(monkeypatch):
+    monkeypatch.setenv("LOWERLAB_TOKEN", "a-token-for-this-test")
+    with answering(Response(status=307, headers={"Location": "/another-app"}), Response(b"repro")) as (url, heard):
+        assert download_repro(url, "id", [url]) == b"repro"
+    assert ["Authorization" in headers for headers in heard] == [True, False]
+
+
+def test_http_proxy_is_obeyed_and_all_proxy_is_not(monkeypatch):
+    with answering(Response(b"direct")) as (url, _), answering(Response(b"proxied")) as (proxy, _):
+        for name, value in {"all_proxy": proxy.replace("http", "socks5"), "http_proxy": "", "no_proxy": ""}.items():
+            monkeypatch.setenv(name, value)
+        assert download_repro(url, "id") == b"direct"
+        monkeypatch.setenv("http_proxy", proxy.removeprefix("http://"))
+        assert download_repro(url, "id") == b"proxied"
+
+
 @pytest.mark.parametrize(
     ("option", "variable", "is_sent"),
     [
@@ -92,6 +108,19 @@ def test_the_variable_is_the_default_server():
     with answering(Response('{"error": "Not today."}', 400)) as (url, heard):
         done = lowerlab("run", "-", input=SLOW.decode(), environment={"LOWERLAB_SERVER": url})
     assert len(heard) == 1 and "Not today." in done.stderr
+
+
+def test_a_server_that_hangs_up_on_an_upload_is_still_heard():
+    def refuse():
+        with listener.accept()[0] as connection:
+            connection.recv(1)
+            connection.sendall(b'HTTP/1.1 413 No\r\nContent-Length: 21\r\n\r\n{"error": "Too big."}')
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=refuse, daemon=True).start()
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(Refused, match="Too big"):
+            do_remote_job(url, Submission(bytes(64 << 20)), Steps(), with_outputs=False)
 
 
 def test_retry_after_is_honoured_within_reason():
