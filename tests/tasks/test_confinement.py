@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import platform
 import secrets
 import socket
 import tempfile
@@ -219,6 +220,13 @@ def test_nothing_arrives_at_a_socket(child, unconfined, action, kind, addresses)
             assert attempt(unconfined, action, target) == "done"
             listener.settimeout(10)
             receive(listener)
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="Only x86-64 numbers its calls twice.")
+@pytest.mark.parametrize("number", [41, 42, 91, 539], ids=["socket", "connect", "fchmod", "process_vm_readv"])
+def test_a_denied_call_is_denied_by_its_x32_number_too(child, unconfined, number):
+    """The arguments are senseless, so a call that is let through fails in another way."""
+    assert attempt(child, "x32", number) == "EPERM" != attempt(unconfined, "x32", number)
 
 
 def receive(listener):

@@ -11,7 +11,7 @@ import termios
 import threading
 from pathlib import Path
 
-from tasks.sandbox import paths
+from tasks.sandbox import linux, paths
 
 SECRET = re.compile(rb"stand-in-[0-9a-f]{32}")
 
@@ -125,6 +125,7 @@ PROBES = {
     "packets": probe(send_to(socket.AF_UNIX, socket.SOCK_SEQPACKET)),
     "pair": probe(send_from_pair),
     "listen": probe(listen_as_cuda_does),
+    "x32": probe(lambda number: linux.call("syscall", 0x40000000 | int(number), -1, -1, -1, -1)),
     "name-a-thread": probe(name_a_thread),
     "memory": secrets_in_memory,
     "descriptors": descriptors,
