@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from compiler.common.limits import Limits
 
@@ -57,23 +59,25 @@ class Settings(Limits):
 
 def access_token(environment: Mapping[str, str] = os.environ) -> str:
     """Empty for a public playground. It is no field of `Settings`, since children are told those."""
+    fix = "LOWERLAB_TOKEN must be 16 to 256 ASCII characters, with no spaces. `openssl rand -hex 16` makes one."
     token = environment.get("LOWERLAB_TOKEN", "").strip()
-    if token and not re.fullmatch("[!-~]{16,256}", token):
-        raise SettingsError(
-            "LOWERLAB_TOKEN must be 16 to 256 ASCII characters, with no spaces. `openssl rand -hex 16` makes one."
-        )
-    return token
+    return token and checked(token, Annotated[str, Field(min_length=16, max_length=256, pattern="^[!-~]*$")], fix)
+
+
+def checked(text: str, kind: Any, complaint: str) -> Any:
+    """A variable's text as a value of that type. Pydantic's own error is dropped, since it would quote a secret."""
+    try:
+        return TypeAdapter(kind).validate_python(text)
+    except ValidationError:
+        raise SettingsError(complaint) from None
 
 
 def variable(field: str) -> str:
     return f"LOWERLAB_{field.upper()}"
 
 
-def _whole_number(field: str, text: str) -> int:
-    least = min(1, getattr(Settings, field))
-    if not (text.isdecimal() and len(text) < 20 and least <= int(text) <= _LARGEST):
-        raise SettingsError(
-            f"{variable(field)} is {text!r}, but must be a whole number from {least} to {_LARGEST:,}. "
-            f"Unset it to get the default, {getattr(Settings, field)}."
-        )
-    return int(text)
+def _whole_number(field: str, text: str) -> Any:
+    least = min(1, default := getattr(Settings, field))
+    complaint = f"{variable(field)} is {text!r}, but must be a whole number from {least} to {_LARGEST:,}."
+    fix = f"Unset it to get the default, {default}."
+    return checked(text, Annotated[int, Field(ge=least, le=_LARGEST)], f"{complaint} {fix}")

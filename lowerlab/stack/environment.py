@@ -5,13 +5,15 @@ from __future__ import annotations
 import difflib
 import logging
 import os
-import re
 from collections.abc import Mapping
 from dataclasses import fields
+from typing import Annotated
+
+from pydantic import Field
 
 from lowerlab.notices import say
 from tasks.logs import set_up_logging
-from tasks.settings import Settings, SettingsError, variable
+from tasks.settings import Settings, SettingsError, checked, variable
 
 # Those that are not fields of Settings. Each is checked where it is read.
 _OTHERS = (
@@ -19,6 +21,7 @@ _OTHERS = (
 )
 KNOWN = sorted({*map(variable, _OTHERS.split()), *(variable(field.name) for field in fields(Settings))})
 
+_HostName = Annotated[str, Field(pattern=r"^(([\w.-]*|\[[0-9a-fA-F:.]+\])(:\d+)?|[0-9a-fA-F:.]+)$")]
 _AT_MOST = [
     ("client_jobs", "queue_length", "one address cannot have more jobs than all together"),
     ("link_mb", "link_store_mb", "one link cannot be larger than all together"),
@@ -51,12 +54,9 @@ def checked_settings(environment: Mapping[str, str]) -> Settings:
         low, high = getattr(settings, smaller), getattr(settings, larger)
         if low > high and all(environment.get(variable(name), "").strip() for name in (smaller, larger)):
             raise SettingsError(f"{variable(smaller)} ({low}) is more than {variable(larger)} ({high}): {reason}.")
-    for name in environment.get("LOWERLAB_ALLOWED_HOSTS", "").split(","):
-        if not re.fullmatch(r"([\w.-]*|\[[0-9a-fA-F:.]+\])(:\d+)?|[0-9a-fA-F:.]+", name.strip()):
-            raise SettingsError(
-                f"LOWERLAB_ALLOWED_HOSTS has {name.strip()!r}, but takes bare host names separated by commas, "
-                "with no scheme, path or wildcard."
-            )
+    fix = "but takes bare host names separated by commas, with no scheme, path or wildcard."
+    for name in map(str.strip, environment.get("LOWERLAB_ALLOWED_HOSTS", "").split(",")):
+        checked(name, _HostName, f"LOWERLAB_ALLOWED_HOSTS has {name!r}, {fix}")
     home = os.path.expanduser(environment.get("LOWERLAB_HOME", ""))
     if os.path.exists(home) and not os.path.isdir(home):
         raise SettingsError(f"LOWERLAB_HOME must be a folder, but '{home}' is a file.")
