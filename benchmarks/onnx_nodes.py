@@ -18,10 +18,11 @@ import onnx
 from benchmarks.onnx_cases import Case, load_cases
 from compiler.common.arrays import Array, pack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.frontends.onnx.model import import_onnx
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.reference.graph import evaluate_graph
 from lowerlab.onnx_backend import this_machine
@@ -45,7 +46,7 @@ def run_case(case: Case, target: str | None) -> Outcome:
             outputs = evaluate_graph(import_onnx(case.model, inputs, []), inputs, lambda name, arrays: None)
             return _compare(case, outputs)
         submission = Submission(case.model, Options(target=target, repeat=1), pack_arrays(inputs))
-        compilation = compile_submission(submission, this_machine(target))
+        compilation = compile_request(Run(submission), this_machine(target))
         if compilation.bundle is None:
             return _refusal(compilation.report.diagnostics[0])
         execution = execute(compilation.bundle, compilation.report)

@@ -10,10 +10,11 @@ from pathlib import Path
 from benchmarks.common import parse_options, progress, save
 from benchmarks.results import Table, Target, shown, target_table
 from benchmarks.workloads import build
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, device_key
 from compiler.results.bundle import Bundle
@@ -65,7 +66,7 @@ class Workload:
     def whole_times(self, records: str) -> tuple[float, float]:
         """Of the whole workload, tuned and by default, taking turns. Both are checked against the reference."""
         tuned, default = (
-            compile_submission(Submission(self.program, self.options.replace(records=each)), self.machine).bundle
+            compile_request(Run(Submission(self.program, self.options.replace(records=each))), self.machine).bundle
             for each in (records, "")
         )
         for bundle in (tuned, default):

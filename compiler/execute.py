@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -14,7 +14,7 @@ import llvmlite.binding as llvm
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.reference.compare import Judgement, judge
-from compiler.results.bundle import Bundle
+from compiler.results.bundle import BuiltProgram, Bundle
 from compiler.results.report import DeviceSummary, Report
 from compiler.runtime import timing
 from compiler.runtime.host import processor_name
@@ -47,112 +47,103 @@ def execute(
     A timeline takes further calls, after the timed ones. To ask for one, give the seconds that the whole job may take.
     """
     deadline = None if timeline_within is None else time.perf_counter() + timeline_within
-    job = _Job(bundle, report, on_step or (lambda step: None), deadline)
+    step, so_far = "", Execution(report, {})
     try:
-        job.run()
-    except DiagnosticError as error:
-        job.stop(error.diagnostic)
-    except MemoryError:
-        message = "The host ran out of memory while running the program."
-        job.stop(Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes."))
+        for current, learnt in _steps(bundle, report, deadline):
+            if on_step and current != step:
+                on_step(current)
+            step, so_far = current, learnt
+        return so_far
     except Exception as error:
-        job.stop(
-            Diagnostic(
-                code="internal",
-                message=f"lowerlab itself failed in the `{job.step}` step: {type(error).__name__}: {error}",
-                fix="This is our bug, not your program's. Please report it, with the program and its options.",
-                detail=traceback.format_exc(),
-            )
-        )
-    return Execution(job.report, job.outputs)
+        stopped = so_far.report.stopped("failed", _as_diagnostic(error, step))
+        return Execution(stopped, so_far.outputs)
 
 
-class _Job:
-    """The report is brought up to date after every step, so that a failure leaves what was learnt before it."""
+def _steps(bundle: Bundle, report: Report, deadline: float | None) -> Iterator[tuple[str, Execution]]:
+    """Yields the step that it is in, with all that has been learnt so far, so that a failure loses none of it."""
+    program = bundle.program
+    yield "build", Execution(report, {})
+    device = _open_device(program)
+    report = report.replace(device=_summary(device))
+    yield "build", Execution(report, {})
+    start = time.perf_counter()
+    with closing(JitEntry(program)) as entry:
+        llvm_ms, driver_ms = _ms_since(start), _build_kernels(program, device)
+        report = _timed(report, build_ms=llvm_ms + driver_ms, llvm_build_ms=llvm_ms, driver_build_ms=driver_ms)
+        yield "run", Execution(report, {})
+        with closing(LoadedProgram(bundle, entry, device)) as loaded:
+            report = report.replace(check=report.check.replace(reason="The program did not finish."))
+            yield "run", Execution(report, {})
+            first, outputs = loaded.call(), loaded.read_outputs()
+            report = _timed(report, copies=loaded.copies).judged(*_judge(outputs, bundle, deadline))
+            yield "time", Execution(report, outputs)
+            report = _timed(report, **_time(program, loaded, first, device))
+            yield "time", Execution(report, outputs)
+            if deadline is not None:
+                timeline = record_timeline(bundle, loaded, device, report.timings, left_ms=-_ms_since(deadline))
+                yield "time", Execution(report.replace(timeline=timeline), outputs)
 
-    def __init__(self, bundle: Bundle, report: Report, on_step: Callable[[str], None], deadline: float | None) -> None:
-        self.bundle = bundle
-        self.program = bundle.program
-        self.report = report
-        self.outputs: dict[str, Array] = {}
-        self.step = "build"
-        self._on_step = on_step
-        self._deadline = deadline
-        self._called = False
 
-    def run(self) -> None:
-        self._begin("build")
-        device = self._open_device()
-        start = time.perf_counter()
-        with closing(JitEntry(self.program)) as entry:
-            self._build_kernels(device, llvm_ms=_ms_since(start))
-            self._begin("run")
-            with closing(LoadedProgram(self.bundle, entry, device)) as loaded:
-                first = self._run_for_outputs(loaded)
-                self._begin("time")
-                self._time(loaded, first, simulated=device is not None and device.description.kind == "simulator")
-                if self._deadline is not None:
-                    left_ms = -_ms_since(self._deadline)
-                    recorded = record_timeline(self.bundle, loaded, device, self.report.timings, left_ms)
-                    self.report = self.report.replace(timeline=recorded)
+def _open_device(program: BuiltProgram) -> DeviceQueue | None:
+    if program.memory == "llvm":
+        return None
+    from compiler.runtime.devices import open_device  # only now, so that `--target llvm` never loads OpenCL
 
-    def stop(self, diagnostic: Diagnostic) -> None:
-        self.report = self.report.stopped("failed", diagnostic)
-        if self._called and self.step == "run":
-            self.report = self.report.replace(check=self.report.check.replace(reason="The program did not finish."))
+    return open_device(program.device)
 
-    def _begin(self, step: str) -> None:
-        self.step = step
-        self._on_step(step)
 
-    def _open_device(self) -> DeviceQueue | None:
-        if self.program.memory == "llvm":
-            driver = "LLVM " + ".".join(map(str, llvm.llvm_version_info))
-            self.report = self.report.replace(device=DeviceSummary(name=processor_name(), kind="cpu", driver=driver))
-            return None
-        from compiler.runtime.devices import open_device  # only now, so that `--target llvm` never loads OpenCL
+def _summary(device: DeviceQueue | None) -> DeviceSummary:
+    if device is None:
+        driver = "LLVM " + ".".join(map(str, llvm.llvm_version_info))
+        return DeviceSummary(name=processor_name(), kind="cpu", driver=driver)
+    return DeviceSummary(name=device.description.name, kind=device.description.kind, driver=device.description.driver)
 
-        device = open_device(self.program.device)
-        found = device.description
-        self.report = self.report.replace(device=DeviceSummary(name=found.name, kind=found.kind, driver=found.driver))
-        return device
 
-    def _build_kernels(self, device: DeviceQueue | None, llvm_ms: float) -> None:
-        driver_ms = 0.0
-        if device and not all(site.is_library for site in self.program.launch_sites):
-            start = time.perf_counter()
-            device.build(self.program.opencl, self.program.opencl_origins)
-            driver_ms = _ms_since(start)
-        self._record(build_ms=llvm_ms + driver_ms, llvm_build_ms=llvm_ms, driver_build_ms=driver_ms)
+def _build_kernels(program: BuiltProgram, device: DeviceQueue | None) -> float:
+    """Returns the milliseconds that the driver took."""
+    if device is None or all(site.is_library for site in program.launch_sites):
+        return 0.0
+    start = time.perf_counter()
+    device.build(program.opencl, program.opencl_origins)
+    return _ms_since(start)
 
-    def _run_for_outputs(self, loaded: LoadedProgram) -> timing.TimedCall:
-        self._called = True
-        first = loaded.call()
-        self.outputs = loaded.read_outputs()
-        self._record(copies=loaded.copies)
-        self.report = self.report.judged(*self._judge())
-        return first
 
-    def _judge(self) -> Judgement:
-        judgement = judge(self.outputs, self.bundle.expected, self.bundle.slack, self.program.unchecked_reason)
-        if judgement[0].verdict != "differs" or self.program.original is None:
-            return judgement
-        from compiler.reference.disputes import settle  # only now, since it needs the IR
+def _judge(outputs: dict[str, Array], bundle: Bundle, deadline: float | None) -> Judgement:
+    judgement = judge(outputs, bundle.expected, bundle.slack, bundle.program.unchecked_reason)
+    if judgement[0].verdict != "differs" or bundle.program.original is None:
+        return judgement
+    from compiler.disputes import settle  # only now, since it needs the IR
 
-        left = self._deadline - time.perf_counter() if self._deadline else _SECONDS_FOR_A_DISPUTE
-        return settle(self.outputs, self.bundle, _SHARE_FOR_A_DISPUTE * left)
+    left = deadline - time.perf_counter() if deadline else _SECONDS_FOR_A_DISPUTE
+    return settle(outputs, bundle, _SHARE_FOR_A_DISPUTE * left)
 
-    def _time(self, loaded: LoadedProgram, first: timing.TimedCall, *, simulated: bool) -> None:
-        has_built = any(site.is_library for site in self.program.launch_sites)  # a library builds in its first call
-        if simulated or (first.ms > timing.SLOWEST_REPEATED_MS and not has_built):
-            calls = [first]
-        else:
-            calls = timing.repeat_calls(loaded.call_afresh, self.program.repeat)
-        run = timing.summarize([call.ms for call in calls], first.ms)
-        self._record(run_ms=run.ms, run=run, kernels=timing.kernel_timings(self.program, first, calls))
 
-    def _record(self, **timings: Any) -> None:
-        self.report = self.report.replace(timings=self.report.timings.replace(**timings))
+def _time(
+    program: BuiltProgram, loaded: LoadedProgram, first: timing.TimedCall, device: DeviceQueue | None
+) -> dict[str, Any]:
+    is_simulated = device is not None and device.description.kind == "simulator"
+    is_slow = first.ms > timing.SLOWEST_REPEATED_MS and not program.libraries  # a library builds in its first call
+    calls = [first] if is_simulated or is_slow else timing.repeat_calls(loaded.call_afresh, program.repeat)
+    run = timing.summarize([call.ms for call in calls], first.ms)
+    return {"run_ms": run.ms, "run": run, "kernels": timing.kernel_timings(program, first, calls)}
+
+
+def _timed(report: Report, **timings: Any) -> Report:
+    return report.replace(timings=report.timings.replace(**timings))
+
+
+def _as_diagnostic(error: Exception, step: str) -> Diagnostic:
+    if isinstance(error, DiagnosticError):
+        return error.diagnostic
+    if isinstance(error, MemoryError):
+        message = "The host ran out of memory while running the program."
+        return Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes.")
+    return Diagnostic(
+        code="internal",
+        message=f"lowerlab itself failed in the `{step}` step: {type(error).__name__}: {error}",
+        fix="This is our bug, not your program's. Please report it, with the program and its options.",
+        detail=traceback.format_exc(),
+    )
 
 
 def _ms_since(start: float) -> float:

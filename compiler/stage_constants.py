@@ -1,7 +1,7 @@
 """Which constants a job keeps, so that the text of a stage can be run on its own.
 
 A stage only names its large constants, and passes compute new ones. Those of all stages can take several times a
-model's size, so they are kept only if they are small, or if the option `keep_constants` asks for them.
+model's size, so they are kept only if they are small, or if the request asks for them.
 """
 
 from __future__ import annotations
@@ -11,29 +11,34 @@ from typing import NamedTuple
 
 from compiler.common.arrays import Array
 from compiler.ir.module import Module
-from compiler.job.options import Options
+from compiler.job.requests import Compile, Request, Shrink
 from compiler.reference.constants import Filled
 
 SMALL_BYTES = 16 * 2**20
 
 
 class Kept(NamedTuple):
-    arrays: dict[str, Array] | None  # None if the job's own weights are all there is to keep
+    arrays: dict[str, Array]  # empty if the job's own weights are all there is to keep
     suffices: list[bool]  # for each stage, whether it has all that it needs
 
 
-def keep_constants(stages: Sequence[Module], filled: Filled, options: Options) -> Kept:
-    needs = list(map(filled.needed_by, stages))
-    everything = _merged([filled.weights, *needs])
-    if isinstance(options.keep_constants, int):
-        arrays = _merged(needs[options.keep_constants :][:1])
-    elif options.keep_constants == "all" or sum(array.nbytes for array in everything.values()) <= SMALL_BYTES:
-        arrays = everything
-    else:
-        arrays = _merged([filled.weights, needs[0]]) if options.shrink else filled.weights
-    if _holds(filled.weights, arrays):
-        return Kept(None, [_holds(filled.weights, each) for each in needs])
-    return Kept(arrays, [_holds(arrays, each) for each in needs])
+def keep_constants(stages: Sequence[Module | None], filled: Filled, request: Request) -> Kept:
+    needs = [filled.needed_by(stage) if stage else {} for stage in stages]
+    arrays = _merged([filled.weights, *needs])
+    is_small = sum(array.nbytes for array in arrays.values()) <= SMALL_BYTES
+    match request:
+        case Compile(keeps=int(number)):
+            arrays = _merged(needs[number:][:1])
+        case Compile(keeps="all"):
+            pass
+        case Shrink() if not is_small:
+            arrays = _merged([filled.weights, needs[0]])
+        case _ if not is_small:
+            arrays = filled.weights
+    is_new = not _holds(filled.weights, arrays)
+    held = arrays if is_new else filled.weights
+    suffices = [stage is not None and _holds(held, each) for stage, each in zip(stages, needs, strict=True)]
+    return Kept(arrays if is_new else {}, suffices)
 
 
 def _merged(groups: Sequence[Mapping[str, Array]]) -> dict[str, Array]:

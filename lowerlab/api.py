@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from compiler.common.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
 from compiler.common.text import text_of
 from compiler.job.options import Options
+from compiler.job.requests import Export, Request, Tune, request_for
 from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
 from compiler.job.wording import diagnostic_reworded, in_python
@@ -69,12 +70,12 @@ def run(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     `inputs` are arrays by name, the one array of a program with one input, or the path of an .npz or .npy file.
     The options are the command's, with underscores: `target="llvm"`, `dim={"n": 32}`.
     """
-    return _result(_do(_submission(program, inputs, options), to_run=True))
+    return _result(_do(request_for(_submission(program, inputs, options))))
 
 
 def compile(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     """Lower a program to its sources without running it. No device is needed."""
-    return _result(_do(_submission(program, inputs, options), to_run=False))
+    return _result(_do(request_for(_submission(program, inputs, options), to_run=False)))
 
 
 def tune(
@@ -90,7 +91,7 @@ def tune(
     if _is_path(records):
         observer = RecordsFile(Path(records))
         records = observer.text
-    return _result(_do(_submission(program, inputs, options | {"trials": trials, "records": records}), True, observer))
+    return _result(_do(Tune(_submission(program, inputs, options | {"trials": trials, "records": records})), observer))
 
 
 def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs = None, **options: Any) -> Result:
@@ -98,7 +99,7 @@ def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs =
     folder = Path(directory)
     if not may_hold_export(folder):
         raise FileExistsError(f"'{folder}' is not empty, and is not an earlier export. Name a new folder.")
-    outcome = _do(_submission(program, inputs, options | {"export": True}), to_run=False)
+    outcome = _do(Export(_submission(program, inputs, options)))
     if outcome.project:
         unpack_project(outcome.project, folder)
     return _result(outcome)
@@ -117,9 +118,9 @@ def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Su
     return replace(base, options=_options(base.options.model_dump(exclude_defaults=True) | options))
 
 
-def _do(submission: Submission, to_run: bool, observer: Observer | None = None) -> Outcome:
+def _do(request: Request, observer: Observer | None = None) -> Outcome:
     with start_launchers() as launchers:
-        return do_job(launchers, submission, observer or Observer(), to_run=to_run)
+        return do_job(launchers, request, observer or Observer())
 
 
 def _result(outcome: Outcome) -> Result:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 from collections.abc import Iterator
 
+from compiler.job.requests import request_for
 from compiler.results.report import Report
 from compiler.results.trace import Trace
 from lowerlab.launchers import start_launchers
@@ -21,7 +22,7 @@ def running_here() -> Iterator[Run]:
 
     def run(program: LessonProgram) -> tuple[Report, Trace]:
         if (key := repr(program)) not in results:
-            outcome = do_job(launchers, program.submission(), Observer(), to_run=True)
+            outcome = do_job(launchers, request_for(program.submission()), Observer())
             results[key] = outcome.report, Trace.model_validate_json(outcome.trace) if outcome.trace else Trace()
         return results[key]
 

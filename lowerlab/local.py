@@ -11,7 +11,7 @@ from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_machine, needs_device
 from compiler.job.machine import Device, Machine
 from compiler.job.options import Options
-from compiler.job.submission import Submission
+from compiler.job.requests import Request, Tune, will_run
 from compiler.results.report import Report
 from lowerlab.launchers import Launchers
 from lowerlab.notices import say, warn_if_unconfined
@@ -26,9 +26,10 @@ from tasks.survey import describe_host, list_devices, self_test_request
 _TEST_AGAIN = "`lowerlab devices` tests it again."
 
 
-def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, to_run: bool) -> Outcome:
-    """Compile the submission and, if `to_run`, run it. Only a job that will run may install a driver."""
-    with _runner(launchers.running, submission.options, to_run) as (runner, devices, environment):
+def do_job(launchers: Launchers, request: Request, observer: Observer) -> Outcome:
+    """Only a job that will run may install a driver."""
+    submission = request.submission
+    with _runner(launchers.running, submission.options, will_run(request)) as (runner, devices, environment):
         with launchers.compiling.start_child() as compiler:
             host = describe_host(compiler)
             warn_if_unconfined(compiler.missing_protections)
@@ -37,12 +38,12 @@ def do_job(launchers: Launchers, submission: Submission, observer: Observer, *, 
                 machine = choose_machine(machines, submission.options)
             except DiagnosticError as error:
                 return Outcome(Report().stopped("rejected", error.diagnostic))
-            if to_run and submission.options.trials and not submission.options.export:
+            if isinstance(request, Tune):
                 runner.close()
                 compiler.close()
                 start_runner = functools.partial(_warm_runner, launchers.running, environment, machine)
                 return search_here(launchers.compiling.start_child, start_runner, submission, machine, observer)
-            compiled = compile_in(compiler, submission, machine, observer, to_run=to_run)
+            compiled = compile_in(compiler, request, machine, observer)
         if compiled.bundle is None:
             return compiled
         return replace(execute_in(runner, compiled.bundle, compiled.report, observer), trace=compiled.trace)

@@ -22,12 +22,13 @@ from onnx.backend.base import Backend, BackendRep, namedtupledict
 from compiler.common import limits
 from compiler.common.arrays import Array, pack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.frontends.onnx.support import check_operators
 from compiler.job.choose import choose_device, needs_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.runtime.host import this_host
 from lowerlab.notices import warn_of_drivers
@@ -74,7 +75,7 @@ class PreparedModel(BackendRep):
         """`inputs` is a list in the model's order, a dictionary, or one array. A failure is a `DiagnosticError`."""
         limits.enforce(Settings.from_environment())
         submission = Submission(self._program, self._options, pack_arrays(self._by_name(inputs)))
-        compilation = compile_submission(submission, this_machine(self._options.target, self._options.device))
+        compilation = compile_request(Run(submission), this_machine(self._options.target, self._options.device))
         if compilation.bundle is None:
             raise DiagnosticError(compilation.report.diagnostics[0])
         execution = execute(compilation.bundle, compilation.report)

@@ -12,6 +12,7 @@ from kombu.exceptions import OperationalError
 from redis import RedisError
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.job.requests import request_for
 from tasks import faults, roles
 from tasks.dispatcher import Dispatcher, waiting_for
 from tasks.peaks import PeakFiles
@@ -103,7 +104,7 @@ class Slot:
             self._store.blobs.discard(event.bundle, Holder(order.client, job_id))
             return execute_in(self._spare, bundle, report, recorder)
         assert order.machine
-        return compile_in(self._spare, self._store.submission(order), order.machine, recorder)
+        return compile_in(self._spare, request_for(self._store.submission(order)), order.machine, recorder)
 
     def _record(self, job_id: str, order: Order, outcome: Outcome, blobs: dict[str, str], attempt: int = 0) -> None:
         store, last = self._store, self._store.jobs.last(job_id)

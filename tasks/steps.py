@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from compiler.job.choose import needs_device, no_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Compile, Request, Shrink, Tune
 from compiler.job.script import options_in_force
-from compiler.job.submission import Submission
 from compiler.results.report import DeviceSummary, Model, Report
 from compiler.results.search import Tuning
 from tasks import faults
 from tasks.replies import outputs_of_run, report_of_run
+from tasks.request_parts import request_as_parts
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
+from tasks.settings import Settings
 
 _LARGE_BYTES = 2**20  # of weights: from here on, a job gets the extra time of a model
 _EVALUATIONS_IN_A_DISPUTE = 7  # the reference makes up to five more, and one in doubles is slower
@@ -51,23 +54,14 @@ class Outcome:
     outputs: bytes | None = None  # .npz
     project: bytes | None = None  # .zip, in place of a run
     tasks: bytes | None = None  # the kernels that can be tuned, as JSON Lines, in place of a bundle
-    constants: bytes | None = None  # .npz for the texts of the stages, with the option `keep_constants` or `shrink`
+    constants: bytes | None = None  # .npz for the texts of the stages, if the request asks for them
     was_killed: bool = False
 
 
-def compile_in(
-    child: Child,
-    submission: Submission,
-    machine: Machine,
-    observer: Observer,
-    *,
-    to_run: bool = True,
-    find_tasks: bool = False,
-) -> Outcome:
+def compile_in(child: Child, request: Request, machine: Machine, observer: Observer) -> Outcome:
     """However the child ends, this gives a report, and the trace if there was one."""
-    options = submission.options
-    to_run = to_run and not options.export and options.keep_constants is None
-    keeps = options.keep_constants is not None or bool(options.shrink)
+    submission = request.submission
+    keeps = isinstance(request, Shrink) or (isinstance(request, Compile) and request.keeps is not None)
     so_far = Outcome(Report())
     pass_name: str | None = "Parse"
     constants = submission.constants
@@ -87,21 +81,20 @@ def compile_in(
         else:
             so_far, pass_name = _compiled(progress.parts, machine), None
             observer.traced(progress.parts["trace"], so_far.report)
-            observer.step("Finding the kernels to tune" if find_tasks else "Computing the expected outputs")
+            observer.step(
+                "Finding the kernels to tune" if isinstance(request, Tune) else "Computing the expected outputs"
+            )
 
-    request = _compile_request(submission, machine, prepare=to_run, weights=observer.wants_weights or keeps)
-    if find_tasks:
-        request.parts["find tasks"] = b""
-    is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
-    seconds = child.settings.compile_seconds + (child.settings.model_seconds if is_large else 0)
-    seconds += options.shrink + (child.settings.check_seconds if options.check else 0)
+    sends_constants = json.dumps(observer.wants_weights or keeps).encode()
+    parts = {"machine": machine.model_dump_json().encode(), "sends constants": sends_constants}
+    message, seconds = Message("compile", parts | request_as_parts(request)), _seconds_for(request, child.settings)
     try:
-        outcome = _compiled(child.ask(request, seconds, follow, observer.abandoned), machine)
+        outcome = _compiled(child.ask(message, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
         fault = faults.compilation_stopped(stop, pass_name, replace(child.settings, compile_seconds=seconds))
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
-    runnable = machine.device or not needs_device(options_in_force(options, outcome.report.script_options))
-    if to_run and not runnable and outcome.bundle:
+    runnable = machine.device or not needs_device(options_in_force(submission.options, outcome.report.script_options))
+    if outcome.bundle and not runnable:
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
     return replace(outcome, constants=constants) if keeps else outcome
 
@@ -133,21 +126,15 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer) 
         return Outcome(report.stopped("failed", fault))
 
 
-def _compile_request(submission: Submission, machine: Machine, prepare: bool, weights: bool) -> Message:
-    parts = {
-        "program": submission.program,
-        "options": submission.options.model_dump_json().encode(),
-        "machine": machine.model_dump_json().encode(),
-    }
-    if submission.inputs is not None:
-        parts["inputs"] = submission.inputs
-    if submission.constants is not None:
-        parts["constants"] = submission.constants
-    if weights:
-        parts["send weights"] = b""
-    if prepare:
-        parts["prepare"] = b""
-    return Message("compile", parts)
+def _seconds_for(request: Request, settings: Settings) -> int:
+    submission = request.submission
+    is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
+    return (
+        settings.compile_seconds
+        + (settings.model_seconds if is_large else 0)
+        + (settings.check_seconds if submission.options.check else 0)
+        + (request.seconds if isinstance(request, Shrink) else 0)
+    )
 
 
 def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:

@@ -146,4 +146,4 @@ def test_every_example_of_a_schedule_applies():
     module = parse_module(textwrap.dedent(text))
     start = 'producer, block, consumer = [sch.get_block(name) for name in ("P", "C", "D")]\n'
     for name in (name for name in EXAMPLES if name.startswith("sch.")):
-        follow_schedule(f"{start}i, j, k = sch.get_loops(block)\n{EXAMPLES[name]}", Workbench(module))
+        follow_schedule(f"{start}i, j, k = sch.get_loops(block)\n{EXAMPLES[name]}", Workbench(module), [])

@@ -10,10 +10,11 @@ from pathlib import Path
 import compiler.frontends.onnx.model  # noqa: F401  (a job would import it while it is timed)
 from benchmarks.contenders.base import Contender, peak_resident_bytes
 from compiler.common.arrays import Array, pack_arrays
-from compiler.compile import Compilation, compile_submission
+from compiler.compile import Compilation, compile_request
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import request_for
 from compiler.job.submission import Submission
 from compiler.reference.compare import judge
 from compiler.runtime.devices import list_devices, open_device
@@ -79,7 +80,7 @@ class Ours(Contender):
 
     def _compile(self, model: Path, inputs: dict[str, Array] | None = None) -> Compilation:
         submission = Submission(model.read_bytes(), self.options, pack_arrays(inputs) if inputs else None)
-        compilation = compile_submission(submission, self._machine, prepare=inputs is not None)
+        compilation = compile_request(request_for(submission, to_run=inputs is not None), self._machine)
         if compilation.report.status != "ok":
             raise RuntimeError(compilation.report.diagnostics[0].message)
         return compilation

@@ -16,6 +16,7 @@ from compiler.ir.visit import Replacement, map_children, map_statements, map_sui
 
 Change = Callable[[Any, Facts], Replacement | None]
 _SUM_OF_PRODUCTS = (e.Add, e.Sub, e.Mul, e.Negate)
+MOST_STEPS = 100  # of rewriting a result again. Real programs take under ten
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,10 @@ def rule(*classes: type[Node]) -> Callable[[Change], Rule]:
     return lambda apply: Rule(apply, classes)
 
 
+class EndlessRewriting(Exception):
+    """Some rules undo each other, or one applies to its own result. That is a bug in the rules."""
+
+
 class Rewriter:
     """Rewrites innermost nodes first, and each result again until no rule applies.
 
@@ -47,6 +52,7 @@ class Rewriter:
                 self._rules[node_class].append(each)
         self._on_fire = on_fire
         self._fired: list[str] = []  # since the last statement was signed
+        self._chain: list[str] = []  # the rules whose results are being rewritten now, oldest first
 
     def suite(self, suite: s.Suite, facts: Facts) -> s.Suite:
         done: list[s.Stmt] = []
@@ -59,8 +65,10 @@ class Rewriter:
 
     def expr(self, node: Expr, facts: Facts) -> Expr:
         node = self._operands(node, facts)
-        new = self._apply(node, facts)
-        return node if new is None else self.expr(new, facts)
+        if (new := self._apply(node, facts)) is not None:
+            node = self.expr(new, facts)
+            self._chain.pop()
+        return node
 
     def _statement(self, stmt: s.Stmt, facts: Facts) -> s.Suite:
         stmt = map_children(stmt, lambda child: child if isinstance(child, s.Stmt) else self.expr(child, facts))
@@ -79,7 +87,9 @@ class Rewriter:
         suite = new if isinstance(new, tuple) else (new,)
         if self._fired:
             suite = _sign_changes(stmt, suite, self._fired.pop())
-        return self.suite(suite, facts)
+        suite = self.suite(suite, facts)
+        self._chain.pop()
+        return suite
 
     def _operands(self, node: Expr, facts: Facts) -> Expr:
         match node:
@@ -102,6 +112,10 @@ class Rewriter:
     def _apply(self, node: Node, facts: Facts) -> Any:
         for each in self._rules.get(type(node), ()):
             if (new := each.apply(node, facts)) is not None:
+                self._chain.append(each.name)
+                if len(self._chain) > MOST_STEPS:
+                    names = ", ".join(dict.fromkeys(self._chain[-MOST_STEPS // 2 :]))
+                    raise EndlessRewriting(f"after {MOST_STEPS} steps these rules still apply: {names}")
                 if self._on_fire:
                     self._on_fire(each, node)
                     self._fired.append(each.name)

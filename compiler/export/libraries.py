@@ -35,7 +35,7 @@ int32_t device_call_library(lowerlab_runtime *runtime, void *context, int32_t si
 
 
 def libraries_called(program: BuiltProgram) -> list[Library]:
-    return [LIBRARIES[name] for name in sorted({routine.library for routine in _routines(program)})]
+    return [LIBRARIES[name] for name in program.libraries]
 
 
 def libraries_source(program: BuiltProgram) -> str:

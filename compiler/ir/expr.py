@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from compiler.ir.dtype import DType
-from compiler.ir.node import Node
+from compiler.ir.node import Node, Subtree
 
 # "global" is the target's main memory, "shared" belongs to a work-group, and "local" to one work-item.
 Scope = Literal["global", "shared", "local"]
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Expr(Node):
+class Expr(Subtree):
     dtype: DType = field(kw_only=True, repr=False)
 
 

@@ -6,11 +6,10 @@ from different lines keep their own origins. `ir/equal.py` compares structure.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cache
-from typing import Any, Self
+from typing import Any, Self, get_args, get_type_hints
 
 from compiler.ir.origin import Origin
 
@@ -27,13 +26,23 @@ class Node:
         return type(self)(**changes)
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class Subtree(Node):
+    """A field holds children if its type is a direct subclass of this one, or a tuple of such."""
+
+
 def _field_names(node_class: type) -> tuple[str, ...]:
     return tuple(each.name for each in fields(node_class))
 
 
 def _child_fields(node_class: type) -> tuple[str, ...]:
     """The fields that hold sub-trees. A field typed `Var` or `Buffer` declares or refers to one, and is no child."""
-    return tuple(each.name for each in fields(node_class) if re.search(r"\b(Expr|Suite|Axis)\b", str(each.type)))
+    hints = get_type_hints(node_class)
+    return tuple(name for name in field_names(node_class) if _holds_subtrees(hints[name]))
+
+
+def _holds_subtrees(hint: object) -> bool:
+    return Subtree in getattr(hint, "__bases__", ()) or any(map(_holds_subtrees, get_args(hint)))
 
 
 field_names: Callable[[type], tuple[str, ...]] = cache(_field_names)

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from compiler.ir.expr import Buffer, Expr, Var
-from compiler.ir.node import Node
+from compiler.ir.node import Subtree
 
 # "thread_binding" is a loop that a schedule has bound. "launch_thread" means the same, in its lowered spelling.
 LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "pragma_unroll", "thread_binding", "launch_thread"]
@@ -24,7 +24,7 @@ HARDWARE_TAGS = GROUP_TAGS + ITEM_TAGS
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Stmt(Node):
+class Stmt(Subtree):
     pass
 
 
@@ -100,7 +100,7 @@ class Window(Stmt):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Axis(Node):
+class Axis(Subtree):
     """Binds a block's variable to `value`. The range from `start` to `stop` describes it, and guards nothing."""
 
     var: Var

@@ -19,6 +19,7 @@ class Writer:
         self.sides: list[str] = []
         self.rules: dict[int, list[str]] = {}
         self.launches: list[Launch] = []
+        self.calls: dict[int, list[str]] = {}
 
     def line(self, text: str = "", origin: Origin = NOWHERE) -> None:
         if origin.rules:
@@ -26,6 +27,9 @@ class Writer:
         self.sides.append(self.side)
         self.lines.append("    " * self.depth + text if text else "")
         self.origins.append(origin.for_line_map())
+
+    def next_line_calls(self, function: str) -> None:
+        self.calls.setdefault(len(self.lines), []).append(function)
 
     def extend(self, other: Writer) -> None:
         self.lines += other.lines
@@ -51,6 +55,7 @@ class Writer:
             sides="".join(self.sides).rstrip(),
             convention=convention,
             launches=self.launches,
+            calls=self.calls,
             rules=self.rules,
         )
 

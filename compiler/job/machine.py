@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from compiler.common.record import Record
+from compiler.job.options import Options
 
 LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names the first folder to look for libraries in
 
@@ -63,3 +64,7 @@ class Machine(Record):
 
     host: Host
     device: Device | None = None
+
+
+def profile_for(machine: Machine, options: Options) -> Profile:
+    return machine.device.profile if machine.device and options.profile != "generic-gpu" else GENERIC_GPU

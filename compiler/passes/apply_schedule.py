@@ -3,11 +3,9 @@ from __future__ import annotations
 import re
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.frontends.schedule.interpreter import follow_schedule, follow_script_schedule
-from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module
 from compiler.ir.origin import fault
-from compiler.passes.base import Context, compiler_pass
+from compiler.passes.base import Context, UserSchedule, compiler_pass
 from compiler.schedule.state import Refusal, Step
 from compiler.schedule.verify import verify
 from compiler.schedule.workbench import Workbench
@@ -21,8 +19,7 @@ def apply_schedule(module: Module, context: Context) -> Module:
     moves temporaries into faster memory. Each primitive first checks the subscripts for a dependence that forbids it,
     and the finished kernels are checked once more as a whole. Step through the trace to see what each line did.
     """
-    schedule = context.script_schedule or context.options.schedule
-    if isinstance(schedule, str) and not schedule.strip():
+    if (schedule := context.schedule) is None:
         return module
     bench = Workbench(module)
     error = _attempt(schedule, bench, context.notes)
@@ -30,7 +27,7 @@ def apply_schedule(module: Module, context: Context) -> Module:
     foreseen = frozenset(name for sch in bench.schedules.values() if sch.refilled for name in sch.group_wide)
     if error and foreseen and error.diagnostic.code == "illegal-schedule":
         wiser = Workbench(module, foreseen)
-        if _attempt(schedule, wiser) is None:
+        if _attempt(schedule, wiser, []) is None:
             bench, error = wiser, None
             context.remark("Each shared tile was sized for all the work-items, also those bound after `compute_at`.")
     context.steps.extend(bench.steps)
@@ -39,15 +36,9 @@ def apply_schedule(module: Module, context: Context) -> Module:
     return bench.result()
 
 
-def _attempt(
-    schedule: str | ScriptSchedule, bench: Workbench, notes: list[Diagnostic] | None = None
-) -> DiagnosticError | None:
+def _attempt(schedule: UserSchedule, bench: Workbench, notes: list[Diagnostic]) -> DiagnosticError | None:
     try:
-        if isinstance(schedule, str):
-            source, pane = follow_schedule(schedule, bench, notes), "schedule"
-        else:
-            source, pane = schedule.source, "source"
-            follow_script_schedule(schedule, bench)
+        origin_of = schedule.follow(bench, notes)
     except DiagnosticError as error:
         return error
     for sch in bench.schedules.values():
@@ -57,7 +48,7 @@ def _attempt(
         except Refusal as refusal:
             line = _line_to_blame(refusal, sch.steps)
             message = f"This schedule would change what `{sch.function.name}` computes: {refusal.reason}."
-            return fault(source.line_origin(line), refusal.code, message, refusal.fix, refusal.related, pane=pane)
+            return fault(origin_of(line), refusal.code, message, refusal.fix, refusal.related, pane=schedule.pane)
         bench.steps += sch.steps[count:]
     return None
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
 
 from compiler.analysis.facts import Facts
 from compiler.analysis.rewrite import Rewriter, Rule
 from compiler.common.diagnostic import Diagnostic
-from compiler.frontends.script.steps import ScriptSchedule
 from compiler.ir.module import Module, Target
 from compiler.ir.node import Node
 from compiler.ir.origin import NOWHERE, Origin
@@ -19,6 +19,7 @@ from compiler.job.options import Options
 from compiler.results.report import MemoryUse
 from compiler.results.trace import RemarkPlace
 from compiler.schedule.state import Step
+from compiler.schedule.workbench import Workbench
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ def first_in_loop_functions(wanted: type[Node], test: Callable[..., bool] = bool
     )
 
 
+class UserSchedule(NamedTuple):
+    """A schedule as its reader offers it. `follow` applies it and adds its notes, and gives the origin of any line."""
+
+    follow: Callable[[Workbench, list[Diagnostic]], Callable[[int], Origin]]
+    pane: Literal["source", "schedule"]  # the text that it stands in
+
+
 @dataclass
 class Context:
     """What a pass may know besides its module, and where it says what it did. Each pass gets a new one."""
@@ -53,12 +61,16 @@ class Context:
     target: Target
     libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
     device: str = ""  # what tuning records call the device and the profile
-    script_schedule: ScriptSchedule | None = None  # for ApplySchedule, in place of the option
+    schedule: UserSchedule | None = None
     remarks: dict[str, RemarkPlace] = field(default_factory=dict)
     notes: list[Diagnostic] = field(default_factory=list)
     memory: list[MemoryUse] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     fired: dict[Rule, list[Origin]] = field(default_factory=dict)
+
+    def for_one_pass(self) -> Context:
+        """With nothing said yet. Only the notes are shared."""
+        return replace(self, remarks={}, memory=[], steps=[], fired={})
 
     def remark(self, text: str, origin: Origin = NOWHERE, declined: bool = False) -> None:
         """Explains a decision, beside this pass's diff. `declined` is for what the pass chose not to do."""

@@ -18,7 +18,7 @@ from compiler.ir.module import LoopFunction, Module
 from compiler.ir.signature import parameters, storage_roots, written_parameters
 from compiler.ir.visit import Tree, contains, find, map_suites, own_expressions, statements, suites, used_vars
 from compiler.reference.budget import Budget, Endless
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.inputs import complete
 from compiler.reference.run import Evaluation
 
@@ -33,7 +33,7 @@ def work_items_never_meet(module: Module, values: Mapping[str, Array], budget: B
         return False
     try:
         bare = module.map_bodies(lambda function: _Cutter(module, function).suite(function.body, None))
-        carry_out(Evaluation(bare, budget, find_races=True, ignores_values=True), complete(module, values))
+        run_evaluation(Evaluation(bare, budget, find_races=True, ignores_values=True), complete(module, values))
     except (_NeedsData, DiagnosticError, Endless):
         return False
     return True

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.module import Module
-from compiler.reference.budget import Budget, Skipped
+from compiler.reference.budget import Budget, Skipped, unreadable
 from compiler.reference.compare import compare_output
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.expect import Expectation
 from compiler.reference.run import Evaluation
 
 SECONDS = 15.0  # for all stages together
 
 
-class NamedStage(NamedTuple):
-    name: str  # of the pass that made it, which may run more than once
-    module: Module
+class NamedStage(Protocol):
+    @property
+    def name(self) -> str:
+        """Of the pass that made it, which may run more than once."""
+
+    @property
+    def module(self) -> Module | None:
+        """None if the reference cannot read it."""
 
 
 class Bisection(NamedTuple):
@@ -48,7 +53,7 @@ class _Bisection:
     """It numbers only the stages that a pass changed."""
 
     def __init__(self, stages: Sequence[NamedStage], expectation: Expectation) -> None:
-        self.changed = [at for at, stage in enumerate(stages) if not at or stage.module is not stages[at - 1].module]
+        self.changed = [at for at, stage in enumerate(stages) if not at or _may_differ(stages[at - 1], stage)]
         self.stages = [stages[at] for at in self.changed]
         self.expectation, self.budget = expectation, Budget(SECONDS)
         self.complaints = {0: ""}  # empty for a stage that is right
@@ -71,11 +76,13 @@ class _Bisection:
                 self.skipped[number] = skipped
         return self.complaints.get(number) == ""
 
-    def _complaint(self, stage: Module) -> str:
+    def _complaint(self, stage: Module | None) -> str:
         expectation = self.expectation
+        if stage is None:
+            raise unreadable()
         try:
             # A pass that drops the last store to a buffer makes an input of it.
-            outputs = expectation.values | carry_out(Evaluation(stage, self.budget), expectation.inputs)
+            outputs = expectation.values | run_evaluation(Evaluation(stage, self.budget), expectation.inputs)
         except DiagnosticError as error:
             return error.diagnostic.message
         expectation.slack.widen_for(outputs, self.budget)
@@ -120,6 +127,10 @@ class _Bisection:
             "please report it.",
             pass_name=names[wrong],
         )
+
+
+def _may_differ(before: NamedStage, after: NamedStage) -> bool:
+    return after.module is None or after.module is not before.module
 
 
 def _undecided(reason: str, fix: str) -> Diagnostic:

@@ -78,3 +78,7 @@ class Budget:
 
     def exhausted(self) -> Skipped:
         return OutOfTime(f"evaluating the program would take more than the limit of {self.seconds:.3g} s")
+
+
+def unreadable() -> Skipped:
+    return Skipped("the reference cannot read that stage", fix="Read its diff instead.")

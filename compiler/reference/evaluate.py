@@ -25,10 +25,10 @@ def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
 
     Raises DiagnosticError if the program is at fault, and Skipped if it is too large.
     """
-    return carry_out(Evaluation(module), values)
+    return run_evaluation(Evaluation(module), values)
 
 
-def carry_out(run: Evaluation, values: Mapping[str, Array]) -> dict[str, Array]:
+def run_evaluation(run: Evaluation, values: Mapping[str, Array]) -> dict[str, Array]:
     """The same, with the settings of `run`, which also keeps what was noticed."""
     # Once glibc has seen a large block freed, it keeps smaller ones, where it would hand each temporary back to the
     # kernel and fault it in again. That costs a third of the time of a large matmul.

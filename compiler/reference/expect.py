@@ -19,7 +19,7 @@ from compiler.job.options import Options
 from compiler.reference.addresses import work_items_never_meet
 from compiler.reference.budget import TOTAL_SECONDS, Budget, OutOfTime, Skipped
 from compiler.reference.entry import entry_parameters
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.faults import Fault
 from compiler.reference.flow import Flow
 from compiler.reference.inputs import complete, draw_inputs, seeded_names
@@ -52,12 +52,14 @@ def expect(
     recorded: Mapping[str, Recipe] | None = None,
     *,
     has_barriers: bool = True,
+    whole_slack: bool = False,
 ) -> Expectation:
     """Raises DiagnosticError for bad inputs or a faulty program.
 
     `source` is the module as parsed, `synced` is as it stood after ThreadSync's turn, and `final` is what the code
     generators got. With no `synced`, only the inputs are wanted. `recorded` is as for `draw_inputs`.
     Without `has_barriers`, ThreadSync has had no turn, and so races cannot be looked for.
+    With `whole_slack`, no evaluation is left for where the program runs.
     """
     given = unpack_given(inputs)
     values, diagnostics = draw_inputs(source, given, options, recorded)
@@ -70,7 +72,7 @@ def expect(
     budget = Budget(limits.allowed("check_seconds") if options.check else TOTAL_SECONDS)
     seeded, kernel_fault = seeded_names(source, given, options), None
     try:
-        expectation = _evaluate_source(source, values, options, budget)
+        expectation = _evaluate_source(source, values, options, budget, whole_slack)
     except DiagnosticError as error:
         raise DiagnosticError(_with_seeded_causes(error, source, seeded)) from error
     diagnostics += expectation.diagnostics
@@ -89,10 +91,12 @@ def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
         require_within(largest.origin, "output_mb", "The outputs take", size, "Return fewer or smaller tensors")
 
 
-def _evaluate_source(source: Module, values: dict[str, Array], options: Options, budget: Budget) -> Expectation:
+def _evaluate_source(
+    source: Module, values: dict[str, Array], options: Options, budget: Budget, whole_slack: bool
+) -> Expectation:
     run, began = Evaluation(source, budget), time.thread_time()
     try:
-        expected = carry_out(run, values)
+        expected = run_evaluation(run, values)
         seconds = time.thread_time() - began
         dependence = find_dependence(run, values, expected, run.uninitialized)
     except Skipped as skipped:
@@ -107,7 +111,7 @@ def _evaluate_source(source: Module, values: dict[str, Array], options: Options,
         names = ", ".join(f"`{key}`" for key in dependence.outputs)
         reason = f"There is no right answer for {names}, since the program reads uninitialised memory."
         expected = {key: output for key, output in expected.items() if key not in dependence.outputs}
-    slack = find_slack(source, values, expected, seconds, in_full=options.export)
+    slack = find_slack(source, values, expected, seconds, in_full=whole_slack)
     return Expectation(values, expected, slack, reason, diagnostics)
 
 
@@ -123,7 +127,7 @@ def _check_kernels(
             raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")
         if not options.check and work_items_never_meet(synced, values, budget):
             return []
-        outputs = carry_out(run, values)
+        outputs = run_evaluation(run, values)
         shared = [site for site in run.uninitialized if site.scope == "shared"]
         if options.check and (dependence := find_dependence(run, values, outputs, shared)):
             raise DiagnosticError(dependence.diagnostic("error"))

@@ -23,7 +23,7 @@ from compiler.ir.module import Module
 from compiler.ir.visit import walk
 from compiler.reference.budget import Budget, Endless, Skipped
 from compiler.reference.compare import TOLERANCES, disputed, distance, tolerance, typical_magnitude
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.nudges import APPROXIMATED, INPUT_NUDGES, RESULT_NUDGES, Nudge
 from compiler.reference.run import Evaluation
 
@@ -57,7 +57,9 @@ class Slack:
         budget.require(self.seconds_each)
         of_results = nudge if nudge and nudge.is_for_results else None
         with suppress(Endless, DiagnosticError):  # on other numbers it may spin or fault, which excuses nothing
-            results = carry_out(Evaluation(self.module, budget, nudge=of_results, in_doubles=nudge is None), inputs)
+            results = run_evaluation(
+                Evaluation(self.module, budget, nudge=of_results, in_doubles=nudge is None), inputs
+            )
             for key, wanted in self.expected.items():
                 self._accept(key, wanted, results[key])
         self.owed -= 1

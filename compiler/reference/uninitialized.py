@@ -15,7 +15,7 @@ import numpy as np
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError, Severity
 from compiler.ir.origin import diagnostic_at
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.run import Evaluation, ReadSite
 
 # NaN spreads through all arithmetic. The others win comparisons, which NaN does not; as integers they are odd.
@@ -61,7 +61,7 @@ def _spoiled_outputs(
     spoiled: set[str] = set()
     for garbage in _GARBAGE:
         try:
-            again = carry_out(Evaluation(run.module, run.budget, spoiled=sites, garbage=garbage), values)
+            again = run_evaluation(Evaluation(run.module, run.budget, spoiled=sites, garbage=garbage), values)
         except DiagnosticError:  # the garbage was an index or a divisor
             return list(outputs)
         spoiled.update(key for key in outputs if not np.array_equal(outputs[key], again[key], equal_nan=True))

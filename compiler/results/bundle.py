@@ -33,6 +33,14 @@ class LaunchSite(Record):
     is_library: bool = False  # then `kernel` names a routine, such as "clblast.gemm"
 
 
+class CallSite(Record):
+    """A place where the entry function calls another host function."""
+
+    line: int  # of the LLVM source, from 0
+    symbol: str
+    origin: LineOrigin
+
+
 class Original(Record):
     """The program as parsed, for `reference/disputes.py` to evaluate again."""
 
@@ -47,7 +55,6 @@ class BuiltProgram(Record):
     format: Literal[1] = 1
     entry: str  # the symbol in `llvm`
     llvm: str
-    llvm_origins: list[LineOrigin] = []
     opencl: str  # empty when there is no kernel
     opencl_origins: list[LineOrigin]
     host: Host
@@ -55,10 +62,17 @@ class BuiltProgram(Record):
     device: str | None  # the id of the device that it was compiled for
     arguments: list[Argument]
     launch_sites: list[LaunchSite]
+    call_sites: list[CallSite] = []
+    entry_has_loops: bool = False
+    function_origins: dict[str, LineOrigin] = {}  # of all the lines of each host function and kernel, by its symbol
     outlines: dict[str, KernelOutline] = {}  # by the kernel's name
     repeat: int
     unchecked_reason: str = ""  # why there are no expected outputs, if there are none
     original: Original | None = None  # if the slack is not complete
+
+    @property
+    def libraries(self) -> list[str]:
+        return sorted({site.kernel.partition(".")[0] for site in self.launch_sites if site.is_library})
 
 
 @dataclass(frozen=True)

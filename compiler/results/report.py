@@ -132,8 +132,14 @@ class Shrunk(Record):
     summary: str
 
 
+class EngineSummary(Record):
+    name: str = "lowerlab"
+    version: str = ""
+
+
 class Report(Record):
     format: Literal[1] = 1
+    engine: EngineSummary = EngineSummary()  # the compiler that lowered the program
     status: Status = "ok"
     diagnostics: list[Diagnostic] = []
     model: Model | None = None

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Literal
+from itertools import zip_longest
+from typing import Literal, NamedTuple
 
 from compiler.common.record import Record
 from compiler.results.diagram import Diagram
@@ -22,16 +23,40 @@ class Launch(Record):
     group_size: list[str]
 
 
+class SourceFunction(Record):
+    """Where a function begins in a generated source. It ends where the next one begins."""
+
+    name: str
+    line: int  # from 0. The comments just above it belong to it
+    signature_lines: int = 1
+
+
 class Listing(Record):
     """Printed text with one origin for each of its lines."""
 
     text: str  # every line ends in a newline
     origins: list[LineOrigin]
-    function: str | None = None  # None for a module's header and for generated sources
+    function: str | None = None  # None for a module's header
     sides: str = ""  # where each line runs: `h` on the host, `d` on the device, `t` see `Stage.target_side`, or blank
     convention: int = 0  # a loop function's `calling_conv`
     launches: list[Launch] = []
+    calls: dict[int, list[str]] = {}  # by line, from 0: the functions of the module that it calls or launches
     rules: dict[int, list[str]] = {}  # by line, from 0: the rules that changed it, in the pass that made this listing
+
+
+class Source(NamedTuple):
+    """Generated code."""
+
+    text: str
+    origins: list[LineOrigin]  # one for each line
+    functions: list[SourceFunction]
+
+    def origins_by_function(self) -> dict[str, LineOrigin]:
+        ends = [each.line for each in self.functions[1:]]
+        return {
+            function.name: list(dict.fromkeys(key for origin in self.origins[function.line : end] for key in origin))
+            for function, end in zip_longest(self.functions, ends)
+        }
 
 
 class RuleFired(Record):
@@ -51,6 +76,7 @@ class ScheduleStep(Record):
     """One primitive of a schedule, with the function's text on both sides of it."""
 
     function: str
+    primitive: str = ""
     call: str  # as a user would write it: `i_0, i_1 = sch.split(i, factors=[None, 32])`
     line: int | None = None  # in the user's schedule; None for ours
     pane: Literal["source", "schedule"] = "schedule"  # which text that line counts in
@@ -80,9 +106,13 @@ class Trace(Record):
     listings: list[Listing] = []  # a function that a pass leaves alone is stored once
     stages: list[TracedStage] = []
     source_origins: dict[str, list[LineOrigin]] = {}  # line maps of Report.sources, under the same names
+    source_functions: dict[str, list[SourceFunction]] | None = None  # likewise. None until an old trace is migrated
     graph: Diagram | None = None  # None for a program of loops alone
     kernel_parameters: dict[str, list[str]] = {}  # as each kernel declares them in OpenCL C
     footer: str = ""  # lines that give any stage's text the program's own inputs, and a script's target
+
+    def functions_in(self, language: str) -> list[SourceFunction]:
+        return (self.source_functions or {}).get(language, [])
 
     def body(self, stage: int) -> str:
         """The module's text without its mark, which is what diffs compare."""

@@ -11,12 +11,16 @@ from dataclasses import replace
 
 from compiler.common.arrays import pack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.compile import Compilation, compile_submission
+from compiler.compile import Compilation, compile_request
+from compiler.engines.builtin.engine import BUILTIN
+from compiler.engines.engine import Engine
+from compiler.engines.tracing import Progress
 from compiler.frontends.text import decode_text
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.frontends.tvmscript.source import Source
 from compiler.ir.printer.module import print_module
 from compiler.job.machine import Machine
+from compiler.job.requests import Shrink
 from compiler.job.script import as_assignments
 from compiler.job.submission import Submission
 from compiler.results.report import Report, Shrunk
@@ -28,22 +32,38 @@ _NO_FAULT = (
 )
 _NO_TEXT = "This fault does not show in a TVMScript text of the program that Python can parse, so it cannot be shrunk."
 
+_Attempt = Callable[[Submission], Compilation]
 
-def shrink(submission: Submission, machine: Machine, on_progress: Callable[[int], None]) -> Shrunk:
-    """Never raises. `on_progress` is told how many statements are left."""
-    deadline = time.monotonic() + submission.options.shrink
-    submission = replace(submission, options=submission.options.replace(bisect=True, export=False))
-    compilation = compile_submission(submission, machine)
+
+def shrink(
+    request: Shrink, machine: Machine, engine: Engine = BUILTIN, progress: Progress | None = None
+) -> Compilation:
+    """The program's own compilation, with `report.shrunk`. It never raises."""
+    progress = progress or Progress()
+    own = compile_request(request, machine, engine, progress)
+    progress.traced(own.trace, own.report)  # kept, even if the search is stopped
+    progress.began("Shrink")
+
+    def attempt(submission: Submission) -> Compilation:
+        bisected = replace(submission, options=submission.options.replace(bisect=True))
+        return compile_request(replace(request, submission=bisected, then_runs=True), machine, engine)
+
+    shrunk = _search(request.submission, attempt, time.monotonic() + request.seconds, progress)
+    return replace(own, report=own.report.replace(shrunk=shrunk))
+
+
+def _search(submission: Submission, attempt: _Attempt, deadline: float, progress: Progress) -> Shrunk:
+    compilation = attempt(submission)
     if (fault := _fault_of(compilation.report)) is None:
         return Shrunk(summary=_NO_FAULT)
     for start in _starting_points(submission, compilation):
         try:
-            search = _Shrinking(start, machine)
+            search = _Shrinking(start, attempt)
             found = search.fault_in(search.tree)
         except (DiagnosticError, ValueError, RecursionError):
             continue
         if found and (found.code, found.pass_name) == (fault.code, fault.pass_name):
-            return search.run(found, deadline, on_progress)
+            return search.run(found, deadline, progress.shrank)
     return Shrunk(summary=_NO_TEXT)
 
 
@@ -66,14 +86,16 @@ def _starting_points(submission: Submission, compilation: Compilation) -> Iterat
     if trace.stages:
         parsed = trace.stages[0]
         texts += [(parsed.mark + trace.body(0) + footer + parsed.script).encode() for footer in (script, trace.footer)]
-    constants = pack_arrays(compilation.parsed_constants) if compilation.parsed_constants else submission.constants
+    filled = compilation.data and compilation.data.constants
+    needed = filled.needed_by(filled.module) | filled.weights if filled else {}
+    constants = pack_arrays(needed) if needed else submission.constants
     yield from (Submission(text, submission.options) for text in texts)
     yield from (Submission(text, submission.options, submission.inputs, constants) for text in texts)
 
 
 class _Shrinking:
-    def __init__(self, start: Submission, machine: Machine) -> None:
-        self.start, self.machine = start, machine
+    def __init__(self, start: Submission, attempt: _Attempt) -> None:
+        self.start, self.attempt = start, attempt
         text = decode_text(start.program)
         self.tree = Source(text).tree
         # These comments bear on what the text computes, and `ast` would drop them.
@@ -100,9 +122,7 @@ class _Shrinking:
         return self._result(fault, before, is_smallest)
 
     def fault_in(self, tree: ast.Module) -> Diagnostic | None:
-        return _fault_of(
-            compile_submission(replace(self.start, program=self._text(tree).encode()), self.machine).report
-        )
+        return _fault_of(self.attempt(replace(self.start, program=self._text(tree).encode())).report)
 
     def _smaller(self, edit: edits.Edit, tried: set[str]) -> ast.Module | None:
         """The edited program, if it is new, smaller and Python."""

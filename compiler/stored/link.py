@@ -18,6 +18,7 @@ from compiler.job.options import Options
 from compiler.job.submission import Submission
 from compiler.results.report import Report
 from compiler.results.trace import Trace
+from compiler.stored.migration import migrated
 
 FORMAT = 1
 ID_PATTERN = "[a-z2-7]{16}"  # 80 bits, since knowing an id is the only permission to read its link
@@ -100,7 +101,9 @@ class Link:
 
     @cached_property
     def trace(self) -> Trace | None:
-        return self._parsed("trace", Trace.model_validate_json) if "trace" in self.manifest.parts else None
+        if "trace" not in self.manifest.parts:
+            return None
+        return migrated(self._parsed("trace", Trace.model_validate_json), self.report.sources)
 
     @property
     def notes(self) -> list[Note]:

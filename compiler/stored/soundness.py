@@ -7,6 +7,7 @@ import math
 import re
 import zipfile
 from collections.abc import Iterable, Iterator, Sized
+from itertools import pairwise
 
 from compiler.common.arrays import unpack_arrays
 from compiler.common.diagnostic import DiagnosticError
@@ -40,7 +41,7 @@ def _claims(link: Link) -> _Claims:
     report, peaks = link.report, link.manifest.peaks
     yield from _numbers(report.model_dump(), "report")
     yield len(report.passes) <= MAX_PASSES, f"it has over {MAX_PASSES} passes"
-    yield all(re.fullmatch(r"\w{1,100}", each.name) for each in report.passes), "a pass has an impossible name"
+    yield all(re.fullmatch(r"[\w.]{1,100}", each.name) for each in report.passes), "a pass has an impossible name"
     for kernel in report.timings.kernels:
         yield kernel.launches > 0 and (kernel.ms > 0 or not kernel.gflops), "a kernel has a speed but was never run"
         yield max(len(kernel.groups), len(kernel.group_size)) <= 3, "a kernel's grid has over three axes"
@@ -115,8 +116,11 @@ def _trace(trace: Trace, report: Report) -> _Claims:
     for listing in trace.listings:
         yield from _listing(listing)
     yield bool(trace.stages) or not (trace.source_origins or trace.kernel_parameters), "it has code but no passes"
+    for language, source in report.sources:
+        edges = [-1, *(each.line for each in trace.functions_in(language)), len(source.splitlines())]
+        yield all(a < b for a, b in pairwise(edges)), "a function of a source begins at an impossible line"
     if trace.kernel_parameters:
-        yield from _launches(trace, report.sources.opencl)
+        yield from _launches(trace)
     if trace.graph:
         yield from _graph(trace.graph)
 
@@ -124,13 +128,13 @@ def _trace(trace: Trace, report: Report) -> _Claims:
 def _listing(listing: Listing) -> _Claims:
     yield listing.text.count("\n") == len(listing.origins), "a listing's lines and their origins do not pair up"
     yield listing.convention in _CONVENTIONS, "a function has an unknown calling convention"
-    lines = [*listing.rules, *(launch.line for launch in listing.launches)]
+    lines = [*listing.rules, *listing.calls, *(launch.line for launch in listing.launches)]
     yield _index(lines, listing.origins), "a listing names a line that it lacks"
 
 
-def _launches(trace: Trace, opencl: str) -> _Claims:
+def _launches(trace: Trace) -> _Claims:
     listings = [trace.listings[part] for part in trace.stages[-1].parts]
-    defined = set(re.findall(r"^__kernel void (\w+)\(", opencl, re.MULTILINE))
+    defined = {each.name for each in trace.functions_in("opencl")}
     kernels = defined.intersection(trace.kernel_parameters, (listing.function for listing in listings))
     for launch in (launch for listing in listings for launch in listing.launches):
         yield launch.kernel in kernels, "it launches a kernel that is not there"

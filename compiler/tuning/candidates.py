@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from compiler.compile import Compilation, compile_submission
+from compiler.compile import Compilation, compile_request
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, TuningRecord, device_key
 from compiler.results.search import ShownSchedule
@@ -22,9 +23,9 @@ def compile_candidate(task: Task, choice: Choice | None, options: Options, machi
         dim=task.dim,
         records=verdict.as_line() if choice else "",
     )
-    compiled = compile_submission(Submission(task.text.encode(), own), machine, consult_reference=choice is None)
+    compiled = compile_request(Run(Submission(task.text.encode(), own), is_judged=choice is None), machine)
     if skipped := next((each for each in compiled.report.diagnostics if each.code == "record-skipped"), None):
-        return Compilation(compiled.trace, compiled.report.stopped("rejected", skipped.replace(severity="error")), None)
+        return Compilation(compiled.trace, compiled.report.stopped("rejected", skipped.replace(severity="error")))
     return compiled
 
 

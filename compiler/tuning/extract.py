@@ -8,15 +8,16 @@ from dataclasses import dataclass, replace
 
 from compiler.analysis.identity import kernel_key
 from compiler.common.arrays import Array
-from compiler.compile import Compilation, compile_submission
+from compiler.compile import Compilation, compile_request
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.module import print_module
-from compiler.job.machine import GENERIC_GPU, Machine
+from compiler.job.machine import Machine, profile_for
 from compiler.job.options import Options
+from compiler.job.requests import Tune
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task
 from compiler.ops.calls import substitute_type
@@ -39,15 +40,15 @@ class Extraction:
 
 
 def extract_tasks(submission: Submission, machine: Machine) -> Extraction:
-    options = submission.options.replace(records="", export=False)
-    whole = compile_submission(replace(submission, options=options), machine, consult_reference=False)
+    options = submission.options.replace(records="")
+    whole = compile_request(Tune(replace(submission, options=options)), machine)
     return Extraction(whole.report, tasks_of(whole, options, machine))
 
 
 def tasks_of(whole: Compilation, options: Options, machine: Machine) -> list[Task]:
-    if whole.bundle is None or (module := whole.stages.get("ApplySchedule")) is None:
+    if whole.bundle is None or (module := whole.after("ApplySchedule")) is None:
         return []
-    profile = machine.device.profile if machine.device and options.profile != "generic-gpu" else GENERIC_GPU
+    profile = profile_for(machine, options)
     sizes, constants = _sizes(module, whole.bundle.values), constant_parameters(module)
     calls = [
         binding.value

@@ -40,7 +40,7 @@ def measure(candidate: Bundle, default: Bundle) -> Measurement:
             outputs = program.read_outputs()
             check, _, complaints = judge(outputs, default.expected, default.slack, default.program.unchecked_reason)
             if check.verdict == "differs" and default.program.original:
-                from compiler.reference.disputes import settle  # only now, since it needs the IR
+                from compiler.disputes import settle  # only now, since it needs the IR
 
                 check, _, complaints = settle(outputs, default, _DISPUTE_SECONDS)
             if check.verdict != "matches":

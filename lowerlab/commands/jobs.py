@@ -12,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any
 
 import click
 
+from compiler.job import requests
 from lowerlab.commands.program_file import ProgramFile, ProgramFileType
 from lowerlab.launchers import start_launchers
 from lowerlab.notices import say
@@ -86,7 +87,7 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
         with progress(as_json) as observer:
             outcome = run_remotely(server, submission, observer, with_outputs=bool(outputs or file.link))
     else:
-        submission, outcome = do_here(file, given, as_json, to_run=True)
+        submission, outcome = do_here(requests.Run, file, given, as_json)
     finish_run(outcome, submission, file, given["schedule"], outputs, as_json)
     sys.exit(exit_status(outcome.report, submission))
 
@@ -104,7 +105,9 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
 )
 def compile(file: ProgramFile, folder: Path | None, as_json: bool, **given: Any) -> None:
     """Lower FILE to OpenCL C and LLVM IR without running it. No device is needed."""
-    submission, outcome = do_here(file, given | {"keep_constants": "all" if folder else None}, as_json, to_run=False)
+    submission, outcome = do_here(
+        functools.partial(requests.Compile, keeps="all" if folder else None), file, given, as_json
+    )
     if as_json:
         print_json(outcome.report)
     else:
@@ -141,7 +144,7 @@ def export(file: ProgramFile, folder: Path, as_json: bool, **given: Any) -> None
         if not may_hold_export(folder):
             message = f"'{folder}' is not empty, and is not an earlier export. Name a new folder."
             raise click.BadParameter(message, param_hint="-o")
-    submission, outcome = do_here(file, given | {"export": True}, as_json, to_run=False)
+    submission, outcome = do_here(requests.Export, file, given, as_json)
     if as_json:
         print_json(outcome.report)
     else:
@@ -190,13 +193,15 @@ def exit_status(report: Report, submission: Submission) -> int:
     return 0 if report.status == "ok" else 1
 
 
-def do_here(file: ProgramFile, given: dict[str, Any], quiet: bool, to_run: bool) -> tuple[Submission, Outcome]:
+def do_here(
+    kind: Callable[[Submission], requests.Request], file: ProgramFile, given: dict[str, Any], quiet: bool
+) -> tuple[Submission, Outcome]:
     with start_launchers() as launchers:
         from lowerlab.local import do_job
 
         submission = read_submission(file, given)
         with progress(quiet) as observer:
-            return submission, do_job(launchers, submission, observer, to_run=to_run)
+            return submission, do_job(launchers, kind(submission), observer)
 
 
 def run_remotely(server: str, submission: Submission, observer: Observer, with_outputs: bool) -> Outcome:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
+from compiler.job.requests import Shrink
 from lowerlab.commands import jobs
 from lowerlab.commands.program_file import ProgramFile
 from lowerlab.notices import say
@@ -20,7 +22,7 @@ from lowerlab.notices import say
 @click.option("--seconds", type=click.IntRange(1, 300), default=60, show_default=True, help="The time to spend.")
 def shrink(file: ProgramFile, seconds: int, as_json: bool, **given: Any) -> None:
     """Print the smallest program that has FILE's fault: the same diagnostic, or the same wrong pass."""
-    submission, outcome = jobs.do_here(file, given | {"shrink": seconds}, as_json, to_run=False)
+    submission, outcome = jobs.do_here(partial(Shrink, seconds=seconds), file, given, as_json)
     report = outcome.report
     if as_json:
         jobs.print_json(report)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from compiler.job.requests import Tune
 from lowerlab.commands import jobs
 from lowerlab.commands.program_file import ProgramFile
 from lowerlab.launchers import start_launchers
@@ -79,7 +80,7 @@ def _search(
             records.onlooker = stack.enter_context(progress_bar(submission.options.trials))
         if server:
             return jobs.run_remotely(server, submission, records, with_outputs)
-        return do_job(stack.enter_context(start_launchers()), submission, records, to_run=True)
+        return do_job(stack.enter_context(start_launchers()), Tune(submission), records)
 
 
 def _say_what_is_kept(records: RecordsFile) -> None:

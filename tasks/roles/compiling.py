@@ -8,19 +8,21 @@ import json
 from pydantic import TypeAdapter
 
 from compiler.common.arrays import Array, pack_arrays
-from compiler.compile import compile_submission
-from compiler.frontends.model_text import ImportedModel
+from compiler.compile import compile_request
+from compiler.engines.tracing import Progress
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run, Shrink, Tune
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, read_records
-from compiler.results.report import Report
+from compiler.results.report import Model, Report
 from compiler.results.trace import Trace
 from compiler.runtime.host import this_host
 from compiler.shrink.search import shrink
 from compiler.tuning.candidates import compile_candidate, shown_schedule
 from compiler.tuning.extract import tasks_of
 from compiler.tuning.search import History, next_batch
+from tasks.request_parts import request_from_parts
 from tasks.sandbox.channel import Message, Send
 
 _SMALL_PROGRAM = b"""
@@ -38,36 +40,38 @@ def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     return {"host": this_host().model_dump_json().encode()}
 
 
-def compile_program(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
-    def send_model(imported: ImportedModel) -> None:
-        send(Message("imported", {"model": imported.model.model_dump_json().encode()}))
-        send_constants(imported.weights)
+class _SentProgress(Progress):
+    def __init__(self, send: Send, sends_constants: bool) -> None:
+        self._send, self._sends_constants = send, sends_constants
 
-    def send_constants(arrays: dict[str, Array]) -> None:
-        if arrays and "send weights" in request:
-            send(Message("constants", {"constants": pack_arrays(arrays)}))
+    def began(self, step: str) -> None:
+        self._send(Message("step", {"name": step.encode()}))
 
-    options, machine = Options.model_validate_json(request["options"]), Machine.model_validate_json(request["machine"])
-    submission = Submission(request["program"], options, request.get("inputs"), request.get("constants"))
-    compilation = compile_submission(
-        submission,
-        machine,
-        prepare="prepare" in request,
-        consult_reference="find tasks" not in request,
-        on_pass=lambda name: send(Message("step", {"name": name.encode()})),
-        on_imported=send_model,
-        on_constants=send_constants,
-        on_traced=lambda trace, report: send(Message("traced", _as_parts(trace, report))),
-    )
-    report = compilation.report
-    if options.shrink:
-        send(Message("traced", _as_parts(compilation.trace, report)))  # kept, even if the search is stopped
-        send(Message("step", {"name": b"Shrink"}))
-        shrunk = shrink(submission, machine, lambda left: send(Message("shrinking", {"left": b"%d" % left})))
-        report = report.replace(shrunk=shrunk)
-    reply = _as_parts(compilation.trace, report)
-    if "find tasks" in request:
-        reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks_of(compilation, options, machine)).encode()
+    def imported(self, model: Model) -> None:
+        self._send(Message("imported", {"model": model.model_dump_json().encode()}))
+
+    def constants(self, arrays: dict[str, Array]) -> None:
+        if arrays and self._sends_constants:
+            self._send(Message("constants", {"constants": pack_arrays(arrays)}))
+
+    def traced(self, trace: Trace, report: Report) -> None:
+        self._send(Message("traced", _as_parts(trace, report)))
+
+    def shrank(self, statements: int) -> None:
+        self._send(Message("shrinking", {"left": b"%d" % statements}))
+
+
+def compile_program(parts: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    request, machine = request_from_parts(parts), Machine.model_validate_json(parts["machine"])
+    progress = _SentProgress(send, json.loads(parts["sends constants"]))
+    if isinstance(request, Shrink):
+        compilation = shrink(request, machine, progress=progress)
+    else:
+        compilation = compile_request(request, machine, progress=progress)
+    reply = _as_parts(compilation.trace, compilation.report)
+    if isinstance(request, Tune):
+        tasks = tasks_of(compilation, request.submission.options, machine)
+        reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks).encode()
     elif compilation.bundle:
         reply["bundle"] = compilation.bundle.to_bytes()
     if compilation.outputs:
@@ -102,17 +106,10 @@ def candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 def warm_up() -> None:
     importlib.import_module("compiler.frontends.pytorch.model")
     for program in (_SMALL_PROGRAM, _SMALL_MODEL):  # the model loads ONNX's schemas, as well as its importer
-        _compile_alone(program)
-
-
-def _compile_alone(program: bytes) -> None:
-    request = {
-        "program": program,
-        "options": b"{}",
-        "machine": Machine(host=this_host()).model_dump_json().encode(),
-        "prepare": b"",
-    }
-    compile_program(request, lambda progress: None)
+        compilation = compile_request(Run(Submission(program)), Machine(host=this_host()))
+        _as_parts(compilation.trace, compilation.report)
+        if compilation.bundle:
+            compilation.bundle.to_bytes()
 
 
 def _as_parts(trace: Trace, report: Report) -> dict[str, bytes]:

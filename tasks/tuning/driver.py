@@ -11,6 +11,7 @@ from dataclasses import replace
 from compiler.common.diagnostic import Diagnostic
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Tune, request_for
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, TuningRecord, device_key, read_records
 from compiler.results.report import Report
@@ -69,7 +70,7 @@ class Search:
     def start(self, compilers: Children, submission: Submission) -> Outcome:
         """Compile the program as it is, and find its tasks. Unless that `has_started` the search, this is its end."""
         plain = replace(submission, options=self._options.replace(records="", trials=0))
-        outcome = self._warned(compile_in(compilers.fresh(), plain, self._machine, self._observer, find_tasks=True))
+        outcome = self._warned(compile_in(compilers.fresh(), Tune(plain), self._machine, self._observer))
         if outcome.report.status != "ok":
             return outcome
         if fault := _why_not_tunable(outcome, self._options):
@@ -96,7 +97,7 @@ class Search:
         """Once there is no more to plan: the last batch, or the end."""
         verdicts = "".join(verdict.as_line() for each in self._kernels if (verdict := self._history.verdict(each.task)))
         tuned = replace(submission, options=self._options.replace(records=verdicts, trials=0))
-        outcome = self._warned(compile_in(compilers.fresh(), tuned, self._machine, self._observer))
+        outcome = self._warned(compile_in(compilers.fresh(), request_for(tuned), self._machine, self._observer))
         if not (outcome.bundle and outcome.trace):
             return outcome
         report = outcome.report.model_dump_json().encode()

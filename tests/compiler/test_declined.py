@@ -2,9 +2,10 @@
 
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.job.tuning import TuningRecord, device_key
 from compiler.tuning.extract import extract_tasks
@@ -19,7 +20,7 @@ PLACED = 'x: R.Tensor((4,), "float32", "opencl"), c: R.Tensor((), "bool", "openc
 def stage(name, text, profile=GENERIC_GPU, **options):
     here = machine()
     there = here.replace(device=here.device.replace(profile=profile, libraries=["clblast"]))
-    compilation = compile_submission(Submission(text.encode(), Options(**options)), there, consult_reference=False)
+    compilation = compile_request(Run(Submission(text.encode(), Options(**options)), is_judged=False), there)
     assert compilation.bundle, compilation.report.diagnostics
     return next(each for each in compilation.trace.stages if each.name == name)
 

@@ -10,9 +10,10 @@ import pytest
 
 from compiler.common.arrays import pack_arrays
 from compiler.common.diagnostic import DiagnosticError
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.job.options import Options
+from compiler.job.requests import request_for
 from compiler.job.submission import Submission
 from tests.support.programs import machine
 
@@ -72,7 +73,7 @@ TABLE = re.findall(r"^\| \[?`([\w-]+)`", PAGE, re.MULTILINE)
 def diagnostics_of(submission, wanted):
     """Building kernels is slow, so the program runs only if compiling it does not give the wanted code."""
     try:
-        compilation = compile_submission(submission, machine(submission.options.device))
+        compilation = compile_request(request_for(submission), machine(submission.options.device))
     except DiagnosticError as error:
         return [error.diagnostic]
     if compilation.bundle is None or any(each.code == wanted for each in compilation.report.diagnostics):

@@ -5,9 +5,11 @@ import pytest
 
 from compiler import stage_constants
 from compiler.common.arrays import pack_arrays
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
+from compiler.engines.tracing import Progress
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.job.options import Options
+from compiler.job.requests import Compile, request_for
 from compiler.job.submission import Submission
 from compiler.reference.inputs import draw_inputs
 from compiler.reference.seeding import read_seeding
@@ -35,13 +37,11 @@ def lowered(program, inputs=None, constants=None, **options):
     """The compilation, and the arrays that a worker would keep for it."""
     kept = [constants]
     archives = [None if arrays is None else pack_arrays(arrays) for arrays in (inputs, constants)]
-    compilation = compile_submission(
-        Submission(program, Options(**options), *archives),
-        machine(),
-        on_imported=lambda imported: kept.append(imported.weights),
-        on_constants=kept.append,
-    )
-    assert compilation.bundle, compilation.report.diagnostics
+    progress = Progress()
+    progress.constants = lambda arrays: kept.append(arrays or kept[-1])
+    request = request_for(Submission(program, Options(**options), *archives))
+    compilation = compile_request(request, machine(), progress=progress)
+    assert compilation.report.status == "ok", compilation.report.diagnostics
     return compilation, kept[-1]
 
 
@@ -115,8 +115,8 @@ def test_every_stage_draws_the_programs_own_inputs(text):
 @pytest.mark.parametrize("case", VALID, ids=str)
 def test_every_stage_draws_the_same_inputs_across_the_corpus(case):
     program = case.program if isinstance(case.program, bytes) else case.program.encode()
-    first = compile_submission(Submission(program, Options(**case.options)), machine(), prepare=False)
-    wanted = draw_inputs(first.stages["Parse"], {}, Options())[0].values()
+    first = compile_request(Compile(Submission(program, Options(**case.options))), machine())
+    wanted = draw_inputs(first.after("Parse"), {}, Options())[0].values()
     for text in changed_texts(first):
         seeding, stage = read_seeding(text), parse_module(text)
         drawn, _ = draw_inputs(stage, {}, Options(), seeding.inputs)

@@ -5,7 +5,9 @@ import re
 
 import pytest
 
+from compiler.engines.tracing import Progress
 from compiler.job.options import Options
+from compiler.job.requests import Shrink
 from compiler.job.submission import Submission
 from compiler.shrink.search import shrink
 from tests.support.corpus import FAULTY, named
@@ -15,9 +17,11 @@ from tests.support.programs import compiled, machine, refusal
 
 
 def shrunk(text, seconds=300, **options):
-    progress = []
-    result = shrink(Submission(text.encode(), Options(shrink=seconds, **options)), machine(), progress.append)
-    assert progress == sorted(progress, reverse=True)
+    progress, sizes = Progress(), []
+    progress.shrank = sizes.append
+    request = Shrink(Submission(text.encode(), Options(**options)), seconds)
+    result = shrink(request, machine(), progress=progress).report.shrunk
+    assert sizes == sorted(sizes, reverse=True)
     return result
 
 

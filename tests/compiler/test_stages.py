@@ -35,7 +35,7 @@ def test_every_stage_parses_back_and_has_a_line_map(case):
 def test_every_stage_compiles_on_to_the_same_outputs(case):
     compilation = case.compiled()
     for number in changed_stages(compilation):
-        constants = unprinted_constants(compilation.stages[compilation.trace.stages[number].name])
+        constants = unprinted_constants(compilation.after(compilation.trace.stages[number].name))
         execution = case.run(compilation.trace.text(number), constants=constants)
         case.assert_right(execution)
         later = [summary.name for summary in compilation.report.passes[number + 1 :]]

@@ -15,7 +15,9 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
+from compiler.engines.tracing import Progress
+from compiler.job.requests import request_for
 from compiler.results.bundle import Bundle
 from tests.fuzz.inputs import KINDS, make
 from tests.support.programs import machine
@@ -32,13 +34,13 @@ class Parsed(BaseException):
     """Ends an attempt before the first pass."""
 
 
-def attempt(kind, number, on_pass=None):
+def attempt(kind, number, progress=None):
     """How far the input got, and what is wrong with the answer to it, if anything."""
     try:
         submission = make(kind, number)
     except ValidationError:
         return "refused", None
-    compilation = compile_submission(submission, machine(), on_pass=on_pass)
+    compilation = compile_request(request_for(submission), machine(), progress=progress)
     report = compilation.report
     try:
         report.model_dump_json(), compilation.trace.model_dump_json()
@@ -89,7 +91,9 @@ def _tried(kind, number, arguments):
 
     signal.setitimer(signal.ITIMER_PROF, _SECONDS_FOR_ONE)
     try:
-        reached, problem = attempt(kind, number, follow)
+        progress = Progress()
+        progress.began = follow
+        reached, problem = attempt(kind, number, progress)
     except Parsed:
         return "parsed"
     except TooSlow:  # in the service, the compile time limit answers

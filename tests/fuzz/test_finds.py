@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from onnx import parser
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.jobs import DOUBLE, error_of
 from tests.support.programs import compiled, function, machine, stage_text
@@ -78,5 +79,5 @@ def test_a_size_that_is_not_a_number():
 )
 def test_a_damaged_array_header(header):
     array = b"\x93NUMPY\x01\x00" + len(header).to_bytes(2, "little") + header.encode() + bytes(256)
-    report = compile_submission(Submission(DOUBLE.encode(), Options(), array), machine()).report
+    report = compile_request(Run(Submission(DOUBLE.encode(), Options(), array)), machine()).report
     assert error_of(report).code == "bad-input"

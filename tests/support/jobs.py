@@ -3,8 +3,9 @@
 import re
 from dataclasses import replace
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.processes import wait_for
 
@@ -44,7 +45,7 @@ def submission(program=DOUBLE, inputs=None, **options):
 
 def sabotaged(machine, statement):
     """A real compilation of DOUBLE, with `statement` put first in its kernel."""
-    compilation = compile_submission(submission(), machine)
+    compilation = compile_request(Run(submission()), machine)
     return replace(compilation, bundle=with_statement(compilation.bundle, statement))
 
 

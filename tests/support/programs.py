@@ -4,11 +4,12 @@ import textwrap
 from functools import cache
 
 from compiler.common.arrays import pack_arrays
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import Execution, execute
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import request_for
 from compiler.job.submission import Submission
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import this_host
@@ -23,7 +24,7 @@ def compiled(text, inputs=None, *, prepare=False, constants=None, **options):
     program = text if isinstance(text, bytes) else text.encode()
     archives = [None if arrays is None else pack_arrays(arrays) for arrays in (inputs, constants)]
     submission = Submission(program, Options(repeat=1, **options), *archives)
-    return compile_submission(submission, machine(options.get("device")), prepare=prepare)
+    return compile_request(request_for(submission, to_run=prepare), machine(options.get("device")))
 
 
 def run(text, inputs=None, **options):

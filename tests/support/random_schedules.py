@@ -137,7 +137,7 @@ def random_schedule(random, source, attempts=24):
     for _ in range(attempts):
         proposal, before = _Proposer(random, sch).steps(), _saved(sch)
         try:
-            follow_schedule("\n".join(proposal), bench)
+            follow_schedule("\n".join(proposal), bench, [])
         except DiagnosticError:
             vars(sch).update(before)
             continue

@@ -1,19 +1,23 @@
 """Applying a schedule's text to a program's, and checking that the result computes the same."""
 
+from functools import partial
+
 import numpy as np
 
 from compiler.common.diagnostic import DiagnosticError
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
+from compiler.frontends.schedule.interpreter import follow_schedule
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Target
 from compiler.ir.printer.module import print_module
 from compiler.job.choose import choose_device
 from compiler.job.machine import GENERIC_GPU, Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.passes.apply_schedule import apply_schedule
-from compiler.passes.base import Context
+from compiler.passes.base import Context, UserSchedule
 from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
 from compiler.runtime.devices import list_devices
@@ -60,7 +64,8 @@ def matmul(rows=16, columns=12, depth=8):
 
 def apply(source, schedule):
     """The module before and after ApplySchedule, and the steps."""
-    before, context = parse_module(source), Context(Options(schedule=schedule), GENERIC_GPU, Target("opencl", "llvm"))
+    before, context = parse_module(source), Context(Options(), GENERIC_GPU, Target("opencl", "llvm"))
+    context.schedule = UserSchedule(partial(follow_schedule, schedule), "schedule")
     return before, apply_schedule.run(before, context), context.steps
 
 
@@ -98,7 +103,7 @@ def run(source, schedule, target="opencl", **sizes):
     device = choose_device(list_devices(), None) if target == "opencl" else None
     options = Options(schedule=schedule, target=target, profile="generic-gpu", dim=sizes, check=True, repeat=1)
     submission = Submission(program=source.encode(), options=options)
-    compilation = compile_submission(submission, Machine(host=this_host(), device=device))
+    compilation = compile_request(Run(submission), Machine(host=this_host(), device=device))
     return execute(compilation.bundle, compilation.report).report if compilation.bundle else compilation.report
 
 

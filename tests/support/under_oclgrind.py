@@ -3,9 +3,10 @@
 import sys
 from pathlib import Path
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.corpus import named
 from tests.support.programs import machine
@@ -17,7 +18,7 @@ for name in sys.argv[1:]:
     if name.endswith(".py"):
         # The reference is not asked, since it would refuse a race before Oclgrind saw it.
         submission = Submission(Path(name).read_bytes(), Options(repeat=1, **OPTIONS))
-        compilation = compile_submission(submission, machine("oclgrind"), consult_reference=False)
+        compilation = compile_request(Run(submission, is_judged=False), machine("oclgrind"))
         assert execute(compilation.bundle, compilation.report).report.timings.kernels
     else:
         (case,) = named(name)

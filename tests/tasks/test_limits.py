@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 
 from compiler.common.arrays import pack_arrays
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tasks import roles
 from tasks.sandbox.launcher import Launcher
@@ -43,7 +44,7 @@ def compile_under(launcher, make, **limits):
         program.encode() if isinstance(program, str) else program, Options(target="llvm", **options), inputs
     )
     with launcher.start_child(settings=replace(CAPS, **limits)) as child:
-        return compile_in(child, submission, machine(), Observer())
+        return compile_in(child, Run(submission), machine(), Observer())
 
 
 def long_sum(terms):
@@ -197,7 +198,7 @@ def test_weights_and_a_models_own_text_are_not_source(launcher):
     assert imported.bundle and len(text) > 1024
     with launcher.start_child(settings=replace(CAPS, source_kb=1)) as child:
         edit = Submission(text.encode(), Options(target="llvm"), constants=pack_arrays({}))
-        assert compile_in(child, edit, machine(), Observer()).bundle
+        assert compile_in(child, Run(edit), machine(), Observer()).bundle
 
     saved = saved_metadata(np.zeros(2**19, "float32"))
     relay = f"def @main(%x: Tensor[(1), float32]) {{ add(%x, meta[relay.Constant][0]) }}\n#[metadata]\n{saved}"

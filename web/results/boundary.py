@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import textwrap
 from dataclasses import dataclass
 from itertools import pairwise, product
@@ -24,7 +23,6 @@ CONVENTIONS = {
 }
 MOST_CELLS = (16, 8)  # drawn across and down
 LINES_BEFORE, LINES_AFTER = 5, 3  # of a long host function, around its launch
-_ALIGNED_PARAMETER = re.compile(r"^ +(?=__global |const \w+ \w+[,)])", re.MULTILINE)  # half a pane has no room for that
 
 blueprint = Blueprint("boundary", __name__)
 
@@ -86,15 +84,16 @@ def crossings(trace: Trace | None, report: Report) -> list[Crossing]:
     listings = [trace.listings[part] for part in trace.stages[-1].parts]
     functions = {listing.function: listing for listing in listings}
     kernels: dict[str | None, tuple[str, list[LineNote]]] = {}
-    for section in sections(report.sources.opencl, "opencl"):
-        text = _ALIGNED_PARAMETER.sub(" " * 8, section.text)
+    signatures = {each.name: each.signature_lines for each in trace.functions_in("opencl")}
+    for section in sections(trace, report, "opencl"):
+        text = _narrowed(section.lines, signatures.get(section.name or "", 1))
         kernels.setdefault(section.name, (text, kernel_notes[section.first_line - 1 :][: len(section.lines)]))
 
     found = []
     for listing in listings:
         for launch in listing.launches:
-            host = _code(listing, textwrap.dedent(listing.text), notes.of(listing))
-            kernel = _code(functions[launch.kernel], *kernels[launch.kernel])
+            host = _code(listing, "llvm", textwrap.dedent(listing.text), notes.of(listing))
+            kernel = _code(functions[launch.kernel], "opencl", *kernels[launch.kernel])
             grid = _grid(launch, source_lines(listing.origins[launch.line]), report)
             found.append(Crossing(host, kernel, launch, trace.kernel_parameters[launch.kernel], *grid))
     return found
@@ -112,10 +111,13 @@ def cells(extents: list[int]) -> list[tuple[int, int]]:
     return [(x, y) for y, x in product(range(down), range(across))]
 
 
-def _code(listing: Listing, text: str, notes: list[LineNote]) -> FunctionText:
-    target = re.search(r'"target": T\.target\("(\w+)"', listing.text)
-    kind = target[1] if target else "llvm"
-    return FunctionText(listing.function or "", kind, listing.convention, text.rstrip() + "\n", notes)
+def _narrowed(lines: list[str], signature_lines: int) -> str:
+    """Parameters stand under one another, after the kernel's name. Half a pane has no room for that."""
+    return "".join(" " * 8 + line.lstrip() if 0 < at < signature_lines else line for at, line in enumerate(lines))
+
+
+def _code(listing: Listing, target: str, text: str, notes: list[LineNote]) -> FunctionText:
+    return FunctionText(listing.function or "", target, listing.convention, text.rstrip() + "\n", notes)
 
 
 def _grid(launch: Launch, lines: tuple[int, ...], report: Report) -> tuple[list[int] | None, list[int] | None, bool]:

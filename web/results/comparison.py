@@ -12,9 +12,9 @@ from flask import Blueprint, abort, render_template, request
 
 from compiler.common.diagnostic import DiagnosticError
 from compiler.results.differences import SOURCES, Difference, Evidence, differences
-from web.results import folding
+from web.results import folding, outline
 from web.results.diff.module import FunctionDiff, Key, stage_parts, with_removed
-from web.results.sections import sections
+from web.results.sections import Section, sections
 from web.server.service import jobs
 
 blueprint = Blueprint("comparison", __name__)
@@ -41,11 +41,11 @@ class Side:
         """Each is cut into its functions."""
         report, trace, _ = self.evidence
         texts = {
-            stage.name: {key: trace.listings[index].text for key, index in stage_parts(trace, number).items()}
+            entry.key: {key: trace.listings[index].text for key, index in stage_parts(trace, entry.number).items()}
             for trace in filter(None, [trace])
-            for number, stage in enumerate(trace.stages)
+            for entry in outline.entries(report)[: len(trace.stages)]
         }
-        return texts | {name: _cut(source, name) for name in SOURCES if (source := getattr(report.sources, name))}
+        return texts | {name: _cut(sections(trace, report, name)) for name in SOURCES if getattr(report.sources, name)}
 
     def text(self, name: str) -> str:
         return "".join(self.texts.get(name, {}).values())
@@ -128,10 +128,10 @@ def summary(left: Side, right: Side) -> list[Difference]:
         abort(422, f"The outputs cannot be compared. {error}")
 
 
-def _cut(source: str, language: str) -> dict[Key, str]:
+def _cut(source: list[Section]) -> dict[Key, str]:
     seen: Counter[str | None] = Counter()
     parts = {}
-    for section in sections(source, language):
+    for section in source:
         parts[section.name, seen[section.name]] = section.text
         seen[section.name] += 1
     return parts

@@ -84,7 +84,7 @@ def show_listing(job_id: str, index: int) -> str:
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>")
 def show_source(job_id: str, language: str) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    parts = sections(getattr(report.sources, language), language)
+    parts = sections(jobs.trace(job_id), report, language)
     return render_template(
         "results/_source.html",
         job_id=job_id,
@@ -105,7 +105,7 @@ def source_text(job_id: str, language: str) -> ResponseReturnValue:
 @blueprint.get("/jobs/<job_id>/sources/<any(opencl, llvm, assembly):language>/<int:position>")
 def show_section(job_id: str, language: str, position: int) -> str:
     report = jobs.view(job_id).report or abort(409, "The sources are not ready yet.")
-    parts = sections(getattr(report.sources, language), language)
+    parts = sections(jobs.trace(job_id), report, language)
     section = parts[position] if position < len(parts) else abort(404)
     notes = source_notes(jobs.trace(job_id), report, language)
     return render_template("results/_section.html", section=section, language=language, notes=notes)

@@ -64,7 +64,7 @@ class _Packer:
         self.plain = self.left_out = 0  # counts of parts
         self._coloured_room, self._plain_room = MAX_COLOURED_CHARACTERS, MAX_PLAIN_CHARACTERS
         self._stage = cache(lambda number: compare_stages(deck.trace, number))
-        self._sections = cache(lambda language: sections(getattr(deck.report.sources, language), language))
+        self._sections = cache(lambda language: sections(deck.trace, deck.report, language))
         self._crossings = crossings(deck.trace, deck.report)
 
         wanted = []

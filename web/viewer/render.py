@@ -55,7 +55,7 @@ def render_slide(deck: Deck, slide: Slide) -> str:
     elif slide.entry:
         template, own = "pass", _functions(deck, slide.entry.number)
     elif slide.key in SOURCES:
-        parts = sections(getattr(report.sources, slide.key), slide.key)
+        parts = sections(trace, report, slide.key)
         template, own = "source", {"sections": parts, "notes": source_notes(trace, report, slide.key)}
     elif slide.key == "program":
         own = {"notes": _program_notes(deck)}

@@ -12,7 +12,7 @@ from typing import Any
 
 from compiler.codegen.llvm.writer import LlvmLine
 from compiler.ir.origin import NOWHERE, Origin
-from compiler.results.trace import LineOrigin, Listing
+from compiler.results.trace import LineOrigin, Source, SourceFunction
 from compiler.targets.llvm_machine import optimize
 
 _DEBUG_HEADER = (
@@ -25,11 +25,12 @@ _DEBUG_HEADER = (
 
 _LOCATION = re.compile(r"\s*\.loc\s+\d+\s+(\d+)")
 _SECTION = re.compile(r"\s*\.(section|text|data)\b")
+_SYMBOL = re.compile(r'"?([A-Za-z_][\w.]*)"?:')
 _INSTRUCTION = re.compile(r"\s+[a-zA-Z]")
 _CLUTTER = re.compile(r"\s*((#|//|;|@)\s|\.file\b|\.cfi_|\.size\b|\.?L\.?(tmp|func_begin|func_end)\d+:|$)")
 
 
-def assemble(lines: Sequence[LlvmLine], machine: Any) -> Listing:
+def assemble(lines: Sequence[LlvmLine], machine: Any) -> Source:
     origins = list(dict.fromkeys([NOWHERE, *(line.origin for line in lines)]))  # to LLVM, line 0 is "no line"
     text = machine.emit_assembly(optimize(_with_debug_locations(lines, origins), machine))
     return _read_locations(text, [origin.for_line_map() for origin in origins])
@@ -55,7 +56,7 @@ def _with_debug_locations(lines: Sequence[LlvmLine], origins: Sequence[Origin]) 
     return "\n".join(code)
 
 
-def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> Listing:
+def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> Source:
     kept: list[tuple[str, LineOrigin]] = []
     current: LineOrigin = []
     in_metadata = False
@@ -66,4 +67,6 @@ def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> Listing:
             current = origins[int(location[1])]
         elif not in_metadata and not _CLUTTER.match(line):
             kept.append((line.expandtabs(), current if _INSTRUCTION.match(line) else []))
-    return Listing(text="".join(f"{line}\n" for line, _ in kept), origins=[origin for _, origin in kept])
+    labels = (_SYMBOL.match(line) for line, _ in kept)
+    functions = [SourceFunction(name=label[1], line=number) for number, label in enumerate(labels) if label]
+    return Source("".join(f"{line}\n" for line, _ in kept), [origin for _, origin in kept], functions)

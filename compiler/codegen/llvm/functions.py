@@ -57,16 +57,13 @@ class FunctionWriter:
 
     def _header(self, parameters: str, length: int) -> list[LlvmLine]:
         """Functions stay out of line, so that the assembly has the same ones as this text."""
-        function = self.function
+        function, symbol = self.function, self.program.symbols[self.function.name]
         linkage = "" if function.name == self.program.module.entry else "internal "
-        header = f"define {linkage}i32 @{self.program.symbols[function.name]}({parameters}) noinline nounwind"
-        if length <= LONGEST_OPTIMIZED_WITHOUT_LOOPS or self._has_loops():
-            return [LlvmLine(f"{header} {{", function.origin, "define")]
+        header = f"define {linkage}i32 @{symbol}({parameters}) noinline nounwind"
+        if length <= LONGEST_OPTIMIZED_WITHOUT_LOOPS or has_loops(function):
+            return [LlvmLine(f"{header} {{", function.origin, "define", defines=symbol)]
         reason = "Long, and each line runs once: optimising this would take far more time than it could save."
-        return [LlvmLine(comment=reason), LlvmLine(f"{header} optnone {{", function.origin, "define")]
-
-    def _has_loops(self) -> bool:
-        return any(isinstance(each, stmt.For | stmt.While) for each in statements(self.function.body))
+        return [LlvmLine(comment=reason), LlvmLine(f"{header} optnone {{", function.origin, "define", defines=symbol)]
 
     def _parameters(self) -> list[Value]:
         fixed = [RUNTIME]
@@ -227,7 +224,7 @@ class FunctionWriter:
                 self._require_memory(argument.buffer, memory_of(parameter, callee), callee.name)
         result = self.out.stack_slot(f"{call.var.name}.at", llvm_type(call.var.dtype)) if call.var else NULL
         instruction = call_instruction(call, self.function, result, self.program, self.expressions)
-        self._test_status(instruction, f"{callee.name}.returned")
+        self._test_status(instruction, f"{callee.name}.returned", self.program.symbols[callee.name])
         if var := call.var:
             self.expressions.variables[var] = self.out.define(
                 var.name, var.dtype, f"load {llvm_type(var.dtype)}, {result}"
@@ -301,8 +298,8 @@ class FunctionWriter:
         spans = self.out.origin.spans
         return constant(spans[0].line if spans else 0, INT32)
 
-    def _test_status(self, call: str, label: str) -> None:
-        status = self.out.define("status", INT32, call)
+    def _test_status(self, call: str, label: str, callee: str = "") -> None:
+        status = self.out.define("status", INT32, call, calls=callee)
         self._go_on_if(arithmetic.instruction(self.out, ir.Equal, status, SUCCESS, "ok"), label)
 
     def _go_on_if(self, condition: Value, label: str) -> None:
@@ -310,6 +307,10 @@ class FunctionWriter:
         self._can_fail = True
         self.out.branch(condition, block, self._failed)
         self.out.start_block(block)
+
+
+def has_loops(function: LoopFunction) -> bool:
+    return any(isinstance(each, stmt.For | stmt.While) for each in statements(function.body))
 
 
 def _static_count(buffer: ir.Buffer) -> int | None:

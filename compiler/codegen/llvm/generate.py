@@ -6,8 +6,7 @@ from dataclasses import dataclass
 
 from compiler.codegen.llvm.assembly import assemble
 from compiler.codegen.llvm.calls import HostProgram
-from compiler.codegen.llvm.functions import FunctionWriter
-from compiler.codegen.llvm.hosts import resolve_host
+from compiler.codegen.llvm.functions import FunctionWriter, has_loops
 from compiler.codegen.llvm.packed import argument_type
 from compiler.codegen.llvm.registry import registry
 from compiler.codegen.llvm.runtime_calls import runtime_type, service_stubs
@@ -17,19 +16,19 @@ from compiler.ir.origin import fault
 from compiler.ir.stmt import CallFunction
 from compiler.ir.visit import find
 from compiler.job.machine import Host
-from compiler.results.bundle import LaunchSite
-from compiler.results.trace import Listing
+from compiler.results.bundle import CallSite, LaunchSite
+from compiler.results.trace import Source, SourceFunction
 from compiler.targets.llvm_machine import target_machine
-
-__all__ = ["HostCode", "generate_host", "resolve_host"]
 
 
 @dataclass(frozen=True)
 class HostCode:
-    llvm: Listing
-    assembly: Listing
+    llvm: Source
+    assembly: Source
     entry: str  # the symbol to call
     launch_sites: list[LaunchSite]
+    call_sites: list[CallSite]
+    entry_has_loops: bool
     symbols: dict[str, str]  # by function name
 
 
@@ -58,16 +57,35 @@ def generate_host(module: Module, host: Host) -> HostCode:
         runtime_type(),
         argument_type(),
     ]
-    for function in (entry, *helpers):
+    lines += [LlvmLine(), *FunctionWriter(entry, program).write()]
+    call_sites = [
+        CallSite(line=number, symbol=line.calls, origin=line.origin.for_line_map())
+        for number, line in enumerate(lines)
+        if line.calls
+    ]
+    for function in helpers:
         lines += [LlvmLine(), *FunctionWriter(function, program).write()]
     lines += registry({name: each for name, each in program.symbols.items() if name in by_name}, program.globals)
     lines += service_stubs(program.services) + program.globals.lines()
-    listing = Listing(
-        text="".join(f"{line}\n" for line in lines), origins=[line.origin.for_line_map() for line in lines]
-    )
     return HostCode(
-        listing, assemble(lines, machine), program.symbols[entry.name], program.launch_sites, program.symbols
+        _as_source(lines),
+        assemble(lines, machine),
+        program.symbols[entry.name],
+        program.launch_sites,
+        call_sites,
+        has_loops(entry),
+        program.symbols,
     )
+
+
+def _as_source(lines: list[LlvmLine]) -> Source:
+    """A comment that stands just above a function belongs to it."""
+    functions = [
+        SourceFunction(name=line.defines, line=number - bool(lines[number - 1].comment))
+        for number, line in enumerate(lines)
+        if line.defines
+    ]
+    return Source("".join(f"{line}\n" for line in lines), [line.origin.for_line_map() for line in lines], functions)
 
 
 def _symbols(entry: LoopFunction, helpers: list[LoopFunction]) -> dict[str, str]:

@@ -39,13 +39,15 @@ def registry(symbols: Mapping[str, str], shared: Globals) -> list[LlvmLine]:
     shared.declarations["strcmp"] = "declare i32 @strcmp(ptr, ptr)"
     rows = ",\n".join(f"  {{ ptr, ptr }} {{ {_name(name, shared)}, ptr @{each} }}" for name, each in symbols.items())
     table = f"@registry = private constant [{len(symbols)} x {{ ptr, ptr }}] [\n{rows}\n]"
+    head, *body = _SEARCH.splitlines()
     return [
         LlvmLine(),
         LlvmLine(comment="The functions that are called by name."),
         *map(LlvmLine, table.splitlines()),
         LlvmLine(),
         LlvmLine(comment="Left unoptimised, or LLVM would do the search now and make each call a direct one."),
-        *map(LlvmLine, _SEARCH.splitlines()),
+        LlvmLine(head, defines="registry.find"),
+        *map(LlvmLine, body),
     ]
 
 

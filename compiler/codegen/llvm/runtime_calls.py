@@ -69,7 +69,10 @@ def service_stubs(used: Collection[str]) -> list[LlvmLine]:
         lines += [
             LlvmLine(),
             LlvmLine(comment=purpose),
-            LlvmLine(f"define internal {returns} @runtime.{name}({RUNTIME}, {parameters}) alwaysinline nounwind {{"),
+            LlvmLine(
+                f"define internal {returns} @runtime.{name}({RUNTIME}, {parameters}) alwaysinline nounwind {{",
+                defines=f"runtime.{name}",
+            ),
             *(LlvmLine(f"  {code}") for code in body),
             LlvmLine("}"),
         ]

@@ -25,6 +25,8 @@ class LlvmLine:
     origin: Origin = NOWHERE
     role: Literal["define", "instruction", "other"] = "other"
     comment: str = ""
+    defines: str = ""  # the symbol of the function that begins here
+    calls: str = ""  # the symbol of the host function that it calls
 
     def __str__(self) -> str:
         if not self.comment:
@@ -101,9 +103,9 @@ class LlvmWriter:
     def comment(self, text: str) -> None:
         self._body.append(LlvmLine("  ", self.origin, comment=text))
 
-    def define(self, name: str, dtype: DType, code: str, comment: str = "") -> Value:
+    def define(self, name: str, dtype: DType, code: str, comment: str = "", calls: str = "") -> Value:
         result = self.local(name, dtype)
-        self.emit(f"{result.text} = {code}", comment)
+        self.emit(f"{result.text} = {code}", comment).calls = calls
         return result
 
     def name_result(self, name: str, compute: Callable[[], Value]) -> Value:

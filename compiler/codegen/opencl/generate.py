@@ -25,13 +25,13 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
-from compiler.results.trace import Listing
+from compiler.results.trace import Source, SourceFunction
 
 _FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 
 
 class DeviceCode(NamedTuple):
-    listing: Listing
+    source: Source
     parameters: dict[str, list[str]]  # each kernel's, as it declares them
 
 
@@ -39,19 +39,23 @@ def generate_kernels(module: Module) -> DeviceCode:
     """One OpenCL program with all of the module's kernels: a driver's cost is by the build, not by the kernel."""
     kernels = [function for function in module.loop_functions() if function.convention is CallingConvention.KERNEL]
     helpers, bodies, program = Helpers(), Writer(), Writer()
-    parameters = {}
+    parameters, functions = {}, []
     for kernel in kernels:
         if kernel is not kernels[0]:
             bodies.line()
-        parameters[kernel.name] = _KernelWriter(kernel, helpers, bodies).write()
+        writer, start = _KernelWriter(kernel, helpers, bodies), len(bodies.lines)
+        parameters[kernel.name] = writer.signature()
+        functions.append(SourceFunction(name=kernel.name, line=start, signature_lines=len(bodies.lines) - start))
+        writer.body()
     if any(expr.dtype.scalar is FLOAT64 for kernel in kernels for expr in find(kernel.body, Expr)):
         program.line("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
         program.line()
     for definition in helpers.definitions.values():
         for line in (*definition.split("\n"), ""):
             program.line(line)
+    functions = [each.replace(line=len(program.lines) + each.line) for each in functions]
     program.extend(bodies)
-    return DeviceCode(program.listing(), parameters)
+    return DeviceCode(Source(program.listing().text, program.origins, functions), parameters)
 
 
 class _KernelWriter:
@@ -60,7 +64,7 @@ class _KernelWriter:
         self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
         self.expr.written = {store.buffer for store in find(kernel.body, s.Store)}
 
-    def write(self) -> list[str]:
+    def signature(self) -> list[str]:
         """Returns the declarations of its parameters."""
         kernel, out = self.kernel, self.out
         if not can_name_kernel(kernel.name):
@@ -75,13 +79,16 @@ class _KernelWriter:
             for position, (param, text) in enumerate(zip(kernel.params, params, strict=True)):
                 ending = ") {" if position == len(params) - 1 else ","
                 out.line((" " * len(opening) if position else opening) + text + ending, param.origin)
+        return params
+
+    def body(self) -> None:
+        kernel, out = self.kernel, self.out
         with out.indented():
             for stmt in find(kernel.body, s.Allocate):
                 if stmt.buffer.scope == "shared":  # OpenCL allows these only in a kernel's outermost scope
                     self._array(stmt.buffer, "__local ")
             self._statements(kernel.body)
         out.line("}", kernel.origin)
-        return params
 
     def _parameter(self, param: Buffer | Var, *, is_written: bool) -> str:
         name = self.names.declare(param)

@@ -6,7 +6,7 @@ import ast
 import operator
 import re
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -28,7 +28,7 @@ from compiler.frontends.script.steps import ScriptSchedule
 from compiler.frontends.text import decode_text, ignored_note, naming_curly_quotes
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.frontends.tvmscript.source import Source
-from compiler.ir.origin import fault
+from compiler.ir.origin import Origin, fault
 from compiler.schedule.state import Refusal
 from compiler.schedule.workbench import Workbench
 
@@ -45,8 +45,11 @@ class _Return(Exception):
         self.value = value
 
 
-def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None = None) -> Source:
-    """Applies the text's primitives. A diagnostic's lines count in the schedule, and its `related` in the source."""
+def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic]) -> Callable[[int], Origin]:
+    """Applies the text's primitives, and gives the origin of any of its lines.
+
+    A diagnostic's lines count in the schedule, and its `related` in the source.
+    """
     data, own = text.encode(errors="replace"), list[Diagnostic]()
     try:
         with naming_curly_quotes(data, own) as ignored:
@@ -58,20 +61,20 @@ def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic] | None 
             ignored.update(source.skipped)
             own += ignored_note(ignored, text_of(data), "schedule")
             _Interpreter(source, bench).run()
-            return source
+            return source.line_origin
     except DiagnosticError as error:
         raise DiagnosticError(error.diagnostic.model_copy(update={"pane": "schedule"})) from None
     finally:
-        if notes is not None:
-            notes += [note.replace(pane="schedule") for note in own]
+        notes += [note.replace(pane="schedule") for note in own]
 
 
-def follow_script_schedule(schedule: ScriptSchedule, bench: Workbench) -> None:
+def follow_script_schedule(schedule: ScriptSchedule, bench: Workbench) -> Callable[[int], Origin]:
     """The same for a schedule that stands in the program's own text."""
     interpreter = _Interpreter(schedule.source, bench)
     with suppress(_Return):
         interpreter.suite(schedule.statements, ChainMap({}, dict.fromkeys(schedule.names, TheSchedule())))
     interpreter.finish()
+    return schedule.source.line_origin
 
 
 class _Interpreter:

@@ -130,6 +130,8 @@ class _GraphPrinter:
             return out.line(self.value(value), binding.origin)
         is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
         target = self.names.declare(var, self.hints.get(var)) + ("" if is_bare else f": {self.type(var.type)}")
+        if isinstance(value, g.CallGraph | g.CallHost | g.CallLoops):
+            out.next_line_calls(value.function)
         if not isinstance(value, g.IfElse):
             with out.on_side(_side_of(binding)):
                 return out.line(f"{target} = {self.value(value)}", binding.origin)

@@ -87,6 +87,8 @@ class _LoopPrinter:
                 self._statement(stmt, is_last=stmt is suite[-1])
 
     def _statement(self, stmt: s.Stmt, *, is_last: bool) -> None:
+        if isinstance(stmt, s.CallFunction | s.LaunchKernel):
+            self.out.next_line_calls(stmt.function)
         match stmt:
             case s.For(kind="launch_thread"):
                 self._launch(stmt, is_last=is_last)

@@ -10,12 +10,13 @@ import numpy as np
 import pytest
 
 from compiler.common.arrays import pack_arrays
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.ir.intrinsics import INTRINSICS
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import this_host
@@ -161,7 +162,7 @@ def test_arithmetic_agrees_with_the_reference(target, dtype, lanes):
     source = program(dtype, rows, size, lanes, target)
     submission = Submission(source.encode(), Options(target=target, repeat=1), pack_arrays(inputs))
 
-    compilation = compile_submission(submission, machine())
+    compilation = compile_request(Run(submission), machine())
     assert compilation.bundle, compilation.report.diagnostics
     execution = execute(compilation.bundle, compilation.report)
     assert execution.outputs, execution.report.diagnostics

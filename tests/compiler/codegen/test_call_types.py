@@ -9,7 +9,7 @@ import pytest
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_module
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.run import Evaluation
 from compiler.runtime.jit import JitEntry, PackedArgument, pack
 from compiler.runtime.services import Runtime
@@ -44,7 +44,7 @@ def test_every_stage_parses_back_and_means_the_same(call_type):
     for name in names[names.index("AOTLowerMain") :]:
         module = parse_module(text := stage_text(compilation, name))
         assert text.endswith(print_module(module) + compilation.trace.footer)
-        result = carry_out(Evaluation(module), sample(4))["0"]
+        result = run_evaluation(Evaluation(module), sample(4))["0"]
         np.testing.assert_allclose(result, mixed_answer(**sample(4)), rtol=1e-4, atol=1e-6)
     assert re.search(r"T\.tensor\(block\w*, \(n, 6\)\)", text)
     checked_outputs(text, sample(5))

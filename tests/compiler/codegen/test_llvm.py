@@ -8,7 +8,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from compiler.codegen.llvm.generate import generate_host, resolve_host
+from compiler.codegen.llvm.generate import generate_host
+from compiler.codegen.llvm.hosts import resolve_host
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import expr as ir

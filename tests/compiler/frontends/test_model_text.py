@@ -5,8 +5,9 @@ import io
 import numpy as np
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.programs import checked_outputs, compiled, machine, run
 from tests.support.small_model import BIAS, LOGITS, WEIGHT, X, classifier, top_five
@@ -17,7 +18,7 @@ WEIGHTS = {"fc_weight": WEIGHT, "fc_bias": BIAS}
 
 def with_npy(program, array):
     np.save(stream := io.BytesIO(), array)
-    return compile_submission(Submission(program, Options(target="llvm"), stream.getvalue()), machine())
+    return compile_request(Run(Submission(program, Options(target="llvm"), stream.getvalue())), machine())
 
 
 def test_the_text_names_its_nodes_and_its_weights():
@@ -76,7 +77,7 @@ def test_no_pass_gives_a_weight_s_name_to_other_data():
     text = compiled(MODEL).report.model.text.replace(
         'Module.constants["fc_weight"])', 'R.negative(Module.constants["fc_weight"]))'
     )
-    stages = compiled(text, constants=WEIGHTS).stages
+    stages = {stage.name: stage.module for stage in compiled(text, constants=WEIGHTS).stages}
     assert any(np.array_equal(each, -WEIGHT) for each in stages["FuseOps"].constants.values())
     for module in stages.values():
         assert all(np.array_equal(module.constants.get(name, array), array) for name, array in WEIGHTS.items())

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from compiler.common.arrays import pack_arrays
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.oracles import require_oracle
 from tests.support.programs import checked_outputs, machine, run
@@ -35,8 +36,8 @@ def test_the_text_of_a_model_refuses_another_value(declared, body, first, other)
     error = run(text, {"x": X, "v": other}).report.diagnostics[0]
     assert error.code == "assertion-failed" and "the input v must be" in error.message
 
-    unjudged = compile_submission(
-        Submission(text.encode(), inputs=pack_arrays({"x": X, "v": other})), machine(), consult_reference=False
+    unjudged = compile_request(
+        Run(Submission(text.encode(), inputs=pack_arrays({"x": X, "v": other})), is_judged=False), machine()
     )
     assert execute(unjudged.bundle, unjudged.report).report.diagnostics[0].code == "assertion-failed"
 

@@ -91,7 +91,7 @@ def test_a_large_constant_is_never_printed_and_every_stage_compiles_on_with_it()
         text = stage_text(compilation, stage)
         assert 'I.constant("constant_0", shape=(20, 5), dtype="float32")' in text
         outputs = checked_outputs(
-            text, {"x": X}, constants=unprinted_constants(compilation.stages[stage]), target="llvm"
+            text, {"x": X}, constants=unprinted_constants(compilation.after(stage)), target="llvm"
         )
         np.testing.assert_allclose(outputs["0"], X @ WEIGHT, atol=1e-5)
         assert codes(compiled(text, prepare=True, target="llvm")) == ["stand-in-constants"]
@@ -103,11 +103,11 @@ def test_stand_ins_suit_their_use_and_follow_the_seed():
     text = graph_text("x: f32[3, 80]", body + "return R.take(y, rows, axis=0)")
     first, again, other = (compiled(text, seed=seed, prepare=True) for seed in (1, 1, 2))
     assert codes(first) == ["stand-in-constants"]
-    drawn = unprinted_constants(first.stages["Parse"])
+    drawn = unprinted_constants(first.after("Parse"))
     assert drawn["constant_3"].min() > 0
     assert set(drawn["constant_4"]) == {0, 1, 2}
-    assert np.array_equal(drawn["constant_0"], unprinted_constants(again.stages["Parse"])["constant_0"])
-    assert not np.array_equal(drawn["constant_0"], unprinted_constants(other.stages["Parse"])["constant_0"])
+    assert np.array_equal(drawn["constant_0"], unprinted_constants(again.after("Parse"))["constant_0"])
+    assert not np.array_equal(drawn["constant_0"], unprinted_constants(other.after("Parse"))["constant_0"])
 
 
 HELPERS = """

@@ -19,7 +19,7 @@ def with_stand_ins(parameters, constants, body):
 def operators_left(text):
     compilation = compiled(text, target="llvm")
     assert compilation.report.status == "ok", compilation.report.diagnostics
-    main = compilation.stages["DeadCodeElimination"].functions["main"]
+    main = compilation.after("DeadCodeElimination").functions["main"]
     return [each.value.operator for each in g.all_bindings(main) if isinstance(each.value, g.CallOperator)]
 
 

@@ -2,10 +2,11 @@
 
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.runtime.host import this_host
 from tests.support.graphs import graph_text
@@ -22,7 +23,7 @@ PROGRAM = graph_text(
 
 def run(text, **options):
     submission = Submission(text.encode(), Options(target="llvm", repeat=1, **options))
-    compilation = compile_submission(submission, Machine(host=this_host()))
+    compilation = compile_request(Run(submission), Machine(host=this_host()))
     return execute(compilation.bundle, compilation.report).report if compilation.bundle else compilation.report
 
 

@@ -5,9 +5,10 @@ import json
 import numpy as np
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.job.options import Options
+from compiler.job.requests import Compile
 from compiler.job.submission import Submission
 from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
@@ -148,7 +149,7 @@ def test_a_region_on_the_cpu_stays_there():
 
 def test_a_worker_without_the_library_uses_our_kernels():
     lacking = machine().replace(device=machine().device.replace(libraries=[]))
-    report = compile_submission(Submission(MLP.encode(), Options(offload="clblast")), lacking, prepare=False).report
+    report = compile_request(Compile(Submission(MLP.encode(), Options(offload="clblast"))), lacking).report
     (note,) = report.diagnostics
     assert (report.status, note.code, note.severity, library_calls(report)) == ("ok", "missing-library", "note", 0)
     assert "lowerlab setup" in note.fix

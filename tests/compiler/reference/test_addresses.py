@@ -51,5 +51,5 @@ def test_one_buffer_under_two_names_is_one_buffer():
 @pytest.mark.parametrize("profile", ["device", "generic-gpu"])
 def test_it_is_enough_for_a_tiled_product(profile):
     text = '@R.function\ndef main(a: R.Tensor((64, 64), "float32")):\n    return R.nn.relu(R.matmul(a, R.exp(a)))'
-    stages = compiled(text, profile=profile).stages
+    stages = {stage.name: stage.module for stage in compiled(text, profile=profile).stages}
     assert work_items_never_meet(stages["ThreadSync"], draw_inputs(stages["Parse"], {}, Options())[0], Budget())

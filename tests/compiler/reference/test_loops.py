@@ -8,7 +8,7 @@ import pytest
 
 from compiler.reference import loops
 from compiler.reference.budget import Budget, Skipped
-from compiler.reference.evaluate import carry_out
+from compiler.reference.evaluate import run_evaluation
 from compiler.reference.interpreter import Interpreter
 from compiler.reference.run import Evaluation
 
@@ -147,5 +147,5 @@ def test_the_given_values_are_left_alone(program):
 def test_a_spinning_loop_is_given_up(program):
     spin = program("A: T.Buffer((1,))", "while A[0] < 1.0:\n A[0] = 0.0")
     with pytest.raises(Skipped, match="may never end") as caught:
-        carry_out(Evaluation(spin.module, Budget(while_seconds=0.05)), spin.inputs())
+        run_evaluation(Evaluation(spin.module, Budget(while_seconds=0.05)), spin.inputs())
     assert caught.value.origin.lines == [3]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from compiler.engines.builtin.runner import Runner
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Target
 from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
 from compiler.passes.base import Context
-from compiler.passes.runner import Runner
 from compiler.reference.evaluate import evaluate
 from compiler.reference.expect import expect
 from compiler.reference.inputs import draw_inputs
@@ -48,14 +48,9 @@ def test_the_corpus_is_there():
 
 
 def lower(source, target):
-    stages = {"Parse": source}
-
-    def keep(outcome):
-        stages[outcome.compiler_pass.name] = outcome.module
-
-    profile = GENERIC_GPU.replace(extensions=["cl_khr_fp64"])
-    Runner(Context(Options(), profile, target), keep, lambda name: None).run(source)
-    return stages
+    context = Context(Options(), GENERIC_GPU.replace(extensions=["cl_khr_fp64"]), target)
+    runs = Runner(source, context, lambda name: None).run_pipeline()
+    return {"Parse": source} | {run.compiler_pass.name: run.after for run in runs}
 
 
 @each_case

@@ -2,10 +2,11 @@
 
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.ir.printer.module import print_module
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Compile
 from compiler.job.submission import Submission
 from tests.support.machines import HOST
 from tests.support.schedules import apply, assert_runs, matmul, program, refusal, scheduled, stage
@@ -91,7 +92,7 @@ def test_a_graphs_function_is_found_by_its_block():
 def test_the_steps_before_a_refusal_stay_in_the_trace():
     options = Options(schedule=LOOPS + "sch.split(i, [None, 4])\nsch.vectorize(k)")
     submission = Submission(program=matmul().encode(), options=options)
-    compilation = compile_submission(submission, Machine(host=HOST), prepare=False)
+    compilation = compile_request(Compile(submission), Machine(host=HOST))
     (diagnostic,) = compilation.report.diagnostics
     assert (diagnostic.code, diagnostic.pane, diagnostic.line) == ("illegal-schedule", "schedule", 3)
     assert [step.line for step in compilation.trace.stages[-1].steps] == [2]

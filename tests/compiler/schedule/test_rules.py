@@ -4,10 +4,11 @@ from random import Random
 
 import pytest
 
-from compiler.compile import compile_submission
+from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
+from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.programs import compiled, machine, stage_text
 from tests.support.rule_programs import CASES, graph, random_program
@@ -24,7 +25,7 @@ PROFILES = {
 def compile_for(profile, text, **options):
     here = machine()
     there = here.replace(device=here.device.replace(profile=PROFILES[profile]))
-    return compile_submission(Submission(text.encode(), Options(repeat=1, **options)), there)
+    return compile_request(Run(Submission(text.encode(), Options(repeat=1, **options))), there)
 
 
 def remarks(compilation, name="ApplyDefaultSchedule"):

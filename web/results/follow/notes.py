@@ -46,7 +46,7 @@ def source_notes(trace: Trace | None, report: Report, language: str) -> list[Lin
         return []
     stage, side = final_origins(trace), "device" if language == "opencl" else "host"
     notes = []
-    for section in sections(getattr(report.sources, language), language):
+    for section in sections(trace, report, language):
         origins = trace.source_origins[language][section.first_line - 1 :][: len(section.lines)]
         function = section.name and section.name.removeprefix("host.")
         notes += [LineNote(origin, side) for origin in stage.of(function, origins)]

@@ -6,15 +6,12 @@ them, and a function written by hand is also the work of the line that calls it.
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from graphlib import CycleError, TopologicalSorter
 
 from compiler.results.trace import LineOrigin, Listing, Trace
-
-_CALL = re.compile(r'\bModule\.(\w+)|\bT\.call_packed\("(\w+)"')
 
 Lines = tuple[int, ...]
 
@@ -62,13 +59,11 @@ class StageOrigins:
         return tuple(lines)
 
     def _calls(self, listing: Listing) -> list[tuple[str, Lines]]:
-        if not _CALL.search(listing.text):
-            return []
         return [
-            (callee, source_lines(origin))
-            for text, origin in zip(listing.text.split("\n"), listing.origins, strict=False)
-            for match in _CALL.finditer(text)
-            if (callee := match[1] or match[2]) in self.functions
+            (callee, source_lines(listing.origins[line]))
+            for line, callees in listing.calls.items()
+            for callee in callees
+            if callee in self.functions
         ]
 
     def _hand_down(self, caller: Inheritance, call: Lines, callee: str) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from difflib import SequenceMatcher
@@ -63,6 +62,5 @@ def _stripped(listing: Listing) -> list[str]:
 
 
 def _as_reason(step: ScheduleStep) -> Reason:
-    primitive = re.search(r"\bsch\.\w+", step.call)
     place = f"Line {step.line} of the schedule" if step.line else "The schedule"
-    return Reason(primitive[0] if primitive else "", f"{place} last wrote it with `{step.call}`.")
+    return Reason(step.primitive and f"sch.{step.primitive}", f"{place} last wrote it with `{step.call}`.")

@@ -1,0 +1,1 @@
+"""lowerlab's own compiler as an engine: the passes of `compiler/passes/`, and then the two code generators."""
