@@ -1,4 +1,4 @@
-"""A whole search on this machine, with no Redis: the workers' turns, one after the other."""
+"""A whole search on this machine, with no Redis: the workers' steps, one after the other."""
 
 from __future__ import annotations
 
@@ -14,22 +14,22 @@ from tasks.sandbox.child import Child
 from tasks.steps import Observer, Outcome
 from tasks.tuning.children import Children
 from tasks.tuning.driver import Search
-from tasks.tuning.ledger import Batch, State
+from tasks.tuning.state import Batch
 
 Start = Callable[[], Child]
 
 
-class MemoryLedger:
+class MemorySearchStorage:
     def __init__(self) -> None:
-        self._state: State | None = None
+        self._state = ""
         self._lines: list[str] = []
         self._blobs: dict[str, bytes] = {}
         self._names = map(str, itertools.count())
 
-    def state(self) -> State | None:
+    def state(self) -> str:
         return self._state
 
-    def save(self, state: State) -> None:
+    def save(self, state: str) -> None:
         self._state = state
 
     def records(self) -> str:
@@ -53,29 +53,18 @@ def search_here(
     start_compiler: Start, start_runner: Start, submission: Submission, machine: Machine, observer: Observer
 ) -> Outcome:
     """One compiling child serves it all, so scikit-learn is loaded once. Each batch has a new running child."""
-    ledger = MemoryLedger()
-    search = Search(ledger, submission.options, machine, observer)
-    with closing(Children(start_compiler(), start_compiler, observer.abandoned)) as compilers:
-        outcome = search.start(compilers, submission)
-        try:
-            if search.has_started:
-                outcome = _take_turns(search, ledger, compilers, start_runner, submission, observer)
-        except DiagnosticError as error:
-            outcome = replace(outcome, report=outcome.report.stopped("failed", error.diagnostic))
-    return replace(outcome, report=outcome.report.replace(tuning=search.summary()))
-
-
-def _take_turns(
-    search: Search, ledger: MemoryLedger, compilers: Children, start: Start, submission: Submission, observer: Observer
-) -> Outcome:
+    search = Search(MemorySearchStorage(), submission.options, machine, observer)
     batches: list[Batch] = []
-    while True:
-        with closing(Children(start(), start, observer.abandoned)) as runners:  # it warms up during the plan
-            batches = batches or search.plan(compilers)
-            batch = batches.pop(0) if batches else search.compile_tuned(compilers, submission)
-            if isinstance(batch, Outcome):
-                return batch
-            if outcome := search.measure(runners, batch):
-                return outcome
-        for name in batch.blobs:
-            ledger.discard(name)
+    outcome = None
+    with closing(Children(start_compiler(), start_compiler, observer.abandoned)) as compilers:
+        try:
+            while outcome is None:
+                with closing(Children(start_runner(), start_runner, observer.abandoned)) as runners:
+                    planned = batches or search.plan(compilers, lambda: submission)  # meanwhile the runner warms up
+                    if isinstance(planned, Outcome):
+                        outcome = planned
+                    else:
+                        outcome, batches = search.measure(runners, planned[0]), planned[1:]
+        except DiagnosticError as error:
+            outcome = replace(search.untuned, report=search.untuned.report.stopped("failed", error.diagnostic))
+    return replace(outcome, report=outcome.report.replace(tuning=search.summary()))

@@ -21,14 +21,15 @@ from compiler.results.report import Report
 from compiler.results.search import Tuning
 from compiler.results.trace import Trace
 from tasks import faults
-from tasks.dispatcher import Dispatcher, QueueFull
 from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
+from tasks.recovery import recover
+from tasks.scheduler import QueueFull, Scheduler
 from tasks.settings import Settings, access_token, variable
 from tasks.steps import Observer
 from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone, name_of
 from tasks.store.cache import cache_key
-from tasks.store.events import Event, Order, new_job_id, sizes_of_job
+from tasks.store.events import Event, Latest, Order, new_job_id, sizes_of_job
 from tasks.store.registry import Worker
 from tasks.store.shares import Holder, StoreFull
 from tasks.store.tallies import Tallies
@@ -60,7 +61,7 @@ class JobView(Record):
     id: str
     state: Literal["queued", "running", "done"]
     step: str  # a short phrase, such as "Running FuseOps"
-    place: int | None = None  # in the line that it is waiting in, from 1
+    place: int | None = None  # in the queue that it is waiting in, from 1
     is_following: bool = Field(default=False, exclude=True)  # it waits for an equal job, as many others may
     report: Report | None  # set as soon as the passes are ready; final when the job is done
     constants: str | None = None  # the digest of its weights, which a later submission may give in their place
@@ -97,7 +98,7 @@ class Jobs:
 
     def __init__(self, redis_url: str) -> None:
         self._store = RedisStore(redis_url, Settings.from_environment())
-        self._dispatcher = Dispatcher(self._store, celery_app(redis_url))
+        self._scheduler = Scheduler(self._store, celery_app(redis_url))
         self.tallies = Tallies(self._store.redis)
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
         self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
@@ -130,20 +131,18 @@ class Jobs:
                 self._refuse(order, submission.program, error.diagnostic, holder)
             else:
                 digests = (worker.compiler_digest for worker in workers)
-                self._dispatcher.start(holder.job, order.replace(cache_key=cache_key(order, digests)))
+                self._scheduler.submit(holder.job, order.replace(cache_key=cache_key(order, digests)))
         return holder.job
 
     @_plain_errors()
     def view(self, job_id: str) -> JobView:
-        version, event = self._own_last(job_id)
-        order = self._order(job_id)
-        is_search = bool(order and order.is_search)
-        if event.state != "done" and order:
-            self._dispatcher.tend(job_id, order, version, event)
+        last, order = self._own_last(job_id), self._order(job_id)
+        if last.event.state != "done" and order:
+            recover(self._scheduler, job_id, order, last)
         shown, version, event = self._progress(job_id)
-        place = self._store.lines.place(event.queue, shown) if event.queue else None
+        place = self._store.waiting.place(event.pending[0].queue, event.pending[0].id) if event.is_waiting else None
         report = self._report(event.report).replace(cached=event.cached) if event.report else None
-        if report and is_search:
+        if report and order and order.is_search:
             report = report.replace(tuning=self._tuning(job_id, version))
         return JobView(
             id=job_id,
@@ -194,15 +193,15 @@ class Jobs:
     @_plain_errors()
     def cancel(self, job_id: str) -> None:
         """End the job now. Its worker notices and kills the child. A finished job stays as it is."""
-        if self._own_last(job_id)[1].state != "done":
-            self._store.end_with_fault(job_id, faults.cancelled())
+        if self._own_last(job_id).event.state != "done":
+            self._scheduler.end_with_fault(job_id, faults.cancelled())
 
     @_plain_errors()
     def devices(self) -> list[DeviceStatus]:
         statuses: dict[str, DeviceStatus] = {}
         for machine in _machines(self._store.registry.workers()):
             if machine.device and machine.device.id not in statuses:
-                queued = self._store.lines.length(run_queue(machine))
+                queued = self._store.waiting.length(run_queue(machine))
                 statuses[machine.device.id] = DeviceStatus(device=machine.device, queued=queued)
         return list(statuses.values())
 
@@ -219,7 +218,7 @@ class Jobs:
     def statistics(self) -> Statistics:
         store, workers = self._store, self._store.registry.workers()
         queues = Counter(queue for worker in workers for queue in worker.queues)
-        waiting = {queue: store.lines.length(queue) for queue in {COMPILE_QUEUE, *queues}}
+        waiting = {queue: store.waiting.length(queue) for queue in {COMPILE_QUEUE, *queues}}
         return Statistics(
             events=store.counts(),
             unfinished=len(store.jobs.unfinished()),
@@ -246,11 +245,11 @@ class Jobs:
         """Whose progress to show, and its last event. A follower shows its leader's, until it has an end of its own."""
         version, event = self._own_last(job_id)
         if event.follows and (lead := self._store.jobs.last(event.follows)):
-            is_over = lead[1].state == "done"
-            return event.follows, lead[0], event if is_over else lead[1]
+            is_over = lead.event.state == "done"
+            return event.follows, lead.version, event if is_over else lead.event
         return job_id, version, event
 
-    def _own_last(self, job_id: str) -> tuple[str, Event]:
+    def _own_last(self, job_id: str) -> Latest:
         last = self._store.jobs.last(job_id)
         if last is None:
             raise UnknownJob(job_id)
@@ -261,7 +260,8 @@ class Jobs:
         order = self._order(job_id)
         if order is None or order.machine is None:
             return None
-        return Search(self._store.search(job_id), order.options, order.machine, Observer()).summary()
+        storage = self._store.search(Holder(order.client, job_id))
+        return Search(storage, order.options, order.machine, Observer()).summary()
 
     @contextlib.contextmanager
     def _admitting(self, holder: Holder, order: Order) -> Iterator[None]:

@@ -64,6 +64,12 @@ def lost(cause: str) -> Diagnostic:
     )
 
 
+def workers_died(attempts: int, is_search: bool) -> Diagnostic:
+    if is_search:
+        return lost(f"{attempts} workers in a row died in the same step of the search")
+    return lost("its worker stopped answering, and so did the one that tried it again")
+
+
 def waited_too_long(settings: Settings) -> Diagnostic:
     message = f"The job reached the limit of {settings.queue_seconds} s on waiting for a worker."
     return over_limit(message, "Try again later, add workers", "queue_seconds")

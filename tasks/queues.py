@@ -1,9 +1,10 @@
-"""The Celery app and its queues. A message only wakes a worker; the jobs and their order are in the store."""
+"""The Celery app and its queues. A message names one step of a job; the job itself is in the store."""
 
 from __future__ import annotations
 
 import hashlib
 import socket
+from typing import Literal
 from urllib.parse import parse_qs, urlsplit
 
 from celery import Celery
@@ -11,13 +12,22 @@ from celery import Celery
 from compiler.job.machine import Machine
 from tasks.settings import SettingsError
 
-NEXT_JOB = "lowerlab.next_job"  # takes a queue's name
-NEXT_TURN = "lowerlab.next_turn"  # takes that and a search's id
+# An ordinary job is compiled and then run. A search is planned and measured by turns.
+StepKind = Literal["compile", "run", "plan", "measure"]
+
 COMPILE_QUEUE = "lowerlab.compile"
+DUE, LATER = 0, 9  # the priorities of a step in its queue's current round, and in a later one. In Redis, 0 goes first
+
+# Redis's transport cannot extend this for a step that is still at work, so it must be longer than any.
+_VISIBILITY_SECONDS = 24 * 3600
 
 # A waiting worker only listens. Without probes, it would never learn that the network had dropped its connection.
 _PROBES = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 3}
 _KEEPALIVE = {getattr(socket, name): value for name, value in _PROBES.items() if hasattr(socket, name)}
+
+
+def task_name(kind: StepKind) -> str:
+    return f"lowerlab.{kind}"
 
 
 def run_queue(machine: Machine) -> str:
@@ -35,13 +45,17 @@ def celery_app(redis_url: str) -> Celery:
         accept_content=["json"],
         task_serializer="json",
         task_ignore_result=True,
-        task_acks_late=False,  # a job that kills its worker must not come back to kill the next
+        task_acks_late=True,
+        task_reject_on_worker_lost=True,  # the message of a process that dies comes back, marked as redelivered
+        worker_lost_wait=0.5,  # for a result, and our tasks have none
         worker_disable_prefetch=True,  # a busy worker leaves waiting jobs to others
         worker_prefetch_multiplier=1,
         worker_enable_remote_control=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
+            "priority_steps": [DUE, LATER],
+            "visibility_timeout": _VISIBILITY_SECONDS,
             "socket_connect_timeout": 2,
             "socket_keepalive": True,
             "socket_keepalive_options": _KEEPALIVE,

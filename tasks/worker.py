@@ -13,20 +13,21 @@ import sys
 import threading
 import time
 import warnings
-from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
-from celery import signals
+from celery import Task, signals
 from celery.exceptions import SecurityWarning
 from kombu.exceptions import OperationalError
 from redis import RedisError
 
-from tasks.dispatcher import Dispatcher
+from tasks.executor import Executor
 from tasks.logs import set_up_logging
 from tasks.peaks import PeakFiles
-from tasks.queues import NEXT_JOB, NEXT_TURN, celery_app
+from tasks.queues import StepKind, celery_app, task_name
+from tasks.recovery import recover_all
+from tasks.scheduler import Scheduler
 from tasks.settings import Settings
-from tasks.slot import Slot
 from tasks.store import RedisStore
 from tasks.store.registry import Worker
 
@@ -37,33 +38,29 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
     app = celery_app(redis_url)
 
     @functools.cache
-    def slot() -> Slot:
+    def executor() -> Executor:
         """Each of the pool's processes has its own, made after Celery has forked it."""
-        return Slot(worker, RedisStore(redis_url, settings), app, peaks)
+        return Executor(worker, Scheduler(RedisStore(redis_url, settings), app), peaks)
 
-    def next_job(queue: str) -> None:
-        with _outliving_redis():
-            slot().next_job(queue)
-
-    def next_turn(queue: str, job_id: str) -> None:
-        with _outliving_redis():
-            slot().next_job(queue)  # so that any number of searches keep an ordinary job waiting for just one turn
-            slot().next_turn(job_id)
+    def perform(task: Task, queue: str, step_id: str) -> None:
+        try:
+            executor().perform(queue, step_id, bool(task.request.delivery_info.get("redelivered")))
+        except (RedisError, OperationalError) as error:
+            logger.warning("Redis cannot be reached, so the job is left to be tried again: %s", error)
 
     def keep_advertising() -> None:
-        store = RedisStore(redis_url, settings)
-        dispatcher = Dispatcher(store, celery_app(redis_url))
+        scheduler = Scheduler(RedisStore(redis_url, settings), celery_app(redis_url))
         while True:
             with contextlib.suppress(RedisError, OperationalError):
-                store.registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
-                dispatcher.tend_all()
+                scheduler.store.registry.advertise(worker.replace(peaks=peaks.known(worker.devices)))
+                recover_all(scheduler)
             time.sleep(settings.heartbeat_seconds / 5)
 
     warnings.simplefilter("ignore", SecurityWarning)  # about running as root; jobs run in children that give that up
     signals.setup_logging.connect(lambda **_: set_up_logging(), weak=False)  # or Celery puts in its own handlers
-    app.task(name=NEXT_JOB)(next_job)
-    app.task(name=NEXT_TURN)(next_turn)
-    signals.worker_process_init.connect(lambda **_: slot(), weak=False)
+    for kind in get_args(StepKind):
+        app.task(name=task_name(kind), bind=True)(perform)
+    signals.worker_process_init.connect(lambda **_: executor(), weak=False)
     signals.worker_ready.connect(lambda **_: threading.Thread(target=keep_advertising, daemon=True).start(), weak=False)
     app.set_current()
     app.Worker(
@@ -77,14 +74,6 @@ def work(worker: Worker, redis_url: str, settings: Settings, peaks: PeakFiles) -
         without_mingle=True,
         without_heartbeat=True,
     ).start()
-
-
-@contextlib.contextmanager
-def _outliving_redis() -> Iterator[None]:
-    try:
-        yield
-    except (RedisError, OperationalError) as error:
-        logger.warning("Redis cannot be reached, so the job in hand is left to be tried again: %s", error)
 
 
 if __name__ == "__main__":

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import logging
 from typing import cast
 
@@ -10,17 +9,16 @@ from redis import Redis, RedisError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
-from compiler.common.diagnostic import Diagnostic
 from compiler.job.submission import Submission
 from compiler.results.report import Report
 from tasks.settings import Settings
-from tasks.store.blobs import BlobGone, Blobs
+from tasks.store.blobs import Blobs
 from tasks.store.cache import ResultCache
 from tasks.store.events import JobLog, Order
-from tasks.store.lines import Lines
 from tasks.store.registry import Registry
-from tasks.store.searches import StoredSearch
+from tasks.store.searches import RedisSearchStorage
 from tasks.store.shares import Holder, Purpose, Shares
+from tasks.store.waiting import WaitingSteps
 
 _COUNTS = "lowerlab:counts"
 
@@ -36,8 +34,8 @@ class RedisStore:
         self.settings = settings
         self.shares = Shares(self.redis, settings)
         self.blobs = Blobs(self.redis, self.shares, settings)
-        self.jobs = JobLog(self.redis, settings)
-        self.lines = Lines(self.redis)
+        self.waiting = WaitingSteps(self.redis)
+        self.jobs = JobLog(self.redis, self.waiting, settings)
         self.cache = ResultCache(self.redis, self.blobs, settings)
         self.registry = Registry(self.redis, settings)
 
@@ -47,8 +45,12 @@ class RedisStore:
         except RedisError:
             return False
 
+    def is_first_to(self, chore: str, seconds: float) -> bool:
+        """True for one of all the processes that ask within that time."""
+        return bool(self.redis.set(f"lowerlab:last:{chore}", "", nx=True, px=int(seconds * 1000)))
+
     def count(self, event: str, job_id: str) -> None:
-        """Logs a turn in a job's life, and adds it to the totals that all processes share."""
+        """Logs something that happened to a job, and adds it to the totals that all processes share."""
         logger.info("job %s", event, extra={"job": job_id})
         self.redis.hincrby(_COUNTS, event)
 
@@ -64,35 +66,11 @@ class RedisStore:
         order = self.jobs.order(job_id)
         return Holder(order.client if order else "", job_id)
 
-    def search(self, job_id: str, client: str = "") -> StoredSearch:
-        """`client` is needed to store or to remove its blobs."""
-        return StoredSearch(self.redis, self.blobs, self.settings, Holder(client, job_id))
+    def search(self, holder: Holder) -> RedisSearchStorage:
+        return RedisSearchStorage(self.redis, self.blobs, self.settings, holder)
 
     def put_report(self, report: Report, holder: Holder, purpose: Purpose = "result") -> str:
         return self.blobs.put(report.model_dump_json().encode(), holder, purpose)
 
     def report(self, name: str) -> Report:
         return Report.model_validate_json(self.blobs.get(name))
-
-    def end_with_fault(
-        self, job_id: str, fault: Diagnostic, *, after: str | None = None, during: int | None = None
-    ) -> None:
-        """End a job from outside its child, unless it is done or has moved on as `JobLog.append` says.
-
-        The passes that it has reached stay on show.
-        """
-        while (last := self.jobs.last(job_id)) and last[1].state != "done" and after in (None, last[0]):
-            version, event = last
-            if during not in (None, event.attempt):
-                return
-            report, holder = Report(), self.holder(job_id)
-            with contextlib.suppress(BlobGone):
-                report = self.report(event.report) if event.report else report
-            name = self.put_report(report.stopped("failed", fault), holder, "fault")
-            ended = self.jobs.append(
-                job_id, after=version, state="done", step="Done", queue=None, follows=None, report=name
-            )
-            if ended:
-                self.count(fault.code, job_id)
-            if ended and ended.bundle:
-                self.blobs.discard(ended.bundle, holder)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Mapping
+from typing import cast
 
 from redis import Redis
 
@@ -28,12 +29,15 @@ class Blobs:
     def __init__(self, redis: Redis, shares: Shares, settings: Settings) -> None:
         self._redis = redis
         self._shares = shares
-        self._settings = settings
+        self._lifetime = settings.keep_seconds
 
     def put(self, data: bytes, holder: Holder, purpose: Purpose = "result", *, private: str = "") -> str:
         """Store `data` and give its name. A blob with a `private` name is shared with nobody, and needs no digest."""
         name = f"of:{holder.job}:{private}" if private else name_of(data)
         self.put_all({name: data}, holder, purpose)
+        if private:
+            self._redis.sadd(_private(holder), name)
+            self._redis.expire(_private(holder), self._lifetime)
         return name
 
     def put_all(self, blobs: Mapping[str, bytes], holder: Holder, purpose: Purpose) -> None:
@@ -42,7 +46,7 @@ class Blobs:
             raise DiagnosticError(faults.too_large_for_redis(largest, pieces.LARGEST_MB))
         self._shares.reserve(holder, {_BLOB + name: len(data) for name, data in blobs.items()}, purpose)
         for name, data in blobs.items():
-            if not pieces.write(self._redis, _BLOB + name, data, self._settings.keep_seconds, SIZES):
+            if not pieces.write(self._redis, _BLOB + name, data, self._lifetime, SIZES):
                 raise BlobGone(name)
 
     def get(self, name: str) -> bytes:
@@ -57,6 +61,22 @@ class Blobs:
         """Give blobs a whole new lifetime, if all are still there. Raises StoreFull."""
         return self._shares.renew(holder, (_BLOB + name for name in names if name), purpose)
 
+    def renew_private(self, holder: Holder) -> None:
+        self._redis.expire(_private(holder), self._lifetime)
+        self.renew(self._private_names(holder), holder)
+
     def discard(self, name: str, holder: Holder) -> None:
         """For a private one."""
+        self._redis.srem(_private(holder), name)
         self._shares.discard(holder, [_BLOB + name])
+
+    def discard_private(self, holder: Holder) -> None:
+        for name in self._private_names(holder):
+            self.discard(name, holder)
+
+    def _private_names(self, holder: Holder) -> list[str]:
+        return [name.decode() for name in cast(set[bytes], self._redis.smembers(_private(holder)))]
+
+
+def _private(holder: Holder) -> str:
+    return f"lowerlab:job:{holder.job}:blobs"

@@ -65,7 +65,7 @@ class ResultCache:
             pipeline.get(key)
             return str(pipeline.execute()[1].decode())
 
-    def depose(self, order: Order, job_id: str) -> None:
+    def forget_leader(self, order: Order, job_id: str) -> None:
         """Makes way for another leader. Should two jobs race here, both run, which does no harm."""
         key = f"{_UNDER_WAY}{order.cache_key}:{order.client}"
         if self._redis.get(key) == job_id.encode():
@@ -80,5 +80,5 @@ class ResultCache:
         names = (event.report, event.trace, event.outputs, event.project, event.constants)
         with contextlib.suppress(StoreFull):
             if self._blobs.renew(names, holder):
-                return event.replace(cached=True, attempt=0)
+                return event.replace(cached=True)
         return None

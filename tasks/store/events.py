@@ -1,10 +1,10 @@
-"""Each job's history, as a Redis stream, and the lease that shows whether anyone is still responsible for it."""
+"""Each job's history, as a Redis stream, and the leases that show whether its steps' workers are alive."""
 
 from __future__ import annotations
 
 import contextlib
 import secrets
-from typing import Any, Literal, cast
+from typing import Any, Literal, NamedTuple, cast
 
 from redis import Redis, WatchError
 from redis.client import Pipeline
@@ -12,12 +12,15 @@ from redis.client import Pipeline
 from compiler.common.record import Record
 from compiler.job.machine import Machine
 from compiler.job.options import Options
+from compiler.job.requests import Tune, request_for
+from compiler.job.submission import Submission
+from tasks.queues import StepKind
 from tasks.settings import Settings
 from tasks.store import pieces
-from tasks.store.lines import line_key
+from tasks.store.waiting import WaitingSteps
 
 _EVENTS_KEPT = 20  # a reader needs only the last
-UNFINISHED = "lowerlab:unfinished"  # each job that is owed a worker, with its client
+UNFINISHED = "lowerlab:unfinished"  # each job that needs a worker, with its client
 
 # Counts and adds in one step, so that many web processes together keep to the limits.
 _ADMIT = """
@@ -44,35 +47,80 @@ class Order(Record):
     constants: str | None = None
     machine: Machine | None = None  # None if the job was refused before one was chosen
     cache_key: str = ""
-    client: str = ""  # who shares one turn in each line
+    client: str = ""  # the address that submitted it
     fresh: bool = False  # no earlier result will do
 
     @property
     def is_search(self) -> bool:
-        return self.options.trials > 0 and not self.options.export
+        return isinstance(request_for(Submission(b"", self.options)), Tune)
+
+    @property
+    def takes_earlier_result(self) -> bool:
+        return not (self.fresh or self.is_search)
+
+
+class JobStep(Record):
+    """The work that one Celery task does. A second attempt is a new step."""
+
+    id: str  # KIND:JOB:TOKEN
+    queue: str
+    client: str  # whose turn it takes in that queue
+    blob: str | None = None  # the bundle to run, or the batch to measure
+    attempt: int = 0
+    is_started: bool = False
+
+    @staticmethod
+    def parse_id(step_id: str) -> tuple[StepKind, str]:
+        kind, job_id, _ = step_id.split(":")
+        return cast(StepKind, kind), job_id
+
+    @property
+    def kind(self) -> StepKind:
+        return self.parse_id(self.id)[0]
+
+    @property
+    def job(self) -> str:
+        return self.parse_id(self.id)[1]
 
 
 class Event(Record):
     """The whole state of a job at one moment, so that a reader needs only the last."""
 
     state: Literal["queued", "running", "done"]
-    step: str
-    queue: str | None = None  # where it waits; None while a worker holds it. A search keeps its first throughout
+    step: str  # a phrase for the user
+    pending: list[JobStep] = []  # those that wait or run. Only a search has several, one for each batch
     cached: bool = False
-    attempt: int = 0  # 1 once it has been lost and started again
-    follows: str | None = None  # an equal job that is under way. This one is in no queue, and waits for its result
-    worker: str | None = None  # the last that took it
-    report: str | None = None  # these six are names of blobs
+    follows: str | None = None  # an equal job that is under way. This one has no step, and waits for its result
+    worker: str | None = None  # the last that started a step
+    report: str | None = None  # these five are names of blobs
     trace: str | None = None
-    bundle: str | None = None
     outputs: str | None = None
     project: str | None = None
     constants: str | None = None  # the weights that the job's text needs: a model's own, or those that were submitted
 
+    @property
+    def waiting(self) -> list[JobStep]:
+        return [step for step in self.pending if not step.is_started]
+
+    @property
+    def is_waiting(self) -> bool:
+        """In a queue, with no worker at any of its steps."""
+        return bool(self.pending) and self.waiting == self.pending
+
+    def accepts(self, during: str | None) -> bool:
+        """Whether another event may follow, from the step with that id or from outside all steps."""
+        return self.state != "done" and during in (None, *(step.id for step in self.pending))
+
+
+class Latest(NamedTuple):
+    version: str  # the event's id in its stream
+    event: Event
+
 
 class JobLog:
-    def __init__(self, redis: Redis, settings: Settings) -> None:
+    def __init__(self, redis: Redis, waiting: WaitingSteps, settings: Settings) -> None:
         self._redis = redis
+        self._waiting = waiting
         self._settings = settings
         self._admit = redis.register_script(_ADMIT)
 
@@ -90,7 +138,7 @@ class JobLog:
 
     def forget(self, job_id: str) -> None:
         self.release(job_id)
-        self._redis.delete(_key(job_id, "order"), _key(job_id, "events"), _key(job_id, "needs"), _lease(job_id, 0))
+        self._redis.delete(_key(job_id, "order"), _key(job_id, "events"), _key(job_id, "needs"))
 
     def create(self, job_id: str, order: Order, event: Event) -> None:
         with self._redis.pipeline() as pipeline:
@@ -102,45 +150,62 @@ class JobLog:
         data = pieces.read(self._redis, _key(job_id, "order"))
         return Order.model_validate_json(data) if data else None
 
-    def last(self, job_id: str) -> tuple[str, Event] | None:
-        """The last event and its id."""
+    def last(self, job_id: str) -> Latest | None:
         return _last(self._redis, job_id)
 
+    def is_under_way(self, job_id: str) -> bool:
+        return (last := self.last(job_id)) is not None and last.event.state != "done"
+
     def append(
-        self, job_id: str, *, after: str | None = None, during: int | None = None, **changes: Any
+        self, job_id: str, *, after: str | None = None, during: str | None = None, **changes: Any
     ) -> Event | None:
-        """Record a change, unless the job is done, or has moved on from the event `after` or the attempt `during`.
+        """Record a change, unless the job is done, or has moved on from the event `after` or the step `during`.
 
         So when a cancellation races with a worker, exactly one of them ends the job, and a worker that was taken for
-        dead cannot disturb its successor.
+        dead cannot disturb its successor. The queues and the leases change in the same transaction.
         """
         while True:
             with self._redis.pipeline() as pipeline, contextlib.suppress(WatchError):
                 pipeline.watch(_key(job_id, "events"))  # type: ignore[no-untyped-call]
                 last = _last(pipeline, job_id)
-                if last is None or last[1].state == "done" or after not in (None, last[0]):
+                if last is None or not last.event.accepts(during) or after not in (None, last.version):
                     return None
-                if during not in (None, last[1].attempt):
-                    return None
-                event = last[1].replace(**changes)
+                event = last.event.replace(**changes)
                 pipeline.multi()
-                if last[1].queue and last[1].queue != event.queue:
-                    pipeline.zrem(line_key(last[1].queue), job_id)
+                self._change_steps(pipeline, last.event.pending, event.pending)
                 self._write(pipeline, job_id, event)
                 pipeline.execute()
                 return event
 
-    def beat(self, job_id: str, seconds: int | None = None, attempt: int = 0) -> bool:
-        """Renew the lease on a job that is being worked on. False once it has ended, for whatever reason."""
-        return bool(self._redis.expire(_lease(job_id, attempt), seconds or self._settings.heartbeat_seconds))
+    def stop_waiting(self, queue: str, step_id: str) -> None:
+        """For a step whose job may have expired, and so can have no event."""
+        with self._redis.pipeline() as pipeline:
+            self._waiting.remove(pipeline, queue, step_id)
+            pipeline.execute()
 
-    def is_leased(self, job_id: str, attempt: int = 0) -> bool:
-        return bool(self._redis.exists(_lease(job_id, attempt)))
+    def renew_lease(self, step: JobStep) -> bool:
+        """False once the step is over, for whatever reason."""
+        return bool(self._redis.expire(_lease(step), self._settings.heartbeat_seconds))
+
+    def is_leased(self, step: JobStep) -> bool:
+        return bool(self._redis.exists(_lease(step)))
 
     def age(self, version: str) -> float:
         """Seconds since an event, whose id holds the time by Redis's own clock."""
         seconds, microseconds = self._redis.time()
         return seconds + microseconds / 1e6 - int(version.partition("-")[0]) / 1e3
+
+    def _change_steps(self, pipeline: Pipeline, before: list[JobStep], after: list[JobStep]) -> None:
+        for step in (each for each in before if each not in after):
+            if step.is_started:
+                pipeline.delete(_lease(step))
+            else:
+                self._waiting.remove(pipeline, step.queue, step.id)
+        for step in (each for each in after if each not in before):
+            if step.is_started:
+                pipeline.set(_lease(step), "", ex=self._settings.heartbeat_seconds)
+            else:
+                self._waiting.add(pipeline, step.queue, step.id, step.client)
 
     def _write(self, pipeline: Pipeline, job_id: str, event: Event) -> None:
         pipeline.xadd(
@@ -149,11 +214,8 @@ class JobLog:
         pipeline.expire(_key(job_id, "events"), self._settings.keep_seconds)
         pipeline.expire(_key(job_id, "order"), self._settings.keep_seconds)
         if event.state == "done":
-            pipeline.delete(_lease(job_id, event.attempt), _key(job_id, "needs"))
+            pipeline.delete(_key(job_id, "needs"))
             pipeline.hdel(UNFINISHED, job_id)
-        else:
-            seconds = self._settings.queue_seconds if event.queue or event.follows else self._settings.heartbeat_seconds
-            pipeline.set(_lease(job_id, event.attempt), "", ex=seconds)
 
 
 def new_job_id() -> str:
@@ -170,13 +232,13 @@ def _key(job_id: str, part: str) -> str:
     return f"lowerlab:job:{job_id}:{part}"
 
 
-def _lease(job_id: str, attempt: int) -> str:
-    return _key(job_id, f"lease:{attempt}")
+def _lease(step: JobStep) -> str:
+    return f"lowerlab:lease:{step.id}"
 
 
-def _last(redis: Redis, job_id: str) -> tuple[str, Event] | None:
+def _last(redis: Redis, job_id: str) -> Latest | None:
     entries = cast(list[tuple[bytes, dict[bytes, bytes]]], redis.xrevrange(_key(job_id, "events"), count=1))
     if not entries:
         return None
     event_id, fields = entries[0]
-    return event_id.decode(), Event.model_validate_json(fields[b"event"])
+    return Latest(event_id.decode(), Event.model_validate_json(fields[b"event"]))

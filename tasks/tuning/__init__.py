@@ -1,1 +1,1 @@
-"""Drives a search through confined children: in one process for the command, or over queues for the service."""
+"""Drives a search through confined children: in one process for the command, or as Celery tasks for the service."""

@@ -1,11 +1,12 @@
-"""A search, in steps. `measure` is for where programs run, and the others for where they are compiled.
+"""A search, in two kinds of step. `plan` is for where programs are compiled, and `measure` for where they run.
 
-After `start`, `plan` and `measure` take turns until `compile_tuned` makes the last batch. They never overlap, since a
-device that is also the compiler's processor would give poor timings.
+A plan gives batches, and when all are measured the next plan follows, until either step gives the job's outcome. They
+never overlap, since a device that is also the compiler's processor would give poor timings.
 """
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
 
 from compiler.common.diagnostic import Diagnostic
@@ -22,29 +23,27 @@ from tasks import faults
 from tasks.steps import Observer, Outcome, compile_in, execute_in
 from tasks.tuning import trials
 from tasks.tuning.children import Children
-from tasks.tuning.ledger import Attempt, Batch, Kernel, Ledger, State, TunedProgram
+from tasks.tuning.state import Attempt, Batch, Kernel, SearchStorage, State, TunedProgram
 
 _REMATCHES_IN_A_BATCH = 2  # each takes seconds, and others may be waiting for the device
 
 
 class Search:
-    """Make a new one whenever somebody else may have written to the ledger."""
+    """Make a new one whenever somebody else may have written to the storage."""
 
-    def __init__(self, ledger: Ledger, options: Options, machine: Machine, observer: Observer) -> None:
-        self._ledger, self._options, self._machine, self._observer = ledger, options, machine, observer
+    def __init__(self, storage: SearchStorage, options: Options, machine: Machine, observer: Observer) -> None:
+        self._storage, self._options, self._machine, self._observer = storage, options, machine, observer
         self._device = device_key(machine, options)
         earlier, self._warnings = read_records(options.records)
         # A default that could not be measured last time gets another chance, or its kernel would never be tuned.
         self._earlier = [each for each in earlier if each.kind == "verdict" or each.choice or each.ms]
-        self._own = read_records(ledger.records())[0]
-        self._load(ledger.state() or State(tasks="", kernels=[]))
-
-    @property
-    def has_started(self) -> bool:
-        return bool(self._kernels)
+        self._own = read_records(storage.records())[0]
+        state = storage.state()
+        self._load(State.model_validate_json(state) if state else State(tasks="", kernels=[]))
+        self.untuned = Outcome(Report())  # the program compiled as it is, once this object has done that
 
     def summary(self) -> Tuning | None:
-        if not self.has_started:
+        if not self._kernels:
             return None
         given = self._options.records
         known = [
@@ -67,46 +66,19 @@ class Search:
         )
         return summarize(blank, self._history)
 
-    def start(self, compilers: Children, submission: Submission) -> Outcome:
-        """Compile the program as it is, and find its tasks. Unless that `has_started` the search, this is its end."""
-        plain = replace(submission, options=self._options.replace(records="", trials=0))
-        outcome = self._warned(compile_in(compilers.fresh(), Tune(plain), self._machine, self._observer))
-        if outcome.report.status != "ok":
-            return outcome
-        if fault := _why_not_tunable(outcome, self._options):
-            return replace(outcome, report=outcome.report.stopped("rejected", fault))
-        assert outcome.tasks
-        tasks = map(Task.model_validate_json, outcome.tasks.splitlines())
-        kernels = [Kernel(task=task.replace(choices=[], estimates=[]), choices=len(task.choices)) for task in tasks]
-        self._load(State(tasks=self._ledger.put(outcome.tasks), kernels=kernels))
-        self._save()
-        return outcome
-
-    def plan(self, compilers: Children, devices: int = 1) -> list[Batch]:
-        """Work for so many identical devices, all to be measured before the next plan. Empty when no more is left."""
-        self._compile_defaults(compilers)
-        numbers = [number for number, each in enumerate(self._kernels) if not self._history.default(each.task)]
-        if numbers:
-            return _in_batches([Attempt(kind="default", kernel=number) for number in numbers], BATCH)
-        attempts = self._next_trials(compilers, BATCH * devices)
-        rematches = [] if attempts else self._rematches(compilers)
-        self._show_best_schedules(compilers)
-        return _in_batches(attempts, BATCH) + _in_batches(rematches, _REMATCHES_IN_A_BATCH)
-
-    def compile_tuned(self, compilers: Children, submission: Submission) -> Batch | Outcome:
-        """Once there is no more to plan: the last batch, or the end."""
-        verdicts = "".join(verdict.as_line() for each in self._kernels if (verdict := self._history.verdict(each.task)))
-        tuned = replace(submission, options=self._options.replace(records=verdicts, trials=0))
-        outcome = self._warned(compile_in(compilers.fresh(), request_for(tuned), self._machine, self._observer))
-        if not (outcome.bundle and outcome.trace):
-            return outcome
-        report = outcome.report.model_dump_json().encode()
-        bundle, report_name, trace = map(self._ledger.put, (outcome.bundle, report, outcome.trace))
-        return Batch(program=TunedProgram(bundle=bundle, report=report_name, trace=trace))
+    def plan(
+        self, compilers: Children, submission: Callable[[], Submission], devices: int = 1
+    ) -> list[Batch] | Outcome:
+        """Work for so many identical devices. Only the first plan and the last fetch the submission."""
+        if not self._kernels:
+            self.untuned = self._find_kernels(compilers, submission())
+            if not self._kernels:
+                return self.untuned
+        return self._next_batches(compilers, devices) or self._compile_tuned(compilers, submission())
 
     def measure(self, runners: Children, batch: Batch) -> Outcome | None:
-        """Each result is in the ledger at once. What an earlier, interrupted turn finished is not done again."""
-        get = self._ledger.get
+        """Each result is stored at once. What an earlier, interrupted attempt finished is not done again."""
+        get = self._storage.get
         if program := batch.program:
             report = Report.model_validate_json(get(program.report))
             outcome = execute_in(runners.fresh(), get(program.bundle), report, self._observer)
@@ -124,7 +96,47 @@ class Search:
                 self._judge(kernel.task, result)
             else:
                 self._add_trial(kernel.task, attempt.choice, result)
+            if attempt.bundle:
+                self._storage.discard(attempt.bundle)
         return None
+
+    def _find_kernels(self, compilers: Children, submission: Submission) -> Outcome:
+        """Compile the program as it is, and keep its kernels. If there is none to tune, this is the search's end."""
+        plain = replace(submission, options=self._options.replace(records="", trials=0))
+        outcome = self._warned(compile_in(compilers.fresh(), Tune(plain), self._machine, self._observer))
+        if outcome.report.status != "ok":
+            return outcome
+        if fault := _why_not_tunable(outcome, self._options):
+            return replace(outcome, report=outcome.report.stopped("rejected", fault))
+        assert outcome.tasks and outcome.trace
+        self._observer.traced(outcome.trace, outcome.report)
+        tasks = map(Task.model_validate_json, outcome.tasks.splitlines())
+        kernels = [Kernel(task=task.replace(choices=[], estimates=[]), choices=len(task.choices)) for task in tasks]
+        self._load(State(tasks=self._storage.put(outcome.tasks), kernels=kernels))
+        self._save()
+        return outcome
+
+    def _next_batches(self, compilers: Children, devices: int) -> list[Batch]:
+        """Empty when nothing is left to measure."""
+        self._compile_defaults(compilers)
+        numbers = [number for number, each in enumerate(self._kernels) if not self._history.default(each.task)]
+        if numbers:
+            return _in_batches([Attempt(kind="default", kernel=number) for number in numbers], BATCH)
+        attempts = self._next_trials(compilers, BATCH * devices)
+        rematches = [] if attempts else self._rematches(compilers)
+        self._show_best_schedules(compilers)
+        return _in_batches(attempts, BATCH) + _in_batches(rematches, _REMATCHES_IN_A_BATCH)
+
+    def _compile_tuned(self, compilers: Children, submission: Submission) -> list[Batch] | Outcome:
+        """The last batch, which runs the tuned program."""
+        verdicts = "".join(verdict.as_line() for each in self._kernels if (verdict := self._history.verdict(each.task)))
+        tuned = replace(submission, options=self._options.replace(records=verdicts, trials=0))
+        outcome = self._warned(compile_in(compilers.fresh(), request_for(tuned), self._machine, self._observer))
+        if not (outcome.bundle and outcome.trace):
+            return outcome
+        report = outcome.report.model_dump_json().encode()
+        bundle, report_name, trace = map(self._storage.put, (outcome.bundle, report, outcome.trace))
+        return [Batch(program=TunedProgram(bundle=bundle, report=report_name, trace=trace))]
 
     def _compile_defaults(self, compilers: Children) -> None:
         for number, kernel in enumerate(self._kernels):
@@ -132,7 +144,7 @@ class Search:
                 self._observer.step(f"Compiling the default schedule of {kernel.task.name}")
                 built = self._build(compilers, kernel.task, None)
                 if isinstance(built, trials.Candidate):
-                    kernel = kernel.replace(default_bundle=self._ledger.put(built.bundle))
+                    kernel = kernel.replace(default_bundle=self._storage.put(built.bundle))
                     kernel = kernel.replace(default_schedule=built.schedule)
                 else:
                     self._add_trial(kernel.task, None, built)
@@ -146,7 +158,7 @@ class Search:
             self._observer.step(f"Compiling trial {self._history.spent + 1} of {self._options.trials}")
             decision = trials.decide(
                 compilers,
-                self._ledger.get(self._tasks),
+                self._storage.get(self._tasks),
                 self._history.tasks,
                 self._history.records,
                 device=self._device,
@@ -161,7 +173,7 @@ class Search:
             for choice in choices:
                 built = self._build(compilers, self._kernels[number].task, choice)
                 if isinstance(built, trials.Candidate):
-                    bundle = self._ledger.put(built.bundle)
+                    bundle = self._storage.put(built.bundle)
                     attempts.append(Attempt(kind="trial", kernel=number, choice=choice, bundle=bundle))
                 else:
                     self._add_trial(self._kernels[number].task, choice, built)
@@ -177,7 +189,7 @@ class Search:
             elif best := self._history.best(task):
                 built = self._build(compilers, task, best.choice)
                 if isinstance(built, trials.Candidate):
-                    attempts.append(Attempt(kind="rematch", kernel=number, bundle=self._ledger.put(built.bundle)))
+                    attempts.append(Attempt(kind="rematch", kernel=number, bundle=self._storage.put(built.bundle)))
                 else:
                     self._judge(task, built)
         return attempts
@@ -215,7 +227,7 @@ class Search:
         self._add(self._history.record(task, choice, outcome=result.outcome, ms=result.ms, detail=result.detail))
 
     def _add(self, record: TuningRecord) -> None:
-        self._ledger.append(record.as_line())
+        self._storage.append(record.as_line())
         self._own.append(record)
         self._history.add(record)
         self._observer.tuned(self.summary)
@@ -225,7 +237,7 @@ class Search:
         self._history = History([each.task for each in state.kernels], [*self._earlier, *self._own], self._device)
 
     def _save(self) -> None:
-        self._ledger.save(State(tasks=self._tasks, kernels=self._kernels))
+        self._storage.save(State(tasks=self._tasks, kernels=self._kernels).model_dump_json())
         self._observer.tuned(self.summary)
 
     def _warned(self, outcome: Outcome) -> Outcome:

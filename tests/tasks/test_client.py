@@ -5,27 +5,20 @@ import sys
 
 import pytest
 
-from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.submission import Submission
 from tasks.client import Jobs, QueueFull, ServiceUnavailable, UnknownJob
 from tasks.queues import COMPILE_QUEUE
-from tasks.recorder import ProgressWriter
-from tasks.settings import Settings
-from tasks.store import RedisStore
-from tasks.store.registry import Worker
-from tests.support.machines import GPU, HOST
+from tests.support.machines import GPU
 from tests.support.processes import wait_for
+from tests.support.stand_in_workers import StandInWorkers
 
 SUBMISSION = Submission(b"program", Options(seed=3), b"inputs")
 
 
 @pytest.fixture
 def registry(redis_url):
-    registry = RedisStore(redis_url, Settings(heartbeat_seconds=600)).registry
-    registry.advertise(Worker(name="compiler", compiler_digest="", machines=[]))
-    registry.advertise(Worker(name="runner", compiler_digest="", machines=[Machine(host=HOST, device=GPU)]))
-    return registry
+    return StandInWorkers(redis_url).registry
 
 
 @pytest.fixture
@@ -75,27 +68,6 @@ def numbered(number):
     return Submission(b"program %d" % number)
 
 
-def test_clients_take_turns_however_many_jobs_one_has_sent(jobs, redis_url):
-    flood = [jobs.submit(numbered(number), client="flood") for number in range(30)]
-    first, second = (jobs.submit(numbered(number), client="quiet") for number in (100, 101))
-    other = jobs.submit(numbered(102), client="other")
-    assert [jobs.view(job).place for job in (flood[0], first, other, flood[1], second, flood[-1])] == [
-        1,
-        2,
-        3,
-        4,
-        5,
-        33,
-    ]
-
-    lines = RedisStore(redis_url, Settings()).lines
-    before = jobs.view(flood[-1])
-    assert [lines.take(COMPILE_QUEUE) for _ in range(7)] == [flood[0], first, other, flood[1], second, *flood[2:4]]
-    jobs.cancel(flood[4])
-    assert (jobs.view(flood[-1]).place, jobs.view(flood[-1]).version != before.version) == (25, True)
-    assert jobs.view(jobs.submit(numbered(103), client="quiet")).place == 2
-
-
 def test_a_full_queue_refuses_a_job_and_names_its_limit(redis_url, registry, monkeypatch):
     monkeypatch.setenv("LOWERLAB_CLIENT_JOBS", "2")
     monkeypatch.setenv("LOWERLAB_QUEUE_LENGTH", "3")
@@ -120,24 +92,6 @@ def test_equal_jobs_of_one_client_take_one_place_and_each_can_be_cancelled_alone
     assert [(jobs.view(job).state, jobs.view(job).place) for job in (second, third)] == [("queued", 1)] * 2
     assert jobs.statistics().waiting[COMPILE_QUEUE] == 1
     assert jobs.view(jobs.submit(SUBMISSION, client="class", fresh=True)).place == 2
-
-
-def test_a_worker_that_was_taken_for_dead_cannot_disturb_the_second_attempt(jobs, redis_url):
-    store, job = RedisStore(redis_url, Settings(heartbeat_seconds=1)), jobs.submit(SUBMISSION)
-    store.jobs.append(store.lines.take(COMPILE_QUEUE), state="running", step="Starting", queue=None)
-    wait_for(lambda: jobs.view(job).state == "queued")
-    stale = ProgressWriter(store, job)
-    stale.step("Running Simplify")
-    assert stale.abandoned() and not store.jobs.beat(job)
-    assert (jobs.view(job).step, jobs.view(job).place) == ("Interrupted, and waiting to start again", 1)
-
-
-def test_a_job_that_a_worker_took_and_never_started_goes_back_in_line(redis_url, registry, monkeypatch):
-    monkeypatch.setenv("LOWERLAB_HEARTBEAT_SECONDS", "1")
-    jobs, store = Jobs(redis_url), RedisStore(redis_url, Settings())
-    job = jobs.submit(SUBMISSION)
-    store.lines.take(COMPILE_QUEUE), store.redis.delete(COMPILE_QUEUE)
-    assert wait_for(lambda: jobs.view(job).place) == store.redis.llen(COMPILE_QUEUE) == 1
 
 
 def test_no_job_waits_for_ever(redis_url, registry, monkeypatch):

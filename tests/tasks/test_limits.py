@@ -141,10 +141,9 @@ BOMBS = {
     "shared tuples": ("unrolled_size", lambda: with_pickle(b"})" + b"2\x86" * 60 + b"Ns")),
     "deep tuples": ("unrolled_size", lambda: with_pickle(b"})" + b"\x85" * 900_000 + b"Ns")),
 }
-LONG = ("Relay calls", "ONNX functions", "macros", "model file")
 
 
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.long] * (name in LONG)) for name in BOMBS])
+@pytest.mark.parametrize("name", BOMBS)
 def test_the_default_limit_answers_before_time_or_memory_runs_out(launcher, name):
     setting, make = BOMBS[name]
     error = error_of(compile_under(launcher, make).report)
@@ -175,7 +174,7 @@ def test_raising_the_setting_admits_the_program(launcher, setting, tight, line, 
     assert admitted.bundle, admitted.report.diagnostics
 
 
-@pytest.mark.parametrize("depth", [500, pytest.param(1000, marks=pytest.mark.long)])
+@pytest.mark.parametrize("depth", [500, 1000])
 def test_a_program_just_within_the_nesting_depth_compiles(launcher, depth):
     outcome = compile_under(launcher, lambda: long_sum(depth - 5), nesting_depth=depth, compile_seconds=120)
     assert outcome.bundle, outcome.report.diagnostics

@@ -11,14 +11,15 @@ SECRETS = secrets_in({"LOWERLAB_TOKEN": 'open"sesame', "LOWERLAB_REDIS_URL": "re
 
 def line(as_json, message, error=None, **extra):
     details = (type(error), error, None) if error else None
-    record = logging.getLogger().makeRecord("tasks.slot", logging.INFO, "", 0, message, (), details, extra=extra)
+    record = logging.getLogger().makeRecord("tasks.executor", logging.INFO, "", 0, message, (), details, extra=extra)
     return LineFormatter(as_json, SECRETS).format(record)
 
 
 def test_extra_fields_are_written():
-    expected = {"level": "info", "logger": "tasks.slot", "message": "job started", "job": "a1", "status": 200}
+    expected = {"level": "info", "logger": "tasks.executor", "message": "job started", "job": "a1", "status": 200}
     assert json.loads(line(True, "job started", job="a1", status=200)).items() >= expected.items()
-    assert line(False, "job started", job="a1", status=200).endswith('info tasks.slot: job started job="a1" status=200')
+    text = line(False, "job started", job="a1", status=200)
+    assert text.endswith('info tasks.executor: job started job="a1" status=200')
 
 
 @pytest.mark.parametrize("as_json", [True, False])

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from compiler.results.bundle import Bundle
-from lowerlab.search import MemoryLedger
+from lowerlab.search import MemorySearchStorage
 from tasks import roles
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Died
@@ -27,19 +27,19 @@ def spoiled(bundle):
     return replace(bundle, program=bundle.program.replace(opencl=bundle.program.opencl.replace("0.0f", "1.0f")))
 
 
-@pytest.mark.long
 def test_trials_that_crash_hang_or_are_wrong_are_classified_and_the_search_goes_on():
     if machine().device.kind != "cpu":
         pytest.skip("a spinning kernel can hang a GPU")
-    job, ledger, settings = submission(PRODUCT, trials=5, profile="generic-gpu"), MemoryLedger(), Settings()
-    search = Search(ledger, job.options, machine(), Observer())
+    job, storage = submission(PRODUCT, trials=5, profile="generic-gpu"), MemorySearchStorage()
+    settings = Settings()
+    search = Search(storage, job.options, machine(), Observer())
     with Launcher(roles.COMPILING, settings) as compiling, Launcher(roles.RUNNING, settings) as running:
 
         def measure(batch, *spoilers, **limits):
             attempts = list(batch.attempts)
             for number, spoil in enumerate(spoilers):
-                bundle = spoil(Bundle.from_bytes(ledger.get(attempts[number].bundle)))
-                attempts[number] = attempts[number].replace(bundle=ledger.put(bundle.to_bytes()))
+                bundle = spoil(Bundle.from_bytes(storage.get(attempts[number].bundle)))
+                attempts[number] = attempts[number].replace(bundle=storage.put(bundle.to_bytes()))
 
             def start():
                 return running.start_child(settings=Settings(**limits))
@@ -48,9 +48,8 @@ def test_trials_that_crash_hang_or_are_wrong_are_classified_and_the_search_goes_
                 return search.measure(runners, batch.replace(attempts=attempts))
 
         with children(compiling) as compilers:
-            search.start(compilers, job)
-            measure(*search.plan(compilers))
-            first, second = search.plan(compilers, devices=2)
+            measure(*search.plan(compilers, lambda: job))
+            first, second = search.plan(compilers, lambda: job, devices=2)
         measure(second, lambda bundle: with_statement(bundle, SPIN), trial_seconds=3)
         measure(first, lambda bundle: with_statement(bundle, WILD_STORE), spoiled)
         measure(first)  # as after a worker's death: what is finished is not measured again

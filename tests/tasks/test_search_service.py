@@ -9,16 +9,12 @@ import numpy as np
 import psutil
 import pytest
 
-from compiler.job.machine import Machine
 from compiler.job.tuning import read_records
 from tasks.client import Jobs
-from tasks.queues import COMPILE_QUEUE
 from tasks.settings import Settings
 from tasks.store import RedisStore
-from tasks.store.registry import Worker
-from tasks.store.searches import PLAN, active_searches
+from tasks.store.shares import Holder
 from tests.support.jobs import DOUBLE, PRODUCT, error_of, finished, submission
-from tests.support.machines import CPU, HOST
 from tests.support.processes import LOWERLAB, Server, is_gone, wait_for
 from tests.support.pytorch_archives import FOLDER, assert_as_in_pytorch, inputs_and_outputs
 from tests.support.redis_server import running_redis
@@ -54,7 +50,6 @@ def spent(jobs, job):
     return report.tuning.spent if report and report.tuning else 0
 
 
-@pytest.mark.long
 def test_a_traced_cnn_is_tuned_through_the_server_though_the_device_worker_is_killed(service, tmp_path):
     inputs, expected = inputs_and_outputs("tunable_cnn")
     np.savez(tmp_path / "inputs.npz", **inputs)
@@ -62,7 +57,7 @@ def test_a_traced_cnn_is_tuned_through_the_server_though_the_device_worker_is_ki
     command += ["--records", "cnn.jsonl", "--inputs", "inputs.npz", "--outputs", "outputs.npz"]
     with subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE) as tuner:
         try:
-            (job,) = wait_for(lambda: active_searches(service.store.redis))
+            (job,) = wait_for(service.store.jobs.unfinished)
             wait_for(lambda: spent(service.jobs, job))
             kill(service.device)
             wait_for(lambda: service.jobs.view(job).step == "Waiting for a worker to come back")
@@ -80,8 +75,7 @@ def test_a_traced_cnn_is_tuned_through_the_server_though_the_device_worker_is_ki
     assert [task["verdict"] != "pending" and bool(task["default_schedule"]) for task in tuning["tasks"]] == [True] * 2
     assert (tmp_path / "cnn.jsonl").read_text() == tuning["records"]
     assert tuning["records"].startswith(before.records)
-    wait_for(lambda: not active_searches(service.store.redis))
-    assert not service.store.redis.keys(f"lowerlab:blob:of:{job}:*")
+    wait_for(lambda: not service.store.redis.keys(f"lowerlab:blob:of:{job}:*"))
 
 
 def test_a_long_search_lets_other_jobs_run_and_keeps_its_trials_when_it_is_cancelled(service):
@@ -96,6 +90,7 @@ def test_a_long_search_lets_other_jobs_run_and_keeps_its_trials_when_it_is_cance
     records, warnings = read_records(report.tuning.records)
     assert (error_of(report).code, warnings) == ("cancelled", [])
     assert sum(bool(record.choice) for record in records) == report.tuning.spent > so_far
+    wait_for(lambda: not service.store.redis.keys(f"lowerlab:blob:of:{search}:*"))
 
 
 @pytest.mark.parametrize(
@@ -116,27 +111,16 @@ def test_a_mistake_is_reported_once_before_any_trial(service, program, options, 
     assert report.tuning is None or report.tuning.records == ""
 
 
-@pytest.mark.long
 def test_a_search_that_nobody_watches_survives_its_compile_worker(service):
     job = service.jobs.submit(submission(PRODUCT, trials=12))
-    ledger = service.store.search(job)
-    wait_for(lambda: ledger.records().count("choice") >= 4 and ledger.is_held(PLAN))
+    storage = service.store.search(Holder("", job))
+
+    def is_planning():
+        return any(step.kind == "plan" and step.is_started for step in service.store.jobs.last(job).event.pending)
+
+    wait_for(lambda: storage.records().count("choice") >= 4 and is_planning())
     kill(service.compiler)
     service.compiler = service.start("worker", "--only", "compile")
-    wait_for(lambda: service.store.jobs.last(job)[1].state == "done")
+    wait_for(lambda: service.store.jobs.last(job).event.state == "done")
     report = service.jobs.view(job).report
     assert (report.check.verdict, report.tuning.spent) == ("matches", 12)
-
-
-def test_a_lost_message_is_sent_again_and_the_wait_for_a_worker_has_an_end(redis_url, monkeypatch):
-    monkeypatch.setenv("LOWERLAB_QUEUE_SECONDS", "2")
-    store, jobs = RedisStore(redis_url, Settings(heartbeat_seconds=600)), Jobs(redis_url)
-    for name, machines in (("compiler", []), ("device", [Machine(host=HOST, device=CPU)])):
-        store.registry.advertise(Worker(name=name, compiler_digest="", machines=machines))
-    job = jobs.submit(submission(PRODUCT, trials=8))
-    store.redis.delete(COMPILE_QUEUE)
-    jobs.view(job), jobs.view(job)
-    assert store.redis.llen(COMPILE_QUEUE) == 1
-    store.registry.withdraw("compiler")
-    error = error_of(finished(jobs, job))
-    assert (error.code, "within 2 s" in error.message) == ("lost", True)

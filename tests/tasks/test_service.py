@@ -6,8 +6,8 @@ import pytest
 
 from compiler.common.arrays import pack_arrays, unpack_arrays
 from tasks.client import Jobs
-from tasks.dispatcher import Dispatcher
-from tasks.queues import celery_app, run_queue
+from tasks.queues import celery_app
+from tasks.scheduler import Scheduler, new_step
 from tasks.settings import Settings
 from tasks.store import RedisStore
 from tasks.store.events import Event, Order, new_job_id
@@ -44,17 +44,16 @@ def queue_sabotaged_job(redis_url, statement):
     machine = next(machine for worker in store.registry.workers() for machine in worker.machines if machine.device)
     compilation = sabotaged(machine, statement)
     holder = Holder(job=(job := new_job_id()))
-    event = Event(
-        state="running",
-        step="Waiting",
-        queue=run_queue(machine),
+    order = Order(program="", inputs=None, options=submission().options, machine=machine)
+    compiling = new_step(job, order, "compile").replace(is_started=True)
+    store.jobs.create(job, order, Event(state="running", step="Compiling", pending=[compiling]))
+    Scheduler(store, celery_app(redis_url)).finish(
+        compiling,
+        order,
+        [new_step(job, order, "run", store.blobs.put(compilation.bundle.to_bytes(), holder, private="bundle"))],
         report=store.put_report(compilation.report, holder),
         trace=store.blobs.put(compilation.trace.model_dump_json().encode(), holder),
-        bundle=store.blobs.put(compilation.bundle.to_bytes(), holder),
     )
-    order = Order(program="", inputs=None, options=submission().options, machine=machine)
-    store.jobs.create(job, order, event)
-    Dispatcher(store, celery_app(redis_url)).enqueue(job, order, event.queue)
     return job
 
 
@@ -133,7 +132,6 @@ def test_a_cpu_device_and_llvm_jobs_take_turns_and_cancelling_frees_them(playgro
     assert [error_of(jobs.view(job).report).code for job in (spinning, on_device)] == ["cancelled"] * 2
 
 
-@pytest.mark.long
 def test_a_spinning_kernel_reaches_the_time_limit_and_the_next_job_runs(strict):
     jobs = Jobs(strict[1])
     if jobs.devices()[0].device.kind != "cpu":

@@ -7,6 +7,7 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.results.report import Check, Report
+from tasks.scheduler import new_step
 from tasks.settings import Settings
 from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
@@ -83,11 +84,14 @@ def test_everything_expires(redis_url):
 
 def test_exactly_one_of_many_ends_a_job(store):
     store.jobs.create(job := "job", ORDER, Event(state="running", step="", trace="kept"))
+    store.jobs.append(job, pending=[step := new_step(job, ORDER, "compile").replace(is_started=True)])
+    assert store.jobs.is_leased(step)
     with ThreadPoolExecutor(8) as pool:
-        (winner,) = filter(None, pool.map(lambda n: store.jobs.append(job, state="done", step=str(n)), range(8)))
-    assert store.jobs.last(job)[1] == winner
+        ends = pool.map(lambda n: store.jobs.append(job, state="done", step=str(n), pending=[]), range(8))
+        (winner,) = filter(None, ends)
+    assert store.jobs.last(job).event == winner
     assert winner.trace == "kept"
-    assert not store.jobs.beat(job)
+    assert not store.jobs.is_leased(step)
 
 
 def test_a_change_based_on_an_old_event_is_dropped(store):

@@ -71,9 +71,9 @@ class Site:
 
     def await_reference(self, job, attempt=0):
         def reached():
-            event = self.store.jobs.last(job)[1]
+            event = self.store.jobs.last(job).event
             assert event.state != "done", self.jobs.view(job).report.diagnostics
-            return (event.step, event.attempt) == (REFERENCE, attempt)
+            return event.step == REFERENCE and event.pending[0].attempt == attempt
 
         wait_for(reached)
 
@@ -117,7 +117,6 @@ def test_a_killed_child_costs_one_retry(busy, site):
     expect_right_after_a_retry(busy, site)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("busy", [ENDLESS], indirect=True, ids=["endless"])
 def test_a_child_that_is_killed_twice_is_reported_with_the_passes_on_show(busy, site):
     kill_children(site.compile_worker())
@@ -141,16 +140,15 @@ def test_a_job_whose_worker_is_killed_is_tried_once_more_and_then_reported_lost(
     wait_for(lambda: all(map(is_gone, family)))
 
 
-@pytest.mark.long
 def test_a_job_that_nobody_watches_outlives_its_worker(busy, site):
     job = busy.job_id
     busy.page.close()
     site.compile_worker().kill()
-    wait_for(lambda: site.store.jobs.last(job)[1].state == "done")
-    assert (site.store.jobs.last(job)[1].attempt, site.jobs.view(job).report.check.verdict) == (1, "matches")
+    wait_for(lambda: site.store.jobs.last(job).event.state == "done")
+    assert site.jobs.view(job).report.check.verdict == "matches"
+    assert site.jobs.statistics().events["retried"] == busy.retries_before + 1
 
 
-@pytest.mark.long
 def test_a_job_outlives_the_web_process(busy, site):
     job, family = busy.job_id, psutil.Process(site.web.process.pid).children(recursive=True)
     for process in [site.web.process, *family]:
@@ -164,7 +162,6 @@ def test_a_job_outlives_the_web_process(busy, site):
 
 
 @pytest.mark.parametrize("keeps_its_journal", [True, False])
-@pytest.mark.long
 def test_a_job_outlives_redis(busy, site, keeps_its_journal):
     job = busy.job_id
     site.redis.kill()
@@ -177,7 +174,6 @@ def test_a_job_outlives_redis(busy, site, keeps_its_journal):
     assert (busy.job_id == job) == keeps_its_journal
 
 
-@pytest.mark.long
 def test_a_waiting_job_shows_its_place_and_ends_when_its_device_has_no_worker(busy, site):
     expect(busy.status).to_contain_text("Matches the reference")
     runners = set(psutil.Process(site.worker.process.pid).children()) - {site.compile_worker()}

@@ -39,20 +39,17 @@ class TunedProgram(Record):
 
 
 class Batch(Record):
-    """One turn on the device: a few measurements, or the run that ends the search."""
+    """One step on the device: a few measurements, or the run that ends the search."""
 
     attempts: list[Attempt] = []
     program: TunedProgram | None = None
 
-    @property
-    def blobs(self) -> list[str]:
-        return [attempt.bundle for attempt in self.attempts if attempt.bundle]
 
+class SearchStorage(Protocol):
+    def state(self) -> str:
+        """A `State` as JSON, or nothing before the first is saved."""
 
-class Ledger(Protocol):
-    def state(self) -> State | None: ...
-
-    def save(self, state: State) -> None: ...
+    def save(self, state: str) -> None: ...
 
     def records(self) -> str:
         """Those of this search, without the ones that it was given."""
