@@ -69,7 +69,7 @@ def compile_request(
         if code is None:
             report, outputs = judge_unbuilt(tracer.stages[-1].module, expectation, tracer.report())
             return Compilation(tracer.trace(), report, tracer.stages, data, outputs=outputs)
-        bundle = prepare(program, code, expectation)
+        bundle = prepare(code, program, expectation)
         if isinstance(request, Export):
             tracer.step, report = "the export", tracer.report()
             project = export_project(code.module, bundle, report.profile, report.caveats)
@@ -136,7 +136,7 @@ def consult_reference(request: Request, program: Program, data: Data, code: Code
     return expectation
 
 
-def prepare(program: Program, code: Code, expectation: Expectation) -> Bundle:
+def prepare(code: Code, program: Program, expectation: Expectation) -> Bundle:
     """All that a device worker needs."""
     built = code.program.replace(unchecked_reason=expectation.unchecked_reason)
     bundle = Bundle(built, expectation.values, expectation.expected, expectation.slack.by_output)
