@@ -68,10 +68,10 @@ def _search(submission: Submission, attempt: _Attempt, deadline: float, progress
 
 
 def _fault_of(report: Report) -> Diagnostic | None:
-    """The error, or else the finding that names a wrong pass."""
-    errors = (each for each in report.diagnostics if each.severity == "error")
-    findings = (each for each in report.diagnostics if each.code == "bisection" and each.pass_name)
-    return next(itertools.chain(errors, findings), None)
+    """The error that stopped it, or else the finding that names a wrong pass, or else a wrong result."""
+    errors = [each for each in report.diagnostics if each.severity == "error"]
+    findings = [each for each in report.diagnostics if each.code == "bisection" and each.pass_name]
+    return next(iter(findings + errors if report.status == "wrong" else errors + findings), None)
 
 
 def _starting_points(submission: Submission, compilation: Compilation) -> Iterator[Submission]:
