@@ -15,7 +15,7 @@ from compiler.job.submission import Submission
 from compiler.results.report import Report
 from compiler.results.search import Tuning
 from lowerlab.notices import MissingService
-from lowerlab.transport import Refused, Unserved, patiently, request
+from lowerlab.transport import Refused, RequestFailed, request, with_retries
 from tasks.steps import Observer, Outcome
 
 __all__ = ["Refused", "Shared", "do_remote_job", "download_repro", "share_remote_job"]
@@ -34,7 +34,7 @@ def do_remote_job(server: str, submission: Submission, observer: Observer, *, wi
     job = _RemoteJob(server, submission, observer)
     report = job.finish()
     download = partial(request, "GET", f"{job.url}/outputs.npz")
-    return Outcome(report, outputs=patiently(download, observer.step) if with_outputs and report.outputs else None)
+    return Outcome(report, outputs=with_retries(download, observer.step) if with_outputs and report.outputs else None)
 
 
 def share_remote_job(server: str, submission: Submission, observer: Observer) -> Shared:
@@ -42,7 +42,7 @@ def share_remote_job(server: str, submission: Submission, observer: Observer) ->
     report = job.finish()
     share = partial(request, "POST", _api(server, "links"), json={"job": job.id})
     with _expecting_a_playground(server):
-        return Shared(**json.loads(patiently(share, observer.step, has_answered=False)), report=report)
+        return Shared(**json.loads(with_retries(share, observer.step, has_answered=False)), report=report)
 
 
 def download_repro(server: str, link_id: str, own_servers: Iterable[str] = ()) -> bytes:
@@ -50,7 +50,7 @@ def download_repro(server: str, link_id: str, own_servers: Iterable[str] = ()) -
     is_own = _address(server) in map(_address, own_servers)
     url = _api(server, f"links/{link_id}/repro")
     download = partial(request, "GET", url, refusals=(404, 422), is_own_server=is_own)
-    return patiently(download, Observer().step, has_answered=False)
+    return with_retries(download, Observer().step, has_answered=False)
 
 
 def _address(server: str) -> tuple[str, str, str]:
@@ -74,7 +74,7 @@ class _RemoteJob:
             self._submit()
             try:
                 return self._wait()
-            except Unserved as error:
+            except RequestFailed as error:
                 if error.status != 404:
                     raise
             self._observer.step("The service forgot the job; sending it again")
@@ -83,12 +83,12 @@ class _RemoteJob:
 
     def _submit(self) -> None:
         post = partial(request, "POST", _api(self._server, "jobs"), **_as_form(self._submission))
-        self.id = json.loads(patiently(post, self._observer.step, has_answered=bool(self.id)))["id"]
+        self.id = json.loads(with_retries(post, self._observer.step, has_answered=bool(self.id)))["id"]
 
     def _wait(self) -> Report:
         poll, tell = partial(request, "GET", self.url), self._observer.step
         try:
-            while (answer := self._read(patiently(poll, tell)))["state"] != "done":
+            while (answer := self._read(with_retries(poll, tell)))["state"] != "done":
                 tell(_progress(answer))
                 time.sleep(_SEARCH_POLL_SECONDS if self._submission.options.trials else _POLL_SECONDS)
         except KeyboardInterrupt:

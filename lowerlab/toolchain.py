@@ -50,7 +50,7 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
     """
     libraries = conda.installed("clblast")
     environment = {LIBRARY_PATH: str(libraries / "lib")} if libraries else {}
-    found = _survey_aloud(running, environment)
+    found = _survey_and_warn(running, environment)
     if not found.working and (install or conda.installed("opencl")):
         for device in found.devices:
             say(f"the system's {device.name} failed its self-test: {found.faults[device.id]}")
@@ -60,7 +60,7 @@ def set_up_opencl(running: Launcher, *, install: bool = True) -> tuple[Drivers, 
             say(f"no OpenCL driver works here, and {error}")
         else:
             environment["OCL_ICD_VENDORS"] = str(prefix / "etc" / "OpenCL" / "vendors")
-            found = _survey_aloud(running, environment)
+            found = _survey_and_warn(running, environment)
     drivers = Drivers(environment=found.environment, faulty=list(found.faults))
     with contextlib.suppress(OSError):  # without a data folder, the next run merely tests again
         _findings_file().unlink(missing_ok=True)
@@ -92,7 +92,7 @@ def remembered_drivers() -> Drivers | None:
         return None
 
 
-def _survey_aloud(running: Launcher, environment: dict[str, str]) -> Survey:
+def _survey_and_warn(running: Launcher, environment: dict[str, str]) -> Survey:
     found = survey(running, environment)
     warn_of_drivers(found.broken_drivers)
     return found

@@ -1,4 +1,4 @@
-"""One request to a playground, and the patience to ask again."""
+"""One request to a playground, and when to ask again."""
 
 from __future__ import annotations
 
@@ -16,8 +16,8 @@ from lowerlab.notices import MissingService
 from tasks.settings import access_token
 
 _TIMEOUT_SECONDS = 60
-_PATIENCE_SECONDS = 70  # a rate limit's minute, or a restart
-_FIRST_PATIENCE_SECONDS = 12  # with a service that is down before it has the job
+_RETRY_SECONDS = 70  # a rate limit's minute, or a restart
+_FIRST_RETRY_SECONDS = 12  # with a service that is down before it has the job
 _OUTAGES = {None, 502, 503, 504}
 
 
@@ -25,7 +25,7 @@ class Refused(Exception):
     """The playground answered that the request was at fault."""
 
 
-class Unserved(MissingService):
+class RequestFailed(MissingService):
     def __init__(self, message: str, status: int | None = None, retry_after: int = 0) -> None:
         super().__init__(message)
         self.status = status  # None if nothing answered
@@ -38,9 +38,10 @@ def request(
     """`body` is httpx's `json`, `data` or `files`. The access token goes only to the user's own server."""
     headers = {"Authorization": f"Bearer {token}"} if is_own_server and (token := access_token()) else {}
     try:
-        response = _client(_proxy(httpx.URL(url))).request(method, url, headers=headers, **body)
+        with _client(httpx.URL(url)) as client:
+            response = client.request(method, url, headers=headers, **body)
     except (httpx.HTTPError, httpx.InvalidURL) as error:
-        raise Unserved(f"could not reach {url} ({error}). Is `lowerlab serve` running there?") from error
+        raise RequestFailed(f"could not reach {url} ({error}). Is `lowerlab serve` running there?") from error
     if response.is_success:
         return response.content
     message, status = f"{url} answered: {_explanation(response)}", response.status_code
@@ -49,20 +50,20 @@ def request(
     if status in refusals or status == 401:
         raise Refused(message)
     seconds = response.headers.get("Retry-After", "")
-    raise Unserved(message, status, int(seconds[:9]) if seconds.isdecimal() else 0)
+    raise RequestFailed(message, status, int(seconds[:9]) if seconds.isdecimal() else 0)
 
 
-def patiently(ask: Callable[[], bytes], tell: Callable[[str], None], *, has_answered: bool = True) -> bytes:
+def with_retries(ask: Callable[[], bytes], tell: Callable[[str], None], *, has_answered: bool = True) -> bytes:
     """Waits out a rate limit or a restart. Silence from a server that has never answered is more likely a typo."""
     started = time.monotonic()
     while True:
         try:
             return ask()
-        except Unserved as error:
+        except RequestFailed as error:
             is_passing = error.status == 429 or (error.status in _OUTAGES and (has_answered or error.retry_after))
-            patience = _PATIENCE_SECONDS if has_answered or error.status == 429 else _FIRST_PATIENCE_SECONDS
+            allowed = _RETRY_SECONDS if has_answered or error.status == 429 else _FIRST_RETRY_SECONDS
             pause = error.retry_after or 1
-            if not is_passing or time.monotonic() + pause > started + patience:
+            if not is_passing or time.monotonic() + pause > started + allowed:
                 raise
             tell(f"The server is {'busy' if error.status == 429 else 'unavailable'}; asking again in {pause} s")
             time.sleep(pause)
@@ -82,15 +83,19 @@ def _proxy(url: httpx.URL) -> str | None:
     return f"http://{proxy}" if proxy and "://" not in proxy else proxy
 
 
-@functools.cache
-def _client(proxy: str | None) -> httpx.Client:
+def _client(url: httpx.URL) -> httpx.Client:
     """A redirect copies its request's headers, so the token is taken out of each request that has been answered."""
     return httpx.Client(
-        proxy=proxy,
+        proxy=_proxy(url),
         trust_env=False,
-        verify=ssl.create_default_context(),  # the system's authorities, which may include a school's own
+        verify=_system_authorities(),
         timeout=_TIMEOUT_SECONDS,
-        limits=httpx.Limits(max_keepalive_connections=0),  # a kept one would be shared with a forked process
         follow_redirects=True,
         event_hooks={"response": [lambda response: response.request.headers.pop("Authorization", None)]},
     )
+
+
+@functools.cache
+def _system_authorities() -> ssl.SSLContext:
+    """They may include a school's own, which httpx's built-in list would not."""
+    return ssl.create_default_context()

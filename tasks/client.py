@@ -117,8 +117,8 @@ class Jobs:
         """
         store = self._store
         workers = store.registry.workers()
-        if shortage := _shortage(workers):
-            raise ServiceUnavailable(shortage)
+        if missing := _missing_workers(workers):
+            raise ServiceUnavailable(missing)
         holder = Holder(client, new_job_id())
         order = Order(program="", inputs=None, options=submission.options, client=client, fresh=fresh)
         with self._admitting(holder, order):
@@ -234,7 +234,7 @@ class Jobs:
     def trouble(self) -> str | None:
         """Why it would not, in words that are fit to show."""
         try:
-            return _shortage(self._store.registry.workers())
+            return _missing_workers(self._store.registry.workers())
         except RedisError:
             return "The job queue (Redis) cannot be reached."
 
@@ -305,7 +305,7 @@ def _machines(workers: Sequence[Worker]) -> list[Machine]:
     return sorted((machine for worker in workers for machine in worker.machines), key=run_queue)
 
 
-def _shortage(workers: Sequence[Worker]) -> str | None:
+def _missing_workers(workers: Sequence[Worker]) -> str | None:
     if all(worker.machines for worker in workers):
         return "No worker is alive to compile the program. Start one with `lowerlab worker`."
     if not any(worker.machines for worker in workers):

@@ -116,7 +116,7 @@ def was_killed(stop: ChildStopped) -> bool:
     return isinstance(stop, Died) and stop.status in (-signal.SIGKILL, -signal.SIGTERM)
 
 
-def search_stranded(settings: Settings) -> Diagnostic:
+def search_waited_too_long(settings: Settings) -> Diagnostic:
     return Diagnostic(
         code="lost",
         message=f"The search has ended early: no worker took its next step within {settings.queue_seconds} s.",

@@ -68,7 +68,7 @@ def _limit_waiting(scheduler: Scheduler, job_id: str, order: Order, last: Latest
     step, age = event.pending[0], store.jobs.age(version)
     is_served = any(step.queue in worker.queues for worker in store.registry.workers())
     if age > settings.queue_seconds:
-        fault = faults.search_stranded(settings) if order.is_search else faults.waited_too_long(settings)
+        fault = faults.search_waited_too_long(settings) if order.is_search else faults.waited_too_long(settings)
         scheduler.end_with_fault(job_id, fault, after=version)
     elif is_served == (event.step == _FOR_A_RETURN):  # the last worker has just gone, or one has come back
         store.jobs.append(job_id, after=version, step=waiting_for(order, step) if is_served else _FOR_A_RETURN)

@@ -68,9 +68,9 @@ def web(address: Address) -> None:
 
     settings = start_up()
     check_web_settings()
-    redis_url, silence = shared_redis(settings)
-    if silence:
-        say(f"{silence} Jobs will be refused until it answers.", logging.WARNING)
+    redis_url, why_down = shared_redis(settings)
+    if why_down:
+        say(f"{why_down} Jobs will be refused until it answers.", logging.WARNING)
     store, is_exposed = RedisStore(redis_url, settings), bool(exposure(address))
 
     def tell_workers() -> None:
@@ -99,9 +99,9 @@ def worker(only: str | None, devices: tuple[str, ...], allow_unconfined: bool) -
     if devices and only == "compile":
         raise click.UsageError("A worker that only compiles uses no --device.")
     settings = start_up()
-    redis_url, silence = shared_redis(settings)
-    if silence:
-        raise MissingService(silence)
+    redis_url, why_down = shared_redis(settings)
+    if why_down:
+        raise MissingService(why_down)
     supervisor = Supervisor()
     workers = Workers(supervisor, redis_url, settings)
     check = partial(check_worker, RedisStore(redis_url, settings), workers.digest, allow_unconfined)

@@ -101,7 +101,7 @@ class Workers:
                     f"leaving out {device.name}, which failed its self-test: {found.faults[device.id]}", logging.WARNING
                 )
         devices = list({device.id: device for device in (choose_device(found.working, w) for w in wanted)}.values())
-        for machines in share_out(found.host, devices or found.working, with_host=not wanted):
+        for machines in machines_by_worker(found.host, devices or found.working, with_host=not wanted):
             names = " and ".join(machine.device.name if machine.device else "--target llvm" for machine in machines)
             say(f"starting a worker for {names}")
             self._start_worker(f"the worker for {names}", machines, drivers.environment)
@@ -121,7 +121,7 @@ class Workers:
             return False
 
 
-def share_out(host: Host, devices: Sequence[Device], *, with_host: bool) -> list[list[Machine]]:
+def machines_by_worker(host: Host, devices: Sequence[Device], *, with_host: bool) -> list[list[Machine]]:
     """The machines of each worker. All that run on the processor share one, or they would spoil each other's times."""
     machines = [Machine(host=host, device=device) for device in devices]
     apart = [machine for machine in machines if machine.device and machine.device.kind in ("gpu", "accelerator")]

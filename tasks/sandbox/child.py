@@ -20,7 +20,7 @@ from tasks.settings import Settings
 
 START_SECONDS = 90  # for starting and warming up, which no job's limit pays for
 _WATCH_SECONDS = 0.025
-_CENSUS_SECONDS = 0.1  # counting processes and files takes longer than a look at the memory
+_GROUP_CHECK_SECONDS = 0.1  # counting processes and files takes longer than a look at the memory
 
 
 class ChildStopped(Exception):
@@ -69,8 +69,8 @@ class Child:
         self._death: Died | None = None
         self._pid, self._scratch = 0, ""
         self._unread_replies = 0
-        self._processes: set[int] = set()  # at the last census
-        self._next_measurement = self._next_census = 0.0
+        self._processes: set[int] = set()  # at the last check of its group
+        self._next_measurement = self._next_group_check = 0.0
         self._allow(START_SECONDS, lambda: False)
         start = {"settings": asdict(settings), "environment": dict(environment), "private": private_places()}
         self.tell(Message("start", {name: json.dumps(value).encode() for name, value in start.items()}))
@@ -127,7 +127,7 @@ class Child:
             while (message := self._channel.receive()).kind != "reply":
                 began = time.monotonic()
                 on_progress(message)
-                self._deadline += time.monotonic() - began  # a slow line to Redis is no fault of the job's
+                self._deadline += time.monotonic() - began  # a slow connection to Redis is no fault of the job's
         except ChannelClosed:
             raise self.close() from None
         except ChildStopped:
@@ -149,9 +149,9 @@ class Child:
             self._next_measurement = now + _WATCH_SECONDS
             self._check_memory([self._pid])
             self._check_threads([self._pid])
-        if self._pid and now >= self._next_census:
-            self._take_census()
-            self._next_census = time.monotonic() + _CENSUS_SECONDS
+        if self._pid and now >= self._next_group_check:
+            self._check_group()
+            self._next_group_check = time.monotonic() + _GROUP_CHECK_SECONDS
 
     def _check_memory(self, pids: Collection[int]) -> None:
         most = self.settings.memory_mb << 20
@@ -162,7 +162,7 @@ class Child:
         if sum(map(usage.thread_count, pids)) > self._most_threads:
             raise OverLimit(f"limit of {self._most_threads:,} threads", "job_threads")
 
-    def _take_census(self) -> None:
+    def _check_group(self) -> None:
         processes, room = usage.process_group(self._pid), self.settings.scratch_mb << 20
         if len(processes) > self.settings.job_processes:
             raise OverLimit(f"limit of {self.settings.job_processes:,} processes", "job_processes")

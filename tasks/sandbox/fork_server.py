@@ -47,7 +47,7 @@ def serve(control: socket.socket, role: Role) -> None:
             with socket.socket(fileno=descriptors[0]) as connection:
                 if (pid := os.fork()) == 0:
                     control.close()
-                    _be_child(connection, role, Path(scratch))
+                    _run_child(connection, role, Path(scratch))
             try:
                 control.recv(1)
             finally:
@@ -62,7 +62,7 @@ def _end(pid: int) -> int:
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
-def _be_child(connection: socket.socket, role: Role, scratch: Path) -> NoReturn:
+def _run_child(connection: socket.socket, role: Role, scratch: Path) -> NoReturn:
     try:
         os.setpgid(0, 0)
         linux.signal_when_orphaned(signal.SIGKILL)
@@ -95,11 +95,11 @@ def _answer_requests(channel: Channel, role: Role, scratch: Path) -> NoReturn:
 
 
 def main() -> NoReturn:
-    descriptor, role_name, temperature = sys.argv[1:]
+    descriptor, role_name, mode = sys.argv[1:]
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())  # unwinding ends the child and removes its folder
     gc.disable()
     role = cast(Role, importlib.import_module(role_name))
-    if temperature == "warm":
+    if mode == "warm":
         role.warm_up()
     gc.freeze()  # a child's collector would otherwise touch, and so copy, every inherited page
     gc.enable()

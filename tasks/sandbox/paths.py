@@ -11,7 +11,7 @@ from pathlib import Path
 
 from compiler.job.machine import LIBRARY_PATH
 from tasks.sandbox.drivers import drivers
-from tasks.sandbox.private import around
+from tasks.sandbox.private import all_but
 
 _SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
 _HARDWARE = ("/sys", "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/mounts", "/proc/sys/vm")
@@ -34,7 +34,7 @@ def readable(private: Sequence[Path]) -> tuple[list[Path], list[Path]]:
     places = [*private, *checkouts]
     in_sight = [place for place in places if place in others or any(map(place.is_relative_to, code))]
     hidden = [place for place in places if place not in in_sight]
-    return [*code, *(part for path in others for part in around(path, hidden))], in_sight
+    return [*code, *(part for path in others for part in all_but(path, hidden))], in_sight
 
 
 def devices(gpus: bool) -> list[Path]:

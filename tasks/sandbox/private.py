@@ -26,7 +26,7 @@ def private_places() -> list[str]:
     return [os.path.realpath(os.path.expanduser(place)) for place in places]
 
 
-def around(path: Path, places: Sequence[Path]) -> Iterator[Path]:
+def all_but(path: Path, places: Sequence[Path]) -> Iterator[Path]:
     """All of `path` but those places. Landlock can only allow, so a folder that holds one is allowed entry by entry."""
     if path in places:
         return
@@ -36,4 +36,4 @@ def around(path: Path, places: Sequence[Path]) -> Iterator[Path]:
     with contextlib.suppress(OSError):
         for entry in path.iterdir():
             if not entry.is_symlink():  # a rule for a link would be one for its target
-                yield from around(entry, places)
+                yield from all_but(entry, places)

@@ -1,4 +1,4 @@
-"""Moves a large value to or from Redis a piece at a time, so that no request outlasts a timeout on a slow line."""
+"""Moves a large value to or from Redis a piece at a time, so that no request times out on a slow connection."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from redis import Redis
 LARGEST_MB = 511  # of a string in Redis
 
 _FIRST_BYTES, _LEAST_BYTES, _MOST_BYTES = 2**17, 2**14, 2**22
-_PIECE_SECONDS = 0.5  # heartbeats share the line, and wait behind a piece
+_PIECE_SECONDS = 0.5  # heartbeats share the network, and wait behind a piece
 
 # A key has one possible value, so any number of writers can fill one draft, and a piece may be sent twice.
 _WRITE = """

@@ -39,7 +39,7 @@ local function subtract(hash, field, amount)
 end
 
 -- True if nobody holds the key now.
-local function let_go(key, holder)
+local function release(key, holder)
     local size = number(SIZES, key)
     redis.call("ZREM", DEADLINES, key .. " " .. holder)
     if redis.call("ZREM", HELD .. holder, key) == 0 then
@@ -82,7 +82,7 @@ end
 
 if purpose == "discard" then
     for key in pairs(wanted) do
-        let_go(key, client)
+        release(key, client)
         remove(key)
     end
     return "done"
@@ -90,7 +90,7 @@ end
 
 for _, hold in ipairs(redis.call("ZRANGEBYSCORE", DEADLINES, "-inf", now)) do
     local key, holder = string.match(hold, "^(%S+) (.*)$")
-    if let_go(key, holder) and not string.find(key, "^lowerlab:job:") then -- a job's events set its keys' lifetime
+    if release(key, holder) and not string.find(key, "^lowerlab:job:") then -- a job's events set its keys' lifetime
         remove(key)
     end
 end
@@ -140,7 +140,7 @@ if own > capacity / 4 or not fits() then
         place = place + 1
     end
     for _, key in ipairs(going) do
-        if let_go(key, client) then
+        if release(key, client) then
             remove(key)
         end
     end

@@ -22,7 +22,7 @@ from tasks.tuning.children import Children, Reply
 
 _MEASUREMENT = TypeAdapter(Measurement)
 _DETAIL_CHARACTERS = 400
-_PATIENCE = 50  # a trial may last this many calls of the default schedule longer than its limit
+_EXTRA_CALLS = 50  # a trial may last this many calls of the default schedule longer than its limit
 
 
 class Candidate(NamedTuple):
@@ -66,7 +66,7 @@ def build(
 def measure(runners: Children, kind: str, candidate: bytes, default: bytes, default_ms: float | None) -> Measurement:
     """Raises DiagnosticError for a fault that is no candidate's own, and that all of them would meet."""
     setting = "trial_seconds" if kind == "trial" else "run_seconds"
-    seconds = getattr(runners.settings, setting) + round(_PATIENCE * (default_ms or 0) / 1000)
+    seconds = getattr(runners.settings, setting) + round(_EXTRA_CALLS * (default_ms or 0) / 1000)
     request = Message("rematch" if kind == "rematch" else "measure", {"candidate": candidate, "default": default})
     try:
         reply = runners.ask(request, seconds, lambda reply: _read(reply).outcome == "ok")

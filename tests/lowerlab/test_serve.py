@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 from lowerlab.stack.address import Address, allowed_hosts
-from lowerlab.stack.services import share_out
+from lowerlab.stack.services import machines_by_worker
 from tasks.client import Jobs
 from tests.support.jobs import ENDLESS, finished, submission
 from tests.support.machines import CPU, GPU, HOST, device
@@ -162,7 +162,7 @@ def test_only_a_server_bound_everywhere_answers_to_the_machines_names(monkeypatc
 
 def test_what_runs_on_the_processor_shares_a_worker():
     def shares(devices, with_host):
-        return [[machine.device for machine in share] for share in share_out(HOST, devices, with_host=with_host)]
+        return [[machine.device for machine in each] for each in machines_by_worker(HOST, devices, with_host=with_host)]
 
     other = device("Same Processor", "cpu")
     assert shares([CPU, GPU, other], True) == [[GPU], [CPU, other, None]]

@@ -9,7 +9,7 @@ _CHUNK_BYTES = 2**14
 
 
 @contextlib.contextmanager
-def slow_line(redis_url, bytes_per_second):
+def slow_connection(redis_url, bytes_per_second):
     """Gives a URL on loopback for the Redis on a Unix socket.
 
     Like a proxy that buffers, it passes on whatever has come only once the line would have carried all of it.

@@ -1,4 +1,4 @@
-"""A worker whose line to Redis needs longer for one blob than a request, or a lease, may take."""
+"""A worker whose connection to Redis needs longer for one blob than a request, or a lease, may take."""
 
 import os
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +14,14 @@ from tasks.store.blobs import BlobGone
 from tasks.store.shares import Holder
 from tests.support.jobs import DOUBLE, finished, submission
 from tests.support.processes import Server
-from tests.support.slow_line import slow_line
+from tests.support.slow_connection import slow_connection
 
 ANN = Holder("ann", "job")
 
 
 def test_a_blob_that_takes_longer_than_the_timeout_goes_both_ways(redis_url):
     data = os.urandom(8 << 20)
-    with slow_line(redis_url, 2 << 20) as url:
+    with slow_connection(redis_url, 2 << 20) as url:
         blobs = RedisStore(f"{url}?socket_timeout=3", Settings()).blobs
         assert blobs.get(blobs.put(data, ANN)) == data
 
@@ -53,12 +53,12 @@ def test_a_blob_that_goes_in_mid_transfer_is_never_seen_in_part(redis_url, monke
 
 
 def test_a_remote_worker_fetches_a_large_job_and_sends_back_its_outputs(redis_url, tmp_path, monkeypatch):
-    """On this line the bundle takes longer than the socket's timeout, and the outputs longer than a lease."""
+    """On this connection the bundle takes longer than the socket's timeout, and the outputs longer than a lease."""
     monkeypatch.setenv("LOWERLAB_HEARTBEAT_SECONDS", "5")
     values = np.arange(3 << 18, dtype="float32")
     job = submission(DOUBLE.replace("64", str(values.size)), inputs=pack_arrays({"A": values}), target="llvm")
     with (
-        slow_line(redis_url, 1 << 19) as url,
+        slow_connection(redis_url, 1 << 19) as url,
         Server(tmp_path / "near", "worker", "--only", "compile", environment={"LOWERLAB_REDIS_URL": redis_url}),
         Server(tmp_path / "far", "worker", "--only", "run", environment={"LOWERLAB_REDIS_URL": url}),
     ):
