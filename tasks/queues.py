@@ -49,7 +49,9 @@ def celery_app(redis_url: str) -> Celery:
         task_reject_on_worker_lost=True,  # the message of a process that dies comes back, marked as redelivered
         worker_lost_wait=0.5,  # for a result, and our tasks have none
         worker_disable_prefetch=True,  # a busy worker leaves waiting jobs to others
-        worker_prefetch_multiplier=1,
+        # Any other number would count a message whose acknowledgement failed as in hand for ever
+        # (test_a_worker_that_could_not_acknowledge_its_step_still_takes_the_next).
+        worker_prefetch_multiplier=0,
         worker_enable_remote_control=False,
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from tasks import faults
 from tasks.queues import DUE
-from tasks.scheduler import QueueFull, Scheduler, waiting_for
+from tasks.scheduler import SEARCH_ATTEMPTS, QueueFull, Scheduler, waiting_for
 from tasks.store.events import Latest, Order
 
 _FOR_A_RETURN = "Waiting for a worker to come back"
@@ -20,7 +20,7 @@ def recover(scheduler: Scheduler, job_id: str, order: Order, last: Latest) -> No
     elif last.event.is_waiting:
         _limit_waiting(scheduler, job_id, order, last)
     else:
-        _retry_if_silent(scheduler, last)
+        _retry_if_silent(scheduler, order, last)
 
 
 def recover_all(scheduler: Scheduler) -> None:
@@ -48,14 +48,14 @@ def _resend_first(scheduler: Scheduler, queue: str) -> None:
         scheduler.send(queue, first, DUE)
 
 
-def _retry_if_silent(scheduler: Scheduler, last: Latest) -> None:
+def _retry_if_silent(scheduler: Scheduler, order: Order, last: Latest) -> None:
     """Celery brings back the message of a whole worker that died only after a fixed time, longer than any step.
 
     test_a_job_whose_worker_is_killed_is_tried_once_more_and_then_reported_lost
     """
     for step in last.event.pending:
-        if step.is_started and not scheduler.store.jobs.is_leased(step):
-            scheduler.interrupted(step)
+        if step.is_started and not scheduler.store.jobs.is_leased(step) and not scheduler.retry(step, order):
+            scheduler.end_with_fault(step.job, faults.workers_died(SEARCH_ATTEMPTS, order.is_search), during=step.id)
 
 
 def _limit_waiting(scheduler: Scheduler, job_id: str, order: Order, last: Latest) -> None:

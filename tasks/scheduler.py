@@ -25,6 +25,7 @@ from tasks.store.shares import Holder
 
 SEARCH_ATTEMPTS = 3  # at each of its steps. Any other job has two in all, since it may be the job that kills workers
 _ALL_SEARCHES = "searches"  # they take turns as one client, so however many there are, they get one place in a round
+_SUSPECT_SECONDS = 2
 _FOR_A_COMPILER = "Waiting for a compiler"
 _RESULT_FIELDS = {"cached", "report", "trace", "outputs", "project", "constants"}
 
@@ -68,8 +69,10 @@ class Scheduler:
         for last in self._retrying(job_id, step_id):
             step = next(each for each in last.event.pending if each.id == step_id)
             if step.is_started:
-                if is_redelivered:  # Celery saw the process that had it die
-                    self.interrupted(step)
+                if is_redelivered:
+                    # Its process has died, or else its worker has only lost a connection and will renew the lease
+                    # (test_dropped_connections_cost_a_step_that_is_at_work_no_attempt).
+                    self.store.jobs.renew_lease(step, _SUSPECT_SECONDS)
                 return None
             started = step.replace(is_started=True)
             pending = [started if each == step else each for each in last.event.pending]
@@ -102,11 +105,6 @@ class Scheduler:
             if self._append(step.job, last, pending, **changes):
                 self.store.count("retried", step.job)
         return True
-
-    def interrupted(self, step: JobStep) -> None:
-        """The worker that had this step is dead."""
-        if (order := self.store.jobs.order(step.job)) and not self.retry(step, order):
-            self.end_with_fault(step.job, faults.workers_died(SEARCH_ATTEMPTS, order.is_search), during=step.id)
 
     def end(self, job_id: str, how: str, *, during: str | None = None, **fields: Any) -> None:
         """`how` is what the ending is counted as. Nothing happens if the step `during` is no longer pending."""

@@ -183,9 +183,9 @@ class JobLog:
             self._waiting.remove(pipeline, queue, step_id)
             pipeline.execute()
 
-    def renew_lease(self, step: JobStep) -> bool:
+    def renew_lease(self, step: JobStep, seconds: int | None = None) -> bool:
         """False once the step is over, for whatever reason."""
-        return bool(self._redis.expire(_lease(step), self._settings.heartbeat_seconds))
+        return bool(self._redis.expire(_lease(step), seconds or self._settings.heartbeat_seconds))
 
     def is_leased(self, step: JobStep) -> bool:
         return bool(self._redis.exists(_lease(step)))

@@ -148,9 +148,9 @@ def test_a_job_whose_web_process_died_before_it_had_a_step_is_begun(redis_url, j
     assert wait_for(lambda: recover_all(workers.scheduler) or workers.start_next()).job == job
 
 
-def real_worker(tmp_path, redis_url, *arguments):
+def real_worker(tmp_path, redis_url, *arguments, compile_workers=1):
     """Its leases outlast any test, so none is ever found to have run out."""
-    settings = {"REDIS_URL": redis_url, "HEARTBEAT_SECONDS": "600", "COMPILE_WORKERS": "1"}
+    settings = {"REDIS_URL": redis_url, "HEARTBEAT_SECONDS": "600", "COMPILE_WORKERS": str(compile_workers)}
     environment = {f"LOWERLAB_{name}": value for name, value in settings.items()}
     return Server(tmp_path, "worker", *arguments, environment=environment)
 
@@ -169,11 +169,11 @@ def test_celery_brings_back_the_step_of_a_process_that_died_but_only_once(tmp_pa
     jobs, store = Jobs(redis_url), RedisStore(redis_url, Settings())
 
     def is_with_the_reference(attempt):
-        event = store.jobs.last(job).event
-        return (event.step, event.pending[0].attempt) == ("Computing the expected outputs", attempt)
+        is_there = jobs.view(job).step == "Computing the expected outputs"
+        return is_there and store.jobs.last(job).event.pending[0].attempt == attempt
 
     with real_worker(tmp_path, redis_url) as worker:
-        job = jobs.submit(submission(ENDLESS))
+        job = jobs.submit(submission(ENDLESS, target="llvm"))
         (compiler,) = (each for each in psutil.Process(worker.process.pid).children() if "[]" in each.cmdline()[-1])
         for attempt in (0, 1):
             wait_for(lambda: is_with_the_reference(attempt))  # noqa: B023
@@ -181,3 +181,15 @@ def test_celery_brings_back_the_step_of_a_process_that_died_but_only_once(tmp_pa
             pool_process.kill()
         assert "and so did the one that tried it again" in error_of(finished(jobs, job)).message
         assert finished(jobs, jobs.submit(submission())).check.verdict == "matches"
+
+
+def test_dropped_connections_cost_a_step_that_is_at_work_no_attempt(tmp_path, redis_url):
+    jobs, store = Jobs(redis_url), RedisStore(redis_url, Settings())
+    with real_worker(tmp_path, redis_url, compile_workers=2) as worker:
+        job = jobs.submit(submission(ENDLESS, target="llvm"))
+        wait_for(lambda: jobs.view(job).step == "Computing the expected outputs")
+        store.redis.client_kill_filter(_type="normal")
+        wait_for(lambda: "Connection to broker lost" in worker.log)
+        assert finished(jobs, jobs.submit(numbered(1))).status == "rejected"
+        wait_for(lambda: jobs.view(job).step != "Computing the expected outputs")
+        assert "retried" not in jobs.statistics().events

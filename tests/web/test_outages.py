@@ -174,6 +174,18 @@ def test_a_job_outlives_redis(busy, site, keeps_its_journal):
     assert (busy.job_id == job) == keeps_its_journal
 
 
+def test_a_worker_that_could_not_acknowledge_its_step_still_takes_the_next(busy, site):
+    def complaints():
+        return site.worker.log.count("Couldn't ack")
+
+    before = complaints()
+    site.redis.kill()
+    site.redis.wait()
+    wait_for(lambda: complaints() > before)
+    site.start_redis()
+    expect(busy.status).to_contain_text("Matches the reference")
+
+
 def test_a_waiting_job_shows_its_place_and_ends_when_its_device_has_no_worker(busy, site):
     expect(busy.status).to_contain_text("Matches the reference")
     runners = set(psutil.Process(site.worker.process.pid).children()) - {site.compile_worker()}
