@@ -294,6 +294,18 @@ def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
                 yield from variables_read(operand)
 
 
+def live_bindings(
+    bindings: Sequence[Binding], result: Operand, stays: Callable[[GraphCall | Operand], bool]
+) -> list[Binding]:
+    """The bindings that the result depends on, those whose value `stays` regardless, and all that these read."""
+    live, kept = set(variables_read(result)), []
+    for binding in reversed(bindings):
+        if binding.var in live or stays(binding.value):
+            live.update(variables_read(binding.value))
+            kept.append(binding)
+    return kept[::-1]
+
+
 def constants_read(value: GraphCall | Operand) -> Iterator[Constant]:
     """The constants that a binding's value names, leaving out those in its branches."""
     match value:

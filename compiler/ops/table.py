@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple
 
-from compiler.ir.expr import Buffer
+import numpy as np
+
+from compiler.ir.dtype import DType
+from compiler.ir.expr import Buffer, Expr
 from compiler.ir.graph import (
     CallOperator,
     Constant,
@@ -37,6 +41,7 @@ from compiler.ops import (  # noqa: F401 - importing a family declares its opera
     slicing,
     transposed_convolution,
 )
+from compiler.ops.attributes import map_expressions
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.operator import DECLARED
 
@@ -86,6 +91,16 @@ def expand(call: CallOperator) -> Expansion:
     args = [tensors(arg) if each.kind == "list[Tensor]" else tensor(each.name, arg) for each, arg in pairs]
     loops = Loops(call.operator, call.origin)
     return Expansion(loops, inputs, declared.define(loops, *declared.arguments(args, call.attributes)))
+
+
+def apply_meaning(call: CallOperator, args: Iterable[Any], number: Callable[[Expr], float]) -> Any:
+    """The call's NumPy meaning on these arrays. `number` gives the value of each size in its attributes."""
+    attributes = {
+        name: np.dtype(value.name) if isinstance(value, DType) else map_expressions(value, number)
+        for name, value in call.attributes.items()
+    }
+    declared = OPERATORS[call.operator]
+    return declared.numpy(*declared.arguments(args, attributes))
 
 
 def label(operand: Operand) -> str:

@@ -9,128 +9,120 @@
 Inputs come before the `*`; one that is left out is None. Attributes come after it, and have the defaults that
 `onnx.defs` gives them in the model's opset, or else the signature's. Lists are tuples, and tensors are arrays.
 An attribute that the converter does not name must be at its default, so that none is ever ignored by accident.
+`**window` stands for the attributes of a sliding window, and any other `**` for all of them.
 A converter returns one value, or a tuple with one for each output.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from compiler.analysis.polynomial import polynomial
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
-from compiler.frontends.onnx.known import KnownValues, SizesNeeded
+from compiler.frontends.graph.builder import Size
+from compiler.frontends.graph.constants import EvaluatingBuilder, SizesNeeded
 from compiler.ir import build
-from compiler.ir.dtype import INT64, DType
-from compiler.ir.expr import Expr
-from compiler.ir.graph import GraphVar, Operand, variables_in
-from compiler.ir.origin import fault, unsupported
+from compiler.ir.expr import Expr, Var
+from compiler.ir.graph import Constant, GraphVar, Number, Operand, variables_in
+from compiler.ir.origin import diagnostic_at, fault, require_within
 from compiler.ir.sizes import evaluate_size
-from compiler.ops.loops import working_type
-from compiler.ops.sizes import as_size, same_shape, shape_text, volume
+from compiler.ops.sizes import shape_text, volume
 
 AnyConverter = TypeVar("AnyConverter", bound=Callable[..., Any])
 Subgraph = Callable[..., list[Operand]]  # a graph attribute: calling it on inputs builds its nodes once more
 
 
-@dataclass(frozen=True)
-class OnnxNode:
-    """The node being converted. Any diagnostic raised meanwhile gets its name."""
+class OnnxNode(EvaluatingBuilder):
+    """The builder, at the node that is being converted. Any diagnostic raised meanwhile gets the node's name.
 
-    builder: KnownValues
-    op_type: str
-    opset: int  # of the operator's domain, in this model
-    outputs: tuple[str, ...]  # an optional one that is left out is ""
+    An input that decides a shape is replaced by the value that the user gives for it, and so is a symbolic size for
+    which a converter needs a number. The import then starts again.
+    """
+
+    op_type = ""
+    opset = 0  # of the operator's domain, in this model
+    outputs: Sequence[str] = ()  # an optional one that is left out is ""
+
+    def __init__(self, reserved: Iterable[str], given: Mapping[GraphVar, Array | None]) -> None:
+        super().__init__(reserved, [])
+        self.specialised: dict[GraphVar, Array] = {}
+        self._given, self._constant_bytes = given, 0
+        shapes = (zip(self.shape(param), each.shape, strict=True) for param, each in given.items() if each is not None)
+        self._given_sizes = {size: number for pairs in shapes for size, number in pairs if isinstance(size, Var)}
+
+    @contextmanager
+    def converting(self, op_type: str, opset: int, outputs: Sequence[str]) -> Iterator[None]:
+        """The nodes of a subgraph are converted in the middle of the node that holds it."""
+        around = self.op_type, self.opset, self.outputs
+        self.op_type, self.opset, self.outputs = op_type, opset, outputs
+        try:
+            yield
+        finally:
+            self.op_type, self.opset, self.outputs = around
 
     def wants(self, output: int) -> bool:
         return output < len(self.outputs) and bool(self.outputs[output])
 
-    def call(self, operator: str, /, *inputs: Operand | float, **attributes: Any) -> GraphVar:
-        return self.builder.call(operator, *inputs, **attributes)
-
-    def shape(self, tensor: Operand) -> tuple[Expr, ...]:
-        return self.builder.shape(tensor)
-
-    def rank(self, tensor: Operand) -> int:
-        return self.builder.rank(tensor)
-
-    def dtype(self, tensor: Operand) -> DType:
-        return self.builder.dtype(tensor)
-
-    def cast(self, tensor: Operand, dtype: DType) -> Operand:
-        return tensor if self.dtype(tensor) is dtype else self.call("astype", tensor, dtype=dtype)
-
-    def widened(self, tensor: Operand) -> Operand:
-        """Float16 becomes float32, so that no step on the way to a result overflows or is rounded."""
-        return self.cast(tensor, working_type(self.dtype(tensor)))
-
-    def reshape(self, tensor: Operand, shape: Sequence[int | Expr]) -> Operand:
-        """Here a size of 0 means 0, and one size may be -1."""
-        sizes = self.builder.sizes(shape)
-        if any(build.int_value(size) == 0 for size in sizes) and volume(self.shape(tensor)) != 0:
-            raise self.invalid(f"A tensor of shape {shape_text(self.shape(tensor))} cannot become {shape_text(sizes)}.")
-        return tensor if same_shape(self.shape(tensor), sizes) else self.call("reshape", tensor, shape=sizes)
-
-    def axis(self, axis: int, rank: int) -> int:
-        if not -rank <= axis < rank:
-            raise self.invalid(f"A tensor of rank {rank} has no axis {axis}.", "Count its axes from 0.")
-        return axis % rank
-
-    def static(self, size: Expr) -> int:
-        """A symbolic size is fixed to that of the given inputs."""
-        if (number := build.int_value(size)) is None:
-            raise SizesNeeded(variables_in([size]))
-        return number
-
-    def static_size(self, tensor: Operand, axis: int) -> int:
-        return self.static(self.shape(tensor)[self.axis(axis, self.rank(tensor))])
-
-    def given_size(self, size: Expr) -> int | None:
-        """What it comes to for the given inputs. Use this only to decide whether to ask for `static`."""
-        return evaluate_size(size, self.builder.given_sizes)
-
-    def size_tensor(self, sizes: Sequence[Expr]) -> Operand:
-        """Sizes as a vector of int64. A symbolic one is the one element of a range that starts at it."""
-        numbers = [build.int_value(size) for size in sizes]
-        if None not in numbers:
-            return self.builder.constant(np.array(numbers, np.int64), "shape")
-        ends = [as_size(polynomial(size) + 1, self.builder.origin) for size in sizes]
-        parts = [self.call("arange", start=size, end=end) for size, end in zip(sizes, ends, strict=True)]
-        return self.call("concat", self.builder.tuple_of(parts)) if len(parts) > 1 else parts[0]
-
-    def size_scalar(self, size: Expr) -> Operand:
-        number = build.int_value(size)
-        return self.reshape(self.size_tensor([size]), ()) if number is None else self.builder.number(number, INT64)
-
-    def constant(self, tensor: Operand) -> Array | None:
-        """The value, if it depends on no input of the model."""
-        return self.builder.if_constant(tensor)
-
-    def known(self, tensor: Operand) -> Array:
-        """The value of an input that decides a shape or the structure of the loops. Never ask this of data.
-
-        If it depends on an input of the model, the program is specialised on the value given for that input.
-        """
-        return self.builder.numbers(tensor)
-
-    def ints(self, tensor: Operand) -> tuple[int, ...]:
-        """Like `known`, flattened."""
-        return tuple(map(self.builder.whole, self.known(tensor).ravel()))
-
-    def sizes(self, tensor: Operand) -> tuple[Expr, ...]:
-        """Like `ints`, where symbolic sizes will do."""
-        return self.builder.as_sizes(tensor)
-
     def invalid(self, message: str, fix: str = "Check the model with `onnx.checker`.") -> DiagnosticError:
-        return fault(self.builder.origin, "bad-attribute", message, fix)
+        return super().invalid(message, fix)
 
     def unsupported(self, how: str, fix: str = "Export this part of the model another way.") -> DiagnosticError:
         """`how` follows the operator's name: "in training mode"."""
-        return unsupported(self.builder.origin, f"`{self.op_type}` {how}", fix)
+        return self.refuse(f"`{self.op_type}` {how}", fix)
+
+    def not_static(self, size: Expr) -> Exception:
+        return SizesNeeded(variables_in([size]))
+
+    def given_size(self, size: Expr) -> int | None:
+        """What it comes to for the given inputs. Use this only to decide whether to ask for `static`."""
+        return evaluate_size(size, self._given_sizes)
+
+    def input_value(self, param: GraphVar) -> Array:
+        given, name = self._given[param], param.name
+        if given is None:
+            message = f"The input `{name}` decides a shape, so its value is needed to compile the model."
+            fix = f"Give `{name}` in `--inputs`, or export the model with it as a constant."
+            raise fault(self.origin, "unsupported", message, fix)
+        shown = f"its value, {given.tolist()}" if given.size <= 8 else "its value"
+        message = f"The input `{name}` decides a shape or an axis, so the program is specialised on {shown}."
+        fix = "The program checks that value when it runs. For another, import the model again with that input."
+        self.notes.append(diagnostic_at(self.origin, "specialised", message, fix, severity="note"))
+        with np.errstate(all="ignore"):
+            self.specialised[param] = given.astype(self.dtype(param).name)
+        return self.specialised[param]
+
+    def only_int(self, tensor: Operand) -> int:
+        """The one number in an input that decides a shape or an axis."""
+        if len(numbers := self.ints(tensor)) != 1:
+            raise self.invalid(f"`{self.op_type}` is given {len(numbers)} numbers where it takes one.")
+        return numbers[0]
+
+    def constant(self, array: Array, name: str = "const") -> Constant | Number:
+        """They can outgrow the file: varints widen, and a loop reads its body's tensors in each iteration."""
+        self._constant_bytes += array.nbytes
+        subject, advice = "With this tensor, the model unpacks to", "Use a smaller model, or a part of this one"
+        require_within(self.origin, "model_mb", subject, self._constant_bytes, advice)
+        return super().constant(array, name)
+
+    def match_cast(self, tensor: Operand, shape: Sequence[Expr]) -> Operand:
+        """Symbolic sizes are taken to be equal where they meet, unless the given inputs make one of them broadcast."""
+        for pair in zip(self.shape(tensor), shape, strict=True):
+            numbers = set(map(self.given_size, pair))
+            is_stretched = len(numbers) == 2 and None not in numbers
+            if is_stretched and (variables := variables_in([size for size in pair if self.given_size(size) == 1])):
+                raise SizesNeeded(variables)
+        return super().match_cast(tensor, shape)
+
+    def reshape(self, tensor: Operand, shape: Iterable[Size]) -> Operand:
+        """Here a size of 0 means 0, and one size may be -1."""
+        sizes = self.sizes(shape)
+        if any(build.int_value(size) == 0 for size in sizes) and volume(self.shape(tensor)) != 0:
+            raise self.invalid(f"A tensor of shape {shape_text(self.shape(tensor))} cannot become {shape_text(sizes)}.")
+        return super().reshape(tensor, sizes)
 
 
 class Declaration(NamedTuple):

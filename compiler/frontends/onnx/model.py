@@ -11,16 +11,16 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from compiler.common.arrays import UNNAMED, Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.frontends.onnx.known import KnownValues, SizesNeeded
+from compiler.frontends.graph.constants import SizesNeeded
+from compiler.frontends.onnx.converter import OnnxNode
 from compiler.frontends.onnx.load import load_model
 from compiler.frontends.onnx.nodes import GraphScope, Walker
-from compiler.frontends.onnx.prune import constants_used, pruned
 from compiler.frontends.onnx.schemas import opsets_of
 from compiler.frontends.onnx.support import check_operators
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import INT64
+from compiler.ir.dtype import BOOL, INT32, INT64
 from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, diagnostic_at, fault, unsupported
@@ -48,7 +48,7 @@ def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGrap
     notes: list[Diagnostic] = []
     while True:
         signature = _Signature(model.graph, inputs, fixed)
-        builder = KnownValues(["main", *signature.params, *signature.given_sizes])
+        builder = OnnxNode(["main", *signature.params, *signature.given_sizes], signature.given)
         walker = Walker(builder, model)
         try:
             module = _build(walker, model, signature)
@@ -73,27 +73,22 @@ def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGrap
 
 def _build(walker: Walker, model: ModelProto, signature: _Signature) -> Module:
     builder, origin = walker.builder, Origin(nodes=(model.graph.name or "main",))
-    for name, param in signature.params.items():
-        builder.add_input(param, signature.given[name])
     with builder.at(origin):
         values = walker.graph(model.graph, GraphScope(ChainMap(), opsets_of(model.opset_import)), signature.params)
         outputs = [value for value in values if value is not None]
         if len(outputs) < len(values):
             raise unsupported(origin, "an output that is an empty optional", "Return tensors.")
-        result = outputs[0] if len(outputs) == 1 else builder.tuple_of(outputs)
+        result = builder.one_or_tuple(outputs)
     with builder.body():
         for param, value in list(builder.specialised.items()):
             with builder.at(param.origin, "check"):
                 _require_value(builder, param, value)
         checks = builder.bindings
     builder.bindings[:0] = checks
-    entry = pruned(builder.function("main", signature.params.values(), result, origin))
-    used = constants_used(entry)
-    builder.constants = {name: array for name, array in builder.constants.items() if name in used}
-    return builder.module(entry)
+    return builder.module(builder.function("main", signature.params.values(), result, origin))
 
 
-def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> None:
+def _require_value(builder: OnnxNode, param: g.GraphVar, value: Array) -> None:
     """The rest of the program is right only for this value of the input. The host compares them, before any launch."""
     shown = str(value.tolist()) if value.size <= 8 else "the value that it was imported with"
     message = f"the input {param.name} must be {shown}; for another value, import the model again"
@@ -104,12 +99,12 @@ def _require_value(builder: KnownValues, param: g.GraphVar, value: Array) -> Non
     if not value.size:
         return
     given = builder.match_cast(builder.place("to_vdevice", param, "llvm"), builder.sizes(value.shape))
-    same = builder.call("equal", given, wanted := builder.constant(value, f"specialised_{param.name}"))
+    same: g.Operand = builder.call("equal", given, wanted := builder.constant(value, f"specialised_{param.name}"))
     if np.isnan(value).any():
         both_nan = builder.call("logical_and", builder.call("isnan", given), builder.call("isnan", wanted))
         same = builder.call("logical_or", same, both_nan)
     if value.ndim:
-        same = builder.call("astype", builder.call("min", builder.call("astype", same, dtype="int32")), dtype="bool")
+        same = builder.cast(builder.call("min", builder.cast(same, INT32)), BOOL)
     builder.bind(g.AssertOp((same,), message, origin=builder.origin))
 
 
@@ -118,7 +113,7 @@ class _Signature:
 
     def __init__(self, graph: GraphProto, inputs: Mapping[str, Array], fixed: Mapping[str, int]) -> None:
         self.params: dict[str, g.GraphVar] = {}
-        self.given: dict[str, Array | None] = {}
+        self.given: dict[g.GraphVar, Array | None] = {}
         self.given_sizes: dict[str, int | None] = {}  # of each symbolic size
         self._fixed = fixed
         self._variables: dict[str | tuple[str, int], Var] = {}
@@ -130,8 +125,9 @@ class _Signature:
         spellings = [self._names.fresh(each.name) for each in declared]
         own_names = {each.name for each in declared}
         for each, spelling in zip(declared, spellings, strict=True):
-            self.given[each.name] = inputs.get(each.name, None if spelling in own_names else inputs.get(spelling))
-            self.params[each.name] = self._parameter(each, self.given[each.name])
+            given = inputs.get(each.name, None if spelling in own_names else inputs.get(spelling))
+            self.params[each.name] = param = self._parameter(each, given)
+            self.given[param] = given
 
     def _parameter(self, declared: ValueInfoProto, given: Array | None) -> g.GraphVar:
         name, tensor, origin = declared.name, declared.type.tensor_type, Origin(nodes=(declared.name,))

@@ -14,9 +14,9 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx import schemas
 from compiler.frontends.onnx.converter import OnnxNode
-from compiler.frontends.onnx.known import KnownValues
 from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
+from compiler.frontends.onnx.windows import WINDOW_ATTRIBUTES
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT16, FLOAT32, DType
 from compiler.ir.expr import Var
@@ -46,7 +46,7 @@ class GraphScope:
 
 
 class Walker:
-    def __init__(self, builder: KnownValues, model: ModelProto) -> None:
+    def __init__(self, builder: OnnxNode, model: ModelProto) -> None:
         self.builder = builder
         self.functions = local_functions(model)
         self.current: NodeProto | None = None  # stays at the node that fails
@@ -108,8 +108,8 @@ class Walker:
             schemas.check_node(schema, node, attributes, origin)
             defaults = schemas.defaults_of(schema)
             if convert := find_converter(domain, node.op_type, opset):
-                context = OnnxNode(self.builder, node.op_type, opset, tuple(node.output))
-                result = self._call(convert, context, inputs, attributes, defaults, scope)
+                with self.builder.converting(node.op_type, opset, node.output):
+                    result = self._call(convert, inputs, attributes, defaults, scope)
                 return result if isinstance(result, list | tuple) else [result]
             # A body is written for real numbers. In float16 its steps may overflow where its result does not.
             widens = _is_in_halves(inputs) and not any(each.HasField("g") for each in attributes.values())
@@ -126,17 +126,17 @@ class Walker:
     def _call(
         self,
         convert: Callable[..., Any],
-        node: OnnxNode,
         inputs: list[Value],
         given: Mapping[str, AttributeProto],
         defaults: Mapping[str, AttributeProto],
         scope: GraphScope,
     ) -> Any:
-        signature, attributes = _signature(convert), {}
-        takes_all = any(each.kind is each.VAR_KEYWORD for each in signature.parameters.values())
+        node, signature, attributes = self.builder, _signature(convert), {}
+        rest = next((each.name for each in signature.parameters.values() if each.kind is each.VAR_KEYWORD), None)
         for name, attribute in {**defaults, **given}.items():
             value, parameter = self._attribute(attribute, scope), signature.parameters.get(name)
-            if takes_all or (parameter and parameter.kind is parameter.KEYWORD_ONLY):
+            is_among_rest = name in WINDOW_ATTRIBUTES if rest == "window" else rest
+            if is_among_rest or (parameter and parameter.kind is parameter.KEYWORD_ONLY):
                 attributes[name] = value
             elif name in given and not (name in defaults and value == self._attribute(defaults[name], scope)):
                 raise node.unsupported(f"with the attribute `{name}`")

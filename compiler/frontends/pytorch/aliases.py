@@ -78,9 +78,9 @@ class Cell:
                 case "permute_dims":
                     part = aten.permute(part, sorted(range(aten.rank(part)), key=given["axes"].__getitem__))
                 case "strided_slice":
-                    begin = given["begin"][0]
+                    (begin,), (stride,) = given["begin"], given["strides"] or [1]
                     start = begin if (known := build.int_value(begin)) is None else known
-                    part = replace_slice(aten, before, part, given["axes"][0], start, given["strides"][0])
+                    part = replace_slice(aten, before, part, given["axes"][0], start, stride)
                 case _:
                     return Unavailable("reading a tensor that was changed through this kind of view", _UNSURE.fix)
         return part

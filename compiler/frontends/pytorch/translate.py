@@ -9,7 +9,7 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.pytorch.aliases import Cell
 from compiler.frontends.pytorch.archive import check_unpacked
 from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight, flattened
-from compiler.frontends.pytorch.operators.aten import Aten, Unavailable, needed_bindings
+from compiler.frontends.pytorch.operators.aten import Aten, Unavailable
 from compiler.frontends.pytorch.operators.converter import SHARING, Sharing
 from compiler.frontends.pytorch.operators.table import apply_operator, check_operators, out_of_place
 from compiler.ir import graph as g
@@ -27,12 +27,7 @@ def translate(graph: Graph, notes: list[Diagnostic]) -> Module:
         params.append(g.GraphVar(each.name, tensor, origin=Origin(nodes=(each.name,))))
         translator.values[each] = Cell(params[-1], each.name)
     with aten.at(Origin(nodes=("output",)), "output"):
-        results = translator.body(graph)
-        main = aten.function("main", params, results[0] if len(results) == 1 else aten.tuple_of(results), aten.origin)
-    read = [main.result, *(binding.value for binding in g.all_bindings(main))]
-    used = {constant.name for value in read for constant in g.constants_read(value)}
-    aten.constants = {name: array for name, array in aten.constants.items() if name in used}
-    return aten.module(main)
+        return aten.module(aten.function("main", params, aten.one_or_tuple(translator.body(graph)), aten.origin))
 
 
 class _Translator:
@@ -54,9 +49,7 @@ class _Translator:
         for each in outputs:
             if not isinstance(each, g.Operand | Expr | int | float):
                 raise unsupported(aten.origin, f"a `{type(each).__name__}` as a model's output", "Return tensors.")
-        results = [aten.tensor(each) for each in outputs]
-        aten.bindings = needed_bindings(aten.bindings, results)
-        return results
+        return [aten.tensor(each) for each in outputs]
 
     def node(self, node: TorchNode) -> Any:
         aten = self.aten
@@ -107,7 +100,7 @@ class _Translator:
 
         def branch(graph: Graph) -> g.Operand:
             results = [each if isinstance(each, g.GraphVar) else aten.bind(each) for each in self.body(graph)]
-            return results[0] if len(results) == 1 else aten.tuple_of(results)
+            return aten.one_or_tuple(results)
 
         chosen = aten.choose(condition, partial(branch, then), partial(branch, otherwise))
         return [Cell(each) for each in g.leaves(chosen)]

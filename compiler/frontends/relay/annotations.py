@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeAlias
 from lark import Token
 
 from compiler.common.diagnostic import DiagnosticError
-from compiler.frontends.builder import Builder
+from compiler.frontends.graph.builder import Builder
 from compiler.frontends.relay.grammar import Syntax, origin_of, parse_type
 from compiler.frontends.relay.literals import read_count, read_dtype
 from compiler.frontends.relay.paste import Paste

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from compiler.frontends.builder import Builder
+from compiler.frontends.graph.builder import Builder
 from compiler.frontends.metadata import decode_tables
 from compiler.frontends.relay.annotations import Pattern, RelayTensorType, pattern_in_comment
 from compiler.frontends.relay.grammar import Syntax, origin_of

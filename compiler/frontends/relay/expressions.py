@@ -11,12 +11,12 @@ from typing import Any, TypeAlias
 
 from lark import Token
 
-from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import Dialect
 from compiler.frontends.relay.annotations import RelayTensorType, conformed, pattern_in_comment, read_pattern
 from compiler.frontends.relay.constants import RelayConstants
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.frontends.relay.literals import read_attributes, read_device, read_number
+from compiler.frontends.relay.operators.converter import Relay
 from compiler.frontends.relay.paste import Paste
 from compiler.frontends.relay.releases import apply_in_dialect
 from compiler.frontends.relay.untyped import UntypedValue, weight_type
@@ -69,7 +69,7 @@ Scope: TypeAlias = ChainMap[str, Value]  # by name, with its `%` or `@`
 
 
 class Reader:
-    def __init__(self, paste: Paste, builder: Builder, dialect: Dialect) -> None:
+    def __init__(self, paste: Paste, builder: Relay, dialect: Dialect) -> None:
         self.paste, self.builder, self.dialect = paste, builder, dialect
         self.constants = RelayConstants(paste, builder)
 

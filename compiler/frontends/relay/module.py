@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import RELAY_SPELLINGS, Dialect
+from compiler.frontends.graph.builder import Builder
 from compiler.frontends.relay.annotations import Pattern, pattern_in_comment, read_pattern, tensor_type
 from compiler.frontends.relay.expressions import (
     Reader,
@@ -21,6 +21,7 @@ from compiler.frontends.relay.expressions import (
     variable_name,
 )
 from compiler.frontends.relay.grammar import Syntax, origin_of, parse
+from compiler.frontends.relay.operators.converter import Relay
 from compiler.frontends.relay.operators.table import check_operators
 from compiler.frontends.relay.paste import Paste, TextRange
 from compiler.frontends.relay.saved_devices import spell_out_devices
@@ -103,7 +104,7 @@ def _read_entry(
     signature = RelayClosure(name, last, scope) if last.data in ("definition", "function") else None
     own = signature.variables if signature else []
     entry = "main" if signature and signature.marks else python_names().fresh(name)
-    builder = Builder([entry, *(variable_name(each.children[0]) for each in (*own, *free))])
+    builder = Relay([entry, *(variable_name(each.children[0]) for each in (*own, *free))])
     reader, inputs = Reader(paste, builder, dialect), _Inputs(paste, builder)
     args = [inputs.declare(variable) for variable in own]
     scope.update({str(variable.children[0]): inputs.declare(variable) for variable in free})

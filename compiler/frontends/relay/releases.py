@@ -6,9 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from compiler.common.diagnostic import DiagnosticError
-from compiler.frontends.builder import Builder
 from compiler.frontends.dialects import OLDEST, Change, Dialect
-from compiler.frontends.relay.operators.converter import along
+from compiler.frontends.relay.operators.converter import Relay
 from compiler.frontends.relay.operators.table import apply_operator
 from compiler.ir.build import int_value
 from compiler.ir.graph import Operand
@@ -36,41 +35,41 @@ class _Older(NamedTuple):
 
 
 def apply_in_dialect(
-    builder: Builder, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any], dialect: Dialect
+    relay: Relay, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any], dialect: Dialect
 ) -> Operand:
     def newer() -> Operand:
-        return apply_operator(builder, operator, inputs, given)
+        return apply_operator(relay, operator, inputs, given)
 
-    older = _older_meaning(builder, operator, inputs, given, dialect)
-    if older is None or dialect.is_since(older.change.release) or not _fits(builder, older.apply):
+    older = _older_meaning(relay, operator, inputs, given, dialect)
+    if older is None or dialect.is_since(older.change.release) or not _fits(relay, older.apply):
         return newer()
-    if not _fits(builder, newer):
+    if not _fits(relay, newer):
         dialect.evidence.add((OLDEST, older.change.release - 1))
         return older.apply()
-    return older.apply() if dialect.is_before(older.change, builder.origin) else newer()
+    return older.apply() if dialect.is_before(older.change, relay.origin) else newer()
 
 
 def _older_meaning(
-    builder: Builder, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any], dialect: Dialect
+    relay: Relay, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any], dialect: Dialect
 ) -> _Older | None:
     if operator == "nn.batch_matmul" and given.keys().isdisjoint(["transpose_a", "transpose_b"]):
-        return _Older(_TRANSPOSES, lambda: apply_operator(builder, operator, inputs, {**given, "transpose_b": True}))
+        return _Older(_TRANSPOSES, lambda: apply_operator(relay, operator, inputs, {**given, "transpose_b": True}))
     if operator == "nn.conv2d_transpose" and "kernel_layout" not in given and dialect.is_since(8) is not False:
-        return _Older(_KERNEL, lambda: apply_operator(builder, operator, inputs, {**given, "kernel_layout": "OIHW"}))
-    if operator == "where" and len(inputs) == 3 and builder.rank(inputs[0]) == 1 < builder.rank(inputs[1]):
+        return _Older(_KERNEL, lambda: apply_operator(relay, operator, inputs, {**given, "kernel_layout": "OIHW"}))
+    if operator == "where" and len(inputs) == 3 and relay.rank(inputs[0]) == 1 < relay.rank(inputs[1]):
         condition, x, y = inputs
 
         def by_rows() -> Operand:
-            rows = along(builder, builder.match_cast(condition, builder.shape(x)[:1]), 0, builder.rank(x))
-            return apply_operator(builder, operator, [rows, x, builder.match_cast(y, builder.shape(x))], given)
+            rows = relay.along(relay.match_cast(condition, relay.shape(x)[:1]), x, 0)
+            return apply_operator(relay, operator, [rows, x, relay.match_cast(y, relay.shape(x))], given)
 
-        return None if int_value(builder.shape(condition)[0]) == 1 else _Older(_WHERE, by_rows)
+        return None if int_value(relay.shape(condition)[0]) == 1 else _Older(_WHERE, by_rows)
     return None
 
 
-def _fits(builder: Builder, apply: Callable[[], Operand]) -> bool:
+def _fits(relay: Relay, apply: Callable[[], Operand]) -> bool:
     try:
-        with builder.body():  # what this builds is thrown away
+        with relay.body():  # what this builds is thrown away
             apply()
     except DiagnosticError:
         return False

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from compiler.ir.graph import Binding, Body, Constant, Place, graph_functions, variables_read
+from compiler.ir.graph import Binding, Body, Constant, GraphCall, Operand, Place, graph_functions, live_bindings
 from compiler.ir.module import Module
 from compiler.ir.signature import parameters
 from compiler.ops.rewrite import has_effect, map_bodies, map_graph_functions, operands_in, reachable
@@ -16,7 +16,14 @@ def eliminate_dead_code(module: Module, context: Context) -> Module:
     never reaches go too, such as those that were just inlined: each would have been more code to compile. A check
     stays, and so does a hint about devices.
     """
-    module = map_graph_functions(module, lambda function: map_bodies(function, lambda body: _live(body, module)))
+
+    def stays(value: GraphCall | Operand) -> bool:
+        return has_effect(value, module) or (isinstance(value, Place) and value.how == "hint_on_device")
+
+    def live(body: Body) -> list[Binding]:
+        return live_bindings(body.bindings, body.result, stays)
+
+    module = map_graph_functions(module, lambda function: map_bodies(function, live))
     used = reachable(module, [module.entry])
     module = module.with_functions(function for function in module.functions.values() if function.name in used)
     named = {
@@ -25,13 +32,3 @@ def eliminate_dead_code(module: Module, context: Context) -> Module:
     named |= {param.name for function in module.loop_functions() if function.results for param in parameters(function)}
     constants = {name: array for name, array in module.constants.items() if name in named}
     return module if len(constants) == len(module.constants) else module.replace(constants=constants)
-
-
-def _live(body: Body, module: Module) -> list[Binding]:
-    live, kept = set(variables_read(body.result)), []
-    for binding in reversed(body.bindings):
-        says_where = isinstance(binding.value, Place) and binding.value.how == "hint_on_device"
-        if binding.var in live or has_effect(binding.value, module) or says_where:
-            live.update(variables_read(binding.value))
-            kept.append(binding)
-    return kept[::-1]

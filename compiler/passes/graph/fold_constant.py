@@ -10,7 +10,6 @@ from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
@@ -18,7 +17,7 @@ from compiler.ir.printer.graph import MAX_PRINTED_ELEMENTS
 from compiler.ir.sizes import evaluate_size
 from compiler.ops.attributes import map_expressions
 from compiler.ops.rewrite import GraphRewriter, map_bodies, map_open_functions, operands_in
-from compiler.ops.table import OPERATORS
+from compiler.ops.table import apply_meaning
 from compiler.passes.base import Context, compiler_pass
 
 MAX_GROWTH = 2  # how many times more elements a result may have than the constants that it comes from
@@ -147,10 +146,7 @@ class _Folder(GraphRewriter):
 
     def _evaluate(self, call: g.CallOperator, var: g.GraphVar) -> Value:
         args = [self._value(arg) for arg in call.args]
-        attributes = {
-            name: np.dtype(value.name) if isinstance(value, DType) else map_expressions(value, _number)
-            for name, value in call.attributes.items()
-        }
+        map_expressions(tuple(call.attributes.values()), _number)  # a symbolic size there makes it unknown
         types = g.leaf_types(var.type)
         shapes = [tuple(int(_number(size)) for size in g.sizes_in(each)) for each in types]
         count = sum(map(math.prod, shapes))
@@ -159,10 +155,9 @@ class _Folder(GraphRewriter):
             raise _Unknown
         if count == 0 or count * max(each.dtype.bytes for each in types) > self.store.room:
             raise _Unknown
-        declared = OPERATORS[call.operator]
         try:
             with np.errstate(all="ignore"):
-                exact = declared.numpy(*declared.arguments(args, attributes))
+                exact = apply_meaning(call, args, _number)
                 results = exact if isinstance(var.type, g.TupleType) else [exact]
                 rounded = [_rounded(*each) for each in zip(results, types, shapes, strict=True)]
         except (ZeroDivisionError, IndexError, ValueError):

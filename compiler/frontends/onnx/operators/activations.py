@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compiler.frontends.graph.axes import positions
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT16, FLOAT64
@@ -41,8 +42,7 @@ def shrink(node: OnnxNode, x: Operand, *, bias: float, lambd: float) -> Operand:
 
 @converts("Gelu")
 def gelu(node: OnnxNode, x: Operand, *, approximate: str) -> Operand:
-    if approximate not in ("none", "tanh"):
-        raise node.invalid(f'`approximate` is "{approximate}".', 'Use "none" or "tanh".')
+    node.need_choice("approximate", approximate, ("none", "tanh"))
     return node.call("nn.gelu_tanh" if approximate == "tanh" else "nn.gelu", x)
 
 
@@ -54,7 +54,7 @@ def softplus(node: OnnxNode, x: Operand) -> Operand:
 
 @converts("Softmax", "LogSoftmax", since=13)
 def softmax(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
-    axis = node.axis(axis, node.rank(x))
+    axis = node.axis(x, axis)
     if node.op_type == "LogSoftmax":
         return node.call("nn.log_softmax", x, axis=axis)
     size = build.int_value(node.shape(x)[axis])
@@ -65,12 +65,22 @@ def softmax(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     return node.call("divide", powers, node.call("sum", powers, axis=axis, keepdims=True))
 
 
-@converts("Softmax", "LogSoftmax", until=13)
-def softmax_of_rows(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
+@converts("Hardmax", since=13)
+def hardmax(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
+    for size in node.shape(x):
+        if node.given_size(size) == 0:  # there is nothing to search, but only at this size
+            node.static(size)
+            return x
+    best = node.call("argmax", x, axis=axis, keepdims=True)
+    return node.cast(node.call("equal", positions(node, x, axis), best), node.dtype(x))
+
+
+@converts("Softmax", "LogSoftmax", "Hardmax", until=13)
+def of_rows(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     """Before opset 13, a row is made of every axis from `axis` on."""
-    shape, axis = node.shape(x), node.axis(axis, node.rank(x))
-    rows = node.reshape(x, [*shape[:axis], node.builder.product(shape[axis:])])
-    return node.reshape(softmax(node, rows, axis=axis), shape)
+    shape, axis = node.shape(x), node.axis(x, axis)
+    rows = node.reshape(x, [*shape[:axis], node.product(shape[axis:])])
+    return node.reshape((hardmax if node.op_type == "Hardmax" else softmax)(node, rows, axis=axis), shape)
 
 
 @converts("Dropout", since=7)
@@ -87,5 +97,5 @@ def dropout(
 
 
 def _is_zero(node: OnnxNode, tensor: Operand) -> bool:
-    value = node.constant(tensor)
+    value = node.if_constant(tensor)
     return value is not None and not value.any()

@@ -1,8 +1,9 @@
-"""Linear algebra beyond the plain matrix product."""
+"""Products of matrices, and other linear algebra."""
 
 from __future__ import annotations
 
-from compiler.frontends.onnx.axes import part, positions
+from compiler.frontends.graph.axes import matrices_transposed, positions
+from compiler.frontends.graph.layers import scaled_product
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.graph import Operand
 from compiler.ops.loops import working_type
@@ -10,9 +11,36 @@ from compiler.ops.loops import working_type
 MAX_DETERMINANT_ROWS = 16  # each row adds kernels to the program
 
 
+@converts("MatMul")
+def matmul(node: OnnxNode, a: Operand, b: Operand) -> Operand:
+    return node.call("matmul", a, b)
+
+
+@converts("Gemm")
+def gemm(
+    node: OnnxNode,
+    a: Operand,
+    b: Operand,
+    c: Operand | None = None,
+    *,
+    alpha: float,
+    beta: float,
+    transA: int,
+    transB: int,
+) -> Operand:
+    """Since opset 29, `a` may have any rank but 0."""
+    rank = node.rank(a)
+    if node.rank(b) != 2 or not (rank == 2 or (rank and node.opset >= 29)):
+        raise node.invalid(f"It multiplies two matrices, but is given ranks {rank} and {node.rank(b)}.")
+    if not node.dtype(a).is_float and not (alpha.is_integer() and beta.is_integer()):
+        raise node.unsupported("of integers with a fractional `alpha` or `beta`", "Cast the operands to floats.")
+    a = matrices_transposed(node, a) if transA else a
+    return scaled_product(node, "linear" if transB else "matmul", a, b, c, (alpha, beta))
+
+
 @converts("Einsum")
 def einsum(node: OnnxNode, *operands: Operand, equation: str) -> Operand:
-    return node.call("einsum", node.builder.tuple_of(operands), subscripts=equation)
+    return node.call("einsum", node.tuple_of(operands), subscripts=equation)
 
 
 @converts("Det")
@@ -23,18 +51,18 @@ def determinant(node: OnnxNode, x: Operand) -> Operand:
         raise node.invalid("`Det` needs square matrices.")
     if rows > MAX_DETERMINANT_ROWS:
         raise node.unsupported(f"of more than {MAX_DETERMINANT_ROWS} rows")
-    matrix = node.cast(x, working_type(dtype))
+    matrix = node.widened(x)
     product = node.call("ones", shape=[*batch, 1, 1], dtype=working_type(dtype))
     for size in range(rows, 0, -1):
-        chosen = node.call("argmax", node.call("abs", part(node, matrix, -1, 0, 1)), axis=-2, keepdims=True)
+        chosen = node.call("argmax", node.call("abs", node.slice(matrix, -1, 0, 1)), axis=-2, keepdims=True)
         top = node.call("gather_elements", matrix, node.call("broadcast_to", chosen, shape=[*batch, 1, size]), axis=-2)
-        pivot = part(node, top, -1, 0, 1)
+        pivot = node.slice(top, -1, 0, 1)
         signed = node.call("where", node.call("equal", chosen, 0), pivot, node.call("negative", pivot))
         product = node.call("multiply", product, signed)
         if size > 1:
             is_chosen = node.call("equal", positions(node, matrix, -2), chosen)
-            below = part(node, node.call("where", is_chosen, part(node, matrix, -2, 0, 1), matrix), -2, 1)
+            below = node.slice(node.call("where", is_chosen, node.slice(matrix, -2, 0, 1), matrix), -2, 1)
             divisor = node.call("where", node.call("equal", pivot, 0), 1, pivot)
-            factors = node.call("divide", part(node, below, -1, 0, 1), divisor)
-            matrix = part(node, node.call("subtract", below, node.call("multiply", factors, top)), -1, 1)
+            factors = node.call("divide", node.slice(below, -1, 0, 1), divisor)
+            matrix = node.slice(node.call("subtract", below, node.call("multiply", factors, top)), -1, 1)
     return node.cast(node.reshape(product, batch), dtype)

@@ -21,19 +21,18 @@ class _BranchesDiffer(Exception):
 @converts("If")
 def if_(node: OnnxNode, condition: Operand, *, then_branch: Subgraph, else_branch: Subgraph) -> list[Operand]:
     """A known condition picks its branch. So does one that decides a shape, since the branches' results differ."""
-    condition, builder = node.reshape(condition, ()), node.builder
-    if node.constant(condition) is None:
+    condition = node.reshape(condition, ())
+    if node.if_constant(condition) is None:
         results: list[Operand] = []
 
         def build(branch: Subgraph) -> Operand:
-            values = branch()
-            results.append(values[0] if len(values) == 1 else builder.tuple_of(values))
+            results.append(node.one_or_tuple(branch()))
             if not _same_type(results[0].type, results[-1].type):
                 raise _BranchesDiffer
             return results[-1]
 
         try:
-            chosen = builder.choose(condition, lambda: build(then_branch), lambda: build(else_branch))
+            chosen = node.choose(condition, lambda: build(then_branch), lambda: build(else_branch))
             return [chosen] if len(node.outputs) == 1 else g.items(chosen)
         except _BranchesDiffer:
             pass
@@ -54,24 +53,24 @@ def loop(
 ) -> list[Operand]:
     """The trip count and the first condition select the loop's structure. Later conditions may read no other input."""
     limit = None if trips is None else node.known(node.reshape(trips, ())).item()
-    going = node.builder.number(True, BOOL) if condition is None else condition
+    going = node.number(True, BOOL) if condition is None else condition
     state, scanned = list(initial), []
     for step in count():
-        if step and not node.builder.sources(going) <= set(node.builder.specialised):
+        if step and not node.sources(going) <= set(node.specialised):
             raise node.unsupported("with a condition that depends on data", "Give it a fixed number of iterations.")
         if (limit is not None and step >= limit) or not node.known(going).all():
             break
         _check_length(node, max(step + 1, limit or 0) if condition is None else step + 1)
-        proceed, *results = body(node.builder.number(step, INT64), going, *state)
+        proceed, *results = body(node.number(step, INT64), going, *state)
         going = going if condition is None else proceed
         state = results[: len(state)]
         scanned.append(results[len(state) :])
     if not scanned and len(node.outputs) > len(state):
-        with node.builder.body():  # built only to learn the types
-            _, *results = body(node.builder.number(0, INT64), going, *state)
+        with node.body():  # built only to learn the types
+            _, *results = body(node.number(0, INT64), going, *state)
         empty = (node.call("zeros", shape=[0, *node.shape(each)], dtype=node.dtype(each)) for each in results)
         return [*state, *list(empty)[len(state) :]]
-    return [*state, *(_stacked(node, steps, 0) for steps in zip(*scanned, strict=True))]
+    return [*state, *(node.stack(steps, 0) for steps in zip(*scanned, strict=True))]
 
 
 @converts("Scan", since=9)
@@ -99,7 +98,7 @@ def scan(
         state = results[: len(state)]
         scanned.append(results[len(state) :])
     outputs = [
-        _stacked(node, steps[::-1] if _nth(scan_output_directions, at) else steps, _nth(scan_output_axes, at))
+        node.stack(steps[::-1] if _nth(scan_output_directions, at) else steps, _nth(scan_output_axes, at))
         for at, steps in enumerate(zip(*scanned, strict=True))
     ]
     return [*state, *outputs]
@@ -115,10 +114,6 @@ def _check_length(node: OnnxNode, iterations: int) -> None:
 
 
 def _unstacked(node: OnnxNode, tensor: Operand, axis: int) -> list[Operand]:
-    axis = node.axis(axis, node.rank(tensor))
+    axis = node.axis(tensor, axis)
     _check_length(node, length := node.static_size(tensor, axis))
-    return [node.call("take", tensor, node.builder.number(step, INT64), axis=axis) for step in range(length)]
-
-
-def _stacked(node: OnnxNode, steps: Sequence[Operand], axis: int) -> Operand:
-    return node.call("stack", node.builder.tuple_of(steps), axis=axis)
+    return [node.pick(tensor, step, axis) for step in range(length)]

@@ -23,15 +23,15 @@ def constant(node: OnnxNode, **attributes: Any) -> Operand:
     [(name, value)] = attributes.items()
     if name != "value" and name not in _LITERALS:
         raise node.unsupported(f"with `{name}`", "Store a dense tensor of numbers.")
-    return node.builder.constant(value if name == "value" else np.array(value, _LITERALS[name]), node.outputs[0])
+    return node.constant(value if name == "value" else np.array(value, _LITERALS[name]), node.outputs[0])
 
 
 @converts("ConstantOfShape")
 def constant_of_shape(node: OnnxNode, shape: Operand, *, value: Array | None = None) -> Operand:
     if value is not None and value.size != 1:
         raise node.invalid(f"Its `value` has {value.size} elements.", "Give it one.")
-    fill = node.builder.number(0, FLOAT32) if value is None else node.builder.constant(value.reshape(()))
-    return node.call("full", fill, shape=node.sizes(shape))
+    fill = node.number(0, FLOAT32) if value is None else node.constant(value.reshape(()))
+    return node.call("full", fill, shape=node.as_sizes(shape))
 
 
 @converts("Shape")
@@ -41,7 +41,7 @@ def shape_of(node: OnnxNode, x: Operand, *, start: int = 0, end: int | None = No
 
 @converts("Size")
 def size_of(node: OnnxNode, x: Operand) -> Operand:
-    return node.size_scalar(node.builder.product(node.shape(x)))
+    return node.size_scalar(node.product(node.shape(x)))
 
 
 @converts("Range")
@@ -51,11 +51,11 @@ def range_(node: OnnxNode, start: Operand, limit: Operand, delta: Operand, *, st
     start, limit, delta = (node.reshape(each, ()) for each in (start, limit, delta))
     step = node.known(delta).item()
     if dtype.is_integer:
-        return node.call("arange", start=node.sizes(start)[0], end=node.sizes(limit)[0], step=step, dtype=dtype)
+        return node.call("arange", start=node.as_sizes(start)[0], end=node.as_sizes(limit)[0], step=step, dtype=dtype)
     steps = (node.known(limit).item() - node.known(start).item()) / step if step else math.inf
     if not math.isfinite(steps):
         raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
-    wide = element_type(stash_type, node.builder.origin) if dtype is FLOAT16 else dtype
+    wide = element_type(stash_type, node.origin) if dtype is FLOAT16 else dtype
     counts = node.call("arange", start=0, end=min(max(math.ceil(steps), 0), INT64.highest), dtype=wide)
     offsets = node.call("multiply", counts, node.cast(delta, wide))
     return node.cast(node.call("add", offsets, node.cast(start, wide)), dtype)

@@ -6,16 +6,16 @@ from functools import partial, reduce
 
 import numpy as np
 
-from compiler.frontends.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
+from compiler.frontends.graph.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
-_UNARY = {name: name.lower() for name in (*_SAME_NAME.split(), "Sin", "Sinh", "Sqrt", "Tan", "Tanh")}
-_UNARY |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
-_BINARY = {
+_OURS = {name: name.lower() for name in (*_SAME_NAME.split(), "Sin", "Sinh", "Sqrt", "Tan", "Tanh")}
+_OURS |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
+_OURS |= {
     "Add": "add",
     "Sub": "subtract",
     "Mul": "multiply",
@@ -31,18 +31,14 @@ _BINARY = {
     "BitwiseAnd": "bitwise_and",
     "BitwiseOr": "bitwise_or",
     "BitwiseXor": "bitwise_xor",
+    "Where": "where",
 }
 _BITS_TO_OVERFLOW = 6  # of an exponent: 2 ** 64 fits no integer
 
 
-@converts(*_UNARY)
-def unary(node: OnnxNode, x: Operand) -> Operand:
-    return node.call(_UNARY[node.op_type], x)
-
-
-@converts(*_BINARY)
-def binary(node: OnnxNode, a: Operand, b: Operand) -> Operand:
-    return node.call(_BINARY[node.op_type], a, b)
+@converts(*_OURS)
+def one_of_ours(node: OnnxNode, *inputs: Operand) -> Operand:
+    return node.call(_OURS[node.op_type], *inputs)
 
 
 @converts("Max", "Min")
@@ -66,7 +62,7 @@ def reciprocal(node: OnnxNode, x: Operand) -> Operand:
 @converts("Log")
 def log(node: OnnxNode, x: Operand) -> Operand:
     """A sum of float16 accumulates in float32. Its logarithm is taken before it is rounded, as in ReduceLogSum."""
-    made = node.builder.definition(x)
+    made = node.definition(x)
     if node.dtype(x) is FLOAT16 and isinstance(made, CallOperator) and made.operator == "sum":
         total = node.call("sum", node.cast(made.args[0], FLOAT32), **made.attributes)
         return node.cast(node.call("log", total), FLOAT16)
@@ -99,31 +95,25 @@ def power(node: OnnxNode, base: Operand, exponent: Operand) -> Operand:
     """The result has the type of the base, whatever that of the exponent."""
     dtype, given = node.dtype(base), node.dtype(exponent)
     if dtype.is_integer and given.is_integer:
-        return power_of_integer(node.builder, base, exponent, _BITS_TO_OVERFLOW)
-    known = node.constant(exponent)
+        return power_of_integer(node, base, exponent, _BITS_TO_OVERFLOW)
+    known = node.if_constant(exponent)
     if node.rank(exponent) == 0 and known == 2:
         return node.call("square", base)
     wide = dtype if given is dtype else FLOAT64 if dtype.is_integer or FLOAT64 in (dtype, given) else FLOAT32
     if given.is_integer and (known is None or np.abs(known.astype(float)).max(initial=0) > LARGEST_EXACT):
-        return node.cast(power_of_float(node.builder, node.cast(base, wide), exponent), dtype)
+        return node.cast(power_of_float(node, node.cast(base, wide), exponent), dtype)
     return node.cast(node.call("power", node.cast(base, wide), node.cast(exponent, wide)), dtype)
 
 
 @converts("BitShift")
 def bit_shift(node: OnnxNode, x: Operand, count: Operand, *, direction: str) -> Operand:
-    if direction not in ("LEFT", "RIGHT"):
-        raise node.invalid(f'The direction is "{direction}".', 'Use "LEFT" or "RIGHT".')
-    return shifted(node.builder, "left" if direction == "LEFT" else "right", x, count)
-
-
-@converts("Where")
-def where(node: OnnxNode, condition: Operand, a: Operand, b: Operand) -> Operand:
-    return node.call("where", condition, a, b)
+    node.need_choice("direction", direction, ("LEFT", "RIGHT"))
+    return shifted(node, "left" if direction == "LEFT" else "right", x, count)
 
 
 @converts("Clip", until=11)
 def clip_to_attributes(node: OnnxNode, x: Operand, *, min: float | None = None, max: float | None = None) -> Operand:
-    return clip(node, x, *(None if each is None else node.builder.number(each, node.dtype(x)) for each in (min, max)))
+    return clip(node, x, *(None if each is None else node.number(each, node.dtype(x)) for each in (min, max)))
 
 
 @converts("Clip", since=11)
@@ -140,7 +130,7 @@ def clip(node: OnnxNode, x: Operand, lowest: Operand | None = None, highest: Ope
 @converts("Cast")
 def cast(node: OnnxNode, x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up") -> Operand:
     """`saturate` and `round_mode` concern only 8-bit floats."""
-    return node.cast(x, element_type(to, node.builder.origin))
+    return node.cast(x, element_type(to, node.origin))
 
 
 @converts("CastLike")

@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 
-from compiler.frontends.onnx.axes import part
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import FLOAT32, FLOAT64, INT64
 from compiler.ir.graph import Operand
@@ -16,7 +15,7 @@ ML = "ai.onnx.ml"
 
 
 def _floats(node: OnnxNode, values: Sequence[float], name: str) -> Operand:
-    return node.builder.constant(np.array(values, np.float32), name)
+    return node.constant(np.array(values, np.float32), name)
 
 
 @converts("Binarizer", domain=ML)
@@ -60,14 +59,14 @@ def regress(
 ) -> Operand:
     rows = node.cast(node.call("expand_dims", x, axis=0) if node.rank(x) == 1 else x, FLOAT32)
     weights = node.reshape(_floats(node, coefficients, "coefficients"), [targets, -1])
-    return node.call("linear", rows, weights, *([_floats(node, intercepts, "intercepts")] if intercepts else []))
+    return node.call("linear", rows, weights, _floats(node, intercepts, "intercepts") if intercepts else None)
 
 
 def _occurrences(node: OnnxNode, x: Operand, grams: Operand, length: int, stride: int) -> Operand:
     """How often each row of `grams` appears in each row of `x`, with its items `stride` apart."""
     starts = max(node.static_size(x, -1) - (length - 1) * stride, 0)
-    seen = node.builder.tuple_of(part(node, x, -1, item * stride, item * stride + starts) for item in range(length))
-    same = node.call("equal", node.call("expand_dims", node.call("stack", seen, axis=-1), axis=-2), grams)
+    seen = (node.slice(x, -1, item * stride, item * stride + starts) for item in range(length))
+    same = node.call("equal", node.call("expand_dims", node.stack(seen, -1), axis=-2), grams)
     return node.call("sum", node.call("min", node.cast(same, FLOAT32), axis=-1), axis=-2)
 
 
@@ -96,10 +95,10 @@ def count_grams(
     x, batch, first = node.cast(x, INT64), node.shape(x)[:-1], 0
     counts = node.call("zeros", shape=[*batch, max(ngram_indexes) + 1], dtype=FLOAT32)
     for length, (start, stop) in enumerate(pairwise([*ngram_counts, len(pool_int64s)]), start=1):
-        pool = node.builder.constant(np.array(pool_int64s[start:stop], np.int64), "grams")
+        pool = node.constant(np.array(pool_int64s[start:stop], np.int64), "grams")
         slots = np.array(ngram_indexes[first : (first := first + (stop - start) // length)], np.int64)
         if slots.size and min_gram_length <= length <= max_gram_length:
-            places = node.call("broadcast_to", node.builder.constant(slots, "slots"), shape=[*batch, slots.size])
+            places = node.call("broadcast_to", node.constant(slots, "slots"), shape=[*batch, slots.size])
             for skip in range(min(max_skip_count, node.static_size(x, -1)) + 1 if length > 1 else 1):
                 found = _occurrences(node, x, node.reshape(pool, [-1, length]), length, skip + 1)
                 counts = node.call("scatter_elements", counts, places, found, axis=-1, reduction="add")

@@ -54,11 +54,10 @@ def adagrad(node: OnnxNode, *inputs: Operand, decay_factor: float, epsilon: floa
 def momentum(
     node: OnnxNode, *inputs: Operand, alpha: float, beta: float, mode: str, norm_coefficient: float
 ) -> Operands:
-    if mode not in ("standard", "nesterov"):
-        raise node.invalid(f'`Momentum` has no mode "{mode}".', 'Use "standard" or "nesterov".')
+    node.need_choice("mode", mode, ("standard", "nesterov"))
 
     def update(rate: Operand, count: Operand, x: Operand, gradient: Operand, velocity: Operand) -> Operands:
-        share = node.call("where", node.call("greater", count, 0), node.builder.number(beta, node.dtype(x)), 1)
+        share = node.call("where", node.call("greater", count, 0), node.number(beta, node.dtype(x)), 1)
         velocity = _mix(node, velocity, alpha, gradient, share)
         direction = velocity if mode == "standard" else _mix(node, velocity, alpha, gradient, 1)
         return _descend(node, x, rate, direction), velocity

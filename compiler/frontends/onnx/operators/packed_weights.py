@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.frontends.onnx.axes import part
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, INT8, INT32, UINT8, UINT16
@@ -36,7 +35,7 @@ _FORMATS = {
 
 
 def _half(node: OnnxNode, blocks: Operand, first: int) -> Operand:
-    low, high = (node.cast(part(node, blocks, 1, at, at + 1), UINT16) for at in (first, first + 1))
+    low, high = (node.cast(node.slice(blocks, 1, at, at + 1), UINT16) for at in (first, first + 1))
     bits = node.call("bitwise_or", low, node.call("left_shift", high, 8))
     return node.cast(node.call("bitcast", bits, dtype=FLOAT16), FLOAT32)
 
@@ -44,20 +43,20 @@ def _half(node: OnnxNode, blocks: Operand, first: int) -> Operand:
 def _power_of_two(node: OnnxNode, blocks: Operand) -> Operand:
     """MXFP4's scale is only an exponent. Its levels are kept doubled, as integers, so this is half of the scale."""
     powers = np.ldexp(np.float32(1), np.arange(256) - 128)
-    return node.call("take", node.builder.constant(powers, "powers"), part(node, blocks, 1, 0, 1), axis=0)
+    return node.call("take", node.constant(powers, "powers"), node.slice(blocks, 1, 0, 1), axis=0)
 
 
 def _codes(node: OnnxNode, body: Operand, bits: int) -> Operand:
     """Low nibbles are the first half of the block. Fifth bits come before them, eight to a byte."""
     if bits == 8:
         return node.call("bitcast", body, dtype=INT8)
-    nibbles = part(node, body, 1, -BLOCK // 2)
+    nibbles = node.slice(body, 1, -BLOCK // 2)
     halves = [node.call("bitwise_and", nibbles, 15), node.call("right_shift", nibbles, 4)]
-    codes = node.call("concat", node.builder.tuple_of(halves), axis=1)
+    codes = node.join(halves, 1)
     if bits == 4:
         return codes
-    holders = node.call("repeat", part(node, body, 1, 0, BLOCK // 8), repeats=8, axis=1)
-    shifts = node.builder.constant(np.arange(BLOCK, dtype=np.uint8) % 8, "shifts")
+    holders = node.call("repeat", node.slice(body, 1, 0, BLOCK // 8), repeats=8, axis=1)
+    shifts = node.constant(np.arange(BLOCK, dtype=np.uint8) % 8, "shifts")
     fifth = node.call("bitwise_and", node.call("right_shift", holders, shifts), 1)
     return node.call("bitwise_or", codes, node.call("left_shift", fifth, 4))
 
@@ -70,11 +69,11 @@ def unpack_weights(node: OnnxNode, x: Operand, *, format: str, shape: tuple[int,
         raise node.invalid(f"`DequantizePacked` needs bytes, and a shape that ends in a multiple of {BLOCK}.")
     header, bits, levels, has_offset = _FORMATS[format]
     blocks = node.reshape(x, [math.prod(shape) // BLOCK, header + BLOCK * bits // 8])
-    codes = _codes(node, part(node, blocks, 1, header), bits)
+    codes = _codes(node, node.slice(blocks, 1, header), bits)
     if levels:
-        table = node.builder.constant(np.array(levels, np.float32), "levels")
+        table = node.constant(np.array(levels, np.float32), "levels")
         codes = node.call("take", table, node.cast(codes, INT32), axis=0)
     scale = _power_of_two(node, blocks) if header == 1 else _half(node, blocks, 0)
     weights = node.call("multiply", node.cast(codes, FLOAT32), scale)
     weights = node.call("add", weights, _half(node, blocks, 2)) if has_offset else weights
-    return node.reshape(node.cast(weights, element_type(output_dtype, node.builder.origin)), shape)
+    return node.reshape(node.cast(weights, element_type(output_dtype, node.origin)), shape)

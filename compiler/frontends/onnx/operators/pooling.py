@@ -11,7 +11,6 @@ from compiler.analysis.polynomial import polynomial
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.windows import OnnxWindow, need_small_table, spatial_rank, window_of
 from compiler.ir.graph import Operand
-from compiler.ops.attributes import Ints
 from compiler.ops.sizes import as_size
 from compiler.ops.windows import SPATIAL
 
@@ -26,28 +25,24 @@ def pool(
     node: OnnxNode,
     x: Operand,
     *,
-    auto_pad: str,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
     ceil_mode: int = 0,
     count_include_pad: int = 0,
     storage_order: int = 0,
     p: float = 2,
+    **window: Any,
 ) -> Operand | tuple[Operand, Operand]:
     """The documents give `auto_pad` the same number of windows in either `ceil_mode`."""
-    rank, rounds_up = spatial_rank(node, x), bool(ceil_mode) and auto_pad in ("", "NOTSET")
-    window = window_of(node, rank, kernel_shape, strides, dilations, pads, auto_pad).fitted(node, x, auto_pad)
+    slide = window_of(node, spatial_rank(node, x), window).fitted(node, x)
+    rounds_up = bool(ceil_mode) and slide.auto_pad == "NOTSET"
     if node.op_type == "AveragePool":
-        if rounds_up and count_include_pad and max(window.dilations) > 1 and max(window.strides) > 1:
+        if rounds_up and count_include_pad and max(slide.dilations) > 1 and max(slide.strides) > 1:
             fix = "ONNX's reference and ONNX Runtime divide the last window differently. Add `pads` instead."
             raise node.unsupported("with `dilations`, `ceil_mode` and `count_include_pad` together", fix)
-        return _pooled(node, "avg", x, window, ceil_mode=rounds_up, count_include_pad=count_include_pad)
+        return _pooled(node, "avg", x, slide, ceil_mode=rounds_up, count_include_pad=count_include_pad)
     if node.op_type == "LpPool":
-        return _norm_of_windows(node, x, window, rounds_up, p)
-    largest = _pooled(node, "max", x, window, ceil_mode=rounds_up)
-    return (largest, _places_of(node, largest, x, window, storage_order)) if node.wants(1) else largest
+        return _norm_of_windows(node, x, slide, rounds_up, p)
+    largest = _pooled(node, "max", x, slide, ceil_mode=rounds_up)
+    return (largest, _places_of(node, largest, x, slide, storage_order)) if node.wants(1) else largest
 
 
 def _norm_of_windows(node: OnnxNode, x: Operand, window: OnnxWindow, rounds_up: bool, p: float) -> Operand:
@@ -83,8 +78,8 @@ def _places_of(node: OnnxNode, largest: Operand, x: Operand, window: OnnxWindow,
         np.ravel_multi_index(places, sizes, "clip", order).reshape(math.prod(steps), -1)
         for order in ("C", "F" if column_major else "C")
     )
-    (batch, channels, *_), area, table = node.shape(x), math.prod(sizes), node.builder.constant
-    images = node.builder.product([batch, channels])
+    (batch, channels, *_), area, table = node.shape(x), math.prod(sizes), node.constant
+    images = node.product([batch, channels])
     seen = node.call("take", node.reshape(x, [images, area]), table(pixels, "pixels"), axis=1)
     entry = node.call(
         "add", node.call("argmax", seen, axis=2), node.call("arange", start=0, end=pixels.size, step=pixels.shape[1])
@@ -107,21 +102,14 @@ def global_pool(node: OnnxNode, x: Operand, *, p: float = 2) -> Operand:
 
 @converts("MaxUnpool")
 def max_unpool(
-    node: OnnxNode,
-    x: Operand,
-    indices: Operand,
-    output_shape: Operand | None = None,
-    *,
-    kernel_shape: Ints,
-    strides: Ints = (),
-    pads: Ints = (),
+    node: OnnxNode, x: Operand, indices: Operand, output_shape: Operand | None = None, **window: Any
 ) -> Operand:
     """The indices are places in the flattened result."""
-    window = window_of(node, node.rank(x) - 2, kernel_shape, strides, (), pads)
-    shape = list(node.shape(x) if output_shape is None else node.sizes(output_shape))
-    for axis, stride in enumerate(window.strides if output_shape is None else ()):
-        size = (polynomial(shape[axis + 2]) - 1) * stride + window.span(axis) - sum(window.pads[axis :: window.rank])
-        shape[axis + 2] = as_size(size, node.builder.origin)
-    zeros = node.call("zeros", shape=[node.builder.product(shape)], dtype=node.dtype(x))
+    slide = window_of(node, node.rank(x) - 2, window)
+    shape = list(node.shape(x) if output_shape is None else node.as_sizes(output_shape))
+    for axis, stride in enumerate(slide.strides if output_shape is None else ()):
+        size = (polynomial(shape[axis + 2]) - 1) * stride + slide.span(axis) - sum(slide.pads[axis :: slide.rank])
+        shape[axis + 2] = as_size(size, node.origin)
+    zeros = node.call("zeros", shape=[node.product(shape)], dtype=node.dtype(x))
     filled = node.call("scatter_elements", zeros, node.call("flatten", indices), node.call("flatten", x))
     return node.reshape(filled, shape)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from compiler.frontends.onnx.axes import along, part
+from compiler.frontends.graph.axes import along
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.operators.convolution import convolution
 from compiler.frontends.onnx.tensors import element_type
@@ -25,9 +25,9 @@ def _spread(node: OnnxNode, parameter: Operand, x: Operand, axis: int, block_siz
     if node.rank(parameter) != (node.rank(x) if block_size else 1):
         raise node.invalid(f"A scale or zero point of rank {node.rank(parameter)} does not suit this `block_size`.")
     if not block_size:
-        return node.call("broadcast_to", along(node, parameter, axis, node.rank(x)), shape=node.shape(x))
+        return node.call("broadcast_to", along(node, parameter, node.axis(x, axis), node.rank(x)), shape=node.shape(x))
     blocks = node.call("repeat", parameter, repeats=block_size, axis=axis)
-    spread = part(node, blocks, axis, 0, node.static_size(x, axis))
+    spread = node.slice(blocks, axis, 0, node.static_size(x, axis))
     return node.call("broadcast_to", spread, shape=node.shape(x))
 
 
@@ -62,8 +62,8 @@ def quantize(
     saturate: int = 1,  # concerns only 8-bit floats
 ) -> Operand:
     dtype = node.dtype(zero_point) if zero_point else UINT8
-    dtype = element_type(output_dtype, node.builder.origin) if output_dtype else dtype
-    exact = element_type(precision, node.builder.origin) if precision else node.dtype(scale)
+    dtype = element_type(output_dtype, node.origin) if output_dtype else dtype
+    exact = element_type(precision, node.origin) if precision else node.dtype(scale)
     if not exact.is_float:
         raise node.unsupported(f"with a division in {exact}", "Use a float32 scale.")
     steps = node.call("divide", node.cast(x, exact), _spread(node, node.cast(scale, exact), x, axis, block_size))
@@ -81,7 +81,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Operand:
-    dtype = element_type(output_dtype, node.builder.origin) if output_dtype else node.dtype(scale)
+    dtype = element_type(output_dtype, node.origin) if output_dtype else node.dtype(scale)
     steps = _centred(node, x, zero_point and _spread(node, zero_point, x, axis, block_size))
     factor = _spread(node, node.cast(scale, working_type(dtype)), x, axis, block_size)
     return node.cast(node.call("multiply", node.cast(steps, working_type(dtype)), factor), dtype)
@@ -151,11 +151,12 @@ def integer_convolution(
     w: Operand,
     x_zero_point: Operand | None = None,
     w_zero_point: Operand | None = None,
-    **window: Any,
+    **attributes: Any,
 ) -> Operand:
     """The image is centred first, so that the padding's zeros stand for real ones."""
     image = _centred(node, x, x_zero_point and node.reshape(x_zero_point, []))
-    return convolution(node, image, _centred(node, w, w_zero_point and _spread(node, w_zero_point, w, 0)), **window)
+    weight = _centred(node, w, w_zero_point and _spread(node, w_zero_point, w, 0))
+    return convolution(node, image, weight, **attributes)
 
 
 @converts("QLinearConv")
@@ -170,9 +171,9 @@ def quantized_convolution(
     scale: Operand,
     zero_point: Operand,
     bias: Operand | None = None,
-    **window: Any,
+    **attributes: Any,
 ) -> Operand:
-    total = integer_convolution(node, x, w, x_zero_point, w_zero_point, **window)
+    total = integer_convolution(node, x, w, x_zero_point, w_zero_point, **attributes)
     if bias is not None:
         total = node.call("add", total, along(node, bias, 1, node.rank(total)))
     return _requantized(node, total, node.reshape(x_scale, []), _spread(node, w_scale, total, 1), scale, zero_point)
@@ -180,7 +181,7 @@ def quantized_convolution(
 
 @converts("BitCast")
 def bit_cast(node: OnnxNode, x: Operand, *, to: int) -> Operand:
-    dtype = element_type(to, node.builder.origin)
+    dtype = element_type(to, node.origin)
     if dtype.is_bool:
         return node.cast(node.call("bitcast", x, dtype=UINT8), dtype)
     return node.call("bitcast", node.cast(x, UINT8) if node.dtype(x).is_bool else x, dtype=dtype)

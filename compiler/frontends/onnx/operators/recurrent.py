@@ -1,20 +1,15 @@
-"""Recurrent layers, unrolled: each step of the sequence becomes calls of its own."""
+"""RNN, GRU and LSTM. Their weights are stacked, with one slice for each direction."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
 
+from compiler.frontends.graph.recurrent import MAX_STEPS, Activation, RecurrentCell
 from compiler.frontends.onnx.converter import OnnxNode, converts
-from compiler.ir.dtype import INT32
 from compiler.ir.graph import Operand, items
 
-MAX_STEPS = 256
-
-Activation = Callable[[Operand], Operand]
-State = tuple[Operand, ...]  # the hidden state, and for an LSTM the cell's
-
+_GATES = {"RNN": "n", "GRU": "zrn", "LSTM": "iofn"}
 _USUAL_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 _DIRECTIONS = {"forward": (False,), "reverse": (True,), "bidirectional": (False, True)}  # whether each runs backward
 
@@ -35,66 +30,6 @@ def _activation(node: OnnxNode, name: str, alphas: Iterator[float], betas: Itera
             slope, offset = next(alphas, 0.2), next(betas, 0.5)
             return lambda x: call("clip", call("add", call("multiply", x, slope), offset), min=0, max=1)
     raise node.unsupported(f"with the activation {name}", "Use Sigmoid, Tanh, Relu, LeakyRelu or HardSigmoid.")
-
-
-class _Cell(NamedTuple):
-    """One direction of a layer. A step is given the input's share of every gate, and the state so far."""
-
-    node: OnnxNode
-    recurrence: Operand
-    bias: Operand | None
-    peepholes: Operand | None
-    activations: Sequence[Activation]
-    clip: float | None
-
-    def activated(self, which: int, *terms: Operand) -> Operand:
-        total = terms[0] if len(terms) == 1 else self.node.call("add", *terms)
-        if self.clip is not None:
-            total = self.node.call("clip", total, min=-self.clip, max=self.clip)
-        return self.activations[which](total)
-
-    def parts(self, gates: Operand, count: int, axis: int = -1) -> Sequence[Operand]:
-        return items(self.node.call("split", gates, indices_or_sections=count, axis=axis))
-
-    def recurred(self, hidden: Operand) -> Operand:
-        return _linear(self.node, hidden, self.recurrence, self.bias)
-
-    def rnn(self, given: Operand, state: State) -> State:
-        return (self.activated(0, given, self.recurred(state[0])),)
-
-    def gru(self, given: Operand, state: State, linear_before_reset: int) -> State:
-        call, (hidden,) = self.node.call, state
-        new, old = self.parts(given, 3), self.parts(self.recurred(hidden), 3)
-        update, reset = (self.activated(0, new[gate], old[gate]) for gate in (0, 1))
-        if linear_before_reset:
-            remembered: Operand = call("multiply", reset, old[2])
-        else:
-            bias = None if self.bias is None else self.parts(self.bias, 3)[2]
-            weight = self.parts(self.recurrence, 3, axis=0)[2]
-            remembered = _linear(self.node, call("multiply", reset, hidden), weight, bias)
-        fresh = call("multiply", call("subtract", 1, update), self.activated(1, new[2], remembered))
-        return (call("add", fresh, call("multiply", update, hidden)),)
-
-    def lstm(self, given: Operand, state: State, input_forget: int) -> State:
-        call, (hidden, cell) = self.node.call, state
-        gates = self.parts(call("add", given, self.recurred(hidden)), 4)  # input, output, forget, and the new cell
-        peepholes = () if self.peepholes is None else self.parts(self.peepholes, 3)
-
-        def gate(which: int, seen: Operand) -> Operand:
-            return self.activated(0, gates[which], *([call("multiply", peepholes[which], seen)] if peepholes else []))
-
-        admitted = gate(0, cell)
-        kept = call("subtract", 1, admitted) if input_forget else gate(2, cell)
-        cell = call("add", call("multiply", kept, cell), call("multiply", admitted, self.activated(1, gates[3])))
-        return call("multiply", gate(1, cell), self.activations[2](cell)), cell
-
-
-def _linear(node: OnnxNode, x: Operand, weight: Operand, bias: Operand | None) -> Operand:
-    return node.call("linear", x, weight, *([] if bias is None else [bias]))
-
-
-def _row(node: OnnxNode, tensor: Operand, index: int, axis: int = 0) -> Operand:
-    return node.call("take", tensor, node.builder.number(index, INT32), axis=axis)
 
 
 @converts("RNN", "GRU", "LSTM", since=7)
@@ -119,8 +54,7 @@ def recurrent(
     linear_before_reset: int = 0,
     input_forget: int = 0,
 ) -> tuple[Operand, ...]:
-    if direction not in _DIRECTIONS:
-        raise node.invalid(f'There is no direction "{direction}".', f"Use one of {', '.join(_DIRECTIONS)}.")
+    node.need_choice("direction", direction, _DIRECTIONS)
     directions, usual, time = _DIRECTIONS[direction], _USUAL_ACTIVATIONS[node.op_type], int(layout != 0)
     dtype = node.dtype(x)
     x, weights, recurrences = map(node.widened, (x, weights, recurrences))
@@ -143,33 +77,20 @@ def recurrent(
     zeros = node.call("zeros", shape=[node.shape(x)[1 - time], width], dtype=node.dtype(x))
     results = []
     for index, is_backward in enumerate(directions):
-        own_bias, own_peepholes = (None if each is None else _row(node, each, index) for each in (biases, peepholes))
-        halves = (None, None) if own_bias is None else items(node.call("split", own_bias, indices_or_sections=2))
-        cell = _Cell(
-            node, _row(node, recurrences, index), halves[1], own_peepholes, functions[index * len(usual) :], clip
+        halves = items(node.call("split", node.pick(biases, index), indices_or_sections=2)) if biases else (None, None)
+        cell = RecurrentCell(
+            node,
+            _GATES[node.op_type],
+            functions[index * len(usual) :],
+            node.pick(recurrences, index),
+            halves[1],
+            clip=clip,
+            resets_first=not linear_before_reset,
+            peepholes=peepholes and node.pick(peepholes, index),
+            forgets_as_it_admits=bool(input_forget),
         )
-        advance: dict[str, Any] = {
-            "RNN": cell.rnn,
-            "GRU": partial(cell.gru, linear_before_reset=linear_before_reset),
-            "LSTM": partial(cell.lstm, input_forget=input_forget),
-        }
-        given = _linear(node, x, _row(node, weights, index), halves[0])
-        state = tuple(zeros if first is None else _row(node, first, index, time) for first in firsts)
-        outputs = {}
-        for step in range(steps)[:: -1 if is_backward else 1]:
-            following = advance[node.op_type](_row(node, given, step, time), state)
-            outputs[step] = following[0]
-            if lengths is not None:  # a sequence that has ended keeps its state, and gives zeros
-                running = node.call("expand_dims", node.call("greater", lengths, step), axis=1)
-                outputs[step] = node.call("where", running, following[0], zeros)
-                following = tuple(node.call("where", running, *pair) for pair in zip(following, state, strict=True))
-            state = following
-        if lengths is not None:  # as in ONNX Runtime, an empty sequence ends in zeros, not in its first state
-            has_steps = node.call("expand_dims", node.call("greater", lengths, 0), axis=1)
-            state = tuple(node.call("where", has_steps, each, zeros) for each in state)
-        sequence = node.call("stack", node.builder.tuple_of(outputs[step] for step in range(steps)), axis=time)
-        results.append((sequence, *state))
-    return tuple(
-        node.cast(node.call("stack", node.builder.tuple_of(each), axis=time + (position == 0)), dtype)
-        for position, each in enumerate(zip(*results, strict=True))
-    )
+        given = node.call("linear", x, node.pick(weights, index), halves[0])
+        state = [node.pick(first, index, time) if first else zeros for first in firsts]
+        results.append(cell.run(given, state, time, is_backward, lengths))
+    outputs = enumerate(zip(*results, strict=True))
+    return tuple(node.cast(node.stack(each, time + (position == 0)), dtype) for position, each in outputs)

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from compiler.frontends.graph.resizing import COORDINATES, ROUNDINGS, interpolated, nearest, source_places
 from compiler.frontends.onnx.converter import OnnxNode, converts
-from compiler.frontends.resizing import COORDINATES, ROUNDINGS, interpolated, nearest, source_places
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT32, FLOAT64, INT32
 from compiler.ir.graph import Operand
@@ -24,11 +24,6 @@ class _Change(NamedTuple):
     old: int
     new: int
     scale: float | None  # if it is not `new / old`
-
-
-def _need_choice(node: OnnxNode, name: str, value: str, choices: Collection[str]) -> None:
-    if value not in choices:
-        raise node.invalid(f'There is no `{name}` "{value}".', f"Use one of {', '.join(choices)}.")
 
 
 def _is_given(node: OnnxNode, tensor: Operand | None) -> bool:
@@ -50,7 +45,7 @@ def _by_scales(node: OnnxNode, x: Operand, axes: Sequence[int], scales: Sequence
 def _by_sizes(
     node: OnnxNode, x: Operand, axes: Sequence[int], given: Operand, policy: str, every: bool
 ) -> list[_Change]:
-    sizes = node.sizes(given)
+    sizes = node.as_sizes(given)
     if len(sizes) != len(axes):
         raise node.invalid(f"There are {len(sizes)} sizes for {len(axes)} axes.", "Give one for each.")
     changes = []
@@ -77,14 +72,14 @@ def _like(node: OnnxNode, result: Operand, x: Operand) -> Operand:
 @converts("Upsample", since=7, until=9)
 def upsample_by_attribute(node: OnnxNode, x: Operand, *, scales: Sequence[float], mode: str) -> Operand:
     """These operators say nothing of coordinates. Runtimes count them from the corner."""
-    _need_choice(node, "mode", mode, ("nearest", "linear", "bilinear"))
+    node.need_choice("mode", mode, ("nearest", "linear", "bilinear"))
     result = x if mode == "nearest" else _as_floats(node, x)
     for axis, old, new, scale in _by_scales(node, x, range(node.rank(x)), scales, every=False):
-        places = source_places(node.builder, "asymmetric", old, new, scale)
+        places = source_places(node, "asymmetric", old, new, scale)
         if mode == "nearest":
-            result = nearest(node.builder, result, axis, places, "ceil" if new < old else "floor")
+            result = nearest(node, result, axis, places, "ceil" if new < old else "floor")
         else:
-            result = interpolated(node.builder, result, axis, places)
+            result = interpolated(node, result, axis, places)
     return node.cast(result, node.dtype(x))
 
 
@@ -113,11 +108,11 @@ def resize(
     keep_aspect_ratio_policy: str = "stretch",
 ) -> Operand:
     coordinates, crops = coordinate_transformation_mode, coordinate_transformation_mode == _CROP
-    _need_choice(node, "mode", mode, ("nearest", "linear", "cubic"))
-    _need_choice(node, "coordinate_transformation_mode", coordinates, (*COORDINATES, _CROP))
-    _need_choice(node, "nearest_mode", nearest_mode, ROUNDINGS)
-    _need_choice(node, "keep_aspect_ratio_policy", keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"))
-    chosen = [node.axis(axis, node.rank(x)) for axis in axes or range(node.rank(x))]
+    node.need_choice("mode", mode, ("nearest", "linear", "cubic"))
+    node.need_choice("coordinate_transformation_mode", coordinates, (*COORDINATES, _CROP))
+    node.need_choice("nearest_mode", nearest_mode, ROUNDINGS)
+    node.need_choice("keep_aspect_ratio_policy", keep_aspect_ratio_policy, ("stretch", "not_larger", "not_smaller"))
+    chosen = [node.axis(x, axis) for axis in axes or range(node.rank(x))]
     if len(set(chosen)) < len(chosen):
         raise node.invalid(f"`axes` names an axis twice in {list(axes)}.", "Name each axis once.")
     if sizes is not None and _is_given(node, sizes) and not _is_given(node, scales):
@@ -134,17 +129,13 @@ def resize(
         return _like(node, _cropped(node, _as_floats(node, x), roi, changes, extrapolation_value), x)
     result = x if mode == "nearest" else _as_floats(node, x)
     for axis, old, new, scale in changes:
-        places = source_places(node.builder, coordinates, old, new, scale)
+        places = source_places(node, coordinates, old, new, scale)
         if mode == "nearest":
-            result = nearest(node.builder, result, axis, places, nearest_mode)
+            result = nearest(node, result, axis, places, nearest_mode)
             continue
-        slope, stretch = (
-            cubic_coeff_a if mode == "cubic" else None,
-            max(1 / (scale or new / old), 1) if antialias else 1,
-        )
-        result = interpolated(
-            node.builder, result, axis, places, slope, stretch=stretch, exclude_outside=bool(exclude_outside)
-        )
+        slope = cubic_coeff_a if mode == "cubic" else None
+        stretch = max(1 / (scale or new / old), 1) if antialias else 1
+        result = interpolated(node, result, axis, places, slope, stretch=stretch, exclude_outside=bool(exclude_outside))
     return _like(node, result, x)
 
 
@@ -154,11 +145,9 @@ def _cropped(node: OnnxNode, x: Operand, roi: Operand, changes: Sequence[_Change
     bounds = node.cast(node.reshape(roi, [2 * len(changes)]), dtype)
     for position, (axis, old, new, _) in enumerate(changes):
         along = [new, *[1] * (node.rank(x) - axis - 1)]
-        start, end = (
-            call("take", bounds, node.builder.number(at, INT32)) for at in (position, len(changes) + position)
-        )
-        shares = source_places(node.builder, "align_corners", 2, new) + (new == 1) / 2
-        share = node.builder.constant(shares.astype(dtype.name), "share")
+        start, end = node.pick(bounds, position), node.pick(bounds, len(changes) + position)
+        shares = source_places(node, "align_corners", 2, new) + (new == 1) / 2
+        share = node.constant(shares.astype(dtype.name), "share")
         place = call("add", call("multiply", share, end), call("multiply", call("subtract", 1, share), start))
         place = call("multiply", place, old - 1)
         first = call("floor", place)
@@ -167,5 +156,5 @@ def _cropped(node: OnnxNode, x: Operand, roi: Operand, changes: Sequence[_Change
         weight = node.reshape(call("subtract", place, first), along)
         x = call("add", before, call("multiply", call("subtract", after, before), weight))
         inside = call("logical_and", call("greater_equal", place, 0), call("less_equal", place, old - 1))
-        x = call("where", node.reshape(inside, along), x, node.builder.number(outside, dtype))
+        x = call("where", node.reshape(inside, along), x, node.number(outside, dtype))
     return x

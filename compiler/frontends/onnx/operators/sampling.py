@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
+from compiler.frontends.graph.layers import with_bias
 from compiler.frontends.onnx.converter import OnnxNode, converts
-from compiler.frontends.onnx.operators.convolution import with_bias
-from compiler.frontends.onnx.windows import kernel_taps, need_small_table, spatial_rank, window_of
+from compiler.frontends.onnx.windows import need_small_table, spatial_rank, window_of
 from compiler.ir import build
-from compiler.ir.dtype import INT32
 from compiler.ir.graph import Operand, items
-from compiler.ops.attributes import Ints
 from compiler.ops.loops import working_type
 
 
@@ -32,13 +31,13 @@ def grid_sample(
 @converts("AffineGrid")
 def affine_grid(node: OnnxNode, theta: Operand, size: Operand, *, align_corners: int) -> Operand:
     """Each pixel's own place, as (x, y, 1) from -1 to 1, is multiplied by the matrix of its image."""
-    sizes = [node.static(each) for each in node.sizes(size)[2:]]
+    sizes = [node.static(each) for each in node.as_sizes(size)[2:]]
     if min(sizes, default=0) < 1:
         raise node.unsupported("of an empty image", "Give each axis a size of 1 or more.")
     need_small_table(node, *sizes)
     lines = [np.linspace(1, -1, count)[::-1] * (1 if align_corners else 1 - 1 / count) for count in sizes]
     places = np.stack([*np.meshgrid(*lines, indexing="ij")[::-1], np.ones(sizes)], -1).reshape(math.prod(sizes), -1)
-    table = node.builder.constant(places.astype(working_type(node.dtype(theta)).name), "places")
+    table = node.constant(places.astype(working_type(node.dtype(theta)).name), "places")
     grid = node.call("matmul", table, node.call("permute_dims", node.widened(theta), axes=[0, 2, 1]))
     return node.reshape(node.cast(grid, node.dtype(theta)), [node.shape(theta)[0], *sizes, len(sizes)])
 
@@ -49,7 +48,7 @@ def _at_pixels(node: OnnxNode, x: Operand, places: Sequence[Operand], padding_mo
         node.call("subtract", node.call("divide", node.call("add", place, 0.5), node.static_size(x, axis) / 2), 1)
         for axis, place in enumerate(places, start=2)
     ]
-    grid = node.call("stack", node.builder.tuple_of(reversed(shares)), axis=-1)
+    grid = node.stack(reversed(shares), -1)
     return node.call("image.grid_sample", x, grid, padding_mode=padding_mode)
 
 
@@ -64,41 +63,34 @@ def deformable_convolution(
     *,
     group: int,
     offset_group: int,
-    kernel_shape: Ints = (),
-    strides: Ints = (),
-    dilations: Ints = (),
-    pads: Ints = (),
+    **window: Any,
 ) -> Operand:
     """Samples what every tap sees at every step, which leaves a matrix product for each group."""
     rank, batch, channels = spatial_rank(node, x), node.shape(x)[0], node.static_size(x, 1)
-    window = window_of(node, rank, kernel_taps(node, weight, kernel_shape), strides, dilations, pads)
-    steps = [window.steps(axis, node.static_size(x, axis + 2)) for axis in range(rank)]
-    taps, area, filters = math.prod(window.taps), math.prod(steps), node.static_size(weight, 0)
+    slide = window_of(node, rank, window, weight)
+    steps = [slide.steps(axis, node.static_size(x, axis + 2)) for axis in range(rank)]
+    taps, area, filters = math.prod(slide.taps), math.prod(steps), node.static_size(weight, 0)
     if min(group, offset_group, *steps) < 1 or channels % group or channels % offset_group or filters % group:
         raise node.invalid("The groups do not divide the channels, or the window does not fit the image.")
     if [build.int_value(size) for size in node.shape(offset)[1:]] != [offset_group * taps * rank, *steps]:
         raise node.invalid(f"`offset` needs {offset_group * taps * rank} channels of size {steps}.")
     need_small_table(node, taps, area)
-    images, exact = node.builder.product([batch, offset_group]), working_type(node.dtype(x))
-    offset, grids = (
-        node.reshape(node.cast(offset, exact), [images, taps, rank, area]),
-        np.indices([*window.taps, *steps]),
-    )
+    images, exact = node.product([batch, offset_group]), working_type(node.dtype(x))
+    offset = node.reshape(node.cast(offset, exact), [images, taps, rank, area])
+    grids = np.indices([*slide.taps, *steps])
     places = []
     for axis in range(rank):
-        usual = grids[axis] * window.dilations[axis] + grids[rank + axis] * window.strides[axis] - window.pads[axis]
-        table = node.builder.constant(usual.reshape(taps, area).astype(exact.name), "places")
-        moved = node.call("add", node.call("take", offset, node.builder.number(axis, INT32), axis=2), table)
+        usual = grids[axis] * slide.dilations[axis] + grids[rank + axis] * slide.strides[axis] - slide.pads[axis]
+        table = node.constant(usual.reshape(taps, area).astype(exact.name), "places")
+        moved = node.call("add", node.pick(offset, axis, 2), table)
         places.append(node.reshape(moved, [images, taps * area, *[1] * (rank - 1)]))
     grouped = node.reshape(node.widened(x), [images, channels // offset_group, *node.shape(x)[2:]])
     seen = _at_pixels(node, grouped, places, "zeros")
     if mask is not None:
         seen = node.call("multiply", seen, node.reshape(node.widened(mask), [images, 1, *node.shape(seen)[2:]]))
     depth = channels // group * taps
-    matrices, columns = (
-        node.reshape(node.widened(weight), [group, filters // group, depth]),
-        node.reshape(seen, [batch, group, depth, area]),
-    )
+    matrices = node.reshape(node.widened(weight), [group, filters // group, depth])
+    columns = node.reshape(seen, [batch, group, depth, area])
     result = node.reshape(node.call("matmul", matrices, columns), [batch, filters, *steps])
     return with_bias(node, result, bias, node.dtype(x))
 
@@ -136,5 +128,5 @@ def roi_align(
         inside.append(call("logical_and", call("greater_equal", line, -1), call("less_equal", line, size)))
     seen = _at_pixels(node, call("take", x, batch_indices, axis=0), places, "border")
     near = call("expand_dims", call("logical_and", *inside), axis=1)
-    seen = call("where", near, seen, node.builder.number(0, node.dtype(x)))
+    seen = call("where", near, seen, node.number(0, node.dtype(x)))
     return call("nn.avg_pool2d", seen, pool_size=sampling_ratio, strides=sampling_ratio)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from compiler.frontends.onnx.axes import only_int, part
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
@@ -10,7 +9,7 @@ from compiler.ir.graph import Operand
 
 @converts("CumSum", "CumProd")
 def cumulate(node: OnnxNode, x: Operand, axis: Operand, *, exclusive: int, reverse: int) -> Operand:
-    chosen = only_int(node, axis)
+    chosen = node.only_int(axis)
     x = node.call("flip", x, axis=chosen) if reverse else x
     totals = node.call(node.op_type.lower(), x, axis=chosen, exclusive=exclusive)
     return node.call("flip", totals, axis=chosen) if reverse else totals
@@ -26,7 +25,7 @@ def top_k(node: OnnxNode, x: Operand, *, k: int, axis: int, largest: int = 1) ->
     if k < 0:
         raise node.invalid(f"`TopK` cannot choose {k} elements.")
     if k == 0:
-        return part(node, x, axis, 0, 0), node.call("zeros_like", part(node, x, axis, 0, 0), dtype=INT64)
+        return node.slice(x, axis, 0, 0), node.call("zeros_like", node.slice(x, axis, 0, 0), dtype=INT64)
     places = node.call("topk", x, k=k, axis=axis, ret_type="indices", largest=largest, dtype=INT64)
     return node.call("gather_elements", x, places, axis=axis), places
 
@@ -36,4 +35,4 @@ def top_k_of_input(
     node: OnnxNode, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Operand, Operand]:
     """Where any order will do, so will the sorted one."""
-    return top_k(node, x, k=only_int(node, k), axis=axis, largest=largest)
+    return top_k(node, x, k=node.only_int(k), axis=axis, largest=largest)

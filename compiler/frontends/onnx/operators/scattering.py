@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from compiler.frontends.onnx.axes import along, positions
+from compiler.frontends.graph.axes import along, positions
+from compiler.frontends.graph.movement import scattered
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
-from compiler.ir.dtype import BOOL, INT32, INT64, UINT64
+from compiler.ir.dtype import INT64, UINT64
 from compiler.ir.graph import Operand
 from compiler.ops.loops import replaced, working_type
 
@@ -41,18 +42,14 @@ def _scatter(
     node: OnnxNode, form: str, data: Operand, indices: Operand, updates: Operand, reduction: str, **where: int
 ) -> Operand:
     def scatter(onto: Operand, values: Operand, how: str) -> Operand:
-        return node.call(f"scatter_{form}", onto, indices, values, reduction=how, **where)
+        return scattered(node, f"scatter_{form}", onto, indices, values, reduction=how, **where)
 
     def gather(source: Operand) -> Operand:
         return node.call(f"gather_{form}", source, indices, **where)
 
-    if reduction == "none":
-        return scatter(data, updates, "update")
     if reduction == "mean":
         return _mean(node, data, updates, partial(scatter, how="add"), gather)
-    if node.dtype(data) is BOOL:
-        return node.cast(scatter(node.cast(data, INT32), node.cast(updates, INT32), reduction), BOOL)
-    return scatter(data, updates, reduction)
+    return scatter(data, updates, "update" if reduction == "none" else reduction)
 
 
 def _mean(
@@ -81,7 +78,7 @@ def tensor_scatter(
     node: OnnxNode, cache: Operand, update: Operand, write_indices: Operand | None = None, *, axis: int, mode: str
 ) -> Operand:
     """Each place of the cache works out which step of the update lands on it, so all can be written at once."""
-    axis = node.axis(axis, node.rank(cache))
+    axis = node.axis(cache, axis)
     if axis == 0 or mode not in ("linear", "circular") or node.rank(update) != node.rank(cache):
         raise node.invalid("`TensorScatter` needs tensors of one rank, an axis after the first, and a known mode.")
     length = node.shape(update)[axis]

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from compiler.frontends.graph.movement import cut
 from compiler.frontends.onnx.converter import OnnxNode, converts
-from compiler.frontends.onnx.operators.slicing import cut
 from compiler.ir import graph as g
 from compiler.ir.dtype import BOOL, INT64
 from compiler.ir.graph import Operand
@@ -25,12 +25,12 @@ def _place(node: OnnxNode, position: Operand | None, length: int, last: int) -> 
 
 @converts("SequenceConstruct", "SequenceEmpty")
 def construct(node: OnnxNode, *tensors: Operand, dtype: int = 0) -> Operand:
-    return node.builder.tuple_of(tensors)
+    return node.tuple_of(tensors)
 
 
 @converts("SequenceLength")
 def length(node: OnnxNode, sequence: Operand) -> Operand:
-    return node.builder.number(len(_elements(node, sequence)), INT64)
+    return node.number(len(_elements(node, sequence)), INT64)
 
 
 @converts("SequenceAt")
@@ -43,14 +43,14 @@ def at(node: OnnxNode, sequence: Operand, position: Operand) -> Operand:
 def insert(node: OnnxNode, sequence: Operand, tensor: Operand, position: Operand | None = None) -> Operand:
     elements = _elements(node, sequence)
     elements.insert(_place(node, position, len(elements), len(elements)), tensor)
-    return node.builder.tuple_of(elements)
+    return node.tuple_of(elements)
 
 
 @converts("SequenceErase")
 def erase(node: OnnxNode, sequence: Operand, position: Operand | None = None) -> Operand:
     elements = _elements(node, sequence)
     del elements[_place(node, position, len(elements), len(elements) - 1)]
-    return node.builder.tuple_of(elements)
+    return node.tuple_of(elements)
 
 
 @converts("ConcatFromSequence")
@@ -61,16 +61,16 @@ def join(node: OnnxNode, sequence: Operand, *, axis: int, new_axis: int) -> Oper
 @converts("SplitToSequence")
 def split(node: OnnxNode, x: Operand, lengths: Operand | None = None, *, axis: int, keepdims: int) -> Operand:
     """`lengths` lists those of the parts, or is one number for all but the last. Left out, it is 1."""
-    axis = node.axis(axis, node.rank(x))
+    axis = node.axis(x, axis)
     if lengths is not None and node.rank(lengths):
-        return node.builder.tuple_of(cut(node, x, axis, node.sizes(lengths)))
+        return node.tuple_of(cut(node, x, axis, node.as_sizes(lengths)))
     size, step = node.static_size(x, axis), 1 if lengths is None else node.ints(lengths)[0]
     if step < 1 or size > step * MAX_PARTS:
         raise node.invalid(f"An axis of size {size} cannot be cut into parts of {step}.", "Use longer parts.")
-    parts = cut(node, x, axis, node.builder.sizes(min(step, size - start) for start in range(0, size, step)))
+    parts = cut(node, x, axis, [min(step, size - start) for start in range(0, size, step)])
     if lengths is None and not keepdims:
         parts = [node.call("squeeze", part, axis=axis) for part in parts]
-    return node.builder.tuple_of(parts)
+    return node.tuple_of(parts)
 
 
 @converts("Optional")
@@ -80,7 +80,7 @@ def optional(node: OnnxNode, value: Operand | None = None, *, type: object = Non
 
 @converts("OptionalHasElement")
 def has_element(node: OnnxNode, value: Operand | None = None) -> Operand:
-    return node.builder.number(value is not None, BOOL)
+    return node.number(value is not None, BOOL)
 
 
 @converts("OptionalGetElement")

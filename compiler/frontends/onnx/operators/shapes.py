@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import zip_longest
 
+from compiler.frontends.graph.axes import squeezed
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
-from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand
 from compiler.ops.sizes import same_shape, volume
 
@@ -20,21 +20,21 @@ def identity(node: OnnxNode, x: Operand | None = None) -> Operand | None:
 @converts("Reshape", since=5)
 def reshape(node: OnnxNode, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
     """A size of 0 copies the input's, and -1 takes what is left. So does a formula that comes to one of them."""
-    sizes = list(node.sizes(shape))
+    sizes = list(node.as_sizes(shape))
     for axis, size in enumerate(sizes):
         is_kept = same_shape([size], node.shape(x)[axis : axis + 1])
         if node.given_size(size) == -1 or (node.given_size(size) == 0 and not (is_kept or allowzero)):
             node.static(size)  # a formula starts the import again, as a number
         if build.int_value(size) == 0 and not allowzero:
-            sizes[axis] = node.shape(x)[node.axis(axis, node.rank(x))]
+            sizes[axis] = node.shape(x)[node.axis(x, axis)]
     return node.reshape(x, sizes)
 
 
 @converts("Flatten")
 def flatten(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     shape = node.shape(x)
-    axis = axis if axis == len(shape) else node.axis(axis, len(shape))
-    return node.reshape(x, [node.builder.product(shape[:axis]), node.builder.product(shape[axis:])])
+    axis = axis if axis == len(shape) else node.axis(x, axis)
+    return node.reshape(x, [node.product(shape[:axis]), node.product(shape[axis:])])
 
 
 @converts("Squeeze")
@@ -43,9 +43,7 @@ def squeeze(node: OnnxNode, x: Operand, listed: Operand | None = None, *, axes: 
     axes = axes if listed is None else node.ints(listed)
     if listed is None and not axes:
         axes = [axis for axis in range(node.rank(x)) if node.static_size(x, axis) == 1]
-    dropped = sorted({node.axis(axis, node.rank(x)) for axis in axes})
-    ones = [1 if axis in dropped and build.int_value(size) is None else size for axis, size in enumerate(node.shape(x))]
-    return node.call("squeeze", node.builder.match_cast(x, node.builder.sizes(ones)), axis=dropped) if dropped else x
+    return squeezed(node, x, axes)
 
 
 @converts("Unsqueeze")
@@ -62,32 +60,21 @@ def transpose(node: OnnxNode, x: Operand, *, perm: Sequence[int] | None = None) 
 @converts("Concat")
 def concat(node: OnnxNode, *tensors: Operand, axis: int) -> Operand:
     """Exporters join empty tensors of any shape to the others, and runtimes pass over them."""
-    axis = node.axis(axis, node.rank(tensors[0]))
+    axis = node.axis(tensors[0], axis)
     parts = [each for each in tensors if volume(node.shape(each)[axis : axis + 1]) != 0] or [tensors[0]]
-    return node.call("concat", node.builder.tuple_of(parts), axis=axis) if len(parts) > 1 else parts[0]
+    return node.join(parts, axis)
 
 
 @converts("Expand")
 def expand(node: OnnxNode, x: Operand, shape: Operand) -> Operand:
     """Broadcasting goes both ways: a 1 in `shape` keeps the tensor's size."""
-    one = build.index(1, node.builder.origin)
-    pairs = list(zip_longest(reversed(node.shape(x)), reversed(node.sizes(shape)), fillvalue=one))[::-1]
-    sizes = [own if build.int_value(wanted) == 1 else wanted for own, wanted in pairs]
-    kept = zip(node.shape(x), sizes[len(sizes) - node.rank(x) :], strict=True)
-    x = node.builder.match_cast(x, [new if _either_is_symbolic(own, new) else own for own, new in kept])
-    return node.call("broadcast_to", x, shape=sizes)
-
-
-def _either_is_symbolic(own: Expr, new: Expr) -> bool:
-    return build.int_value(own) != 1 and None in (build.int_value(own), build.int_value(new))
+    one = build.index(1, node.origin)
+    pairs = list(zip_longest(reversed(node.shape(x)), reversed(node.as_sizes(shape)), fillvalue=one))[::-1]
+    return node.broadcast(x, [own if build.int_value(wanted) == 1 else wanted for own, wanted in pairs])
 
 
 @converts("Tile", since=6)
 def tile(node: OnnxNode, x: Operand, repeats: Operand) -> Operand:
-    """Each axis gets a new one before it, along which the tensor is broadcast."""
-    if len(counts := node.sizes(repeats)) != node.rank(x):
+    if len(counts := node.as_sizes(repeats)) != node.rank(x):
         raise node.invalid(f"It has {len(counts)} repeats for a tensor of rank {node.rank(x)}.")
-    pairs = list(zip(counts, node.shape(x), strict=True))
-    spaced = node.reshape(x, [each for size in node.shape(x) for each in node.builder.sizes([1, size])])
-    repeated = node.call("broadcast_to", spaced, shape=[each for pair in pairs for each in pair])
-    return node.reshape(repeated, [node.builder.product(pair) for pair in pairs])
+    return node.call("tile", x, repeats=counts)

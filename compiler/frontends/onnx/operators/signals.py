@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from compiler.common.arrays import Array
-from compiler.frontends.onnx.axes import along, only_int, part
+from compiler.frontends.graph.axes import along
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir import build
@@ -39,9 +39,9 @@ def _transform(node: OnnxNode, x: Operand, axis: int, length: int, inverse: bool
         raise node.unsupported(f"of more than {MAX_TRANSFORM_LENGTH:,} points", "Transform shorter frames.")
     samples = min(node.static_size(x, axis), length // 2 + 1 if inverse and onesided else length)
     matrix = _fourier_matrix(length, samples, parts, inverse, onesided).astype(working_type(dtype).name)
-    signal = node.cast(part(node, x, axis, 0, samples), working_type(dtype))
+    signal = node.cast(node.slice(x, axis, 0, samples), working_type(dtype))
     between = "ABCDEFGHIJKLMNOPQRSTUVWXYZ"[: node.rank(x) - 2 - axis]
-    operands = node.builder.tuple_of([signal, node.builder.constant(matrix, "fourier")])
+    operands = node.tuple_of([signal, node.constant(matrix, "fourier")])
     return node.cast(node.call("einsum", operands, subscripts=f"...n{between}p,npkq->...k{between}q"), dtype)
 
 
@@ -49,11 +49,11 @@ def _transform(node: OnnxNode, x: Operand, axis: int, length: int, inverse: bool
 def dft(
     node: OnnxNode, x: Operand, dft_length: Operand | None = None, *, axis: int, inverse: int, onesided: int
 ) -> Operand:
-    axis = node.axis(axis, node.rank(x))
+    axis = node.axis(x, axis)
     if axis == node.rank(x) - 1:
         raise node.invalid("The last axis of a signal holds real and imaginary parts.", "Transform another axis.")
     size = node.static_size(x, axis)
-    length = only_int(node, dft_length) if dft_length else 2 * (size - 1) if inverse and onesided else size
+    length = node.only_int(dft_length) if dft_length else 2 * (size - 1) if inverse and onesided else size
     return _transform(node, x, axis, length, bool(inverse), bool(onesided))
 
 
@@ -67,7 +67,7 @@ def dft_along_input(
     inverse: int,
     onesided: int,
 ) -> Operand:
-    return dft(node, x, length, axis=only_int(node, axis) if axis else -2, inverse=inverse, onesided=onesided)
+    return dft(node, x, length, axis=node.only_int(axis) if axis else -2, inverse=inverse, onesided=onesided)
 
 
 @converts("STFT")
@@ -80,10 +80,10 @@ def short_time_transform(
     *,
     onesided: int,
 ) -> Operand:
-    if node.rank(signal) != 3 or (window and node.rank(window) != 1) or (step := only_int(node, frame_step)) < 1:
+    if node.rank(signal) != 3 or (window and node.rank(window) != 1) or (step := node.only_int(frame_step)) < 1:
         raise node.invalid("`STFT` needs a signal of rank 3, a window of rank 1 and a step of 1 or more.")
     if frame_length:
-        length = only_int(node, frame_length)
+        length = node.only_int(frame_length)
     else:
         length = node.static_size(window, 0) if window else node.static_size(signal, 1)
     starts = node.call("arange", start=0, end=build.sub(node.shape(signal)[1], length - 1), step=step, dtype=INT64)
@@ -106,7 +106,7 @@ def mel_weights(
     output_datatype: int,
 ) -> Operand:
     """Triangles whose corners are evenly spaced in `log(700 + hertz)`, rounded down to whole frequency bins."""
-    count, length = only_int(node, num_mel_bins), only_int(node, dft_length)
+    count, length = node.only_int(num_mel_bins), node.only_int(dft_length)
     exact = working_type(node.dtype(lower_edge_hertz))
     lowest, highest, rate = (node.cast(each, exact) for each in (lower_edge_hertz, upper_edge_hertz, sample_rate))
     base = node.call("add", lowest, MEL_CORNER_HERTZ)
@@ -114,10 +114,10 @@ def mel_weights(
     fractions = node.call("divide", node.call("arange", start=0, end=count + 2, dtype=exact), count + 2)
     rise = node.call("multiply", base, node.call("subtract", node.call("power", ratio, fractions), 1))
     corners = node.call("floor_divide", node.call("multiply", node.call("add", lowest, rise), length + 1), rate)
-    left, peak, right = (part(node, corners, 0, first, first + count) for first in range(3))
+    left, peak, right = (node.slice(corners, 0, first, first + count) for first in range(3))
     bins = along(node, node.call("arange", start=0, end=length // 2 + 1, dtype=exact), 0, 2)
     foot = node.call("where", node.call("less", bins, peak), left, right)
     slope = node.call("divide", node.call("subtract", bins, foot), node.call("subtract", peak, foot))
     is_under = node.call("logical_and", node.call("less", left, bins), node.call("less", bins, right))
     weights = node.call("where", node.call("equal", bins, peak), 1, node.call("where", is_under, slope, 0))
-    return node.cast(weights, element_type(output_datatype, node.builder.origin))
+    return node.cast(weights, element_type(output_datatype, node.origin))

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from itertools import accumulate, pairwise
 
 from compiler.analysis.polynomial import Polynomial, polynomial
+from compiler.frontends.graph.movement import cut
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import INT32
@@ -30,20 +30,20 @@ def slice_(
     axes: Operand | None = None,
     steps: Operand | None = None,
 ) -> Operand:
-    begin = list(node.sizes(starts))
+    begin = list(node.as_sizes(starts))
     along = range(len(begin)) if axes is None else node.ints(axes)
     strides = [1] * len(begin) if steps is None else node.ints(steps)
     for position, (axis, start, stride) in enumerate(zip(along, begin, strides, strict=False)):
         if stride < 0:
-            begin[position] = _backward_start(node, start, node.shape(x)[node.axis(axis, node.rank(x))])
+            begin[position] = _backward_start(node, start, node.shape(x)[node.axis(x, axis)])
     strides = [min(max(stride, -INT32.highest), INT32.highest) for stride in strides]  # no axis is longer
     strided = strides if any(stride != 1 for stride in strides) else None
-    return node.call("strided_slice", x, axes=along, begin=begin, end=node.sizes(ends), strides=strided)
+    return node.call("strided_slice", x, axes=along, begin=begin, end=node.as_sizes(ends), strides=strided)
 
 
 def _backward_start(node: OnnxNode, start: Expr, size: Expr) -> Expr:
     """From before the first element, Python's backward slice is empty, but ONNX's starts at that element."""
-    number, origin = build.int_value(start), node.builder.origin
+    number, origin = build.int_value(start), node.origin
     if number is None:
         return as_size(larger(polynomial(start), -polynomial(size), origin), origin)
     if number >= -1:
@@ -62,40 +62,23 @@ def split(
     num_outputs: int | None = None,
 ) -> list[Operand]:
     """Without lengths the parts are equal, though since opset 18 the last may be short."""
-    axis, count = node.axis(axis, node.rank(x)), len(node.outputs)
-    lengths = node.builder.sizes(split) if listed is None else node.sizes(listed)
+    axis, count = node.axis(x, axis), len(node.outputs)
+    lengths = node.sizes(split) if listed is None else node.as_sizes(listed)
     if (len(lengths) or num_outputs or count) != count:
         raise node.invalid(f"It cuts {len(lengths) or num_outputs} parts, but has {count} outputs.")
     if lengths:
         return cut(node, x, axis, lengths)
-    whole, origin = polynomial(node.shape(x)[axis]), node.builder.origin
+    whole, origin = polynomial(node.shape(x)[axis]), node.origin
     if node.opset < 18 and (whole.constant or 0) % count:
         raise node.invalid(f"An axis of size {whole.constant} has no {count} equal parts.", "Give their lengths.")
     part = quotient(whole + count - 1, count, origin)
-    return cut(node, x, axis, [as_size(each, origin) for each in [*[part] * (count - 1), whole - part * (count - 1)]])
-
-
-def cut(node: OnnxNode, x: Operand, axis: int, lengths: Sequence[Expr]) -> list[Operand]:
-    """One slice for each length, so that each fuses with its own readers."""
-    places = list(accumulate(map(polynomial, lengths), initial=Polynomial.of(0)))
-    bounds = [as_size(place, node.builder.origin) for place in places]
-    if (places[-1] - polynomial(node.shape(x)[axis])).constant or any((build.int_value(n) or 0) < 0 for n in lengths):
-        raise node.invalid(f"The lengths of the parts do not add up to the size of axis {axis}.", "Correct them.")
-    x = node.builder.match_cast(x, [*node.shape(x)[:axis], bounds[-1], *node.shape(x)[axis + 1 :]])
-    return [
-        node.call("strided_slice", x, axes=[axis], begin=[start], end=[stop], assume_inbound=_is_symbolic(bounds))
-        for start, stop in pairwise(bounds)
-    ]
-
-
-def _is_symbolic(sizes: Sequence[Expr]) -> bool:
-    return any(build.int_value(size) is None for size in sizes)
+    return cut(node, x, axis, [*[node.formula(part)] * (count - 1), node.formula(whole - part * (count - 1))])
 
 
 @converts("Gather")
 def gather(node: OnnxNode, x: Operand, indices: Operand, *, axis: int) -> Operand:
     """A negative index counts from the end. One that is still outside the axis is reported by the reference."""
-    axis, known = node.axis(axis, node.rank(x)), node.constant(indices)
+    axis, known = node.axis(x, axis), node.if_constant(indices)
     if known is None or (known < 0).any():
         size = node.cast(node.size_scalar(node.shape(x)[axis]), node.dtype(indices))
         indices = node.call("where", node.call("less", indices, 0), node.call("add", indices, size), indices)

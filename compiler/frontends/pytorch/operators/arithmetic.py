@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from compiler.frontends.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
+from compiler.frontends.graph.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts, rounds_once
 from compiler.ir.dtype import FLOAT16, FLOAT32, UINT8, DType

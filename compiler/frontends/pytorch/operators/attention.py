@@ -6,21 +6,23 @@ import math
 from dataclasses import dataclass
 from typing import Any
 
+from compiler.frontends.graph.builder import Size
 from compiler.frontends.pytorch.operators.activations import dropout, safe_softmax
 from compiler.frontends.pytorch.operators.arithmetic import add, binary, masked_fill, where
-from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Unavailable, Value
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable, Value
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.frontends.pytorch.operators.creation import full
 from compiler.frontends.pytorch.operators.layers import layer_norm, linear, matmul
 from compiler.frontends.pytorch.operators.views import chunk, flatten, transpose, unflatten, unsqueeze
-from compiler.ir.dtype import FLOAT16, FLOAT32, INT32
+from compiler.ir.dtype import INT32
+from compiler.ops.loops import working_type
 
 _KEY_PADDING = 1  # the `mask_type` of a mask of shape (batch, keys)
 _LAYER_SETTINGS = 17  # the arguments of the fused encoder layer between its input and its mask
 
 
 def _scores(aten: Aten, query: Tensor, key: Tensor, scale: Value | None) -> Tensor:
-    scale = aten.static(aten.size(query, -1)) ** -0.5 if scale is None else scale
+    scale = aten.static_size(query, -1) ** -0.5 if scale is None else scale
     return binary(aten, "multiply", matmul(aten, query, transpose(aten, key, -1, -2)), scale)
 
 
@@ -37,12 +39,11 @@ def attention(
     enable_gqa: bool = False,
 ) -> Tensor:
     dtype = aten.dtype(query)
-    query, key, value = (aten.cast(each, FLOAT32 if dtype is FLOAT16 else dtype) for each in (query, key, value))
+    query, key, value = (aten.cast(each, working_type(dtype)) for each in (query, key, value))
     if enable_gqa:
-        heads = aten.static(aten.size(query, -3))
+        heads = aten.static_size(query, -3)
         key, value = (
-            aten.call("repeat", each, repeats=heads // aten.static(aten.size(each, -3)), axis=-3)
-            for each in (key, value)
+            aten.call("repeat", each, repeats=heads // aten.static_size(each, -3), axis=-3) for each in (key, value)
         )
     scores = _scores(aten, query, key, scale)
     if is_causal:

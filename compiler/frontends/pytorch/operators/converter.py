@@ -69,5 +69,10 @@ def takes_scalar(converter: AnyConverter) -> AnyConverter:
     return cast(AnyConverter, on_vector)
 
 
+def also_gives(converter: Converter, *extras: Any) -> Callable[..., list[Any]]:
+    """For the form of an operator that has more results after the first."""
+    return wraps(converter)(lambda *args, **keywords: [converter(*args, **keywords), *extras])
+
+
 def _each(results: Any, change: Callable[[Tensor], Tensor]) -> Any:
     return list(map(change, results)) if isinstance(results, list) else change(results)

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Value
+from compiler.frontends.graph.builder import Size
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.ir.dtype import FLOAT32, DType
 
@@ -69,7 +70,7 @@ def scalar_tensor(aten: Aten, s: Value, dtype: DType | None = None) -> Tensor:
 def _bound(aten: Aten, value: Value) -> Size | float:
     if not isinstance(value, Tensor):
         return value
-    if (known := aten.known(value)) is None:
+    if (known := aten.if_constant(value)) is None:
         raise aten.refuse("a range whose length is read from an input's data")
     return float(known.item()) if aten.dtype(value).is_float else int(known.item())
 

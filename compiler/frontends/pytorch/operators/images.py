@@ -4,18 +4,16 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial, wraps
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from compiler.frontends.halves import wider_type
+from compiler.frontends.graph.layers import adaptive_max_pool, wider_type, with_bias
+from compiler.frontends.graph.resizing import interpolated, nearest, source_places
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable
-from compiler.frontends.pytorch.operators.converter import converts, rounds_once
-from compiler.frontends.pytorch.operators.movement import cat
-from compiler.frontends.resizing import interpolated, nearest, resizable_size, source_places
+from compiler.frontends.pytorch.operators.converter import also_gives, converts, rounds_once
 from compiler.ir.dtype import FLOAT64
-from compiler.ops.slicing import MAX_PARTS
 
 _INDICES = Unavailable("the indices that a max pool returns", "Leave out `return_indices=True`.")
 _CUBIC_SLOPE = -0.75
@@ -37,11 +35,13 @@ def _convolved(aten: Aten, x: Tensor, weight: Tensor, bias: Tensor | None, suffi
     rank = aten.rank(weight) - 2
     if rank not in (1, 2, 3):
         raise aten.refuse(f"a convolution in {rank} dimensions")
-    attributes["out_dtype"] = bias and wider_type(aten.dtype(x))
-    y = _batched(aten, x, rank, lambda image: aten.call(f"nn.conv{rank}d{suffix}", image, weight, **attributes))
-    if bias is None:
-        return y
-    return aten.cast(aten.call("add", y, aten.reshape(aten.widened(bias), [-1] + [1] * rank)), aten.dtype(x))
+
+    def convolve(image: Tensor) -> Tensor:
+        wider = bias and wider_type(aten.dtype(x))
+        y = aten.call(f"nn.conv{rank}d{suffix}", image, weight, out_dtype=wider, **attributes)
+        return with_bias(aten, y, bias, aten.dtype(x))
+
+    return _batched(aten, x, rank, convolve)
 
 
 @converts("conv1d", "conv2d", "conv3d", "_convolution_mode")
@@ -131,10 +131,7 @@ def _declare_pools(rank: int) -> None:
             aten, "max", x, kernel_size, stride, padding, dilation=_each(dilation, rank, 1), ceil_mode=ceil_mode
         )
 
-    @converts(f"max_pool{rank}d_with_indices")
-    @wraps(max_pool)
-    def with_indices(*args: Any, **keywords: Any) -> list[Any]:
-        return [max_pool(*args, **keywords), _INDICES]
+    converts(f"max_pool{rank}d_with_indices")(also_gives(max_pool, _INDICES))
 
     @converts(f"avg_pool{rank}d")
     def avg_pool(
@@ -162,16 +159,8 @@ def _declare_pools(rank: int) -> None:
         return _batched(aten, x, rank, lambda image: aten.call(name, image, output_size=sizes))
 
     @converts(f"adaptive_max_pool{rank}d")
-    def adaptive_max_pool(aten: Aten, x: Tensor, output_size: list[int]) -> list[Any]:
-        for axis, count in enumerate(_each(output_size, rank, 1), -rank):
-            if count > MAX_PARTS:
-                raise aten.refuse(f"an adaptive max pool to more than {MAX_PARTS} places")
-            windows = [x]
-            if count > 1:
-                size = aten.static(aten.size(x, axis))
-                windows = [aten.slice(x, axis, at * size // count, -(-(at + 1) * size // count)) for at in range(count)]
-            x = cat(aten, [aten.call("max", window, axis=[axis], keepdims=True) for window in windows], axis)
-        return [x, _INDICES]
+    def adaptive_max(aten: Aten, x: Tensor, output_size: list[int]) -> list[Any]:
+        return [adaptive_max_pool(aten, x, dict(enumerate(_each(output_size, rank, 1), -rank))), _INDICES]
 
 
 def _axes_to_resize(
@@ -181,7 +170,7 @@ def _axes_to_resize(
     factors = scales[0] if scales and isinstance(scales[0], list) else scales
     plans = []
     for place in range(aten.rank(x) - 2):
-        old, scale = resizable_size(aten, x, place + 2), factors[place] if place < len(factors) else None
+        old, scale = aten.static_size(x, place + 2), factors[place] if place < len(factors) else None
         plans.append((place + 2, old, output_size[place] if output_size else int(old * (scale or 0)), scale))
     return plans
 

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
 
+from compiler.frontends.graph.builder import terms
+from compiler.frontends.graph.movement import scattered
 from compiler.frontends.pytorch.operators.arithmetic import add, masked_fill
-from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value, terms
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
 from compiler.frontends.pytorch.operators.movement import stack
 from compiler.frontends.pytorch.operators.views import movedim
-from compiler.ir.dtype import INT32, INT64
+from compiler.ir.dtype import INT64
 from compiler.ops.loops import replaced
 from compiler.ops.sizes import is_never_negative, volume
 
@@ -54,12 +55,6 @@ def _cut_to(aten: Aten, x: Tensor, index: Tensor, axes: Iterable[int]) -> Tensor
     return x
 
 
-def _scattered(aten: Aten, operator: str, x: Tensor, index: Tensor, updates: Tensor, **how: Any) -> Tensor:
-    """Bools are added and multiplied as integers."""
-    dtype = INT32 if aten.dtype(x).is_bool and how["reduction"] != "update" else None
-    return aten.cast(aten.call(operator, aten.cast(x, dtype), index, aten.cast(updates, dtype), **how), aten.dtype(x))
-
-
 @converts("gather")
 def gather(aten: Aten, x: Tensor, dim: int, index: Tensor) -> Tensor:
     x, places = _with_an_axis(aten, x), _with_an_axis(aten, index)
@@ -83,9 +78,7 @@ def scatter(aten: Aten, x: Tensor, dim: int, index: Tensor, src: Value, reduce: 
         fix = "Give the other axes of both the same `Dim` in `dynamic_shapes`."
         raise aten.refuse("`scatter` with an index whose dynamic sizes are not those of the tensor", fix)
     updates = aten.broadcast(_cut_to(aten, updates, index, range(aten.rank(updates))), aten.shape(index))
-    return _scattered(
-        aten, "scatter_elements", x, index, updates, axis=dim, reduction=reduce.replace("multiply", "mul")
-    )
+    return scattered(aten, "scatter_elements", x, index, updates, axis=dim, reduction=reduce.replace("multiply", "mul"))
 
 
 @converts("scatter_add")
@@ -118,7 +111,7 @@ class _Places:
 def _as_integers(aten: Aten, index: Tensor | None) -> list[Tensor | None]:
     if index is None or aten.dtype(index).name not in ("bool", "uint8"):
         return [index]
-    if (mask := aten.known(index)) is None:
+    if (mask := aten.if_constant(index)) is None:
         fix = "Keep the shape, with `torch.where` or `masked_fill`."
         raise aten.refuse("indexing by a mask, whose result's size depends on the data", fix)
     return [aten.constant(places, "places") for places in np.nonzero(mask)]
@@ -140,5 +133,5 @@ def index_put(aten: Aten, x: Tensor, indices: list[Tensor | None], values: Tenso
     updates = aten.broadcast(aten.cast(values, aten.dtype(x)), aten.shape(places.read(aten, x)))
     updates, x = movedim(aten, updates, places.in_result, places.picked), movedim(aten, x, places.axes, places.front)
     reduction = "add" if accumulate else "update"
-    written = _scattered(aten, "scatter_nd", x, places.coordinates, updates, reduction=reduction)
+    written = scattered(aten, "scatter_nd", x, places.coordinates, updates, reduction=reduction)
     return movedim(aten, written, places.front, places.axes)

@@ -6,21 +6,23 @@ from typing import Any
 
 import numpy as np
 
-from compiler.frontends.halves import wider_type
-from compiler.frontends.pytorch.operators.arithmetic import add, binary, scaled
-from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Unavailable, Value, terms
-from compiler.frontends.pytorch.operators.converter import converts
-from compiler.frontends.pytorch.operators.creation import full
+from compiler.frontends.graph.builder import Size, terms
+from compiler.frontends.graph.layers import scaled_product
+from compiler.frontends.graph.norms import group_norm, norm_inputs
+from compiler.frontends.pytorch.operators.arithmetic import binary
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Unavailable, Value
+from compiler.frontends.pytorch.operators.converter import also_gives, converts
 from compiler.frontends.pytorch.operators.views import unsqueeze
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT64, INT64
+from compiler.ops.loops import working_type
 
 _STATISTICS = Unavailable("the statistics that a normalization saves for training", "Export for inference only.")
 
 
 @converts("linear")
 def linear(aten: Aten, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    return aten.call("linear", x, weight, *([] if bias is None else [bias]))
+    return aten.call("linear", x, weight, bias)
 
 
 @converts("matmul", "mm", "bmm", "mv", "dot")
@@ -30,9 +32,9 @@ def matmul(aten: Aten, x: Tensor, other: Tensor) -> Tensor:
 
 @converts("addmm", "baddbmm", "addmv")
 def addmm(aten: Aten, x: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Value = 1, alpha: Value = 1) -> Tensor:
-    dtype = aten.dtype(mat1)
-    product = scaled(aten, aten.call("matmul", mat1, mat2, out_dtype=wider_type(dtype)), alpha)
-    return aten.cast(product if beta == 0 else add(aten, product, aten.widened(x), beta), dtype)
+    wide = working_type(aten.dtype(mat1))
+    factors = [each if isinstance(each, int | float) else aten.cast(each, wide) for each in (alpha, beta)]
+    return scaled_product(aten, "matmul", mat1, mat2, x, factors)
 
 
 @converts("outer")
@@ -60,20 +62,6 @@ def _is_matrix_product(terms: str, result: str) -> bool:
     return all(label in result or sum(label in own for own in labels) > 1 for label in set().union(*labels))
 
 
-def _like_weights(aten: Aten, x: Tensor, *weights: Tensor | None) -> Tensor:
-    """The weights and statistics of a float16 layer may be float32."""
-    return aten.cast(x, aten.common_type(x, *filter(None, weights)))
-
-
-def _affine(aten: Aten, x: Tensor, shape: list[Size], weight: Tensor | None, bias: Tensor | None) -> list[Tensor]:
-    """The scale and the shift. One that is left out changes nothing."""
-    pairs = ((weight, 1), (bias, 0))
-    return [
-        full(aten, shape, unit, aten.dtype(x)) if each is None else aten.cast(each, aten.dtype(x))
-        for each, unit in pairs
-    ]
-
-
 @converts("batch_norm")
 def batch_norm(
     aten: Aten,
@@ -90,26 +78,13 @@ def batch_norm(
     if training and running_mean is not None:
         message = "The model was saved in training mode, so batch norm uses each batch's own statistics."
         aten.note(message, "Call `model.eval()` before exporting.")
-    channels, data = [aten.size(x, 1)], _like_weights(aten, x, weight, bias, running_mean, running_var)
-    variance, mean = _affine(aten, data, channels, running_var, running_mean)
-    weights = _affine(aten, data, channels, weight, bias)
-    results = aten.call("nn.batch_norm", data, *weights, mean, variance, axis=1, epsilon=eps, training=training)
+    inputs = norm_inputs(aten, x, [aten.size(x, 1)], weight, bias, running_mean, running_var)
+    results = aten.call("nn.batch_norm", *inputs, axis=1, epsilon=eps, training=training)
     return aten.cast(g.item(results, 0), aten.dtype(x))
 
 
-@converts("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional")
-def native_batch_norm(
-    aten: Aten,
-    x: Tensor,
-    weight: Tensor | None,
-    bias: Tensor | None,
-    running_mean: Tensor | None,
-    running_var: Tensor | None,
-    training: bool,
-    momentum: float,
-    eps: float,
-) -> list[Any]:
-    return [batch_norm(aten, x, weight, bias, running_mean, running_var, training, momentum, eps), *[_STATISTICS] * 4]
+native_batch_norm = also_gives(batch_norm, *[_STATISTICS] * 4)
+converts("native_batch_norm", "_native_batch_norm_legit", "_native_batch_norm_legit_functional")(native_batch_norm)
 
 
 @converts("_native_batch_norm_legit")
@@ -143,16 +118,11 @@ def layer_norm(
     eps: float = 1e-5,
     cudnn_enable: bool = True,
 ) -> Tensor:
-    data, axes = _like_weights(aten, x, weight, bias), range(-len(normalized_shape), 0)
-    weights = _affine(aten, data, normalized_shape, weight, bias)
-    return aten.cast(aten.call("nn.layer_norm", data, *weights, axes=axes, epsilon=eps), aten.dtype(x))
+    inputs, axes = norm_inputs(aten, x, normalized_shape, weight, bias), range(-len(normalized_shape), 0)
+    return aten.cast(aten.call("nn.layer_norm", *inputs, axes=axes, epsilon=eps), aten.dtype(x))
 
 
-@converts("native_layer_norm")
-def native_layer_norm(
-    aten: Aten, x: Tensor, normalized_shape: list[Size], weight: Tensor | None, bias: Tensor | None, eps: float
-) -> list[Any]:
-    return [layer_norm(aten, x, normalized_shape, weight, bias, eps), _STATISTICS, _STATISTICS]
+converts("native_layer_norm")(also_gives(layer_norm, _STATISTICS, _STATISTICS))
 
 
 @converts("rms_norm")
@@ -161,13 +131,12 @@ def rms_norm(
 ) -> Tensor:
     if eps is None:
         eps = float(np.finfo("float64" if aten.dtype(x) is FLOAT64 else "float32").eps)
-    data, axes = _like_weights(aten, x, weight), range(-len(normalized_shape), 0)
-    scale, _ = _affine(aten, data, normalized_shape, weight, None)
-    return aten.cast(aten.call("nn.rms_norm", data, scale, axes=axes, epsilon=eps), aten.dtype(x))
+    inputs, axes = norm_inputs(aten, x, normalized_shape, weight), range(-len(normalized_shape), 0)
+    return aten.cast(aten.call("nn.rms_norm", *inputs, axes=axes, epsilon=eps), aten.dtype(x))
 
 
 @converts("group_norm")
-def group_norm(
+def norm_of_groups(
     aten: Aten,
     x: Tensor,
     num_groups: int,
@@ -176,12 +145,9 @@ def group_norm(
     eps: float = 1e-5,
     cudnn_enabled: bool = True,
 ) -> Tensor:
-    data, axes = _like_weights(aten, x, weight, bias), range(2, aten.rank(x))
     if terms(channels := aten.size(x, 1)).divide(num_groups)[1] != 0:
-        channels = aten.static(channels)
-    weights = _affine(aten, data, [channels], weight, bias)
-    result = aten.call("nn.group_norm", data, *weights, num_groups=num_groups, channel_axis=1, axes=axes, epsilon=eps)
-    return aten.cast(result, aten.dtype(x))
+        aten.static(channels)  # a dynamic number of channels must be seen to divide
+    return group_norm(aten, x, [weight, bias], num_groups, eps)
 
 
 @converts("native_group_norm")
@@ -196,7 +162,7 @@ def native_group_norm(
     group: int,
     eps: float,
 ) -> list[Any]:
-    return [group_norm(aten, x, group, weight, bias, eps), _STATISTICS, _STATISTICS]
+    return [norm_of_groups(aten, x, group, weight, bias, eps), _STATISTICS, _STATISTICS]
 
 
 @converts("instance_norm")
@@ -213,5 +179,5 @@ def instance_norm(
     cudnn_enabled: bool,
 ) -> Tensor:
     if use_input_stats:
-        return group_norm(aten, x, aten.static(aten.size(x, 1)), weight, bias, eps)
+        return group_norm(aten, x, [weight, bias], aten.static_size(x, 1), eps)
     return batch_norm(aten, x, weight, bias, running_mean, running_var, False, momentum, eps)

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from compiler.frontends.pytorch.operators.aten import TO_THE_END, Aten, Size, Tensor, terms
+from compiler.frontends.graph.builder import Size
+from compiler.frontends.graph.movement import blocks_moved, padded
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor
 from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
-from compiler.frontends.pytorch.operators.views import flatten, movedim
+from compiler.frontends.pytorch.operators.views import flatten
 from compiler.ir.dtype import UINT8
-from compiler.ops.sizes import quotient
 
 
 def _of_one_type(aten: Aten, tensors: list[Tensor]) -> list[Tensor]:
@@ -19,12 +20,12 @@ def cat(aten: Aten, tensors: list[Tensor], dim: int = 0) -> Tensor:
     """`torch.tensor([])` may be joined to a tensor of any shape."""
     tensors = _of_one_type(aten, tensors)
     joined = [each for each in tensors if aten.rank(each) != 1 or aten.size(each, 0) != 0] or tensors[:1]
-    return joined[0] if len(joined) == 1 else aten.call("concat", aten.tuple_of(joined), axis=dim)
+    return aten.join(joined, dim)
 
 
 @converts("stack")
 def stack(aten: Aten, tensors: list[Tensor], dim: int = 0) -> Tensor:
-    return aten.call("stack", aten.tuple_of(_of_one_type(aten, tensors)), axis=dim)
+    return aten.stack(_of_one_type(aten, tensors), dim)
 
 
 @converts("meshgrid")
@@ -64,8 +65,8 @@ def roll(aten: Aten, x: Tensor, shifts: list[int], dims: list[int] | None = None
     if not dims:
         return aten.reshape(roll(aten, flatten(aten, x), shifts, [0]), aten.shape(x))
     for shift, axis in zip(shifts, dims, strict=True):
-        if cut := -shift % max(aten.static(aten.size(x, axis)), 1):
-            x = cat(aten, [aten.slice(x, axis, cut, TO_THE_END), aten.slice(x, axis, 0, cut)], axis)
+        if cut := -shift % max(aten.static_size(x, axis), 1):
+            x = cat(aten, [aten.slice(x, axis, cut), aten.slice(x, axis, 0, cut)], axis)
     return x
 
 
@@ -73,19 +74,9 @@ def roll(aten: Aten, x: Tensor, shifts: list[int], dims: list[int] | None = None
 def pad(aten: Aten, x: Tensor, pad: list[int], mode: str = "constant", value: float | None = None) -> Tensor:
     """The amounts start at the last axis, and a negative one crops. Only circular padding sees the cropped tensor."""
     pairs = [(0, 0)] * (aten.rank(x) - len(pad) // 2) + list(zip(pad[::2], pad[1::2], strict=True))[::-1]
-
-    def cropped(tensor: Tensor) -> Tensor:
-        for axis, (before, after) in enumerate(pairs):
-            tensor = aten.slice(tensor, axis, max(-before, 0), after if after < 0 else TO_THE_END)
-        return tensor
-
-    def padded(tensor: Tensor) -> Tensor:
-        widths = [max(amount, 0) for pair in pairs for amount in pair]
-        fill = int(value) if isinstance(value, bool) else value or 0
-        fill = int(fill) % 256 if aten.dtype(x) is UINT8 else fill  # PyTorch wraps round, where `nn.pad` would saturate
-        return aten.call("nn.pad", tensor, pad_width=widths, pad_mode=mode, pad_value=fill) if any(widths) else tensor
-
-    return padded(cropped(x)) if mode == "circular" else cropped(padded(x))
+    widths, fill = [amount for pair in pairs for amount in pair], int(value) if isinstance(value, bool) else value or 0
+    fill = int(fill) % 256 if aten.dtype(x) is UINT8 else fill  # PyTorch wraps round, where `nn.pad` would saturate
+    return padded(aten, x, widths, mode, fill, crops_first=mode == "circular") if any(widths) else x
 
 
 @converts("constant_pad_nd")
@@ -115,15 +106,9 @@ def triu(aten: Aten, x: Tensor, diagonal: int = 0) -> Tensor:
 
 @converts("pixel_shuffle")
 def pixel_shuffle(aten: Aten, x: Tensor, upscale_factor: int) -> Tensor:
-    *batch, _, height, width = aten.shape(x)
-    channels = aten.formula(quotient(terms(aten.size(x, -3)), upscale_factor**2, aten.origin))
-    blocks = aten.reshape(x, [*batch, channels, upscale_factor, upscale_factor, height, width])
-    woven = movedim(aten, blocks, [-4, -3], [-3, -1])
-    return flatten(aten, flatten(aten, woven, -2), -3, -2)
+    return blocks_moved(aten, x, upscale_factor, "CHW", "CRD", to_space=True)
 
 
 @converts("pixel_unshuffle")
 def pixel_unshuffle(aten: Aten, x: Tensor, downscale_factor: int) -> Tensor:
-    height, width = (aten.static(aten.size(x, axis)) // downscale_factor for axis in (-2, -1))
-    blocks = aten.reshape(x, [*aten.shape(x)[:-2], height, downscale_factor, width, downscale_factor])
-    return flatten(aten, movedim(aten, blocks, [-3, -1], [-4, -3]), -5, -3)
+    return blocks_moved(aten, x, downscale_factor, "CHW", "CRD", to_space=False)

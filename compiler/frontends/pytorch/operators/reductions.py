@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import math
 
-from compiler.frontends.pytorch.operators.arithmetic import add, binary, div, masked_fill, power, sub
+from compiler.frontends.graph.reductions import log_sum_exp, reduced
+from compiler.frontends.pytorch.operators.arithmetic import binary, div, power, sub
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
 from compiler.frontends.pytorch.operators.converter import converts, rounds_once, takes_scalar
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64, UINT8, DType
 
 
+def _axes(aten: Aten, x: Tensor, dim: list[int] | None) -> list[int] | None:
+    """An empty list means all of them."""
+    return dim if dim and aten.rank(x) else None
+
+
 def _reduced(aten: Aten, operator: str, x: Tensor, dim: list[int] | None, keepdim: bool) -> Tensor:
-    """An empty list of axes means all of them."""
-    if aten.dtype(x).is_bool:
-        return aten.truth(_reduced(aten, operator, aten.cast(x, UINT8), dim, keepdim))
-    return aten.call(operator, x, axis=dim if dim and aten.rank(x) else None, keepdims=keepdim)
+    operator = {"sum": "max", "prod": "min"}.get(operator, operator) if aten.dtype(x).is_bool else operator
+    return reduced(aten, operator, x, _axes(aten, x, dim), keepdim)
 
 
 def _accumulated(aten: Aten, x: Tensor, dtype: DType | None) -> Tensor:
@@ -118,11 +122,7 @@ _declare_spread("std")
 @converts("logsumexp")
 @rounds_once
 def logsumexp(aten: Aten, x: Tensor, dim: list[int], keepdim: bool = False) -> Tensor:
-    x = aten.floats(x)
-    peak = _reduced(aten, "max", x, dim, True)
-    peak = masked_fill(aten, peak, aten.call("isinf", peak), 0)
-    total = _reduced(aten, "sum", aten.call("exp", sub(aten, x, peak)), dim, keepdim)
-    return add(aten, aten.call("log", total), aten.reshape(peak, aten.shape(total)))
+    return log_sum_exp(aten, aten.floats(x), _axes(aten, x, dim), keepdim)
 
 
 @converts("linalg_vector_norm", "norm")

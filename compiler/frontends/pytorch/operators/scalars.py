@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from compiler.frontends.pytorch.operators.aten import Aten, Size, Tensor, Value, terms
+from compiler.frontends.graph.builder import Size, terms
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT64
@@ -45,13 +46,13 @@ def number_to_tensor(aten: Aten, number: Value) -> Tensor:
 def item(aten: Aten, x: Tensor) -> Any:
     """A number that is known only when the program runs stays a tensor."""
     x = aten.reshape(x, [])
-    return x if (known := aten.known(x)) is None else known.item()
+    return x if (known := aten.if_constant(x)) is None else known.item()
 
 
 def _declare_conversion(kind: type) -> None:
     @converts(kind.__name__.capitalize())
     def convert(aten: Aten, x: Tensor) -> Any:
-        if (known := aten.known(x)) is None:
+        if (known := aten.if_constant(x)) is None:
             raise aten.refuse("a Python number that is read from an input's data", "Keep the value in a tensor.")
         return kind(known.item())
 

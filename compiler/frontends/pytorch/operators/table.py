@@ -131,7 +131,7 @@ def _converted(aten: Aten, value: Any, kind: str) -> Any:
     if kind == "DType" and type(value) is int:
         return numbered_type(value)
     if kind in _PLAIN_TYPES and isinstance(value, Tensor) and not aten.rank(value):
-        value = None if (known := aten.known(value)) is None else known.item()
+        value = None if (known := aten.if_constant(value)) is None else known.item()
     if not isinstance(value, (_PLAIN_TYPES | _OTHER_TYPES).get(kind, ())):
         raise _Misfit
     return value

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from itertools import accumulate, pairwise
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from compiler.frontends.pytorch.operators.aten import TO_THE_END, Aten, Size, Tensor, terms
+from compiler.frontends.graph.builder import TO_THE_END, Size, terms
+from compiler.frontends.graph.movement import cut
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor
 from compiler.frontends.pytorch.operators.converter import Sharing, converts, takes_scalar
 from compiler.frontends.pytorch.operators.scalars import assert_scalar
 from compiler.frontends.pytorch.storage import numbered_type
@@ -140,7 +142,7 @@ def narrow(aten: Aten, x: Tensor, dim: int, start: Size, length: Size) -> Tensor
     if overshoot > 0 or (first.constant or 0) < 0:
         raise IndexError(f"index {start} is outside an axis of size {size}")
     bounds = {"begin": [aten.formula(first)], "end": [aten.formula(first + terms(length))]}
-    return aten.call("strided_slice", x, axes=[aten.axis(x, dim)], strides=[1], assume_inbound=True, **bounds)
+    return aten.call("strided_slice", x, axes=[aten.axis(x, dim)], assume_inbound=True, **bounds)
 
 
 @converts("select", shares=ALWAYS)
@@ -157,8 +159,7 @@ def _count(aten: Aten, parts: int) -> range:
 
 @converts("split", "split_with_sizes", "unsafe_split_with_sizes", shares=ALWAYS)
 def split_with_sizes(aten: Aten, x: Tensor, split_sizes: list[Size], dim: int = 0) -> list[Tensor]:
-    starts = accumulate(map(terms, split_sizes), initial=terms(0))
-    return [narrow(aten, x, dim, aten.formula(at), size) for at, size in zip(starts, split_sizes, strict=False)]
+    return cut(aten, x, dim, split_sizes)
 
 
 @converts("split", "unsafe_split", shares=ALWAYS)
@@ -184,13 +185,13 @@ def tensor_split(aten: Aten, x: Tensor, sections: Any, dim: int = 0) -> list[Ten
         return [aten.slice(x, dim, start, end) for start, end in pairwise([0, *sections, TO_THE_END])]
     if not isinstance(sections, int):
         raise aten.refuse("`tensor_split` at places that a tensor holds", "Give the places as a list.")
-    part, longer = divmod(aten.static(aten.size(x, dim)), sections)
+    part, longer = divmod(aten.static_size(x, dim), sections)
     return split_with_sizes(aten, x, [part + (index < longer) for index in _count(aten, sections)], dim)
 
 
 @converts("unbind", shares=ALWAYS)
 def unbind(aten: Aten, x: Tensor, dim: int = 0) -> list[Tensor]:
-    return [select(aten, x, dim, index) for index in _count(aten, aten.static(aten.size(x, dim)))]
+    return [select(aten, x, dim, index) for index in _count(aten, aten.static_size(x, dim))]
 
 
 def replace_slice(aten: Aten, x: Tensor, part: Tensor, axis: int, start: Size, step: int) -> Tensor:
@@ -198,15 +199,13 @@ def replace_slice(aten: Aten, x: Tensor, part: Tensor, axis: int, start: Size, s
     before, axis = aten.slice(x, axis, 0, start), aten.axis(x, axis)
     first, length = aten.size(before, axis), aten.size(part, axis)
     if step == 1 or length == 0:
-        pieces = [before, part, aten.slice(x, axis, aten.formula(terms(first) + terms(length)), TO_THE_END)]
+        pieces = [before, part, aten.slice(x, axis, aten.formula(terms(first) + terms(length)))]
         pieces = [piece for piece in pieces if aten.size(piece, axis) != 0] or [x]
-        joined = pieces[0] if len(pieces) == 1 else aten.call("concat", aten.tuple_of(pieces), axis=axis)
-        return aten.match_cast(joined, aten.shape(x))
-    size = aten.static(aten.size(x, axis))
+        return aten.match_cast(aten.join(pieces, axis), aten.shape(x))
+    size = aten.static_size(x, axis)
     sources = np.arange(size)
     sources[aten.static(first) :: step][: aten.static(length)] = size + np.arange(aten.static(length))
-    both = aten.call("concat", aten.tuple_of([x, part]), axis=axis)
-    return aten.call("take", both, aten.constant(sources, "sources"), axis=axis)
+    return aten.call("take", aten.join([x, part], axis), aten.constant(sources, "sources"), axis=axis)
 
 
 @converts("slice_scatter")

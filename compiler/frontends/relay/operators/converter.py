@@ -1,111 +1,98 @@
 """How a Relay operator is declared, and the checks that several share.
 
-    @converts("nn.leaky_relu")
-    def leaky_relu(builder: Builder, x: Operand, *, alpha: float = 0.25) -> Operand: ...
+    @converts("nn.bias_add")
+    def bias_add(relay: Relay, x: Operand, bias: Operand, *, axis: int = 1) -> Operand: ...
+
+    hands_on("nn.leaky_relu", "x", to="nn.leakyrelu", alpha=0.25)
 
 Inputs come before the `*`, and attributes after it. An attribute is checked against its annotation.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+import inspect
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
 
-from compiler.common.diagnostic import DiagnosticError
-from compiler.frontends.builder import Builder
+from compiler.frontends.graph.axes import along
+from compiler.frontends.graph.builder import Builder
 from compiler.ir import build
-from compiler.ir.dtype import DType
-from compiler.ir.expr import FloatConst, IntConst
+from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.graph import Number, Operand
-from compiler.ir.origin import fault, unsupported
+from compiler.ir.origin import fault
 from compiler.ops.attributes import Ints
-from compiler.ops.loops import working_type
+from compiler.ops.operator import REQUIRED, Parameter
+from compiler.ops.table import OPERATORS
 
-Converter = Callable[..., Operand]
-AnyConverter = TypeVar("AnyConverter", bound=Converter)
+AnyConverter = TypeVar("AnyConverter", bound=Callable[..., Operand])
 
-CONVERTERS: dict[str, Converter] = {}  # `table.py` has it complete
+
+class RelayOperator(NamedTuple):
+    convert: Callable[..., Operand]
+    inputs: list[Parameter]
+    attributes: list[Parameter]
+
+
+CONVERTERS: dict[str, RelayOperator] = {}  # `table.py` has it complete
 
 
 def converts(*names: str) -> Callable[[AnyConverter], AnyConverter]:
     def declare(converter: AnyConverter) -> AnyConverter:
-        CONVERTERS.update(dict.fromkeys(names, converter))
+        declared = RelayOperator(converter, [], [])
+        for each in list(inspect.signature(converter).parameters.values())[1:]:
+            group = declared.attributes if each.kind is each.KEYWORD_ONLY else declared.inputs
+            group.append(Parameter(each.name, each.annotation, each.default))
+        CONVERTERS.update(dict.fromkeys(names, declared))
         return converter
 
     return declare
 
 
-def bad_attribute(builder: Builder, message: str, fix: str) -> DiagnosticError:
-    return fault(builder.origin, "bad-attribute", message, fix)
+def hands_on(name: str, inputs: str, to: str = "", **defaults: Any) -> None:
+    """For an operator that is one of ours, by default of the same name. Its attributes are some of that one's."""
+    kinds = {each.name: each.kind for each in OPERATORS[to or name].parameters}
+    CONVERTERS[name] = RelayOperator(
+        lambda relay, *args, **given: relay.call(to or name, *args, **given),
+        [Parameter(each, "Operand", REQUIRED) for each in inputs.split()],
+        [Parameter(each, kinds[each], default) for each, default in defaults.items()],
+    )
 
 
-def axis_of(builder: Builder, axis: int, rank: int) -> int:
-    if not -rank <= axis < rank:
-        raise bad_attribute(builder, f"A tensor of rank {rank} has no axis {axis}.", "Count its axes from 0.")
-    return axis % rank
+class Relay(Builder):
+    def not_static(self, size: Expr) -> Exception:
+        return self.refuse("this operator along an axis of size `?`", "Write the size out.")
 
+    def need_rank(self, tensor: Operand, rank: int) -> None:
+        if self.rank(tensor) != rank:
+            message = f"This operator needs a tensor of rank {rank}, but is given one of rank {self.rank(tensor)}."
+            raise fault(self.origin, "shape-mismatch", message, "Use `reshape` or `expand_dims` first.")
 
-def need_rank(builder: Builder, tensor: Operand, rank: int) -> None:
-    if builder.rank(tensor) != rank:
-        message = f"This operator needs a tensor of rank {rank}, but is given one of rank {builder.rank(tensor)}."
-        raise fault(builder.origin, "shape-mismatch", message, "Use `reshape` or `expand_dims` first.")
+    def need_size(self, tensor: Operand, axis: int, size: int | None, attribute: str) -> None:
+        """For an attribute such as `units`, which only repeats a size of the weight."""
+        if size is not None and (own := build.int_value(self.shape(tensor)[axis])) not in (None, size):
+            message = f"`{attribute}` says {size}, but the weight has {own}."
+            raise fault(self.origin, "shape-mismatch", message, f"Correct `{attribute}`, or the weight's shape.")
 
+    def need_layout(self, tensor: Operand, layout: str, letters: str) -> None:
+        if sorted(layout) != sorted(letters):
+            raise self.refuse(f'the layout "{layout}"', f'Use the letters of "{letters}", in any order.')
+        self.need_rank(tensor, len(letters))
 
-def need_size(builder: Builder, tensor: Operand, axis: int, size: int | None, attribute: str) -> None:
-    """For an attribute such as `units`, which only repeats a size of the weight."""
-    if size is not None and (own := build.int_value(builder.shape(tensor)[axis])) not in (None, size):
-        message = f"`{attribute}` says {size}, but the weight has {own}."
-        raise fault(builder.origin, "shape-mismatch", message, f"Correct `{attribute}`, or the weight's shape.")
+    def literal(self, operand: Operand) -> float:
+        if not isinstance(operand, Number) or not isinstance(operand.value, IntConst | FloatConst):
+            raise self.refuse("a computed value in this place", "Write a number.")
+        return operand.value.value
 
+    def along(self, vector: Operand, x: Operand, axis: int) -> Operand:
+        """A vector shaped so that it broadcasts along one axis of `x`."""
+        self.need_rank(vector, 1)
+        return along(self, vector, self.axis(x, axis), self.rank(x))
 
-def need_layout(builder: Builder, layout: str, letters: str) -> None:
-    if sorted(layout) != sorted(letters):
-        raise unsupported(builder.origin, f'the layout "{layout}"', f'Use the letters of "{letters}", in any order.')
+    def each_axis(self, amounts: Ints, rank: int, attribute: str) -> Ints:
+        if len(amounts) not in (1, rank):
+            raise self.invalid(f"`{attribute}` has {len(amounts)} numbers.", f"Give it {rank}.")
+        return amounts * (rank // len(amounts))
 
-
-def static_size(builder: Builder, tensor: Operand, axis: int) -> int:
-    size = build.int_value(builder.shape(tensor)[axis])
-    if size is None:
-        raise unsupported(builder.origin, "this operator along an axis of size `?`", "Write the size out.")
-    return size
-
-
-def literal(builder: Builder, operand: Operand) -> float:
-    if not isinstance(operand, Number) or not isinstance(operand.value, IntConst | FloatConst):
-        raise unsupported(builder.origin, "a computed value in this place", "Write a number.")
-    return operand.value.value
-
-
-def along(builder: Builder, vector: Operand, axis: int, rank: int) -> Operand:
-    """A vector shaped so that it broadcasts along one axis of a tensor."""
-    need_rank(builder, vector, 1)
-    after = rank - 1 - axis_of(builder, axis, rank)
-    return builder.call("expand_dims", vector, axis=range(1, after + 1)) if after else vector
-
-
-def widened(builder: Builder, tensor: Operand) -> Operand:
-    """For an operator of several steps. The square of a float16 overflows from 256 on, though the result may fit."""
-    return in_type(builder, tensor, working_type(builder.dtype(tensor)))
-
-
-def in_type(builder: Builder, tensor: Operand, dtype: DType) -> Operand:
-    return tensor if builder.dtype(tensor) is dtype else builder.call("astype", tensor, dtype=dtype)
-
-
-def permuted(builder: Builder, tensor: Operand, axes: Sequence[int]) -> Operand:
-    return tensor if list(axes) == sorted(axes) else builder.call("permute_dims", tensor, axes=axes)
-
-
-def in_order(builder: Builder, tensor: Operand, layout: str, wanted: str) -> Operand:
-    return permuted(builder, tensor, [layout.index(letter) for letter in wanted])
-
-
-def each_axis(builder: Builder, amounts: Ints, rank: int, attribute: str) -> Ints:
-    if len(amounts) not in (1, rank):
-        raise bad_attribute(builder, f"`{attribute}` has {len(amounts)} numbers.", f"Give it {rank}.")
-    return amounts * (rank // len(amounts))
-
-
-def each_side(builder: Builder, padding: Ints, rank: int) -> Ints:
-    """All the starts, and then all the ends."""
-    return padding if len(padding) == 2 * rank else each_axis(builder, padding, rank, "padding") * 2
+    def each_side(self, padding: Ints, rank: int) -> Ints:
+        """All the starts, and then all the ends."""
+        return padding if len(padding) == 2 * rank else self.each_axis(padding, rank, "padding") * 2

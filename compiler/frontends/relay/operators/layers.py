@@ -2,49 +2,35 @@
 
 from __future__ import annotations
 
-from compiler.frontends.builder import Builder
-from compiler.frontends.relay.operators.converter import (
-    converts,
-    each_axis,
-    each_side,
-    in_order,
-    need_layout,
-    need_rank,
-    need_size,
-    permuted,
-    static_size,
-)
+from compiler.frontends.graph.axes import matrices_transposed
+from compiler.frontends.graph.layers import adaptive_max_pool
+from compiler.frontends.graph.movement import in_order
+from compiler.frontends.relay.operators.converter import Relay, converts
 from compiler.ir import build
 from compiler.ir.dtype import DType
 from compiler.ir.graph import Operand
-from compiler.ir.origin import unsupported
 from compiler.ops.attributes import Ints
 
 
-def _in_one_type(builder: Builder, x: Operand, weight: Operand, out_dtype: DType | None) -> list[Operand]:
+def _in_one_type(relay: Relay, x: Operand, weight: Operand, out_dtype: DType | None) -> list[Operand]:
     """With an `out_dtype`, Relay multiplies operands of two types, such as uint8 by int8."""
-    if out_dtype is None or builder.dtype(x) is builder.dtype(weight):
+    if out_dtype is None or relay.dtype(x) is relay.dtype(weight):
         return [x, weight]
-    return [builder.call("astype", each, dtype=out_dtype) for each in (x, weight)]
-
-
-def _transposed(builder: Builder, x: Operand, wanted: bool) -> Operand:
-    rank = builder.rank(x)
-    return permuted(builder, x, [*range(rank - 2), rank - 1, rank - 2]) if wanted and rank > 1 else x
+    return [relay.call("astype", each, dtype=out_dtype) for each in (x, weight)]
 
 
 @converts("nn.dense")
 def dense(
-    builder: Builder, x: Operand, weight: Operand, *, units: int | None = None, out_dtype: DType | None = None
+    relay: Relay, x: Operand, weight: Operand, *, units: int | None = None, out_dtype: DType | None = None
 ) -> Operand:
-    need_rank(builder, weight, 2)
-    need_size(builder, weight, 0, units, "units")
-    return builder.call("linear", *_in_one_type(builder, x, weight, out_dtype), out_dtype=out_dtype)
+    relay.need_rank(weight, 2)
+    relay.need_size(weight, 0, units, "units")
+    return relay.call("linear", *_in_one_type(relay, x, weight, out_dtype), out_dtype=out_dtype)
 
 
 @converts("nn.matmul", "nn.batch_matmul")
 def matmul(
-    builder: Builder,
+    relay: Relay,
     x: Operand,
     y: Operand,
     *,
@@ -53,14 +39,15 @@ def matmul(
     transpose_a: bool = False,
     transpose_b: bool = False,
 ) -> Operand:
-    x, y = _transposed(builder, x, transpose_a), _transposed(builder, y, transpose_b)
-    return builder.call("matmul", *_in_one_type(builder, x, y, out_dtype), out_dtype=out_dtype)
+    x = matrices_transposed(relay, x) if transpose_a else x
+    y = matrices_transposed(relay, y) if transpose_b else y
+    return relay.call("matmul", *_in_one_type(relay, x, y, out_dtype), out_dtype=out_dtype)
 
 
 def _convolutions(rank: int, spatial: str) -> None:
     @converts(f"nn.conv{rank}d")
     def convolution(
-        builder: Builder,
+        relay: Relay,
         x: Operand,
         weight: Operand,
         *,
@@ -75,26 +62,24 @@ def _convolutions(rank: int, spatial: str) -> None:
         out_layout: str | None = None,
         out_dtype: DType | None = None,
     ) -> Operand:
-        need_layout(builder, kernel_layout, "OI" + spatial)
-        need_rank(builder, weight, rank + 2)
+        relay.need_layout(weight, kernel_layout, "OI" + spatial)
         outputs, inputs = (kernel_layout.index(letter) for letter in "OI")
-        shape = builder.shape(weight)
-        if groups > 1 and build.int_value(shape[outputs]) == groups and (static_size(builder, weight, inputs)) > 1:
-            need_layout(builder, data_layout, "NC" + spatial)
-            need_rank(builder, x, rank + 2)
-            if build.int_value(builder.shape(x)[data_layout.index("C")]) == groups:
+        shape = relay.shape(weight)
+        if groups > 1 and build.int_value(shape[outputs]) == groups and (relay.static_size(weight, inputs)) > 1:
+            relay.need_layout(x, data_layout, "NC" + spatial)
+            if build.int_value(relay.shape(x)[data_layout.index("C")]) == groups:
                 # A depthwise weight may be (channels, multiplier, ...) for (channels * multiplier, 1, ...).
-                ordered = in_order(builder, weight, kernel_layout, "OI" + spatial)
-                weight = builder.call("reshape", ordered, shape=(-1, 1, *builder.shape(ordered)[2:]))
+                ordered = in_order(relay, weight, kernel_layout, "OI" + spatial)
+                weight = relay.call("reshape", ordered, shape=(-1, 1, *relay.shape(ordered)[2:]))
                 kernel_layout, outputs = "OI" + spatial, 0
-        need_size(builder, weight, outputs, channels, "channels")
+        relay.need_size(weight, outputs, channels, "channels")
         for letter, size in zip(spatial, kernel_size or (), strict=False):
-            need_size(builder, weight, kernel_layout.index(letter), size, "kernel_size")
-        return builder.call(
+            relay.need_size(weight, kernel_layout.index(letter), size, "kernel_size")
+        return relay.call(
             f"nn.conv{rank}d",
-            *_in_one_type(builder, x, weight, out_dtype),
+            *_in_one_type(relay, x, weight, out_dtype),
             strides=strides,
-            padding=each_side(builder, padding, rank),
+            padding=relay.each_side(padding, rank),
             dilation=dilation,
             groups=groups,
             data_layout=data_layout,
@@ -105,16 +90,15 @@ def _convolutions(rank: int, spatial: str) -> None:
 
 
 def _pools(kind: str, rank: int, spatial: str) -> None:
-    def spatial_axes(builder: Builder, x: Operand, layout: str, out_layout: str | None) -> list[int]:
-        need_layout(builder, layout, "NC" + spatial)
-        need_rank(builder, x, rank + 2)
+    def spatial_axes(relay: Relay, x: Operand, layout: str, out_layout: str | None) -> list[int]:
+        relay.need_layout(x, layout, "NC" + spatial)
         if out_layout not in (None, layout):
-            raise unsupported(builder.origin, "pooling that changes the layout", "Use `layout_transform` after it.")
+            raise relay.refuse("pooling that changes the layout", "Use `layout_transform` after it.")
         return [layout.index(letter) for letter in spatial]
 
     @converts(f"nn.{kind}_pool{rank}d")
     def pool(
-        builder: Builder,
+        relay: Relay,
         x: Operand,
         *,
         pool_size: Ints,
@@ -126,14 +110,14 @@ def _pools(kind: str, rank: int, spatial: str) -> None:
         ceil_mode: bool = False,
         count_include_pad: bool = False,
     ) -> Operand:
-        spatial_axes(builder, x, layout, out_layout)
+        spatial_axes(relay, x, layout, out_layout)
         given = {"pool_size": pool_size, "strides": strides, "dilation": dilation}
-        window = {name: each_axis(builder, amounts, rank, name) for name, amounts in given.items()}
-        return builder.call(
+        window = {name: relay.each_axis(amounts, rank, name) for name, amounts in given.items()}
+        return relay.call(
             f"nn.{kind}_pool{rank}d",
             x,
             **window,
-            padding=each_side(builder, padding, rank),
+            padding=relay.each_side(padding, rank),
             ceil_mode=ceil_mode,
             count_include_pad=count_include_pad,
             layout=layout,
@@ -142,33 +126,21 @@ def _pools(kind: str, rank: int, spatial: str) -> None:
 
     @converts(f"nn.adaptive_{kind}_pool{rank}d")
     def adaptive_pool(
-        builder: Builder,
-        x: Operand,
-        *,
-        output_size: Ints = (),
-        layout: str = "NC" + spatial,
-        out_layout: str | None = None,
+        relay: Relay, x: Operand, *, output_size: Ints = (), layout: str = "NC" + spatial, out_layout: str | None = None
     ) -> Operand:
-        axes = spatial_axes(builder, x, layout, out_layout)
+        axes = spatial_axes(relay, x, layout, out_layout)
         if not output_size:
             return x
-        sizes = each_axis(builder, output_size, rank, "output_size")
+        sizes = relay.each_axis(output_size, rank, "output_size")
         if kind == "avg":
-            return builder.call(f"nn.adaptive_avg_pool{rank}d", x, output_size=sizes, layout=layout)
-        if set(sizes) == {1}:
-            return builder.call("max", x, axis=axes, keepdims=True)
-        wholes = [static_size(builder, x, axis) for axis in axes]
-        if any(size < 1 or whole % size for whole, size in zip(wholes, sizes, strict=True)):
-            construct = "adaptive max pooling with windows of several sizes"
-            raise unsupported(builder.origin, construct, "Use an `output_size` that divides the image's size.")
-        window = [whole // size for whole, size in zip(wholes, sizes, strict=True)]
-        return builder.call(f"nn.max_pool{rank}d", x, pool_size=window, strides=window, layout=layout)
+            return relay.call(f"nn.adaptive_avg_pool{rank}d", x, output_size=sizes, layout=layout)
+        return adaptive_max_pool(relay, x, dict(zip(axes, sizes, strict=True)))
 
     @converts(f"nn.global_{kind}_pool{rank}d")
     def global_pool(
-        builder: Builder, x: Operand, *, layout: str = "NC" + spatial, out_layout: str | None = None
+        relay: Relay, x: Operand, *, layout: str = "NC" + spatial, out_layout: str | None = None
     ) -> Operand:
-        return adaptive_pool(builder, x, output_size=(1,), layout=layout, out_layout=out_layout)
+        return adaptive_pool(relay, x, output_size=(1,), layout=layout, out_layout=out_layout)
 
 
 for _rank, _spatial in enumerate(("W", "HW", "DHW"), start=1):

@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cache
 from typing import Any
 
 from lark import Token
 
 from compiler.common.diagnostic import DiagnosticError
-from compiler.frontends.builder import Builder
 from compiler.frontends.relay.grammar import origin_of
 from compiler.frontends.relay.operators import (  # noqa: F401 - importing a family declares its operators
     devices,
@@ -21,11 +18,12 @@ from compiler.frontends.relay.operators import (  # noqa: F401 - importing a fam
     reductions,
     shapes,
 )
-from compiler.frontends.relay.operators.converter import CONVERTERS, bad_attribute
+from compiler.frontends.relay.operators.converter import CONVERTERS, Relay
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir.graph import Operand
 from compiler.ir.origin import fault
 from compiler.ops.attributes import KINDS, WrongKind
+from compiler.ops.operator import REQUIRED, Parameter
 
 # Notes from one of TVM's passes to another, which do not bear on the result.
 _IGNORED = ("attrs_type_key", "auto_scheduler_rewritten_layout", "meta_schedule_original_shape")
@@ -49,26 +47,20 @@ def check_operators(names: Iterable[Token]) -> None:
     raise fault(origin_of(first), "unsupported", message, fix, related)
 
 
-@cache
-def _signature(operator: str) -> tuple[list[inspect.Parameter], dict[str, inspect.Parameter]]:
-    _builder, *parameters = inspect.signature(CONVERTERS[operator]).parameters.values()
-    attributes = {each.name: each for each in parameters if each.kind is each.KEYWORD_ONLY}
-    return [each for each in parameters if each.name not in attributes], attributes
-
-
-def apply_operator(builder: Builder, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any]) -> Operand:
-    wanted, declared = _signature(operator)
-    if not sum(each.default is each.empty for each in wanted) <= len(inputs) <= len(wanted):
+def apply_operator(relay: Relay, operator: str, inputs: Sequence[Operand], given: Mapping[str, Any]) -> Operand:
+    convert, wanted, parameters = CONVERTERS[operator]
+    declared = {each.name: each for each in parameters}
+    if not sum(each.default is REQUIRED for each in wanted) <= len(inputs) <= len(wanted):
         usage = ", ".join([*(f"%{each.name}" for each in wanted), *(f"{name}=..." for name in list(declared)[:2])])
         message = f"`{operator}` takes {len(wanted)} tensor(s), but is given {len(inputs)}."
-        raise fault(builder.origin, "syntax", message, f"Write `{operator}({usage})`.")
+        raise fault(relay.origin, "syntax", message, f"Write `{operator}({usage})`.")
     for name in given:
         if name not in declared and name not in _IGNORED:
             fix = f"Its attributes are {', '.join(f'`{each}`' for each in declared)}." if declared else "It has none."
-            raise bad_attribute(builder, f"`{operator}` has no attribute `{name}`.", fix)
-    attributes = {name: _checked(builder, operator, parameter, given) for name, parameter in declared.items()}
+            raise relay.invalid(f"`{operator}` has no attribute `{name}`.", fix)
+    attributes = {name: _checked(relay, operator, parameter, given) for name, parameter in declared.items()}
     try:
-        return CONVERTERS[operator](builder, *inputs, **attributes)
+        return convert(relay, *inputs, **attributes)
     except DiagnosticError as error:  # it names the operator of ours that was at work
         head, _, rest = error.diagnostic.message.partition("` ")
         if not head.startswith("`R."):
@@ -76,17 +68,17 @@ def apply_operator(builder: Builder, operator: str, inputs: Sequence[Operand], g
         raise DiagnosticError(error.diagnostic.replace(message=f"`{operator}` {rest}")) from None
 
 
-def _checked(builder: Builder, operator: str, parameter: inspect.Parameter, given: Mapping[str, Any]) -> Any:
-    name, kind = parameter.name, KINDS.get(parameter.annotation.removesuffix(" | None"))
+def _checked(relay: Relay, operator: str, parameter: Parameter, given: Mapping[str, Any]) -> Any:
+    name, kind = parameter.name, KINDS.get(parameter.kind.removesuffix(" | None"))
     value = given.get(name)
     if value is None or (kind and value == ""):
-        if parameter.default is parameter.empty:
+        if parameter.default is REQUIRED:
             fix = f"Give `{name}` {kind.description if kind else 'a value'}."
-            raise bad_attribute(builder, f"`{operator}` needs `{name}`.", fix)
+            raise relay.invalid(f"`{operator}` needs `{name}`.", fix)
         return parameter.default
     try:
-        return kind.convert(value, builder.origin) if kind else value
+        return kind.convert(value, relay.origin) if kind else value
     except WrongKind:
         assert kind is not None
         message = f"The `{name}` of `{operator}` must be {kind.description}."
-        raise bad_attribute(builder, message, f"Give `{name}` {kind.description}.") from None
+        raise relay.invalid(message, f"Give `{name}` {kind.description}.") from None

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from compiler.frontends.builder import Builder
+from compiler.frontends.graph.builder import Builder
 from compiler.ir.dtype import BOOL, INT64, UINT64
 from compiler.ir.graph import Operand
 

@@ -14,24 +14,11 @@ from compiler.ir import graph as g
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import Origin
-from compiler.ops.attributes import map_expressions
 from compiler.ops.sizes import is_never_negative, larger, quotient, smaller
-from compiler.ops.table import OPERATORS
+from compiler.ops.table import apply_meaning
 
 # These only move elements about, so their NumPy meanings serve for any kind of element.
-_MOVES = [
-    "reshape",
-    "flatten",
-    "squeeze",
-    "expand_dims",
-    "permute_dims",
-    "broadcast_to",
-    "concat",
-    "stack",
-    "flip",
-    "split",
-    "strided_slice",
-]
+_MOVES = "reshape flatten squeeze expand_dims permute_dims broadcast_to concat stack flip split strided_slice tile"
 
 
 class Undecided(Exception):
@@ -70,10 +57,8 @@ def apply_to_sizes(call: g.CallOperator, args: Sequence[Any], origin: Origin) ->
         fold = np.add if name == "sum" else np.multiply
         exact = np.frompyfunc(_exact, 1, 1)(args[0])
         return fold.reduce(exact, axis=attributes["axis"], keepdims=attributes["keepdims"])
-    if name in _MOVES or (name == "take" and args[1].dtype != object):
-        declared = OPERATORS[name]
-        numbers = {key: map_expressions(value, _static) for key, value in attributes.items()}
-        return declared.numpy(*declared.arguments(args, numbers))
+    if name in _MOVES.split() or (name == "take" and args[1].dtype != object):
+        return apply_meaning(call, args, _static)
     raise Undecided
 
 

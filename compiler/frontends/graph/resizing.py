@@ -1,4 +1,4 @@
-"""Resizes a tensor along one axis, for importers of every format.
+"""Resizes a tensor along one axis.
 
 Which old elements each new one reads, and with what weights, follows from the sizes alone. Those become two small
 tables, so one `take` and one weighted sum serve every method:
@@ -15,10 +15,9 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
-from compiler.frontends.builder import Builder
-from compiler.ir import build
+from compiler.frontends.graph.builder import Builder
 from compiler.ir.graph import Operand
-from compiler.ir.origin import fault, unsupported
+from compiler.ir.origin import fault
 from compiler.ops.sampling import kernel_meaning
 
 MAX_RESIZED = 1 << 16
@@ -46,13 +45,6 @@ ROUNDINGS: dict[str, Callable[[Array], Any]] = {
 }
 
 
-def resizable_size(builder: Builder, x: Operand, axis: int) -> int:
-    size = build.int_value(builder.shape(x)[axis])
-    if size is None:
-        raise unsupported(builder.origin, "resizing an axis of symbolic size", "Give that axis a fixed size.")
-    return size
-
-
 def source_places(builder: Builder, mode: str, old: int, new: int, scale: float | None = None) -> Array:
     """A `scale` matters where `old * scale` is not a whole number."""
     if not (0 < new <= MAX_RESIZED and 0 < old <= MAX_RESIZED):
@@ -63,7 +55,7 @@ def source_places(builder: Builder, mode: str, old: int, new: int, scale: float 
 
 
 def nearest(builder: Builder, x: Operand, axis: int, places: Array, rounding: str) -> Operand:
-    old = resizable_size(builder, x, axis)
+    old = builder.static_size(x, axis)
     indices, (times, left_over) = ROUNDINGS[rounding](places), divmod(len(places), old)
     if left_over or not np.array_equal(indices.clip(0, old - 1), np.arange(len(places)) // times):
         return _picked(builder, x, axis, indices)
@@ -89,7 +81,7 @@ def interpolated(
     indices = np.floor(places)[:, None] + np.arange(1 - reach, reach + 1)
     weights = kernel_meaning((indices - places[:, None]) / stretch, cubic_slope)
     if exclude_outside:
-        weights *= (indices >= 0) & (indices < resizable_size(builder, x, axis))
+        weights *= (indices >= 0) & (indices < builder.static_size(x, axis))
     totals = weights.sum(1, keepdims=True)
     weights = (weights / np.where(totals, totals, 1)).reshape(*indices.shape, *[1] * (builder.rank(x) - axis - 1))
     table = builder.constant(weights.astype(builder.dtype(x).name), "weights")
@@ -97,5 +89,5 @@ def interpolated(
 
 
 def _picked(builder: Builder, x: Operand, axis: int, indices: Array) -> Operand:
-    inside = indices.clip(0, resizable_size(builder, x, axis) - 1).astype(np.int32)
+    inside = indices.clip(0, builder.static_size(x, axis) - 1).astype(np.int32)
     return builder.call("take", x, builder.constant(inside, "places"), axis=axis, mode="clip")
