@@ -15,7 +15,7 @@ sys.path.insert(0, str(ROOT))
 
 from tests.support.processes import Server  # noqa: E402
 
-PACKAGES = ("compiler", "examples", "lowerlab", "tasks", "templates", "web", ":!web/vendor")
+PACKAGES = ("compiler", "docs", "examples", "lowerlab", "tasks", "templates", "web", ":!web/vendor")
 PROGRAM = """
 @T.prim_func
 def main(A: T.Buffer((64,), "float32"), B: T.Buffer((64,), "float32")):
@@ -61,6 +61,8 @@ def check_use(lowerlab: Path, folder: Path, variables: dict[str, str], *, serve:
         assert "T.prim_func" in page or "R.function" in page, "the first page shows no example"
         assets = re.findall(r'(?:src|href)="(/static/[^"]+)"', page)
         assert assets and all(fetch(server.url + asset) for asset in assets)
+        assert b"SplitHostDevice" in fetch(f"{server.url}/docs/reference/passes/"), server.log
+        assert fetch(f"{server.url}/docs/images/playground.png").startswith(b"\x89PNG")
         check_run("--server", server.url)
     assert server.process.returncode == 0, server.log
 

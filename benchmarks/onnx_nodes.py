@@ -28,8 +28,7 @@ from compiler.reference.graph import evaluate_graph
 from lowerlab.onnx_backend import this_machine
 
 VERDICTS = ("pass", "unsupported", "WRONG", "error")
-PAGE = Path(__file__).parents[1] / "docs" / "onnx.md"
-HEADING = "## Conformance\n"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "onnx-conformance.md"
 PATIENCE_SECONDS = 300
 
 
@@ -116,14 +115,14 @@ def run_cases(cases: Sequence[Case], target: str | None, jobs: int) -> Iterator[
             pipe.send(waiting.pop() if waiting else None)
 
 
-def conformance_section(outcomes: Mapping[Case, Outcome]) -> str:
+def conformance_page(outcomes: Mapping[Case, Outcome]) -> str:
     totals = Counter(outcome.verdict for outcome in outcomes.values())
     tests = Counter(case.operator for case in outcomes)
     passes = Counter(case.operator for case, outcome in outcomes.items() if outcome.verdict == "pass")
     device = this_machine("opencl").device
     lines = [
-        HEADING,
-        f"`python -m benchmarks.onnx_nodes --write-docs` wrote this section. onnx {onnx.__version__} has",
+        "# ONNX conformance\n",
+        f"`python -m benchmarks.onnx_nodes --write-docs` wrote this page. onnx {onnx.__version__} has",
         f"{len(outcomes):,} node tests of plain tensors. Through OpenCL kernels on `{device and device.name}`,",
         f"**{totals['pass']:,} pass**, {totals['unsupported']:,} are refused as unsupported, {totals['error']:,} end in"
         f" another diagnostic, and {totals['WRONG']:,} give a wrong value.",
@@ -141,7 +140,7 @@ def main() -> int:
     parser.add_argument("--target", choices=["llvm", "opencl"], default="opencl")
     parser.add_argument("--reference-only", action="store_true", help="test the importer alone, and compile nothing")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes run tests")
-    parser.add_argument("--write-docs", action="store_true", help="rewrite the table in docs/onnx.md")
+    parser.add_argument("--write-docs", action="store_true", help="rewrite docs/reference/onnx-conformance.md")
     args = parser.parse_args()
     if args.write_docs and (args.patterns or args.reference_only or args.target != "opencl"):
         parser.error("--write-docs needs a run of every test on OpenCL")
@@ -155,7 +154,7 @@ def main() -> int:
     totals = Counter(outcome.verdict for outcome in outcomes.values())
     print(", ".join(f"{totals[verdict]} {verdict}" for verdict in VERDICTS), f"of {len(cases)}")
     if args.write_docs:
-        PAGE.write_text(PAGE.read_text().partition(HEADING)[0] + conformance_section(outcomes))
+        PAGE.write_text(conformance_page(outcomes))
     return int(bool(totals["WRONG"] or totals["error"]))
 
 

@@ -1,4 +1,4 @@
-# Run ./configure once, then `docker compose up -d --build`. The guide is docs/operations.md.
+# Run ./configure once, then `docker compose up -d --build`. The guide is docs/hosting/install.md.
 name: lowerlab
 
 x-locked-down: &locked-down

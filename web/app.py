@@ -11,7 +11,7 @@ from jinja2 import StrictUndefined
 
 import templates
 from tasks.client import Settings, access_token
-from web import openapi
+from web import manual, openapi
 from web.api import routes as api_routes
 from web.lessons import routes as lesson_routes
 from web.link_store.store import LinkStore
@@ -40,6 +40,7 @@ _VIEWS = [
     link_routes,
     viewer_routes,
     lesson_routes,
+    manual,
     api_routes,
     metrics,
     openapi,

@@ -1,1 +1,1 @@
-"""A compiled program as a C project that needs nothing of lowerlab. See `docs/export.md`."""
+"""A compiled program as a C project that needs nothing of lowerlab. See `docs/reference/export.md`."""

@@ -1,1 +1,1 @@
-"""The immutable tree that every pass reads and returns, and its printed form. `docs/ir.md` gives its meaning."""
+"""The immutable tree that every pass reads and returns, and its printed form. See `docs/internals/ir.md`."""

@@ -1,1 +1,1 @@
-"""External libraries that parts of a graph can be handed to. `docs/offload.md` says how to add one."""
+"""External libraries that parts of a graph can be handed to. See `docs/internals/add-a-library.md`."""

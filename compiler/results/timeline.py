@@ -1,4 +1,4 @@
-"""One recorded call of a program, with its copies in and out. `docs/timeline.md` explains how it is measured."""
+"""One recorded call of a program, with its copies in and out. `docs/reference/timings.md` has the method."""
 
 from __future__ import annotations
 

@@ -22,7 +22,7 @@ _SYSTEMS = ("linux", "darwin", "windows", "freebsd")
 
 
 class PackedArgument(ctypes.Structure):
-    """`lowerlab_argument` in `docs/host-abi.md`."""
+    """`lowerlab_argument` in `docs/internals/host-abi.md`."""
 
     _fields_ = (
         ("data", ctypes.c_void_p),

@@ -1,4 +1,4 @@
-"""The runtime's side of the host ABI: the table of functions that generated code calls (`docs/host-abi.md`)."""
+"""The runtime's side of the host ABI: the table that generated code calls (`docs/internals/host-abi.md`)."""
 
 from __future__ import annotations
 
@@ -38,7 +38,7 @@ Watch = Callable[[HostWork, Callable[..., Any]], Callable[..., Any]]  # wraps an
 
 
 class Table(ctypes.Structure):
-    """`lowerlab_runtime` in `docs/host-abi.md`."""
+    """`lowerlab_runtime` in `docs/internals/host-abi.md`."""
 
     _fields_ = (
         ("allocate", _ALLOCATE),

@@ -1,4 +1,4 @@
-"""How often a program is timed, and the statistics of those calls. `docs/host-abi.md` explains the method."""
+"""How often a program is timed, and the statistics of those calls. `docs/reference/timings.md` has the method."""
 
 from __future__ import annotations
 

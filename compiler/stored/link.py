@@ -1,4 +1,4 @@
-"""A finished job, frozen: what was handed in, and everything that came back. docs/links.md has the format."""
+"""A finished job, frozen: what was handed in, and everything that came back. docs/reference/links.md has the format."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The numbers that generated host code and its runtime agree on. `docs/host-abi.md` has the whole ABI, in C."""
+"""The numbers that generated host code and its runtime agree on. `docs/internals/host-abi.md` has the whole ABI."""
 
 from __future__ import annotations
 

@@ -16,7 +16,7 @@ from tasks.sandbox.private import all_but
 _SYSTEM = ("/usr", "/bin", "/lib*", "/nix/store", "/etc/ld.so.*", "/etc/OpenCL", "/etc/localtime", "/dev/*random")
 _HARDWARE = ("/sys", "/proc/self", "/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/mounts", "/proc/sys/vm")
 
-# docs/security.md says which vendor needs each of these.
+# docs/internals/confinement.md says which vendor needs each of these.
 _GPU_SOFTWARE = ("/opt/rocm*", "/opt/amdgpu*", "/opt/intel", "/etc/drirc")
 _GPU_FACTS = ("/proc/driver", "/proc/devices", "/proc/modules", "/proc/sys/dev/i915", "/proc/sys/dev/xe")
 _GPU_DEVICES = ("/dev/nvidia*", "/dev/dri", "/dev/kfd", "/dev/dxg", "/dev/mali*", "/dev/dma_heap", "/dev/kgsl*")

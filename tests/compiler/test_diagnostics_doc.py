@@ -1,4 +1,4 @@
-"""docs/diagnostics.md lists every code in the source, and each of its examples does what the page says."""
+"""The manual explains every code in the source, and each of its examples does what the page says."""
 
 import ast
 import re
@@ -18,12 +18,13 @@ from compiler.job.submission import Submission
 from tests.support.programs import machine
 
 ROOT = Path(__file__).parents[2]
-PAGE = (ROOT / "docs" / "diagnostics.md").read_text(encoding="utf-8")
+PAGE = (ROOT / "docs/reference/diagnostics.md").read_text(encoding="utf-8")
 MARK = "# <- here"
 NOT_THE_PROGRAMS_DOING = {"cancelled", "crashed", "device-failed", "driver-build-failed", "internal", "lost"}
 NEED_A_BUG = {"wrong-result"}  # tests/compiler/reference/test_bisection.py plants some
 NEED_AN_ARCHIVE = {"model-assumption"}  # a page cannot quote one; tests/compiler/frontends/pytorch has the example
 NEED_A_SEARCH = {"nothing-to-tune"}  # tests/tasks/test_search_service.py has the examples
+NOT_COMPARED_WITH_TVM = {"device-ignored", "pass-required", "record-skipped", "specialised"}
 
 
 @dataclass(frozen=True)
@@ -61,13 +62,15 @@ class Example:
 def read_examples():
     for code, section in re.findall(r"^### `([\w-]+)`\n(.*?)(?=^##|\Z)", PAGE, re.MULTILINE | re.DOTALL):
         texts = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
+        if not texts:
+            continue
         files = dict(zip(("example.py", "schedule.py"), texts, strict=False))
         ((command, transcript),) = re.findall(r"```console\n\$ lowerlab run example.py(.*?)\n(.*?)```", section, re.S)
         yield Example(code, files, shlex.split(command), transcript, section)
 
 
 EXAMPLES = list(read_examples())
-TABLE = re.findall(r"^\| \[?`([\w-]+)`", PAGE, re.MULTILINE)
+CODES = re.findall(r"^### `([\w-]+)`", PAGE, re.MULTILINE)
 
 
 def diagnostics_of(submission, wanted):
@@ -95,8 +98,8 @@ def test_an_example_does_what_the_page_says(example):
     assert (found.pane, found.line) == example.marked_place()
     assert found.fix
     said = f"{found.severity}[{found.code}]: {found.message} fix: {found.fix}"
-    assert matches_quotation(said, example.transcript), f"docs/diagnostics.md should quote:\n{said}"
-    assert "\nTVM" in example.section
+    assert matches_quotation(said, example.transcript), f"The manual should quote:\n{said}"
+    assert "\nTVM" in example.section or example.code in NOT_COMPARED_WITH_TVM
     if found.fix_options:
         remaining = diagnostics_of(example.submission(**found.fix_options), example.code)
         assert not {example.code, "internal"} & {each.code for each in remaining}, remaining
@@ -146,10 +149,10 @@ def codes_in_source():
     return {code for node in nodes for value in values_given_as_code(node, positions) for code in literals(value)}
 
 
-def test_the_table_has_exactly_the_codes_of_the_source():
-    assert sorted(TABLE) == sorted(codes_in_source())
+def test_the_page_has_exactly_the_codes_of_the_source():
+    assert sorted(CODES) == sorted(codes_in_source())
 
 
 def test_every_code_that_a_program_can_cause_has_an_example():
     without = NOT_THE_PROGRAMS_DOING | NEED_A_BUG | NEED_AN_ARCHIVE | NEED_A_SEARCH
-    assert sorted(example.code for example in EXAMPLES) == sorted(set(TABLE) - without)
+    assert sorted(example.code for example in EXAMPLES) == sorted(set(CODES) - without)

@@ -202,7 +202,7 @@ def _texts(pattern):
     paths = sorted(path for folder in ("tests/corpus", "tests/cases") for path in (ROOT / folder).rglob(pattern))
     texts = [path.read_text().partition("# ---- expect")[0] for path in paths]
     mark = "(?m)^@[TRI]\\." if pattern == "*.py" else "def @main"
-    for path in sorted([*(ROOT / "docs").glob("*.md"), *(ROOT / "tests/compiler").rglob("test_*.py")]):
+    for path in sorted([*(ROOT / "docs").rglob("*.md"), *(ROOT / "tests/compiler").rglob("test_*.py")]):
         quoted = map(textwrap.dedent, re.split(r'```\w*|"""', path.read_text())[1::2])
         texts += [each for each in quoted if re.search(mark, each)]
     texts.sort(key=len)

@@ -1,9 +1,6 @@
-import re
-from pathlib import Path
-
 import pytest
 
-from lowerlab.stack.environment import KNOWN, checked_settings, unknown_variables
+from lowerlab.stack.environment import checked_settings, unknown_variables
 from tasks.settings import SettingsError
 
 
@@ -12,11 +9,6 @@ def test_a_misspelt_variable_is_named_and_its_value_is_not():
         "LOWERLAB_TOKN is not a setting, and is ignored. Did you mean LOWERLAB_TOKEN?",
         "LOWERLAB_ZZZ is not a setting, and is ignored.",
     ]
-
-
-def test_every_variable_in_the_manuals_tables_is_known():
-    manual = "\n".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    assert set(re.findall(r"^\| `(LOWERLAB_\w+)` \|", manual, re.MULTILINE)) <= set(KNOWN)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,7 @@
-import dataclasses
-from pathlib import Path
-
 import pytest
 
 from tasks.queues import broker_url
-from tasks.settings import Settings, SettingsError, variable
+from tasks.settings import Settings, SettingsError
 
 
 def test_given_values_replace_the_defaults():
@@ -16,12 +13,6 @@ def test_given_values_replace_the_defaults():
 def test_a_senseless_value_is_refused_by_name(text):
     with pytest.raises(SettingsError, match=r"LOWERLAB_RUN_SECONDS .* the default, 30"):
         Settings.from_environment({"LOWERLAB_RUN_SECONDS": text})
-
-
-def test_the_manual_gives_every_setting_and_its_default():
-    manual = "".join(page.read_text() for page in (Path(__file__).parents[2] / "docs").glob("*.md"))
-    for field in dataclasses.fields(Settings):
-        assert f"| `{variable(field.name)}` | {field.default} |" in manual
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""The JSON API, which docs/http.md describes."""
+"""The JSON API, which docs/reference/http.md describes."""
 
 from __future__ import annotations
 

@@ -1,1 +1,1 @@
-"""Lessons: reading their files, checking what they claim, and their pages. docs/lessons.md has the format."""
+"""Lessons: reading their files, checking what they claim, and their pages. See docs/reference/lessons.md."""

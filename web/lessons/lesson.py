@@ -22,7 +22,7 @@ class _Written(Record):
 
 
 class Claims(_Written):
-    """What a step's text says of its result. docs/lessons.md explains each."""
+    """What a step's text says of its result. docs/reference/lessons.md explains each."""
 
     status: Status = "ok"
     diagnostic: str | None = None

@@ -141,7 +141,7 @@ class Methods:
             case TheSchedule() if name in (*_BY_NAME, *self._own, *_IGNORED):
                 return Method(owner, name)
             case TheSchedule():
-                fix = suggestion(name, [*_BY_NAME, *self._own]) or "See docs/schedules.md for the primitives."
+                fix = suggestion(name, [*_BY_NAME, *self._own]) or "The manual lists them, under Schedules."
                 raise Mistake("undefined-name", f"A schedule has no method `{name}`.", fix)
             case list() if name in ("append", "extend"):
                 return Method(owner, name)

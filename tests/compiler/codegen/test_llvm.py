@@ -356,7 +356,7 @@ def test_c_can_implement_the_documented_abi(tmp_path):
     code = generate_host(packed([data, scale], body, checks=checks, device="opencl"), host)
     machine = target_machine(host.triple, host.cpu, host.features)
     (tmp_path / "host.o").write_bytes(machine.emit_object(optimize(code.llvm.text, machine)))
-    manual = (Path(__file__).parents[3] / "docs" / "host-abi.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/internals/host-abi.md").read_text()
     (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1] + C_RUNTIME)
     subprocess.run(["cc", "main.c", "host.o", "-o", "main"], cwd=tmp_path, check=True)
     assert subprocess.check_output([tmp_path / "main"], text=True).splitlines() == [

@@ -65,7 +65,7 @@ def test_a_model_on_both_sides_passes_until_an_answer_or_a_kernel_is_wrong(tmp_p
 def test_the_manual_shows_how_to_call_it_with_any_size(tmp_path):
     export(tmp_path, MIXED, {"x": X})
     assert make_test(tmp_path)[0] == 0
-    manual = (Path(__file__).parents[3] / "docs/export.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guide/export.md").read_text()
     main = """#include <stdio.h>
     int main(void) { float x[18] = {0}, y[18] = {0}; return infer(3, x, y) || fwrite(y, 4, 18, stdout) != 18; }"""
     (tmp_path / "main.c").write_text(re.search(r"```c\n(.*?)```", manual, re.DOTALL)[1] + main)

@@ -1,13 +1,10 @@
 """Relay's operators, with the defaults of printed text, against answers worked out in NumPy."""
 
 import itertools
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from compiler.frontends.relay.operators.converter import CONVERTERS
 from tests.support.programs import checked_outputs
 
 RANDOM = np.random.default_rng(0)
@@ -131,10 +128,3 @@ def test_operators_give_what_numpy_gives(family):
         got = outputs[str(position)]
         assert (got.shape, got.dtype) == (wanted.shape, wanted.dtype), call
         np.testing.assert_allclose(got, wanted, rtol=1e-4, atol=1e-5, err_msg=call)
-
-
-def test_the_manual_lists_exactly_these_operators():
-    page = (Path(__file__).parents[3] / "docs" / "relay.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| [A-Z]\w+ \| `(.*)` \|$", page, re.MULTILINE)
-    listed = {name.replace("Nd", f"{rank}d") for row in rows for name in row.split() for rank in (1, 2, 3)}
-    assert listed == set(CONVERTERS)

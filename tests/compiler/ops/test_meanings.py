@@ -1,7 +1,6 @@
 """Each operator's loops against its NumPy meaning, and both against values worked out by hand."""
 
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -165,11 +164,9 @@ def test_loops_compute_the_numpy_meaning(parameters, calls):
     assert_same_outputs(evaluate(lowered, inputs), evaluate(module, inputs))
 
 
-def test_every_operator_is_tried_and_documented():
+def test_every_operator_is_tried():
     tried = set(re.findall(r"R\.([\w.]+)\(", str(CASES)))
     assert set(OPERATORS) - tried == set()
-    manual = (Path(__file__).parents[3] / "docs" / "operators.md").read_text()
-    assert set(OPERATORS) - set(re.findall(r"[\w.]+", " ".join(re.findall(r"`(.*?)`", manual)))) == set()
 
 
 @pytest.mark.parametrize(

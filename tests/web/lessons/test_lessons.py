@@ -187,6 +187,6 @@ def test_an_instructors_bad_file_leaves_the_other_lessons_standing(folder, playg
 
 
 def test_the_manuals_lesson_holds(run):
-    manual = (Path(__file__).parents[3] / "docs" / "lessons.md").read_text()
+    manual = (Path(__file__).parents[3] / "docs/guide/lessons.md").read_text()
     steps = read_lesson(manual.split("````")[1].removeprefix("markdown\n")).steps
     assert [(step.kind, false_claims(step, run)) for step in steps] == [("predict", []), ("break", [])]

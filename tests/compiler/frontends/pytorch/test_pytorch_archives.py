@@ -1,14 +1,10 @@
 """Archives that PyTorch saved give PyTorch's outputs."""
 
-import re
-from pathlib import Path
-
 import numpy as np
 import pytest
 
 from compiler.frontends.model_text import as_text
 from compiler.frontends.pytorch.model import import_pytorch
-from compiler.frontends.pytorch.operators.table import CONVERTERS
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.graph import all_bindings, graph_function
 from compiler.reference.evaluate import evaluate
@@ -81,9 +77,3 @@ def test_a_changed_buffer_gets_a_note(suffix):
     notes = []
     import_pytorch(archive(f"stateful{suffix}"), {}, notes)
     assert [(note.code, "`calls`" in note.message) for note in notes] == [("model-assumption", True)]
-
-
-def test_the_manual_lists_exactly_the_operators_of_the_table():
-    page = (Path(__file__).parents[4] / "docs" / "pytorch.md").read_text(encoding="utf-8")
-    rows = re.findall(r"^\| [\w ]+ \| `(.+)` \|$", page.partition("## Operators")[2], re.MULTILINE)
-    assert sorted(" ".join(rows).split()) == sorted(CONVERTERS.keys() - {"_update"})

@@ -1,0 +1,117 @@
+"""Takes the Guide's pictures from a real playground: `python -m docs.tooling.screenshots [NAME]...`."""
+
+from __future__ import annotations
+
+import io
+import re
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Page, expect, sync_playwright
+
+from tests.support.processes import Server
+
+DOCS = Path(__file__).parents[1]
+
+
+def show(page: Page, view: str) -> None:
+    page.goto(view if view.startswith("/") else f"/#program={view}")
+    expect(page.locator("#job")).to_have_attribute("data-state", "done")
+
+
+def run_again(page: Page, action: Callable[[], None]) -> None:
+    before = page.locator("#job").get_attribute("data-id")
+    action()
+    expect(page.locator(f'#job[data-state="done"]:not([data-id="{before}"])')).to_be_visible()
+
+
+def diagnostic(page: Page) -> None:
+    page.locator('[name="host"]').fill("opencl")
+    run_again(page, lambda: page.keyboard.press("Enter"))
+
+
+def script(page: Page) -> None:
+    text = (DOCS / "guide/scripts.md").read_text().split("```")[1].partition("\n")[2]
+    page.get_by_role("textbox", name="Program").press("ControlOrMeta+a")
+    page.keyboard.insert_text(text)
+    run_again(page, lambda: page.keyboard.press("Control+Enter"))
+
+
+def schedule(page: Page) -> None:
+    page.locator("#schedule-pane > summary").click()
+    page.get_by_role("textbox", name="Schedule").focus()
+    page.keyboard.insert_text((DOCS / "guide/schedules.md").read_text().split("```")[1].partition("\n")[2])
+    run_again(page, lambda: page.keyboard.press("Control+Enter"))
+    page.locator('.pass[data-key="ApplySchedule"]').click()
+    for number in (1, 2):
+        page.keyboard.press("ArrowRight")
+        expect(page).to_have_url(re.compile(f"step={number}"))
+
+
+def timings(page: Page) -> None:
+    """A worker measures the device's peaks only once it is idle."""
+    page.wait_for_timeout(15_000)
+    page.set_viewport_size({"width": 1280, "height": 1080})
+    page.reload()
+
+
+def tuning(page: Page) -> None:
+    page.get_by_role("button", name="Start").click()
+    expect(page.get_by_role("button", name="Use this schedule")).to_be_enabled(timeout=900_000)
+
+
+def compare(page: Page) -> None:
+    run_again(page, page.locator("#stage").get_by_role("switch").click)
+    page.goto(page.locator("#compare").evaluate("link => link.href"))
+
+
+def present(page: Page) -> None:
+    page.locator("#present").click()
+    page.wait_for_load_state("networkidle")
+    page.keyboard.press("ArrowRight")
+
+
+# For each picture: the view that it starts from, and what is done there.
+PICTURES: dict[str, tuple[str, Callable[[Page], None] | None]] = {
+    "playground": ("vector_add", None),
+    "diagnostic": ("vector_add", diagnostic),
+    "following": ("softmax&tab=opencl&line=22", None),
+    "boundary": ("vector_add&tab=boundary", None),
+    "script": ("vector_add", script),
+    "graph": ("classifier&tab=graph", None),
+    "timings": ("cnn&tab=timings", timings),
+    "timeline": ("two_devices&tab=timeline", None),
+    "schedule": ("matmul", schedule),
+    "tuning": ("large_matmul&tab=tune", tuning),
+    "placement": ("two_devices", None),
+    "export": ("mlp&tab=opencl", None),
+    "shrink": ("divergent_barrier", lambda page: run_again(page, page.locator("#shrink").click)),
+    "compare": ("cnn&pass=FuseOps", compare),
+    "share": ("softmax", lambda page: page.locator("#share").click()),
+    "lesson": ("/lessons/unbound-loops", None),
+    "present": ("shared_transpose", present),
+}
+
+
+def main(names: list[str], scratch: Path) -> None:
+    expect.set_options(timeout=120_000)
+    with Server(scratch, "serve", "--bind", "127.0.0.1:0") as server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium-headless-shell"))
+        for name in names or PICTURES:
+            view, steps = PICTURES[name]
+            with browser.new_page(base_url=server.url, viewport={"width": 1280, "height": 720}) as page:
+                show(page, view)
+                if steps:
+                    steps(page)
+                page.wait_for_timeout(3000)  # for the fragments that the page fetches by itself
+                picture = Image.open(io.BytesIO(page.screenshot())).convert("RGB")
+            picture.quantize(256, Image.Quantize.FASTOCTREE).save(DOCS / f"images/{name}.png", optimize=True)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        main(sys.argv[1:], Path(folder))
