@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.side import Side
 from compiler.disputes import with_original
 from compiler.engines.builtin.engine import BUILTIN
 from compiler.engines.engine import Code, Engine, Program, Stage
@@ -105,7 +106,7 @@ def generate(program: Program, engine: Engine, tracer: Tracer) -> Code | None:
     if code:
         tracer.set_in_trace(kernel_parameters=code.kernel_parameters)
         tracer.set_in_report(target=code.program.memory, libraries=code.program.libraries)
-        if code.program.memory == "llvm":
+        if code.program.memory is Side.HOST:
             tracer.set_in_report(profile="")
     return code
 

@@ -13,6 +13,7 @@ import llvmlite.binding as llvm
 
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.side import Side
 from compiler.reference.compare import Judgement, judge
 from compiler.results.bundle import BuiltProgram, Bundle
 from compiler.results.report import DeviceSummary, Report
@@ -85,7 +86,7 @@ def _steps(bundle: Bundle, report: Report, deadline: float | None) -> Iterator[t
 
 
 def _open_device(program: BuiltProgram) -> DeviceQueue | None:
-    if program.memory == "llvm":
+    if program.memory is Side.HOST:
         return None
     from compiler.runtime.devices import open_device  # only now, so that `--target llvm` never loads OpenCL
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from compiler.codegen.llvm.writer import c_identifier
 from compiler.common.arrays import Array
+from compiler.common.side import Side
 from compiler.ir.expr import Buffer
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import show
@@ -74,7 +75,7 @@ class Headers:
     def model(self) -> str:
         return _MODEL.format(
             entry=self.program.entry,
-            uses_device=self.program.memory == "opencl",
+            uses_device=self.program.memory is Side.DEVICE,
             uses_libraries=any(site.is_library for site in self.program.launch_sites),
             sites=len(self.program.launch_sites),
             positions="".join(
@@ -94,7 +95,7 @@ class Headers:
         return f"MODEL_ARG_{self.names[argument.name].upper()}"
 
     def _memory(self, argument: Argument) -> str:
-        return "host" if argument.scalar or argument.on_host or self.program.memory == "llvm" else "device"
+        return "host" if argument.scalar or argument.on_host else self.program.memory.word
 
     def _summary(self, argument: Argument) -> str:
         param = self.params[argument.name]

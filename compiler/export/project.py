@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib import resources
 
+from compiler.common.side import Side
 from compiler.export.headers import Headers
 from compiler.export.libraries import libraries_called, libraries_source
 from compiler.ir.module import Module
@@ -47,7 +48,7 @@ To call it from your own code, read `model.h` and the end of `test.c`.{unchecked
 def export_project(module: Module, bundle: Bundle, profile: str, caveats: Sequence[str]) -> bytes:
     """A zip archive, from the final module and its bundle. `caveats` limit what its test shows."""
     program, headers = bundle.program, Headers(module, bundle)
-    uses_device = program.memory == "opencl"
+    uses_device = program.memory is Side.DEVICE
     fixed = ["lowerlab.h", "runtime.c", "test.c", *(["device.h", "opencl.c"] if uses_device else [])]
     llvm = _self_contained(program)
     machine = target_machine(program.host.triple, program.host.cpu, program.host.features)
@@ -76,7 +77,7 @@ def _self_contained(program: BuiltProgram) -> str:
 
 
 def _makefile(program: BuiltProgram) -> str:
-    if program.memory != "opencl":
+    if program.memory is not Side.DEVICE:
         return _MAKEFILE.format(libraries="-lm", runtime="runtime.c")
     opencl = "-framework OpenCL" if "apple" in program.host.triple else "-lOpenCL"
     flags = [library.link_flag for library in libraries_called(program)]
@@ -85,7 +86,7 @@ def _makefile(program: BuiltProgram) -> str:
 
 
 def _readme(entry: str, program: BuiltProgram, profile: str, caveats: Sequence[str]) -> str:
-    uses_device = program.memory == "opencl"
+    uses_device = program.memory is Side.DEVICE
     kernels = (
         f"\n\n`kernels.cl` is scheduled for {profile}, and is built when the program starts. It runs on a GPU if there"
         "\nis one; set `LOWERLAB_DEVICE` to part of a device's name to choose."

@@ -13,9 +13,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
+from compiler.common.side import Side
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
-from compiler.ir.module import Function, Module, TargetKind
+from compiler.ir.module import Function, Module
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
 from compiler.ir.visit import find
@@ -25,7 +26,7 @@ from compiler.ir.visit import find
 class TensorType:
     shape: tuple[Expr, ...]
     dtype: DType
-    device: TargetKind | None = None  # before PlanDevices, None leaves it open; afterwards it means the target
+    device: Side | None = None  # before PlanDevices, None leaves it open; afterwards it means the target
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -152,7 +153,7 @@ class Place(Node):
 
     how: Literal["to_vdevice", "hint_on_device", "on_device"]
     args: tuple[Operand, ...]
-    device: TargetKind
+    device: Side
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -267,7 +268,7 @@ def leaf_types(whole: GraphType) -> list[TensorType | ScalarType]:
     return [whole]
 
 
-def placed(whole: GraphType, devices: Iterator[TargetKind | None]) -> GraphType:
+def placed(whole: GraphType, devices: Iterator[Side | None]) -> GraphType:
     """The type with its tensors on these devices, one for each of its leaves."""
     if isinstance(whole, TupleType):
         return TupleType(tuple(placed(field, devices) for field in whole.fields))
@@ -275,7 +276,7 @@ def placed(whole: GraphType, devices: Iterator[TargetKind | None]) -> GraphType:
     return TensorType(whole.shape, whole.dtype, device) if isinstance(whole, TensorType) else whole
 
 
-def devices_of(whole: GraphType) -> list[TargetKind | None]:
+def devices_of(whole: GraphType) -> list[Side | None]:
     """One for each leaf. A scalar has none: the host holds it, and hands it to any kernel."""
     return [leaf.device if isinstance(leaf, TensorType) else None for leaf in leaf_types(whole)]
 

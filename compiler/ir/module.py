@@ -5,24 +5,23 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import IntEnum
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 from compiler.common.arrays import Array
+from compiler.common.side import Side
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
-from compiler.ir.stmt import DeviceContext, Suite
-
-TargetKind = Literal["llvm", "opencl"]
+from compiler.ir.stmt import Suite
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
     """Where a function runs. One that still holds both host and device code has a `host` too."""
 
-    kind: TargetKind
-    host: TargetKind | None = None
+    kind: Side
+    host: Side | None = None
 
 
 class CallingConvention(IntEnum):
@@ -50,21 +49,21 @@ class LoopFunction(Function):
     body: Suite
     target: Target | None = None
     convention: CallingConvention = CallingConvention.DEFAULT
-    device: TargetKind | None = None  # of a host function: whose memory its global buffers are in, if not the host's
+    device: Side | None = None  # of a host function: whose memory its global buffers are in, if not the host's
     is_host: bool = False  # must run on the host, whatever the target
     is_scheduled: bool = False
     results: tuple[str, ...] | None = None  # of a lowered graph function: the parameters that are outputs 0, 1, ...
     returns: DType | None = None  # the type of the scalar that its Return statements give
-    context: DeviceContext | None = None  # of a host function: the device context that its caller hands it
+    context: Side | None = None  # of a host function: the device context that its caller hands it
 
     @property
-    def memory(self) -> TargetKind:
+    def memory(self) -> Side:
         """Whose memory its global buffers are in."""
-        return self.device or (self.target.kind if self.target else "llvm")
+        return self.device or (self.target.kind if self.target else Side.HOST)
 
-    def memory_of(self, buffer: Buffer) -> TargetKind:
+    def memory_of(self, buffer: Buffer) -> Side:
         """Where the host would find one of its buffers. A local one outside any kernel is the host's own."""
-        return "llvm" if buffer.on_host or buffer.scope != "global" else self.memory
+        return Side.HOST if buffer.on_host or buffer.scope != "global" else self.memory
 
 
 class Blank(NamedTuple):

@@ -8,6 +8,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from compiler.common.side import Side
 from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.node import Subtree
 
@@ -15,7 +16,6 @@ from compiler.ir.node import Subtree
 LoopKind = Literal["serial", "parallel", "vectorized", "unroll", "pragma_unroll", "thread_binding", "launch_thread"]
 AxisKind = Literal["spatial", "reduce", "scan", "opaque"]
 CallType = Literal["packed", "cpacked", "unpacked"]  # described and by name; described; bare pointers and scalars
-DeviceContext = Literal["opencl"]  # whose queue a function's launches and copies go to
 
 GROUP_TAGS = ("blockIdx.x", "blockIdx.y", "blockIdx.z")
 ITEM_TAGS = ("threadIdx.x", "threadIdx.y", "threadIdx.z")
@@ -169,7 +169,7 @@ class CallFunction(Stmt):
     args: tuple[Expr, ...]
     var: Var | None = None  # declared as the scalar that the function returns
     call_type: CallType = "unpacked"
-    context: DeviceContext | None = None  # the caller's, if it is passed on
+    context: Side | None = None  # the caller's device context, if it is passed on: the queue for launches and copies
 
 
 @dataclass(frozen=True, slots=True, eq=False)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from compiler.ir.module import TargetKind
+from compiler.common.side import Side
 from compiler.ir.origin import Origin, unsupported
 
 HOST_KINDS = ("llvm", "c")
@@ -22,15 +22,15 @@ def hosts_named(target: str, host: str) -> list[str]:
     return [kind_name(host), *re.findall(r"-host[= ](\w+)", target)]
 
 
-def target_kind(target: str, origin: Origin) -> TargetKind:
+def target_kind(target: str, origin: Origin) -> Side:
     """How we run a function whose text names this target."""
     name = kind_name(target)
     if name not in HOST_KINDS + DEVICE_KINDS:
         raise unsupported(origin, f"the target `{name}`", 'Use "opencl" or "llvm", or leave the target out.')
-    return "llvm" if name in HOST_KINDS else "opencl"
+    return Side.HOST if name in HOST_KINDS else Side.DEVICE
 
 
-def device_of_type(number: int, origin: Origin) -> TargetKind:
+def device_of_type(number: int, origin: Origin) -> Side:
     """The device that one of DLPack's numbers stands for: 1 is the CPU and 4 is OpenCL."""
     names = {1: "llvm", 2: "cuda", 4: "opencl", 7: "vulkan", 8: "metal", 10: "rocm", 15: "webgpu"}
     if number not in names:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from compiler.common.side import Side
 from compiler.ir.module import LoopFunction, Module
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -31,7 +32,7 @@ def apply_default_schedule(module: Module, context: Context) -> Module:
             return function
         sch, setting = Schedule(function), Setting(context.profile, constants.get(function.name, frozenset()))
         inline_temporaries(sch)
-        if function.memory == "opencl":
+        if function.memory is Side.DEVICE:
             finish_schedule(sch, setting)
         else:
             text = f"`{function.name}` gets no threads, tiles or vectors: it runs on the CPU, as LLVM code."

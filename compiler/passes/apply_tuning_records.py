@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from compiler.analysis.identity import kernel_key
+from compiler.common.side import Side
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import NOWHERE, diagnostic_at
 from compiler.job.tuning import TuningRecord, latest_verdicts, read_records
@@ -51,7 +52,7 @@ def apply_tuning_records(module: Module, context: Context) -> Module:
 
 
 def is_tunable(function: LoopFunction) -> bool:
-    return awaits_schedule(function) and function.memory == "opencl"
+    return awaits_schedule(function) and function.memory is Side.DEVICE
 
 
 def _why_no_verdict(kernel: str, records: list[TuningRecord], device: str) -> str:

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler.common.side import Side
 from compiler.ir import graph as g
 from compiler.ir.module import CallingConvention, LoopFunction, Module, Target
 from compiler.ir.stmt import CallFunction
@@ -27,11 +28,11 @@ def bind_target(module: Module, context: Context) -> Module:
     halves, so it carries both targets. A function that a graph calls on tensors in the host's memory is bound to the
     host alone, and one that is called on both sides is made twice.
     """
-    module, on_host = _split_by_device(module) if context.target.kind == "opencl" else (module, set())
+    module, on_host = _split_by_device(module) if context.target.kind is Side.DEVICE else (module, set())
 
     def bind(function: LoopFunction) -> LoopFunction:
         if function.name in on_host and function.target is None:
-            return function.replace(target=Target("llvm"))
+            return function.replace(target=Target(Side.HOST))
         return _bind(function, function.name == module.entry, context)
 
     return module.map_loop_functions(bind)
@@ -44,7 +45,7 @@ def _split_by_device(module: Module) -> tuple[Module, set[str]]:
         return binding.value.function if isinstance(binding.value, g.CallLoops) else None
 
     bindings = [each for function in g.graph_functions(module) for each in g.all_bindings(function) if callee(each)]
-    hosted = {each for each in bindings if runs_on(each) == "llvm"}
+    hosted = {each for each in bindings if runs_on(each) is Side.HOST}
     on_device = reachable(module, {str(callee(each)) for each in bindings if each not in hosted})
     on_host = reachable(module, {str(callee(each)) for each in hosted})
     new = NewFunctions(module)
@@ -67,15 +68,15 @@ def _split_by_device(module: Module) -> tuple[Module, set[str]]:
 def _bind(function: LoopFunction, is_entry: bool, context: Context) -> LoopFunction:
     own, convention = function.target, function.convention
     if is_mistargeted(function) or function.device or (convention is CallingConvention.KERNEL and not is_entry):
-        return function if own else function.replace(target=Target("llvm" if function.device else "opencl"))
-    on_host = function.is_host or function.returns is not None or (own is not None and own.kind == "llvm")
-    if on_host and context.target.kind == "opencl":
+        return function if own else function.replace(target=Target(Side.HOST if function.device else Side.DEVICE))
+    on_host = function.is_host or function.returns is not None or (own is not None and own.kind is Side.HOST)
+    if on_host and context.target.kind is Side.DEVICE:
         context.remark(f"`{function.name}` is a host function, so it runs on the CPU.")
     if convention is CallingConvention.KERNEL:
         context.remark(f"`{function.name}` is a lone kernel. It is given a host function that launches it.")
     if function.params or convention is CallingConvention.KERNEL:
         convention = CallingConvention.DEFAULT
-    target = Target("llvm") if on_host else context.target
+    target = Target(Side.HOST) if on_host else context.target
     return (
         function
         if (target, convention) == (own, function.convention)
@@ -88,7 +89,7 @@ def is_mistargeted(function: LoopFunction) -> bool:
     target = function.target
     if target is None:
         return False
-    if target.kind == "llvm":
-        return target.host == "opencl" or function.convention is CallingConvention.KERNEL
+    if target.kind is Side.HOST:
+        return target.host is Side.DEVICE or function.convention is CallingConvention.KERNEL
     needs_host = function.convention is CallingConvention.PACKED and target.host is None
-    return target.host == "opencl" or function.is_host or function.returns is not None or needs_host
+    return target.host is Side.DEVICE or function.is_host or function.returns is not None or needs_host

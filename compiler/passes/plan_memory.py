@@ -3,8 +3,9 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from compiler.analysis.polynomial import Polynomial
+from compiler.common.side import Side
 from compiler.ir.expr import Buffer, Var
-from compiler.ir.module import LoopFunction, Module, TargetKind
+from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.expressions import show
 from compiler.ir.signature import storage_roots
@@ -12,7 +13,6 @@ from compiler.ir.stmt import Allocate, If, Stmt, Suite, View
 from compiler.ir.visit import map_suites, mentioned, suites
 from compiler.ops.sizes import as_size, is_never_negative, larger, volume
 from compiler.passes.base import Context, compiler_pass
-from compiler.passes.placement.constraints import PLACES
 from compiler.results.report import MemoryUse
 
 
@@ -29,7 +29,7 @@ def plan_memory(module: Module, context: Context) -> Module:
     if not isinstance(entry, LoopFunction) or entry.results is None:
         return module
     planned = entry.replace(body=_plan(entry.body, entry))
-    for device in PLACES:
+    for device in Side:
         without, peak = (peak_bytes(function.body, function, device) for function in (entry, planned))
         if without != 0:
             use = MemoryUse(
@@ -40,8 +40,9 @@ def plan_memory(module: Module, context: Context) -> Module:
                 f"{each:,}" if isinstance(each, int) else f"`{each}`"
                 for each in (use.peak_bytes, use.peak_bytes_without_reuse)
             )
+            place = context.language.place(device)
             context.remark(
-                f"On {PLACES[device]}, temporaries take at most {with_reuse} bytes. Without reuse they take {before}."
+                f"On {place}, temporaries take at most {with_reuse} bytes. Without reuse they take {before}."
             )
     return module.map_bodies(lambda function: planned.body if function is entry else function.body)
 
@@ -99,7 +100,7 @@ def _declarations(block: _Block) -> dict[Buffer, tuple[Stmt, ...]]:
     return views | {first: (Allocate(memory, origin=origin), *views[first])}
 
 
-def peak_bytes(suite: Suite, function: LoopFunction, device: TargetKind) -> Polynomial:
+def peak_bytes(suite: Suite, function: LoopFunction, device: Side) -> Polynomial:
     """What is allocated lives to the end of its suite, and only one branch runs at a time."""
     total = peak = Polynomial.of(0)
     for stmt in suite:

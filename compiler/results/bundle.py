@@ -9,6 +9,7 @@ import numpy as np
 
 from compiler.common.arrays import Array, pack_arrays, unpack_arrays
 from compiler.common.record import Record
+from compiler.common.side import Side
 from compiler.job.machine import Host
 from compiler.results.trace import LineOrigin
 from compiler.results.work import KernelOutline
@@ -58,7 +59,7 @@ class BuiltProgram(Record):
     opencl: str  # empty when there is no kernel
     opencl_origins: list[LineOrigin]
     host: Host
-    memory: Literal["opencl", "llvm"]  # whose memory the entry's buffers live in
+    memory: Side  # whose memory the entry's buffers live in
     device: str | None  # the id of the device that it was compiled for
     arguments: list[Argument]
     launch_sites: list[LaunchSite]

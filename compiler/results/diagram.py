@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from compiler.common.record import Record
+from compiler.common.side import Side
 
 Kind = Literal["input", "call", "library", "view", "copy", "if", "merge", "check", "output"]
 
@@ -23,7 +24,7 @@ class Operation(Record):
 class Box(Record):
     kind: Kind
     title: str
-    device: Literal["opencl", "llvm"] | None  # None if the compilation stopped before that was decided
+    device: Side | None  # None if the compilation stopped before that was decided
     operations: list[Operation]  # several, if they were fused
     branch: int | None = None  # the innermost one around it, as an index into Diagram.branches
     kernels: list[str] = []  # its names in the OpenCL source

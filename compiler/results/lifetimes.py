@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Literal
 
 from compiler.common.record import Record
+from compiler.common.side import Side
 from compiler.results.trace import LineOrigin
 
 
@@ -33,7 +34,7 @@ class Allocation(Record):
 
 
 class MemoryPlan(Record):
-    device: Literal["opencl", "llvm"]
+    device: Side
     allocations: list[Allocation]
     peak_bytes: int | str
     peak_bytes_without_reuse: int | str

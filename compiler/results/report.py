@@ -6,6 +6,7 @@ from typing import Literal
 
 from compiler.common.diagnostic import Diagnostic
 from compiler.common.record import Record
+from compiler.common.side import Side
 from compiler.job.script import ScriptOption, traced_to_script
 from compiler.results.lifetimes import Lifetimes
 from compiler.results.search import Tuning
@@ -108,7 +109,7 @@ class CopyTiming(Record):
 class MemoryUse(Record):
     """What a graph's temporaries take in one memory, at most. A figure that depends on symbolic sizes is a formula."""
 
-    device: Literal["opencl", "llvm"]
+    device: Side
     peak_bytes: int | str
     peak_bytes_without_reuse: int | str
 

@@ -10,6 +10,7 @@ import llvmlite.binding as llvm
 
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.side import Side
 from compiler.results.bundle import BuiltProgram
 from compiler.runtime.half import HALF_CONVERSIONS
 from compiler.runtime.host import processor_name, this_host
@@ -98,7 +99,7 @@ def _platform(triple: str) -> tuple[str, list[str]]:
 
 
 def _foreign(program: BuiltProgram, reason: str) -> DiagnosticError:
-    option = "target" if program.memory == "llvm" else "host"
+    option = "target" if program.memory is Side.HOST else "host"
     return DiagnosticError(
         Diagnostic(
             code="foreign-host",

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.graph import ScalarType
 from compiler.ir.module import Target
@@ -56,7 +57,7 @@ def refusal(parameters, body, others=""):
 
 
 def new_context():
-    return Context(Options(), GENERIC_GPU, Target("opencl", "llvm"))
+    return Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST))
 
 
 def through(module, last, context=None):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from compiler.codegen.llvm.generate import generate_host
+from compiler.common.side import Side
 from compiler.execute import execute
 from compiler.ir import build
 from compiler.ir.dtype import INT32, find_dtype
@@ -77,7 +78,7 @@ def bundle_of(module, values, *, opencl="", host=None, expected=None, **changes)
         opencl=opencl,
         opencl_origins=[[100 + number] for number, _ in enumerate(opencl.splitlines(), 1)],
         host=host,
-        memory=entry.device or "llvm",
+        memory=entry.device or Side.HOST,
         device=None,
         arguments=[
             Argument(name=each.name, scalar=True)

@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.frontends.schedule.interpreter import follow_schedule
@@ -64,7 +65,7 @@ def matmul(rows=16, columns=12, depth=8):
 
 def apply(source, schedule):
     """The module before and after ApplySchedule, and the steps."""
-    before, context = parse_module(source), Context(Options(), GENERIC_GPU, Target("opencl", "llvm"))
+    before, context = parse_module(source), Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST))
     context.schedule = UserSchedule(partial(follow_schedule, schedule), "schedule")
     return before, apply_schedule.run(before, context), context.steps
 

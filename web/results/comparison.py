@@ -21,14 +21,14 @@ blueprint = Blueprint("comparison", __name__)
 
 
 @dataclass
-class Side:
+class ComparedResult:
     """A finished job or a link. Its *texts* are the stage after each pass, and then the generated sources."""
 
     id: str
     evidence: Evidence
 
     @classmethod
-    def named(cls, name: str) -> Side:
+    def named(cls, name: str) -> ComparedResult:
         """Of a link's URL only the id is used. Nothing is ever fetched."""
         job_id = name.strip().partition("#")[0].rstrip("/").rpartition("/")[2]
         job = jobs.view(job_id)
@@ -53,8 +53,8 @@ class Side:
 
 @dataclass
 class Comparison:
-    left: Side
-    right: Side
+    left: ComparedResult
+    right: ComparedResult
     left_text: str = ""
     right_text: str = ""
 
@@ -115,13 +115,13 @@ def show_summary() -> str:
     return render_template("links/_differences.html", caption=caption, differences=summary(*_requested_sides()))
 
 
-def _requested_sides() -> tuple[Side, Side]:
+def _requested_sides() -> tuple[ComparedResult, ComparedResult]:
     if not (request.args.get("left") and request.args.get("right")):
         abort(400, "Give `left` and `right`: each the id of a finished job, or a link.")
-    return Side.named(request.args["left"]), Side.named(request.args["right"])
+    return ComparedResult.named(request.args["left"]), ComparedResult.named(request.args["right"])
 
 
-def summary(left: Side, right: Side) -> list[Difference]:
+def summary(left: ComparedResult, right: ComparedResult) -> list[Difference]:
     try:
         return differences(left.evidence, right.evidence)
     except DiagnosticError as error:

@@ -15,6 +15,7 @@ from compiler.codegen.llvm.libraries import write_library_call
 from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter, c_identifier
+from compiler.common.side import Side
 from compiler.ir import expr as ir
 from compiler.ir import stmt
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, HANDLE, INT32, INT64
@@ -31,7 +32,7 @@ LONGEST_OPTIMIZED_WITHOUT_LOOPS = 400  # lines; a network's entry has thousands,
 
 
 def memory_of(buffer: ir.Buffer, function: LoopFunction) -> MemoryKind:
-    return MemoryKind.DEVICE if function.memory_of(buffer) == "opencl" else MemoryKind.HOST
+    return MemoryKind.DEVICE if function.memory_of(buffer) is Side.DEVICE else MemoryKind.HOST
 
 
 class FunctionWriter:

@@ -9,14 +9,7 @@ from typing import NamedTuple
 from compiler.analysis.facts import Facts
 from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
 from compiler.codegen.opencl.helpers import Helpers
-from compiler.codegen.opencl.language import (
-    LONGEST_KERNEL_NAME,
-    c_names,
-    can_name_kernel,
-    element_type,
-    has_vector_type,
-    value_type,
-)
+from compiler.codegen.opencl.language import c_names, can_name_kernel, element_type, has_vector_type, value_type
 from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.dtype import FLOAT16, FLOAT64, DType
@@ -26,6 +19,7 @@ from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
 from compiler.results.trace import Source, SourceFunction
+from compiler.targets.opencl_c import OPENCL_C
 
 _FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 
@@ -69,7 +63,8 @@ class _KernelWriter:
         kernel, out = self.kernel, self.out
         if not can_name_kernel(kernel.name):
             message = f"A kernel cannot be called `{kernel.name:.60}`: OpenCL C has that name, or it is too long."
-            fix = f"Rename it. A name of up to {LONGEST_KERNEL_NAME} characters that ends in `_kernel` will do."
+            longest = OPENCL_C.longest_kernel_name
+            fix = f"Rename it. A name of up to {longest} characters that ends in `_kernel` will do."
             raise fault(kernel.origin, "unsupported", message, fix)
         params = [self._parameter(param, is_written=param in self.expr.written) for param in kernel.params]
         opening = f"__kernel void {kernel.name}("

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from compiler.common.side import Side
 from compiler.ir import graph as g
-from compiler.ir.module import CallingConvention, LoopFunction, Module, TargetKind
+from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin
 from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import CallFunction, CallLibrary, LaunchKernel
@@ -43,7 +44,7 @@ class _Drawing:
     ) -> None:
         """`called` names the loop function that computes a variable in the end."""
         self.module, self.called, self.final, self.symbols = module, called, final, symbols
-        self.target: TargetKind | None = final.loop_function(final.entry).memory if final else None
+        self.target: Side | None = final.loop_function(final.entry).memory if final else None
         self.boxes: list[Box] = []
         self.arrows: list[Arrow] = []
         self.branches: list[BoxGroup] = []
@@ -76,7 +77,7 @@ class _Drawing:
                 box = self._add("view", "View", device, operations, [value])
         self._box_of[var] = box
 
-    def _call(self, binding: g.Binding, device: TargetKind | None) -> int:
+    def _call(self, binding: g.Binding, device: Side | None) -> int:
         call, operations = binding.value, [_step(binding)]
         kind: Kind = "call"
         callee = self.module.functions.get(getattr(call, "function", ""))
@@ -96,7 +97,7 @@ class _Drawing:
 
     def _choice(self, binding: g.Binding, choice: g.IfElse) -> int:
         condition = _operation(g.name_of(choice.condition), choice.condition, binding.origin)
-        decision, around = self._add("if", "If", "llvm", [condition], [choice.condition]), self._branch
+        decision, around = self._add("if", "If", Side.HOST, [condition], [choice.condition]), self._branch
         for title, branch in zip(("then", "else"), choice.branches, strict=True):
             if branch.bindings:
                 self.branches.append(BoxGroup(title=title, parent=around))
@@ -115,7 +116,7 @@ class _Drawing:
         self,
         kind: Kind,
         title: str,
-        device: TargetKind | None,
+        device: Side | None,
         operations: list[Operation],
         reads: Iterable[g.GraphCall | g.Operand],
         **code: Any,
@@ -127,9 +128,9 @@ class _Drawing:
         )
         return len(self.boxes) - 1
 
-    def _home(self, value: g.Operand) -> TargetKind | None:
+    def _home(self, value: g.Operand) -> Side | None:
         if isinstance(value.type, g.ScalarType):
-            return "llvm"
+            return Side.HOST
         return next(filter(None, g.devices_of(value.type)), self.target)
 
 

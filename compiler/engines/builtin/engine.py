@@ -9,6 +9,7 @@ from compiler.analysis.work import outline_kernels
 from compiler.codegen.llvm.generate import generate_host
 from compiler.codegen.llvm.hosts import resolve_host
 from compiler.codegen.opencl.generate import generate_kernels
+from compiler.common.side import Side
 from compiler.engines.builtin import scripted
 from compiler.engines.builtin.drawing import draw_graph
 from compiler.engines.builtin.lifetimes import chart_lifetimes
@@ -31,6 +32,7 @@ from compiler.passes.split.thread_sync import thread_sync
 from compiler.results.bundle import Argument, BuiltProgram
 from compiler.results.diagram import Diagram
 from compiler.results.trace import RuleFired
+from compiler.targets.opencl_c import OPENCL_C
 
 _BEFORE_PLACEMENT = list(PASSES)[: list(PASSES).index(plan_devices.name)]
 
@@ -45,6 +47,7 @@ class BuiltinEngine(Engine):
             options,
             profile_for(machine, options),
             target_of(options),
+            OPENCL_C,
             libraries=machine.device.libraries if machine.device else None,
             device=device_key(machine, options),
             notes=log.notes,
@@ -132,7 +135,7 @@ def _target_side(run: PassRun) -> str:
     is_unplanned = run.compiler_pass is plan_devices and run.after.functions == run.before.functions
     if is_unplanned or run.compiler_pass.name in _BEFORE_PLACEMENT:
         return " "
-    return "d" if run.context.target.kind == "opencl" else "h"
+    return "d" if run.context.target.kind is Side.DEVICE else "h"
 
 
 def _arguments(source: Module, final: Module) -> list[Argument]:

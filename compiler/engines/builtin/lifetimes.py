@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
+from compiler.common.side import Side
 from compiler.ir.expr import Buffer
-from compiler.ir.module import LoopFunction, Module, TargetKind
+from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names, show
 from compiler.ir.signature import size_vars, storage_roots
 from compiler.ir.stmt import Allocate, Assert, CallFunction, Copy, If, Stmt, Suite, View
 from compiler.ir.visit import declared, mentioned, statements, suites
 from compiler.ops.sizes import volume
-from compiler.passes.placement.constraints import PLACES
 from compiler.passes.plan_memory import as_figure, peak_bytes
 from compiler.results.lifetimes import Allocation, Lifetimes, MemoryPlan, Moment, Tenant
 
@@ -19,7 +19,7 @@ def chart_lifetimes(before: Module, after: Module, *, is_off: bool) -> Lifetimes
     if not isinstance(unplanned, LoopFunction) or not isinstance(planned, LoopFunction) or planned.results is None:
         return Lifetimes(state="no-graph")
     chart = _Chart(unplanned, planned)
-    plans = [plan for plan in map(chart.plan, PLACES) if plan.allocations]
+    plans = [plan for plan in map(chart.plan, Side) if plan.allocations]
     return Lifetimes(state="off" if is_off else "planned", moments=chart.moments, memories=plans)
 
 
@@ -37,7 +37,7 @@ class _Chart:
             self._names.declare(each)
         self._name(planned.body)
 
-    def plan(self, device: TargetKind) -> MemoryPlan:
+    def plan(self, device: Side) -> MemoryPlan:
         planned, blocks = self._planned, storage_roots(self._planned.body)
         tenants: dict[Buffer, list[Tenant]] = {each: [] for each in _allocated(planned, device)}
         for buffer in _allocated(self._unplanned, device):
@@ -93,7 +93,7 @@ class _Chart:
         return as_figure(volume(buffer.shape) * buffer.dtype.bytes, self._planned)
 
 
-def _allocated(function: LoopFunction, device: TargetKind) -> list[Buffer]:
+def _allocated(function: LoopFunction, device: Side) -> list[Buffer]:
     allocations = (stmt.buffer for stmt in statements(function.body) if isinstance(stmt, Allocate))
     return [buffer for buffer in allocations if function.memory_of(buffer) == device]
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from compiler.common.side import Side
 from compiler.ir.module import Target
 from compiler.ir.origin import NOWHERE, fault
-from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, hosts_named, kind_name
+from compiler.ir.target import DEVICE_KINDS, HOST_KINDS, hosts_named, kind_name, target_kind
 from compiler.job.machine import Host
 from compiler.job.options import Options
 
@@ -17,11 +18,11 @@ def target_of(options: Options) -> Target:
         fix = "Use `--target opencl`: it runs kernels written for any GPU."
         raise fault(NOWHERE, "unsupported", message, fix, fix_options={"target": "opencl"})
     if any(host in DEVICE_KINDS for host in hosts):
-        return Target("opencl" if kind == "opencl" else "llvm", "opencl")
+        return Target(target_kind(kind, NOWHERE), Side.DEVICE)
     if hosts[0] not in HOST_KINDS:
         message = f"lowerlab has no host `{hosts[0]}`. Its host code is compiled by LLVM."
         raise fault(NOWHERE, "unsupported", message, "Use `--host llvm`.", fix_options={"host": "llvm"})
-    return Target("opencl", "llvm") if kind == "opencl" else Target("llvm")
+    return Target(Side.DEVICE, Side.HOST) if kind == "opencl" else Target(Side.HOST)
 
 
 def host_string(options: Options, here: Host, leaves_machine: bool) -> str:

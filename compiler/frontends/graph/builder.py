@@ -17,13 +17,14 @@ import numpy as np
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.closures import close_over
 from compiler.frontends.graph.equal_sizes import shapes_to_agree
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT32, INT64, SCALAR_TYPES, DType
 from compiler.ir.expr import Expr
-from compiler.ir.module import Function, Module, TargetKind
+from compiler.ir.module import Function, Module
 from compiler.ir.origin import NOWHERE, Origin, fault, unsupported
 from compiler.ir.printer.expressions import python_names
 from compiler.ops.attributes import make_call
@@ -107,7 +108,7 @@ class Builder(ABC):
         return self.bind(g.MatchCast((tensor,), tuple(shape), origin=self.origin))
 
     def place(
-        self, how: Literal["to_vdevice", "hint_on_device", "on_device"], value: g.Operand, device: TargetKind
+        self, how: Literal["to_vdevice", "hint_on_device", "on_device"], value: g.Operand, device: Side
     ) -> g.Operand:
         return g.map_leaves(value, lambda leaf: self.bind(g.Place(how, (leaf,), device, origin=self.origin)))
 

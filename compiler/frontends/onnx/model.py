@@ -11,6 +11,7 @@ from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from compiler.common.arrays import UNNAMED, Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.graph.constants import SizesNeeded
 from compiler.frontends.onnx.converter import OnnxNode
 from compiler.frontends.onnx.load import load_model
@@ -98,7 +99,7 @@ def _require_value(builder: OnnxNode, param: g.GraphVar, value: Array) -> None:
             builder.bind(g.AssertOp((fits,), message, origin=builder.origin))
     if not value.size:
         return
-    given = builder.match_cast(builder.place("to_vdevice", param, "llvm"), builder.sizes(value.shape))
+    given = builder.match_cast(builder.place("to_vdevice", param, Side.HOST), builder.sizes(value.shape))
     same: g.Operand = builder.call("equal", given, wanted := builder.constant(value, f"specialised_{param.name}"))
     if np.isnan(value).any():
         both_nan = builder.call("logical_and", builder.call("isnan", given), builder.call("isnan", wanted))

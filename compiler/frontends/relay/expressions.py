@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 
 from lark import Token
 
+from compiler.common.side import Side
 from compiler.frontends.dialects import Dialect
 from compiler.frontends.relay.annotations import RelayTensorType, conformed, pattern_in_comment, read_pattern
 from compiler.frontends.relay.constants import RelayConstants
@@ -23,7 +24,6 @@ from compiler.frontends.relay.untyped import UntypedValue, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr
-from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.printer.graph import type_text
 
@@ -256,7 +256,7 @@ class Reader:
             value = value.settle(annotation and self.constants.static_type(read_pattern(annotation)))
         return conformed(self.builder, value, annotation, f"`{token}`") if annotation else value
 
-    def _hinted(self, value: g.Operand | RelayClosure, device: TargetKind | None) -> Any:
+    def _hinted(self, value: g.Operand | RelayClosure, device: Side | None) -> Any:
         if device is None or isinstance(value, RelayClosure):
             return value
         return self.builder.place("hint_on_device", value, device)
@@ -273,7 +273,7 @@ def variable_name(token: str) -> str:
     return f"v{token[1:]}" if token[1].isdecimal() else token[1:]
 
 
-def device_of(variable: Syntax) -> TargetKind | None:
+def device_of(variable: Syntax) -> Side | None:
     given = read_attributes([variable.children[1]])
     return read_device(given.get("virtual_device", given.get("se_scope")), origin_of(variable))
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from lark import Token
 
+from compiler.common.side import Side
 from compiler.frontends.relay.grammar import Syntax, origin_of
 from compiler.ir.dtype import BOOL, FLOAT32, INT32, INT64, SCALAR_TYPES, DType
-from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.target import device_of_type, target_kind
 
@@ -90,7 +90,7 @@ def _read_value(node: Syntax) -> Any:
     return {}  # a table holds only the compiler's notes to itself
 
 
-def read_device(value: Any, origin: Origin) -> TargetKind | None:
+def read_device(value: Any, origin: Origin) -> Side | None:
     """From `4`, or `VirtualDevice(device_type=4, ...)`. None stands for a device that is left open."""
     if type(value) is int:
         return device_of_type(value, origin) if value > 0 else None

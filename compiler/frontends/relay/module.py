@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from itertools import repeat
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.dialects import RELAY_SPELLINGS, Dialect
 from compiler.frontends.graph.builder import Builder
 from compiler.frontends.relay.annotations import Pattern, pattern_in_comment, read_pattern, tensor_type
@@ -29,7 +30,7 @@ from compiler.frontends.relay.untyped import UntypedValue
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT64
 from compiler.ir.expr import Var
-from compiler.ir.module import Module, TargetKind
+from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import python_names
 
@@ -153,7 +154,7 @@ class _Inputs:
                 raise fault(param.origin, "syntax", message, "Rename one of them.")
         return list(params.values())
 
-    def _flattened(self, name: str, pattern: Pattern, device: TargetKind | None, origin: Origin) -> g.Operand:
+    def _flattened(self, name: str, pattern: Pattern, device: Side | None, origin: Origin) -> g.Operand:
         if isinstance(pattern, list):
             fields = (self._flattened(f"{name}_{index}", each, device, origin) for index, each in enumerate(pattern))
             return g.Tuple(tuple(fields), origin=origin)

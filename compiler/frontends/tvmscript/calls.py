@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import ast
-from typing import get_args
 
 from compiler.analysis.polynomial import index_polynomial
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_expr, as_integer, plain
 from compiler.frontends.tvmscript.pointers import pointer_lengths
@@ -15,7 +15,6 @@ from compiler.ir import build
 from compiler.ir.expr import Buffer, Expr, Pointer, Var
 from compiler.ir.module import CallingConvention, Function, LoopFunction
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.ir.printer.expressions import quoted
 from compiler.ir.signature import parameters, size_vars
 from compiler.ir.stmt import (
     GROUP_TAGS,
@@ -24,7 +23,6 @@ from compiler.ir.stmt import (
     CallFunction,
     CallType,
     Copy,
-    DeviceContext,
     For,
     LaunchKernel,
 )
@@ -64,12 +62,10 @@ def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> CallFu
     return CallFunction(callee.name, args, var, call_type, context, origin=origin)
 
 
-def read_context(node: ast.expr, scope: Scope) -> DeviceContext:
-    contexts: tuple[DeviceContext, ...] = get_args(DeviceContext)
-    if (name := read_value(node, scope)) not in contexts:
-        fix = f"Write {' or '.join(map(quoted, contexts))}."
-        raise scope.fault(node, "syntax", "There is no such device context.", fix)
-    return contexts[contexts.index(name)]
+def read_context(node: ast.expr, scope: Scope) -> Side:
+    if read_value(node, scope) != Side.DEVICE:
+        raise scope.fault(node, "syntax", "There is no such device context.", f'Write "{Side.DEVICE}".')
+    return Side.DEVICE
 
 
 def read_copy(node: ast.Call, scope: Scope) -> Copy:

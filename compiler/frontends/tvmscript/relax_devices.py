@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import ast
 
+from compiler.common.side import Side
 from compiler.frontends.tvmscript.expressions import quote, read_value
 from compiler.frontends.tvmscript.scope import Scope, Value
-from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault
 from compiler.ir.target import device_of_type, target_kind
 
@@ -21,7 +21,7 @@ def declare_devices(node: ast.Call, scope: Scope) -> None:
                 scope.define(_LIST, tuple(getattr(listed, "elts", ())))
 
 
-def read_device(node: ast.expr, scope: Scope, origin: Origin) -> TargetKind:
+def read_device(node: ast.expr, scope: Scope, origin: Origin) -> Side:
     """`"llvm:0"`, `tvm.cpu()`, `R.device(dev_type=4, dev_id=0)` or `I.vdevice("opencl", 0)`."""
     if not isinstance(node, ast.Call):
         return named_device(read_value(node, scope), scope, origin)
@@ -34,7 +34,7 @@ def read_device(node: ast.expr, scope: Scope, origin: Origin) -> TargetKind:
     return read_device(given[0], scope, origin)
 
 
-def named_device(value: Value, scope: Scope, origin: Origin) -> TargetKind:
+def named_device(value: Value, scope: Scope, origin: Origin) -> Side:
     if isinstance(value, int):
         return device_of_type(value, origin)
     kind, _, rest = str(value.get("kind") if isinstance(value, dict) else value).partition(":")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass
 
+from compiler.common.side import Side
 from compiler.frontends.tvmscript.builtins import Builtin
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_size, read_value
 from compiler.frontends.tvmscript.operands import as_dtype
@@ -13,7 +14,6 @@ from compiler.frontends.tvmscript.scope import Scope, Value
 from compiler.ir.dtype import FLOAT32, INT64, DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.graph import GraphType, ScalarType, TensorType, TupleType, leaf_types
-from compiler.ir.module import TargetKind
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.graph import type_text
 from compiler.ops.sizes import seen_to_differ, tidy
@@ -25,7 +25,7 @@ MAX_RANK = 32
 class TensorPattern:
     shape: tuple[Expr | None, ...] | None
     dtype: DType | None
-    device: TargetKind | None = None
+    device: Side | None = None
 
 
 # None stands for `R.Object`, which says nothing.
@@ -117,7 +117,7 @@ def full_type(annotation: Annotation, origin: Origin, parameter: str | None = No
     raise unsupported(origin, f"a tensor whose {'rank' if parameter else 'shape'} is not given", fix)
 
 
-def annotated_devices(annotation: Annotation, actual: GraphType) -> list[TargetKind | None]:
+def annotated_devices(annotation: Annotation, actual: GraphType) -> list[Side | None]:
     """The device that an annotation names for each leaf of a type that it fits."""
     if isinstance(annotation, tuple) and isinstance(actual, TupleType):
         return [each for pair in zip(annotation, actual.fields, strict=True) for each in annotated_devices(*pair)]

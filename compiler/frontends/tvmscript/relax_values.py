@@ -8,6 +8,7 @@ from functools import reduce
 from typing import Any, NamedTuple
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.frontends.tvmscript.calls import names_a_function
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
 from compiler.frontends.tvmscript.operators import apply_operator
@@ -20,7 +21,7 @@ from compiler.frontends.tvmscript.relax_types import Annotation, full_type, read
 from compiler.frontends.tvmscript.relax_untyped import implied_type, static_type
 from compiler.frontends.tvmscript.scope import Scope, Value, suggestion
 from compiler.ir import graph as g
-from compiler.ir.module import Function, LoopFunction, Module, TargetKind
+from compiler.ir.module import Function, LoopFunction, Module
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.stmt import CallFunction, LaunchKernel
 from compiler.ir.visit import statements
@@ -78,7 +79,7 @@ class ValueReader:
             self.unannotated.add(var)
         return var
 
-    def pin(self, var: g.GraphVar, devices: Sequence[TargetKind | None]) -> g.GraphVar:
+    def pin(self, var: g.GraphVar, devices: Sequence[Side | None]) -> g.GraphVar:
         """Gives the variable that was bound last the devices that its annotation names."""
         binding, own = self.bindings[-1], g.devices_of(var.type)
         if all(device in (None, its) for device, its in zip(devices, own, strict=True)):
@@ -91,7 +92,7 @@ class ValueReader:
         self.bindings[-1] = binding.replace(var=pinned, value=value)
         return pinned
 
-    def hinted(self, operand: g.Operand, devices: Sequence[TargetKind | None], origin: Origin) -> g.Operand:
+    def hinted(self, operand: g.Operand, devices: Sequence[Side | None], origin: Origin) -> g.Operand:
         """The operand, with a hint on each tensor that is not yet known to be on its device."""
         remaining = iter(devices)
 

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.side import Side
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT64, INT64, DType
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
@@ -68,7 +69,7 @@ def _side_of(binding: g.Binding) -> str:
     """An operator runs where its result lies."""
     if not isinstance(binding.value, g.CallOperator | g.CallLoops | g.CallGraph):
         return " "
-    sides = {{"opencl": "d", "llvm": "h", None: "t"}[device] for device in g.devices_of(binding.var.type)}
+    sides = {{Side.DEVICE: "d", Side.HOST: "h", None: "t"}[device] for device in g.devices_of(binding.var.type)}
     return sides.pop() if len(sides) == 1 else " "
 
 

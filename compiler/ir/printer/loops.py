@@ -6,6 +6,7 @@ from dataclasses import replace
 from functools import lru_cache
 from itertools import groupby
 
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.dtype import INT32
@@ -22,10 +23,10 @@ from compiler.results.trace import Launch
 
 def print_loop_function(function: LoopFunction, out: Writer) -> None:
     target = function.target
-    has_both_halves = bool(target and target.kind == "opencl" and target.host)
+    has_both_halves = bool(target and target.kind is Side.DEVICE and target.host)
     is_divided = function.is_scheduled or function.is_host or any(map(_starts_device_code, statements(function.body)))
     if target and (is_divided or not has_both_halves):  # or else a schedule has yet to say what runs where
-        out.side = "d" if target == Target("opencl") else "h"
+        out.side = "d" if target == Target(Side.DEVICE) else "h"
     _LoopPrinter(out, has_both_halves).function(function)
 
 

@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Buffer, Expr
@@ -80,7 +81,7 @@ def _with_result_parameter(entry: LoopFunction, module: Module) -> LoopFunction:
 class _HostProgram:
     def __init__(self, entry: g.GraphFunction, module: Module, called: dict[str, LoopFunction], target: Target) -> None:
         self.module, self.called = module, called
-        storage = self.storage = Storage(entry, spans_devices=target.kind == "opencl")
+        storage = self.storage = Storage(entry, spans_devices=target.kind is Side.DEVICE)
         self.function = LoopFunction(
             entry.name,
             (*storage.inputs, *storage.constants, *storage.outputs),

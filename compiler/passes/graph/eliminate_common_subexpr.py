@@ -38,7 +38,7 @@ def eliminate_common_subexpr(module: Module, context: Context) -> Module:
 
     def eliminate(function: g.GraphFunction) -> g.GraphFunction:
         try:
-            devices = DeviceClasses(only_calls(function), module)
+            devices = DeviceClasses(only_calls(function), module, context.language)
         except DiagnosticError:  # the annotations conflict, which is for PlanDevices to explain
             return function
         return _Sharer(function, devices, module, context).run()

@@ -23,7 +23,6 @@ from compiler.passes.graph.outline import outline
 from compiler.passes.graph.storage import is_view
 
 MAX_CALLS = 16  # in one group: the expression that they become may grow faster than their number
-MAX_ARGUMENTS = 48  # OpenCL promises a kernel room for 128 pointers, and sizes take some of it
 
 _COMPUTATIONS = (g.CallOperator, g.CallLoops, g.CallGraph)
 
@@ -81,6 +80,7 @@ class _Group:
 
 class _Grouper:
     def __init__(self, body: g.Body, kind_of: Callable[[g.Binding], Fusion], module: Module, context: Context) -> None:
+        self.max_arguments = context.language.max_buffers
         self.module = module
         self.kinds = {binding: kind_of(binding) for binding in body.bindings}
         self.outputs = set(g.variables_read(body.result))
@@ -125,8 +125,8 @@ class _Grouper:
             )
         if len(group.members) == MAX_CALLS:
             return f"the kernel of `{group.members[0].var.name}` is full, with {MAX_CALLS} calls"
-        if group.arguments + _argument_count(binding) > MAX_ARGUMENTS:
-            return f"the kernel of `{group.members[0].var.name}` would have more than {MAX_ARGUMENTS} arguments"
+        if group.arguments + _argument_count(binding) > self.max_arguments:
+            return f"the kernel of `{group.members[0].var.name}` would have more than {self.max_arguments} arguments"
         return None
 
     def _why_opaque(self, binding: g.Binding) -> str:

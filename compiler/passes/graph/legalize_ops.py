@@ -3,11 +3,12 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from itertools import count
 
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer, Load, Var
-from compiler.ir.module import LoopFunction, Module, TargetKind
+from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
 from compiler.ir.printer.expressions import show
@@ -103,7 +104,7 @@ class _Legalizer(GraphRewriter):
         super().__init__()
         self.library, self.context = library, context
         self.function = only_calls(function)
-        self.device: TargetKind | None = None  # of the binding in hand
+        self.device: Side | None = None  # of the binding in hand
         self.variables = g.size_variables(function)
         self.item_names = {
             (binding.value.source, binding.value.index): binding.var.name
@@ -134,7 +135,7 @@ class _Legalizer(GraphRewriter):
         elif isinstance(call, g.AssertOp):
             self.bindings.append(binding.replace(value=call.replace(args=tuple(map(_as_scalar, call.args)))))
         else:
-            self.device = "llvm" if isinstance(call, g.CallHost) else self.device
+            self.device = Side.HOST if isinstance(call, g.CallHost) else self.device
             args = tuple(g.map_leaves(arg, self._in_memory) for arg in call.args)
             self.bindings.append(binding.replace(value=call.replace(args=args)))
 

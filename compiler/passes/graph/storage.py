@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
 
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Buffer, Expr, Var
@@ -129,7 +130,7 @@ class Storage:
     def _new_buffer(self, operand: g.Operand, name: str) -> Buffer:
         assert isinstance(operand.type, g.TensorType)
         shape = tuple(map(self.size, operand.type.shape))
-        on_host = self._spans_devices and operand.type.device == "llvm"
+        on_host = self._spans_devices and operand.type.device is Side.HOST
         buffer = Buffer(name, shape, operand.type.dtype, on_host=on_host, origin=operand.origin)
         self._values[identity(operand)] = buffer
         return buffer

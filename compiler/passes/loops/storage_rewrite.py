@@ -3,6 +3,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from compiler.analysis.threads import kernels, launch_nest
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
@@ -34,7 +35,7 @@ def storage_rewrite(module: Module, context: Context) -> Module:
     def rewrite(function: LoopFunction) -> Suite:
         body = function.body
         for kernel in kernels(function.body):
-            if isinstance(kernel, For) and function.memory == "opencl":
+            if isinstance(kernel, For) and function.memory is Side.DEVICE:
                 body = _take_turns(body, launch_nest(kernel)[-1], context)
         return body
 

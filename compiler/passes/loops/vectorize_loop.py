@@ -3,7 +3,6 @@ from __future__ import annotations
 from compiler.analysis.accesses import collect_places
 from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.facts import Facts
-from compiler.codegen.opencl.language import VECTOR_WIDTHS
 from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.equal import same
@@ -53,7 +52,8 @@ def _vectorize_function(function: LoopFunction, context: Context) -> Suite:
             try:
                 if dependence := next(carried_dependences(stmt, accesses), None):
                     raise _StaysSerial(dependence.describe())
-                return _vectorize(stmt, places[stmt].facts.distrusting().with_loop(stmt))
+                facts = places[stmt].facts.distrusting().with_loop(stmt)
+                return _vectorize(stmt, facts, context.language.vector_widths)
             except _StaysSerial as why:
                 context.remark(f"`{stmt.var.name}` stays a plain loop: {why}.")
                 stmt = stmt.replace(kind="serial")
@@ -62,10 +62,10 @@ def _vectorize_function(function: LoopFunction, context: Context) -> Suite:
     return map_each(function.body, visit)
 
 
-def _vectorize(loop: For, facts: Facts) -> Suite:
+def _vectorize(loop: For, facts: Facts, widths: tuple[int, ...]) -> Suite:
     lanes = build.int_value(build.extent(loop))
-    if lanes not in VECTOR_WIDTHS or lanes is None:
-        raise _StaysSerial("vectors have 2, 3, 4, 8 or 16 lanes")
+    if lanes not in widths or lanes is None:
+        raise _StaysSerial(f"vectors have {', '.join(map(str, widths[:-1]))} or {widths[-1]} lanes")
     if any(isinstance(node, Expr) and node.dtype.lanes > 1 for node in walk(loop)):
         raise _StaysSerial("it has vectors in it already")
     vectors = _Vectors(loop, lanes, facts)

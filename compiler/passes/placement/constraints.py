@@ -11,19 +11,19 @@ from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.ir import graph as g
-from compiler.ir.module import Module, TargetKind
+from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault
 from compiler.ops.rewrite import identity
 from compiler.ops.table import label
-
-PLACES: dict[TargetKind, str] = {"llvm": "the CPU", "opencl": "OpenCL"}
+from compiler.targets.device_language import DeviceLanguage
 
 
 class PlacementReason(NamedTuple):
     """A line that puts a tensor on a device."""
 
-    device: TargetKind
+    device: Side
     origin: Origin
     subject: str
 
@@ -35,8 +35,8 @@ class PlacementReason(NamedTuple):
 class DeviceClasses:
     """For a function of calls alone."""
 
-    def __init__(self, function: g.GraphFunction, module: Module) -> None:
-        self._module = module
+    def __init__(self, function: g.GraphFunction, module: Module, language: DeviceLanguage) -> None:
+        self._module, self._place = module, language.place
         self._parents: dict[Hashable, Hashable] = {}
         self._reasons: dict[Hashable, PlacementReason] = {}  # by the root of each class
         self._open_joins: list[tuple[Hashable, Hashable]] = []
@@ -51,14 +51,21 @@ class DeviceClasses:
         joined = {key for pair in self._open_joins for key in pair}
         for key in self._wanted_by_host:
             if key in function.params and key not in joined:
-                self._reasons.setdefault(self._root(key), PlacementReason("llvm", function.origin, ""))
+                self._reasons.setdefault(self._root(key), PlacementReason(Side.HOST, function.origin, ""))
 
     def reason(self, tensor: g.Operand) -> PlacementReason | None:
         """What decides the device of its whole class. None if nothing does."""
         return self._reasons.get(self._root(identity(tensor)))
 
-    def device(self, tensor: g.Operand) -> TargetKind | None:
+    def device(self, tensor: g.Operand) -> Side | None:
         return reason.device if (reason := self.reason(tensor)) else None
+
+    def _conflict(
+        self, origin: Origin, message: str, tensor: g.Operand, to: Side, why: list[PlacementReason]
+    ) -> DiagnosticError:
+        fix = f'Copy it: `R.to_vdevice({g.name_of(tensor)}, "{to}")` in Relax, or `device_copy` in Relay.'
+        related = [(reason.origin, f"This puts {reason.subject} on {self._place(reason.device)}.") for reason in why]
+        return fault(origin, "device-conflict", message, fix, related)
 
     def _constrain(self, binding: g.Binding) -> None:
         call, results = binding.value, _tensors(binding.var)
@@ -79,7 +86,7 @@ class DeviceClasses:
                 for leaf in results:
                     self._fix(leaf, PlacementReason(own, self._module.functions[name].origin, f"`{name}`"))
                     self._loose.add(identity(leaf))
-                if own == "llvm":
+                if own is Side.HOST:
                     self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
             case _:
                 for param in (
@@ -98,11 +105,12 @@ class DeviceClasses:
         key = identity(tensor)
         known = self._reasons.setdefault(self._root(key), reason)
         if known.device != reason.device and key not in self._loose:
+            wanted, actual = self._place(reason.device), self._place(known.device)
             message = (
-                f"This line wants {label(tensor)} on {PLACES[reason.device]}, but it is on {PLACES[known.device]}. "
+                f"This line wants {label(tensor)} on {wanted}, but it is on {actual}. "
                 "An annotation says where a tensor is, and does not move it."
             )
-            raise _conflict(reason.origin, message, tensor, reason.device, [known])
+            raise self._conflict(reason.origin, message, tensor, reason.device, [known])
 
     def _together(self, results: Sequence[g.Operand], operands: Sequence[g.Operand], binding: g.Binding) -> None:
         firm = [each for each in operands if identity(each) not in self._loose]
@@ -112,11 +120,12 @@ class DeviceClasses:
         for tensor, reason in fixed[1:]:
             first, wanted = fixed[0]
             if reason.device != wanted.device:
+                here, there = self._place(wanted.device), self._place(reason.device)
                 message = (
-                    f"{label(first)} is on {PLACES[wanted.device]} and {label(tensor)} is on {PLACES[reason.device]}, "
+                    f"{label(first)} is on {here} and {label(tensor)} is on {there}, "
                     "but this line needs them in one memory. Neither side can follow the other's pointers."
                 )
-                raise _conflict(binding.origin, message, tensor, wanted.device, [wanted, reason])
+                raise self._conflict(binding.origin, message, tensor, wanted.device, [wanted, reason])
         for result in results:
             for other in (*results[:1], *(tensor for tensor, _ in fixed)):
                 self._join_if_possible(identity(result), identity(other))
@@ -142,14 +151,6 @@ def _tensors(operand: g.Operand) -> list[g.Operand]:
     return [leaf for leaf in leaves if isinstance(leaf.type, g.TensorType)]
 
 
-def _own_device(module: Module, name: str) -> TargetKind | None:
+def _own_device(module: Module, name: str) -> Side | None:
     function = module.loop_function(name)
     return function.memory if function.target or function.is_host else None
-
-
-def _conflict(
-    origin: Origin, message: str, tensor: g.Operand, to: TargetKind, why: list[PlacementReason]
-) -> DiagnosticError:
-    fix = f'Copy it: `R.to_vdevice({g.name_of(tensor)}, "{to}")` in Relax, or `device_copy` in Relay.'
-    related = [(reason.origin, f"This puts {reason.subject} on {PLACES[reason.device]}.") for reason in why]
-    return fault(origin, "device-conflict", message, fix, related)

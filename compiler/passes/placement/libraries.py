@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from compiler.common.side import Side
 from compiler.ir.origin import NOWHERE, Origin, diagnostic_at, fault
 from compiler.libraries.library import Library
 from compiler.libraries.table import LIBRARIES
@@ -23,8 +24,8 @@ def usable_library(name: str, origin: Origin, context: Context) -> Library | Non
     """If there is none, the report gets one note for the library, at the first line that wants it."""
     if name not in LIBRARIES:
         why, fix = f"lowerlab has no library called `{name}`", f"Nothing needs changing. It has {_KNOWN}."
-    elif context.target.kind != "opencl":
-        why, fix = f"`{name}` runs on OpenCL, but the target is `llvm`", "Use `--target opencl`."
+    elif context.target.kind is not Side.DEVICE:
+        why, fix = f"`{name}` runs on {context.language.platform}, but the target is `llvm`", "Use `--target opencl`."
     elif context.libraries is not None and name not in context.libraries:
         why, fix = f"`{name}` is not installed where this job runs", "Run `lowerlab setup` on that machine."
     else:

@@ -4,18 +4,17 @@ from collections.abc import Hashable
 from itertools import repeat
 
 from compiler.common.arrays import Array
+from compiler.common.side import Side
 from compiler.ir import graph as g
-from compiler.ir.module import Module, TargetKind
+from compiler.ir.module import Module
 from compiler.ir.origin import Origin, diagnostic_at
 from compiler.ir.writer import Names
 from compiler.ops.rewrite import AnyBody, GraphRewriter, identity, map_graph_functions, only_calls
 from compiler.ops.table import label
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.inline_functions import INLINED
-from compiler.passes.placement.constraints import PLACES, DeviceClasses, PlacementReason
+from compiler.passes.placement.constraints import DeviceClasses, PlacementReason
 from compiler.passes.placement.reading import runs_on, tensors_read
-
-_SUFFIXES = {"llvm": "host", "opencl": "device"}
 
 
 def _first_unplanned(module: Module) -> g.Binding | None:
@@ -57,7 +56,7 @@ def plan_devices(module: Module, context: Context) -> Module:
     if not isinstance(entry, g.GraphFunction):
         return module
     flat = only_calls(entry)
-    planner = _Planner(flat, DeviceClasses(flat, module), module, context)
+    planner = _Planner(flat, DeviceClasses(flat, module, context.language), module, context)
     planned = planner.run(flat)
     if not planner.is_mixed and not _mentions_devices(module):
         return module
@@ -82,7 +81,7 @@ def _mentions_devices(module: Module) -> bool:
 class _Unplacer(GraphRewriter):
     """A group runs wherever its call does, so devices inside it would say nothing."""
 
-    def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
+    def devices(self, var: g.GraphVar) -> list[Side | None]:
         return [None] * len(g.leaf_types(var.type))
 
     def run(self, function: g.GraphFunction) -> g.GraphFunction:
@@ -106,13 +105,13 @@ class _Planner(_Unplacer):
     def __init__(self, function: g.GraphFunction, classes: DeviceClasses, module: Module, context: Context) -> None:
         super().__init__()
         self.classes, self.context = classes, context
-        self.target = context.target.kind
+        self.target, self.place = context.target.kind, context.language.place
         self.is_mixed = False
         self.constants: dict[str, Array] = dict(module.constants)
         self._names = Names([*self.constants, *(param.name for param in function.params)])
-        self._homes: dict[tuple[str, TargetKind | None], str] = {}  # each constant's name on each device
+        self._homes: dict[tuple[str, Side | None], str] = {}  # each constant's name on each device
         self._copies: dict[Hashable, g.Operand] = {}
-        self._wanted: dict[g.Body, list[TargetKind | None]] = {}  # the devices of each branch's results
+        self._wanted: dict[g.Body, list[Side | None]] = {}  # the devices of each branch's results
         self._reasons: dict[Hashable, PlacementReason | None] = {}  # for the device of each new tensor
 
     def renew(self, var: g.GraphVar) -> g.GraphVar:
@@ -120,18 +119,19 @@ class _Planner(_Unplacer):
         self._reasons.update(zip(map(identity, g.leaves(new)), map(self.classes.reason, g.leaves(var)), strict=True))
         return new
 
-    def devices(self, var: g.GraphVar) -> list[TargetKind | None]:
-        chosen: list[TargetKind | None] = [self.classes.device(leaf) or self.target for leaf in g.leaves(var)]
-        if self.target == "llvm":
-            if "opencl" in chosen and not self.is_mixed:
+    def devices(self, var: g.GraphVar) -> list[Side | None]:
+        chosen: list[Side | None] = [self.classes.device(leaf) or self.target for leaf in g.leaves(var)]
+        if self.target is Side.HOST:
+            if Side.DEVICE in chosen and not self.is_mixed:
                 self.is_mixed = True
-                message = "The program asks for OpenCL here, but the target is `llvm`, so all of it runs on the CPU."
+                wish = f"The program asks for {self.place(Side.DEVICE)} here"
+                message = f"{wish}, but the target is `llvm`, so all of it runs on the CPU."
                 fields = {"severity": "note", "fix_options": {"target": "opencl"}}
                 self.context.note(
                     diagnostic_at(var.origin, "device-ignored", message, "Use `--target opencl`.", (), **fields)
                 )
             return [None] * len(chosen)
-        self.is_mixed |= "llvm" in chosen
+        self.is_mixed |= Side.HOST in chosen
         return chosen
 
     def visit(self, binding: g.Binding) -> None:
@@ -144,7 +144,7 @@ class _Planner(_Unplacer):
             name = binding.var.name if call.how == "to_vdevice" and isinstance(source.type, g.TensorType) else None
             is_constant = isinstance(source, g.Constant)  # it will be stored wherever it is read
             if name and not is_constant and g.devices_of(source.type) == [call.device]:
-                text = f"`{name}` needs no copy: {label(source)} is on {PLACES[call.device]} already."
+                text = f"`{name}` needs no copy: {label(source)} is on {self.place(call.device)} already."
                 self.context.remark(text, origin, declined=True)
             self.replacements[binding.var] = (
                 source if is_constant else self._moved(source, call.device, origin, "this line wants it there", name)
@@ -159,7 +159,7 @@ class _Planner(_Unplacer):
             if _computes(binding):
                 why = _because(next(map(self.classes.reason, g.leaves(binding.var)), None))
                 need = f"`{binding.var.name}` is computed there ({why})"
-                if here == "llvm":
+                if here is Side.HOST:
                     text = f"`{binding.var.name}` gets no kernel, and is computed on the CPU: {why}."
                     self.context.remark(text, origin, declined=True)
             args = tuple(self._moved(self.operand(arg), here, origin, need) for arg in call.args)
@@ -178,45 +178,46 @@ class _Planner(_Unplacer):
         wanted = iter(self._wanted[body])
         return g.map_leaves(result, lambda leaf: self._delivered(leaf, next(wanted), origin))
 
-    def _delivered(self, leaf: g.Operand, device: TargetKind | None, origin: Origin) -> g.Operand:
+    def _delivered(self, leaf: g.Operand, device: Side | None, origin: Origin) -> g.Operand:
         """A constant has no device of its own, so a branch that gives one needs an operator to say where."""
         moved = self._moved(leaf, device, origin, "both branches must leave their result there")
-        if device != "llvm" or not isinstance(moved, g.Constant | g.Number):
+        if device is not Side.HOST or not isinstance(moved, g.Constant | g.Number):
             return moved
         var = g.GraphVar(g.name_of(leaf), g.placed(moved.type, repeat(device)), origin=origin)
         return self.emit(var, g.CallOperator("reshape", (moved,), {"shape": moved.type.shape}, origin=origin))
 
     def _moved(
-        self, operand: g.Operand, device: TargetKind | None, origin: Origin, need: str, name: str | None = None
+        self, operand: g.Operand, device: Side | None, origin: Origin, need: str, name: str | None = None
     ) -> g.Operand:
         """`need` says why it has to be on that device. A copy that the program asks for has a `name`."""
 
         def moved(leaf: g.Operand) -> g.Operand:
-            if self.target == "llvm" or device is None or not isinstance(leaf.type, g.TensorType):
+            if self.target is Side.HOST or device is None or not isinstance(leaf.type, g.TensorType):
                 return leaf
             if isinstance(leaf, g.Constant | g.Number) or leaf.type.device == device:
                 return self._at_home(leaf, device)
             if identity(leaf) not in self._copies:
                 self.is_mixed = True
                 var = g.GraphVar(
-                    name or f"{g.name_of(leaf)}_{_SUFFIXES[device]}", g.placed(leaf.type, repeat(device)), origin=origin
+                    name or f"{g.name_of(leaf)}_{device.word}", g.placed(leaf.type, repeat(device)), origin=origin
                 )
                 self._copies[identity(leaf)] = self.emit(var, g.Place("to_vdevice", (leaf,), device, origin=origin))
                 self._reasons[var] = PlacementReason(device, origin, label(var))
                 if not name:
-                    home = f"{PLACES[leaf.type.device or self.target]} ({_because(self._reasons.get(identity(leaf)))})"
-                    text = f"{label(leaf)} has to be copied to {PLACES[device]}: it is on {home}, but {need}."
+                    why = _because(self._reasons.get(identity(leaf)))
+                    home = f"{self.place(leaf.type.device or self.target)} ({why})"
+                    text = f"{label(leaf)} has to be copied to {self.place(device)}: it is on {home}, but {need}."
                     self.context.remark(text, origin, declined=True)
             return self._copies[identity(leaf)]
 
         return g.map_leaves(operand, moved)
 
-    def _at_home(self, operand: g.Operand, device: TargetKind) -> g.Operand:
+    def _at_home(self, operand: g.Operand, device: Side) -> g.Operand:
         """A constant that both sides read is stored twice, which costs no copy when the program runs."""
-        if not isinstance(operand, g.Constant) or self.target == "llvm":
+        if not isinstance(operand, g.Constant) or self.target is Side.HOST:
             return operand
-        name, other = operand.name, "llvm" if device == "opencl" else "opencl"
+        name, other = operand.name, Side.HOST if device is Side.DEVICE else Side.DEVICE
         if (name, device) not in self._homes:
-            twin = self._names.fresh(f"{name}_{_SUFFIXES[device]}") if (name, other) in self._homes else name
+            twin = self._names.fresh(f"{name}_{device.word}") if (name, other) in self._homes else name
             self._homes[name, device], self.constants[twin] = twin, self.constants[name]
         return operand.replace(name=self._homes[name, device])

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
+from compiler.common.side import Side
 from compiler.ir import graph as g
-from compiler.ir.module import TargetKind
 
 
-def runs_on(binding: g.Binding) -> TargetKind | None:
+def runs_on(binding: g.Binding) -> Side | None:
     """An operator runs where its result is. Choosing and checking are the host's work."""
     if isinstance(binding.value, g.IfElse | g.AssertOp | g.CallHost):
-        return "llvm"
+        return Side.HOST
     return next(filter(None, g.devices_of(binding.var.type)), None)
 
 
-def tensors_read(binding: g.Binding) -> list[tuple[g.Operand, TargetKind | None]]:
+def tensors_read(binding: g.Binding) -> list[tuple[g.Operand, Side | None]]:
     """Each tensor that a call reads itself, and the device where it has to be. A copy reads from anywhere."""
     call = binding.value
     if isinstance(call, g.Place) or not isinstance(call, g.GraphCall):

@@ -3,10 +3,11 @@ from __future__ import annotations
 from collections.abc import Hashable, Sequence
 from itertools import repeat
 
+from compiler.common.side import Side
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer
-from compiler.ir.module import LoopFunction, Module, TargetKind
+from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.stmt import Block, Stmt
 from compiler.ir.visit import map_statements
@@ -78,9 +79,7 @@ class _Resolver(GraphRewriter):
         else:
             self._inline(binding.var, call, _flattened(callee, self.module), device)
 
-    def _inline(
-        self, result: g.GraphVar, call: g.CallGraph, callee: g.GraphFunction, device: TargetKind | None
-    ) -> None:
+    def _inline(self, result: g.GraphVar, call: g.CallGraph, callee: g.GraphFunction, device: Side | None) -> None:
         """Devices are planned already, so every copied line goes where the call was."""
         inside = GraphRewriter(graph_call_sizes(call, callee))
         inside.replacements.update(zip(callee.params, call.args, strict=True))
@@ -111,7 +110,7 @@ class _Generated:
         assert isinstance(call, g.CallGraph)
         if not (library := usable_library(name, region.origin, context)):
             return None
-        if runs_on(binding) == "llvm":
+        if runs_on(binding) is Side.HOST:
             text = f"`{binding.var.name}` is computed on the CPU, where `{name}` does not run."
             context.remark(text, binding.origin, declined=True)
             return None

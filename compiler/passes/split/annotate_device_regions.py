@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from compiler.analysis.threads import is_kernel, kernels
+from compiler.common.side import Side
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.stmt import Barrier, DeviceRegion, For, Stmt, Suite
@@ -11,7 +12,7 @@ from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
 
 
 def has_both_halves(function: LoopFunction) -> bool:
-    return function.target is not None and function.target.kind == "opencl" and function.target.host is not None
+    return function.target is not None and function.target.kind is Side.DEVICE and function.target.host is not None
 
 
 def _first_unmarked(module: Module) -> For | None:

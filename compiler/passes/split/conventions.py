@@ -5,16 +5,17 @@ from __future__ import annotations
 from functools import cache
 
 from compiler.analysis.threads import has_threads
+from compiler.common.side import Side
 from compiler.ir.expr import Buffer, Expr, Pointer, Var
 from compiler.ir.module import LoopFunction, Module, Target
 from compiler.ir.signature import parameters
-from compiler.ir.stmt import CallFunction, CallLibrary, CallType, Copy, DeviceContext, LaunchKernel, Stmt
+from compiler.ir.stmt import CallFunction, CallLibrary, CallType, Copy, LaunchKernel, Stmt
 from compiler.ir.visit import map_statements, statements, substitute_all
 
 
 def runs_on_device(function: LoopFunction) -> bool:
     """Whether it is device code through and through, so that a call of it is, or will become, a launch."""
-    return function.target == Target("opencl")
+    return function.target == Target(Side.DEVICE)
 
 
 def with_call_type(module: Module, call_type: CallType) -> Module:
@@ -45,17 +46,17 @@ def with_contexts(module: Module) -> Module:
     """Gives the context to each function that queues work on the device, and to the calls that lead to one."""
 
     @cache
-    def context_of(name: str) -> DeviceContext | None:
+    def context_of(name: str) -> Side | None:
         function = module.loop_function(name)
         if function.context or runs_on_device(function):
             return function.context
-        will_launch = function.memory == "opencl" and has_threads(function.body)
-        return "opencl" if will_launch or any(needs(stmt, function) for stmt in statements(function.body)) else None
+        will_launch = function.memory is Side.DEVICE and has_threads(function.body)
+        return Side.DEVICE if will_launch or any(needs(stmt, function) for stmt in statements(function.body)) else None
 
     def needs(stmt: Stmt, function: LoopFunction) -> bool:
         match stmt:
             case Copy(Pointer(destination), Pointer(source)):
-                return "opencl" in map(function.memory_of, (destination, source))
+                return Side.DEVICE in map(function.memory_of, (destination, source))
             case CallFunction(name):
                 return runs_on_device(module.loop_function(name)) or context_of(name) is not None
         return isinstance(stmt, LaunchKernel | CallLibrary)

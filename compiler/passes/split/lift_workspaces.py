@@ -2,6 +2,7 @@ from __future__ import annotations
 
 from compiler.analysis.accesses import Position, collect_places
 from compiler.analysis.threads import kernels, launch_nest, map_kernels
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir.dtype import INT64
 from compiler.ir.expr import Buffer, Expr
@@ -24,7 +25,7 @@ def _needs_lifting(buffer: Buffer) -> bool:
 
 
 def _workspaces(function: LoopFunction) -> list[Allocate]:
-    inside = tuple(kernels(function.body)) if function.memory == "opencl" else ()
+    inside = tuple(kernels(function.body)) if function.memory is Side.DEVICE else ()
     return [stmt for stmt in find(inside, Allocate) if _needs_lifting(stmt.buffer)]
 
 

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from compiler.analysis.threads import is_kernel, launch_nest
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir.expr import Var
 from compiler.ir.module import CallingConvention, LoopFunction, Module, Target
@@ -12,7 +13,7 @@ from compiler.passes.split.split_host_device import HALVES_SPLIT
 
 
 def _is_plain_device_function(function: LoopFunction) -> bool:
-    return function.target == Target("opencl") and function.convention is CallingConvention.DEFAULT
+    return function.target == Target(Side.DEVICE) and function.convention is CallingConvention.DEFAULT
 
 
 KERNELS_LAUNCHED = Invariant(

@@ -88,7 +88,7 @@ def _pack(function: LoopFunction) -> LoopFunction:
 def _check_kind(position: int, param: Buffer | Var, function: LoopFunction) -> Assert:
     test, wanted = e.ArgumentIs(position, param.dtype, None, dtype=BOOL, origin=param.origin), f"{param.dtype} scalar"
     if isinstance(param, Buffer):
-        memory = "device" if function.memory_of(param) == "opencl" else "host"
+        memory = function.memory_of(param).word
         test = test.replace(rank=len(param.shape), memory=memory)
         wanted = f"{param.dtype} tensor of rank {test.rank} in {memory} memory"
     return Assert(test, f"{param.name} must be {'an' if wanted[0] == 'i' else 'a'} {wanted}", origin=param.origin)

@@ -1,6 +1,7 @@
 from __future__ import annotations
 
 from compiler.analysis.threads import item_loops, kernels, launch_nest, map_kernels
+from compiler.common.side import Side
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import Barrier, For, Suite
 from compiler.ir.visit import contains, map_statements
@@ -15,7 +16,7 @@ from compiler.passes.split.thread_sync import SHARED_ACCESSES_ORDERED
 
 NO_THREADS_ON_HOST = Invariant(
     "code for the CPU launches no threads",
-    lambda module: next((k for f in module.loop_functions() if f.memory == "llvm" for k in kernels(f.body)), None),
+    lambda module: next((k for f in module.loop_functions() if f.memory is Side.HOST for k in kernels(f.body)), None),
     "This loop is bound to a device's threads, but the function runs on the CPU.",
     "turned the threads back into loops",
 )
@@ -37,7 +38,7 @@ def serialize_threads(module: Module, context: Context) -> Module:
 
 
 def _serialize_function(function: LoopFunction) -> Suite:
-    if function.memory != "llvm":
+    if function.memory is not Side.HOST:
         return function.body
     return map_statements(
         map_kernels(function.body, _serialize), lambda stmt: () if isinstance(stmt, Barrier) else stmt

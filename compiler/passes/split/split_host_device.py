@@ -2,7 +2,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from compiler.codegen.opencl.language import kernel_name
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer, Load, Var
@@ -52,7 +52,7 @@ def split_host_device(module: Module, context: Context) -> Module:
 class _Splitter:
     def __init__(self, module: Module, context: Context) -> None:
         self.context = context
-        self.names = Names(module.functions, kernel_name)
+        self.names = Names(module.functions, context.language.kernel_name)
         self.known: dict[Hashable, str] = {}  # kernels that differ in names alone are made once
 
     def split(self, function: LoopFunction) -> list[LoopFunction]:
@@ -77,7 +77,7 @@ class _Splitter:
         body = map_statements(function.body, cut)
         used = mentioned(body)
         body = map_statements(body, lambda stmt: () if isinstance(stmt, View) and stmt.buffer not in used else stmt)
-        return [function.replace(body=body, target=Target("llvm"), device="opencl", is_scheduled=False), *made]
+        return [function.replace(body=body, target=Target(Side.HOST), device=Side.DEVICE, is_scheduled=False), *made]
 
 
 def _captured(body: Suite) -> list[Buffer | Var]:
@@ -98,4 +98,4 @@ def _as_function(region: DeviceRegion, outer: list[Buffer | Var], roots: dict[Bu
         if isinstance(each, Buffer):
             own[each] = each.replace(name=roots.get(each, each).name, shape=substitute_all(each.shape, own))
     params = tuple(own[each] for each in outer)
-    return LoopFunction("", params, substitute_all(region.body, own), Target("opencl"), origin=region.origin)
+    return LoopFunction("", params, substitute_all(region.body, own), Target(Side.DEVICE), origin=region.origin)

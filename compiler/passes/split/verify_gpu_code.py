@@ -6,6 +6,7 @@ from typing import Any
 
 from compiler.analysis.polynomial import index_polynomial
 from compiler.analysis.threads import item_loops
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT64
 from compiler.ir.expr import Buffer, Expr, Load
@@ -29,7 +30,7 @@ def verify_gpu_code(module: Module, context: Context) -> Module:
     are still known, and so are the numbers.
     """
     for function in module.loop_functions():
-        if function.target == Target("opencl"):
+        if function.target == Target(Side.DEVICE):
             _check_group_size(function, context)
             _check_shared_memory(function, context)
             _check_doubles(function, context)
@@ -81,7 +82,8 @@ def _check_shared_memory(kernel: LoopFunction, context: Context) -> None:
     raise fault(
         largest.origin,
         "local-memory-too-large",
-        f"A work-group of this kernel needs {sum(sizes.values())} bytes of shared memory, which OpenCL calls local: "
+        f"A work-group of this kernel needs {sum(sizes.values())} bytes of shared memory, which "
+        f"{context.language.platform} calls {context.language.shared_memory}: "
         f"{', '.join(f'{size} for `{buffer.name}`' for buffer, size in sizes.items())}. That is more than the "
         f"{context.profile.local_memory_bytes} that {_limit_of(context)} has.",
         fix,
@@ -91,7 +93,8 @@ def _check_shared_memory(kernel: LoopFunction, context: Context) -> None:
 
 
 def _check_doubles(kernel: LoopFunction, context: Context) -> None:
-    if "cl_khr_fp64" in context.profile.extensions:
+    language = context.language
+    if language.double_extension in context.profile.extensions:
         return
     for stmt in statements(kernel.body):
         values = [
@@ -106,8 +109,8 @@ def _check_doubles(kernel: LoopFunction, context: Context) -> None:
             raise fault(
                 stmt.origin,
                 "missing-extension",
-                f"`{stored[0] if stored else show(values[0])}` is float64. In OpenCL that needs the extension "
-                f"cl_khr_fp64, which {_limit_of(context)} does not have.",
+                f"`{stored[0] if stored else show(values[0])}` is float64. In {language.platform} that needs the "
+                f"extension {language.double_extension}, which {_limit_of(context)} does not have.",
                 "Use float32 here, or run on the CPU with `--target llvm`.",
                 fix_options={"target": "llvm"},
             )

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from compiler.analysis.threads import has_threads, is_kernel, kernels, launch_nest
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.ir.expr import Load
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
@@ -22,9 +23,9 @@ def verify_memory(module: Module, context: Context) -> Module:
     inside a kernel.
     """
     for function in module.loop_functions():
-        if function.memory == "opencl":
+        if function.memory is Side.DEVICE:
             for access, loop in _host_accesses(function.body, None):
-                if function.memory_of(access.buffer) == "opencl":
+                if function.memory_of(access.buffer) is Side.DEVICE:
                     raise _explain(function, access, loop, context)
             for node in walk(tuple(kernels(function.body))):
                 if isinstance(node, Load | Store) and node.buffer.on_host:

@@ -11,6 +11,7 @@ import pytest
 from compiler.codegen.llvm.generate import generate_host
 from compiler.codegen.llvm.hosts import resolve_host
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import expr as ir
 from compiler.ir.dtype import BOOL, FLOAT16, FLOAT32, INT32, INT64, UINT8
@@ -306,7 +307,7 @@ def test_host_code_never_touches_a_device_handle():
     helper = LoopFunction("helper", (parameter,), (store(parameter, 0, 1),), origin=HERE)
     for statement in (store(data, 0, 1, at=7), CallFunction("helper", (expr(data),), origin=line(7))):
         with pytest.raises(DiagnosticError) as refusal:
-            generate_host(packed([data], [statement], helpers=[helper], device="opencl"), this_host())
+            generate_host(packed([data], [statement], helpers=[helper], device=Side.DEVICE), this_host())
         assert (refusal.value.diagnostic.code, refusal.value.diagnostic.line) == ("host-reads-device-memory", 7)
 
 
@@ -353,7 +354,7 @@ def test_c_can_implement_the_documented_abi(tmp_path):
     ]
     body = [Allocate(scratch, origin=line(3)), launch("kernel", [data, scratch, scale], [size, 2], [8, 4])]
     host = this_host()
-    code = generate_host(packed([data, scale], body, checks=checks, device="opencl"), host)
+    code = generate_host(packed([data, scale], body, checks=checks, device=Side.DEVICE), host)
     machine = target_machine(host.triple, host.cpu, host.features)
     (tmp_path / "host.o").write_bytes(machine.emit_object(optimize(code.llvm.text, machine)))
     manual = (Path(__file__).parents[3] / "docs/internals/host-abi.md").read_text()

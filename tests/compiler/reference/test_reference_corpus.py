@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from compiler.common.side import Side
 from compiler.engines.builtin.runner import Runner
 from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.module import Target
@@ -57,7 +58,7 @@ def lower(source, target):
 def test_every_stage_gives_the_expected_outputs_and_the_kernels_have_no_race(case):
     source = parse(case)
     values, _ = draw_inputs(source, dict(np.load(case / "inputs.npz")), Options())
-    stages = lower(source, Target("opencl", "llvm"))
+    stages = lower(source, Target(Side.DEVICE, Side.HOST))
     first_names = {module: name for name, module in reversed(stages.items())}
     for module, name in reversed(first_names.items()):
         assert_expected(case, evaluate(module, values), name)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from compiler.common.side import Side
 from compiler.execute import execute
 from compiler.ir import build
 from compiler.ir.expr import ShiftLeft
@@ -59,7 +60,7 @@ def device():
 
 
 def on_device(params, *body):
-    return packed(params, body, device="opencl")
+    return packed(params, body, device=Side.DEVICE)
 
 
 def increment():
@@ -260,7 +261,7 @@ def test_no_driver_means_no_devices(tmp_path):
     assert in_new_process(
         "from compiler.runtime.devices import list_devices\n"
         "print(list_devices())\n"
-        "print(failure(packed([data], [], device='opencl'), {'data': np.int32([0])}).code)",
+        "print(failure(packed([data], [], device=Side.DEVICE), {'data': np.int32([0])}).code)",
         OCL_ICD_VENDORS=str(tmp_path),
     ) == ["[]", "no-device"]
 
@@ -269,7 +270,7 @@ def test_a_simulator_is_called_once(oclgrind_path):
     assert in_new_process(
         "from compiler.runtime.devices import list_devices\n"
         "[device] = list_devices()\n"
-        "module = packed([data], [launch('add', [data, 3], [1], [1])], device='opencl')\n"
+        "module = packed([data], [launch('add', [data, 3], [1], [1])], device=Side.DEVICE)\n"
         f"done = run(module, {{'data': np.int32([4])}}, opencl={KERNELS!r}, device=device.id, repeat=10)\n"
         "print(done.report.device.kind, device.profile.kind, done.report.timings.run.count, done.outputs['data'])",
         launcher=[oclgrind_path],

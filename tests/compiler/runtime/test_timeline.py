@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+from compiler.common.side import Side
 from compiler.execute import execute
 from compiler.results.report import Report
 from compiler.runtime import timeline as recording
@@ -120,7 +121,7 @@ def test_a_bar_is_as_long_as_the_kernel_timings_say(monkeypatch):
 
 def test_a_long_loop_is_cut_and_counted():
     data, count = buffer("data", [4], "int32"), MAX_STEPS["call"] + 25
-    module = packed([data], [loop(count, lambda i: [launch("add", [data], [2], [2])])], device="opencl")
+    module = packed([data], [loop(count, lambda i: [launch("add", [data], [2], [2])])], device=Side.DEVICE)
     source = "__kernel void add(__global int* data) { data[get_global_id(0)] += 1; }"
     bundle = bundle_of(module, {"data": np.zeros(4, np.int32)}, opencl=source, repeat=1)
     report = execute(bundle, Report(), timeline_within=600).report

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler.common.side import Side
 from compiler.frontends.relay.literals import read_device
 from compiler.frontends.relay.operators.converter import Relay, converts
 from compiler.ir.graph import Operand
-from compiler.ir.module import TargetKind
 
 
-def _device(relay: Relay, attribute: str, *spellings: Any) -> TargetKind | None:
+def _device(relay: Relay, attribute: str, *spellings: Any) -> Side | None:
     """The attribute has had three names over the years."""
     given = [each for each in spellings if each is not None]
     if len(given) != 1:
