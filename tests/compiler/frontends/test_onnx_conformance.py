@@ -1,4 +1,4 @@
-"""A sample of ONNX's node tests, and the benchmark workloads against ONNX Runtime."""
+"""ONNX's node tests, and the benchmark workloads against ONNX Runtime."""
 
 import numpy as np
 import onnxruntime
@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks import workloads
 from benchmarks.onnx_cases import load_cases
-from benchmarks.onnx_nodes import Outcome, run_case, run_cases
+from benchmarks.onnx_nodes import Outcome, run_case
 from tests.support.programs import checked_outputs
 
 NAMES = """
@@ -20,6 +20,24 @@ NAMES = """
     split_2d_uneven_split_opset18 tile top_k where_example
 """
 SAMPLE = NAMES.split()
+NODE_TESTS = 1970
+REFUSED = """
+    ai_onnx_ml_tree_ensemble_set_membership ai_onnx_ml_tree_ensemble_single_tree
+    averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True bernoulli bernoulli_double
+    bernoulli_double_expanded bernoulli_expanded bernoulli_seed bernoulli_seed_expanded compress_0 compress_1
+    compress_default_axis compress_negative_axis dequantizepacked_empty image_decoder_decode_bmp_rgb
+    image_decoder_decode_jpeg2k_rgb image_decoder_decode_jpeg_bgr image_decoder_decode_jpeg_grayscale
+    image_decoder_decode_jpeg_rgb image_decoder_decode_png_rgb image_decoder_decode_pnm_rgb
+    image_decoder_decode_tiff_rgb image_decoder_decode_webp_rgb nonmaxsuppression_center_point_box_format
+    nonmaxsuppression_flipped_coordinates nonmaxsuppression_identical_boxes nonmaxsuppression_iou_threshold_boundary
+    nonmaxsuppression_limit_output_size nonmaxsuppression_scalar_inputs nonmaxsuppression_single_box
+    nonmaxsuppression_suppress_by_IOU nonmaxsuppression_suppress_by_IOU_and_scores nonmaxsuppression_two_batches
+    nonmaxsuppression_two_classes nonzero_example roialign_mode_max scan_sum training_dropout training_dropout_default
+    training_dropout_default_mask training_dropout_mask training_dropout_zero_ratio training_dropout_zero_ratio_mask
+    unique_length_1 unique_not_sorted_single_output unique_not_sorted_with_axis unique_not_sorted_without_axis
+    unique_not_sorted_without_axis_2d unique_sorted_with_axis unique_sorted_with_axis_3d
+    unique_sorted_with_negative_axis unique_sorted_without_axis
+"""
 SMALL = ("mlp", "lenet")
 
 
@@ -36,11 +54,14 @@ def test_a_sample_of_the_node_tests_passes(cases):
     assert run_case(cases["gelu_tanh_2"]._replace(rtol=0, atol=0), None).verdict == "WRONG"
 
 
-@pytest.mark.long
-def test_no_node_test_is_imported_wrongly(cases):
-    outcomes = dict(run_cases(list(cases.values()), None, jobs=1))
-    assert {case.name: each for case, each in outcomes.items() if each.verdict in ("WRONG", "error")} == {}
-    assert sum(each.verdict == "pass" for each in outcomes.values()) >= 1850
+def test_every_node_test_passes_but_those_that_are_listed_as_refused(cases):
+    """The reference evaluates each imported graph, since compiling them all takes many minutes."""
+    outcomes, refused = {name: run_case(case, None) for name, case in cases.items()}, REFUSED.split()
+    failed = {name: each for name, each in outcomes.items() if each.verdict != "pass"}
+    wrong = [name for name, each in failed.items() if name not in refused or each.verdict != "unsupported"]
+    assert not wrong, "\n".join(f"{name}: {failed[name]}" for name in wrong)
+    assert not set(refused) - set(failed), "these are no longer refused: take them out of REFUSED"
+    assert len(cases) == NODE_TESTS, "the onnx package has other tests now: update the count, and the manual's figures"
 
 
 @pytest.mark.parametrize(
