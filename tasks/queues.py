@@ -12,7 +12,7 @@ from celery import Celery
 from compiler.job.machine import Machine
 from tasks.settings import SettingsError
 
-# An ordinary job is compiled and then run. A search is planned and measured by turns.
+# An ordinary job is compiled and then run. A search alternates between planning and measuring.
 StepKind = Literal["compile", "run", "plan", "measure"]
 
 COMPILE_QUEUE = "lowerlab.compile"

@@ -25,7 +25,7 @@ from tasks.store.shares import Holder
 
 SEARCH_ATTEMPTS = 3  # at each of its steps. Any other job has two in all, since it may be the job that kills workers
 _ALL_SEARCHES = "searches"  # they take turns as one client, so however many there are, they get one place in a round
-_SUSPECT_SECONDS = 2
+_SUSPECT_SECONDS = 2  # what is left of the lease of a step whose message has come back
 _FOR_A_COMPILER = "Waiting for a compiler"
 _RESULT_FIELDS = {"cached", "report", "trace", "outputs", "project", "constants"}
 
@@ -60,13 +60,13 @@ class Scheduler:
             store.cache.forget_leader(order, job_id)
             raise QueueFull(faults.queue_full(setting, store.settings), is_own_doing=setting == "client_jobs")
         first = new_step(job_id, order, "plan" if order.is_search else "compile")
-        if not any(self._append(job_id, last, [first]) for last in self._retrying(job_id)):
+        if not any(self._append(job_id, last, [first]) for last in self._while_open(job_id)):
             store.jobs.release(job_id)  # it was cancelled meanwhile
 
     def start(self, queue: str, step_id: str, worker: str, is_redelivered: bool) -> JobStep | None:
         """The step that a message names, if it is now this worker's to do."""
         job_id = JobStep.parse_id(step_id)[1]
-        for last in self._retrying(job_id, step_id):
+        for last in self._while_open(job_id, step_id):
             step = next(each for each in last.event.pending if each.id == step_id)
             if step.is_started:
                 if is_redelivered:
@@ -84,7 +84,7 @@ class Scheduler:
 
     def finish(self, step: JobStep, order: Order, following: Sequence[JobStep], **blobs: str) -> bool:
         """Goes on to the following steps, unless it is too late. After a search's last batch comes its next plan."""
-        for last in self._retrying(step.job, step.id):
+        for last in self._while_open(step.job, step.id):
             pending = [*(each for each in last.event.pending if each.id != step.id), *following]
             phrase = waiting_for(order, following[0]) if following else last.event.step
             if self._append(step.job, last, pending or [new_step(step.job, order, "plan")], step=phrase, **blobs):
@@ -100,7 +100,7 @@ class Scheduler:
         else:
             again = new_step(step.job, order, "compile", attempt=step.attempt + 1)
             changes = {"state": "queued", "step": "Interrupted, and waiting to start again"}
-        for last in self._retrying(step.job, step.id):
+        for last in self._while_open(step.job, step.id):
             pending = [again if each.id == step.id else each for each in last.event.pending]
             if self._append(step.job, last, pending, **changes):
                 self.store.count("retried", step.job)
@@ -108,7 +108,7 @@ class Scheduler:
 
     def end(self, job_id: str, how: str, *, during: str | None = None, **fields: Any) -> None:
         """`how` is what the ending is counted as. Nothing happens if the step `during` is no longer pending."""
-        for last in self._retrying(job_id, during):
+        for last in self._while_open(job_id, during):
             self._end(job_id, last, how, **fields)
 
     def end_from_cache(self, job_id: str, order: Order) -> bool:
@@ -122,7 +122,7 @@ class Scheduler:
     ) -> None:
         """Ends a job from outside its child, unless it has moved on. The passes that it has reached stay on show."""
         store = self.store
-        for last in self._retrying(job_id, during):
+        for last in self._while_open(job_id, during):
             if after not in (None, last.version):
                 return
             report = Report()
@@ -146,7 +146,7 @@ class Scheduler:
             self.send(queue, step_id, DUE)
         return due
 
-    def _retrying(self, job_id: str, during: str | None = None) -> Iterator[Latest]:
+    def _while_open(self, job_id: str, during: str | None = None) -> Iterator[Latest]:
         """The job's last event, again and again for a change that lost a race, while the job and the step last."""
         while (last := self.store.jobs.last(job_id)) and last.event.accepts(during):
             yield last
