@@ -225,7 +225,7 @@ def _pool(d):
 @draws("nn.adaptive_max_poolNd nn.adaptive_avg_poolNd nn.global_max_poolNd nn.global_avg_poolNd")
 def _adaptive_pool(d):
     parts = d.integers(d.rank, 1, 3)
-    sizes = [part * d.integer(1, 3) if "max" in d.operator else d.integer(1, 7) for part in parts]  # or it is refused
+    sizes = [part * d.integer(1, 3) if d.chance(0.4) else d.integer(1, 7) for part in parts]
     shape, to_standard, back = _image(d, "layout", [*d.integers(2, 1, 2), *sizes])
     parts = [1] * d.rank if "global" in d.operator else d.default_or("output_size", parts) or sizes
     windows = []
