@@ -90,5 +90,6 @@ nav:
           - internals/add-a-pass.md
           - internals/add-an-operator.md
           - internals/add-a-library.md
+          - internals/add-an-engine.md
           - internals/page.md
           - internals/testing.md

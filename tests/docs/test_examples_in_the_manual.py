@@ -11,7 +11,10 @@ import pytest
 ROOT = Path(__file__).parents[2]
 DOCS = ROOT / "docs"
 BLOCK = re.compile(r"^(?:<!-- file: (\S+) -->\n)?(`{3,})(\w*)\n(.*?)^\2$", re.MULTILINE | re.DOTALL)
-PAGES = [*sorted(DOCS.glob("guide/*.md")), DOCS / "reference/python.md", DOCS / "reference/http.md"]
+PAGES = [
+    *sorted(DOCS.glob("guide/*.md")),
+    *(DOCS / name for name in ("reference/python.md", "reference/http.md", "internals/add-an-engine.md")),
+]
 
 
 def save_files(page, folder):
