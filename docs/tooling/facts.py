@@ -16,7 +16,8 @@ from compiler.frontends.onnx import table as onnx_table
 from compiler.frontends.pytorch.operators import table as pytorch_table
 from compiler.frontends.relay.operators import table as relay_table
 from compiler.ops.table import OPERATORS
-from compiler.passes.pipeline import PHASES
+from compiler.passes.base import Pass
+from compiler.passes.pipeline import PASSES, PHASES
 from lowerlab import cli
 from tasks.settings import Settings, variable
 from web.app import create_app
@@ -61,6 +62,11 @@ def _commands(parent: click.Context) -> Iterator[Json]:
 commands = list(_commands(click.Context(cli.lowerlab, info_name="lowerlab")))
 
 
+def relied_on(later: Pass) -> list[str]:
+    """The passes that ensure what this one requires."""
+    return [name for name, each in PASSES.items() if set(each.ensures) & set(later.requires)]
+
+
 def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in sorted(names, key=lambda name: name.strip("_").lower()))
 
@@ -85,6 +91,8 @@ def type_of(schema: Json) -> str:
     match schema:
         case {"$ref": reference}:
             name = reference.rpartition("/")[2]
+            if "enum" in schemas[name]:
+                return type_of(schemas[name])
             return f"[{name}]({'options.md' if name == 'Options' else f'report.md#{name.lower()}'})"
         case {"anyOf": choices}:
             return " or ".join(map(type_of, choices))
