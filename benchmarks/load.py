@@ -27,7 +27,7 @@ from benchmarks.visitor import Result, Visitor
 from examples import EXAMPLES
 from tasks.settings import Settings
 from tasks.store import RedisStore
-from web.lessons.shelf import BUILT_IN, lesson_files, load_lesson
+from web.lessons.folder import BUILT_IN, lesson_files, load_lesson
 
 VIEWERS, ARRIVAL_SECONDS = 200, 5
 EDITS = 50

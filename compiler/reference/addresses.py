@@ -32,14 +32,14 @@ def work_items_never_meet(module: Module, values: Mapping[str, Array], budget: B
     if not isinstance(module.functions[module.entry], LoopFunction):
         return False
     try:
-        bare = module.map_bodies(lambda function: _Cutter(module, function).suite(function.body, None))
+        bare = module.map_bodies(lambda function: _AddressesOnly(module, function).suite(function.body, None))
         run_evaluation(Evaluation(bare, budget, find_races=True, ignores_values=True), complete(module, values))
     except (_NeedsData, DiagnosticError, Endless):
         return False
     return True
 
 
-class _Cutter:
+class _AddressesOnly:
     def __init__(self, module: Module, function: LoopFunction) -> None:
         self.module, self.roots = module, storage_roots(function.body)
         self.data: set[Var] = set()  # the variables that hold something that was read

@@ -46,16 +46,16 @@ def find_dependence(
     run: Evaluation, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
 ) -> UninitializedSource | None:
     """The first of the sites that the outputs of a finished run depend on, with all outputs that any of them spoils."""
-    spoiled = _spoiled_outputs(run, values, outputs, sites) if sites else []
+    spoiled = _affected_outputs(run, values, outputs, sites) if sites else []
     if not spoiled:
         return None
     first, *others = sites
-    guilty = (site for site in sites if _spoiled_outputs(run, values, outputs, [site]))
+    guilty = (site for site in sites if _affected_outputs(run, values, outputs, [site]))
     site = next(guilty, first) if others else first
     return UninitializedSource(site, run.uninitialized[site], spoiled)
 
 
-def _spoiled_outputs(
+def _affected_outputs(
     run: Evaluation, values: Mapping[str, Array], outputs: Mapping[str, Array], sites: Collection[ReadSite]
 ) -> list[str]:
     spoiled: set[str] = set()

@@ -11,7 +11,7 @@ from compiler.results.bundle import Bundle, CallSite
 from compiler.results.report import Timings
 from compiler.results.timeline import Command, DeviceWork, HostStep, Timeline
 from compiler.results.trace import LineOrigin
-from compiler.runtime.clocks import Sighting, align
+from compiler.runtime.clocks import ClockReading, align
 from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
 from compiler.runtime.probes import RETURNED, with_probes
@@ -62,7 +62,7 @@ class _Reading:
         self.whole_ns = max(note.end_ns for note in self._notes) - self._notes[0].start_ns
 
     def timeline(self) -> Timeline:
-        clocks = align([sighting for note in self._notes for sighting in self._sightings(note)])
+        clocks = align([clock_reading for note in self._notes for clock_reading in self._clock_readings(note)])
         return Timeline(
             steps=[self._step(note, clocks.offset_ns) for note in self._notes],
             call_ms=self._ms(self._drained_ns),
@@ -71,12 +71,12 @@ class _Reading:
             clocks_agree=clocks.agree,
         )
 
-    def _sightings(self, note: HostEvent) -> list[Sighting]:
+    def _clock_readings(self, note: HostEvent) -> list[ClockReading]:
         """A command is stamped as queued while the host is queueing it, and ends before the host's wait does."""
         waited_ns = note.end_ns if note.kind == "copy" else self._drained_ns
         return [
-            *(Sighting(event.profile.queued, note.start_ns, note.end_ns) for event in note.events),
-            *(Sighting(event.profile.end, note.start_ns, waited_ns) for event in note.events),
+            *(ClockReading(event.profile.queued, note.start_ns, note.end_ns) for event in note.events),
+            *(ClockReading(event.profile.end, note.start_ns, waited_ns) for event in note.events),
         ]
 
     def _step(self, note: HostEvent, offset_ns: int) -> HostStep:

@@ -38,7 +38,7 @@ def cache_read(
     reader = sch.block(block)
     source = buffer_of(sch, reader, read_buffer_index, writing=False)
     cache = _new_cache(sch, source, storage_scope)
-    readers = [sch.block(each) for each in consumer_blocks] or _fellow_readers(sch, reader, source)
+    readers = [sch.block(each) for each in consumer_blocks] or _other_readers(sch, reader, source)
     reads = [each for each in sch.accesses if each.buffer is source and any(map(each.is_inside, readers))]
     if not reads:
         raise Refusal(f"none of `consumer_blocks` reads `{source.name}`", "Leave `consumer_blocks` out.")
@@ -55,7 +55,7 @@ def cache_read(
     return BlockName(cache.name)
 
 
-def _fellow_readers(sch: Schedule, reader: Block, source: Buffer) -> list[Block]:
+def _other_readers(sch: Schedule, reader: Block, source: Buffer) -> list[Block]:
     """The blocks that read the buffer with no write to it between them and this one."""
     run: list[Block] = []
     for access in sch.accesses:

@@ -24,7 +24,7 @@ def lessons() -> None:
 def check(places: tuple[Path, ...]) -> int:
     """Run every step, and check its claims. The default is LOWERLAB_LESSONS, or else the built-in lessons."""
     from lowerlab.lessons import running_here
-    from web.lessons.shelf import BUILT_IN, lesson_files
+    from web.lessons.folder import BUILT_IN, lesson_files
 
     places = places or (lesson_folder() or BUILT_IN,)
     files = [file for place in places for file in (lesson_files(place).values() if place.is_dir() else [place])]
@@ -41,8 +41,8 @@ def check(places: tuple[Path, ...]) -> int:
 
 def _problems(file: Path, run: Run) -> Iterator[tuple[int, str]]:
     from web.lessons.claims import false_claims
+    from web.lessons.folder import load_lesson
     from web.lessons.lesson import LessonError
-    from web.lessons.shelf import load_lesson
 
     try:
         for step in load_lesson(file).steps:

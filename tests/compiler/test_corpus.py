@@ -1,29 +1,23 @@
 import pytest
 
-from tests.support.corpus import FAULTY, VALID, one_in
-
-# Building kernels is slow. CI runs every case on the device or on the CPU, and every one with a schedule on the device.
-ON_THE_DEVICE = [
-    pytest.param(case, marks=[pytest.mark.long] * (at % 2 == 0 and case.folder.parent.name != "scheduled"))
-    for at, case in enumerate(VALID)
-]
+from tests.support.corpus import FAULTY, VALID
 
 
-@pytest.mark.parametrize("case", ON_THE_DEVICE, ids=str)
+@pytest.mark.parametrize("case", VALID, ids=str)
 def test_on_the_device(case):
     execution = case.run()
     case.assert_right(execution)
     assert bool(execution.report.timings.kernels) == (case.options.get("target") != "llvm")
 
 
-@pytest.mark.parametrize("case", one_in(2, VALID), ids=str)
+@pytest.mark.parametrize("case", VALID, ids=str)
 def test_on_the_cpu(case):
     execution = case.run(target="llvm")
     case.assert_right(execution)
     assert execution.report.sources.opencl == ""
 
 
-@pytest.mark.parametrize("case", one_in(5, VALID), ids=str)
+@pytest.mark.parametrize("case", VALID, ids=str)
 def test_check_raises_no_alarm_for_a_generic_gpu(case):
     execution = case.run(profile="generic-gpu", check=True)
     if case.facts.get("needs"):

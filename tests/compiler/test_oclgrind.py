@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from tests.support.corpus import CORPUS, VALID, named, one_in
+from tests.support.corpus import CORPUS, VALID, named
 from tests.support.programs import stage_text
 from tests.support.rule_programs import CASES
 
@@ -21,7 +21,7 @@ def alarms(oclgrind_path, tmp_path, names):
     return log.read_text()
 
 
-@pytest.mark.parametrize("share", one_in(8, range(8)))
+@pytest.mark.parametrize("share", range(8))
 def test_valid_cases_raise_no_alarm(oclgrind_path, tmp_path, share):
     assert alarms(oclgrind_path, tmp_path, RUNNABLE[share::8]) == ""
 
@@ -33,7 +33,6 @@ def test_a_deleted_barrier_raises_one(oclgrind_path, tmp_path):
     assert "data race at local memory" in alarms(oclgrind_path, tmp_path, [str(program)])
 
 
-@pytest.mark.long
 def test_the_rules_for_gpus_raise_no_alarm(oclgrind_path, tmp_path):
     for name, (text, _, on_gpu) in CASES.items():
         if on_gpu:

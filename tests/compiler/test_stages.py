@@ -6,7 +6,7 @@ from compiler.frontends.tvmscript.module import parse_module
 from compiler.ir.printer.module import print_module
 from compiler.passes.pipeline import PASSES
 from compiler.reference.constants import unprinted_constants
-from tests.support.corpus import VALID, named, one_in
+from tests.support.corpus import VALID, named
 from tests.support.programs import compiled, run, stage_text
 
 SAMPLE = named("tir/tile_views", "scheduled/cross_thread_argmax")
@@ -17,7 +17,7 @@ def changed_stages(compilation):
     return [number for number, summary in enumerate(compilation.report.passes) if summary.changed]
 
 
-@pytest.mark.parametrize("case", one_in(7, VALID), ids=str)
+@pytest.mark.parametrize("case", VALID, ids=str)
 def test_every_stage_parses_back_and_has_a_line_map(case):
     compilation = case.compiled()
     trace, last_line = compilation.trace, len(case.text.splitlines())
@@ -31,11 +31,11 @@ def test_every_stage_parses_back_and_has_a_line_map(case):
         assert len(origins) == len(getattr(compilation.report.sources, name).splitlines())
 
 
-@pytest.mark.parametrize("case", EVERY_CASE, ids=str)
+@pytest.mark.parametrize("case", VALID, ids=str)
 def test_every_stage_compiles_on_to_the_same_outputs(case):
     compilation = case.compiled()
     for number in changed_stages(compilation):
-        constants = unprinted_constants(compilation.after(compilation.trace.stages[number].name))
+        constants = unprinted_constants(compilation.stages[number].module)
         execution = case.run(compilation.trace.text(number), constants=constants)
         case.assert_right(execution)
         later = [summary.name for summary in compilation.report.passes[number + 1 :]]

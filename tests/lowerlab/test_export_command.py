@@ -1,14 +1,12 @@
 """`lowerlab export`, as a user calls it."""
 
 import numpy as np
-import pytest
 
 from tests.support.exports import make_test
 from tests.support.jobs import DOUBLE, MISSPELT
 from tests.support.processes import lowerlab
 
 
-@pytest.mark.long
 def test_export_builds_with_the_given_inputs_and_spares_other_folders(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "double.py").write_text(DOUBLE)

@@ -33,7 +33,6 @@ def redis(tmp_path_factory):
         yield redis
 
 
-@pytest.mark.long
 def test_a_worker_joins_over_tls_logs_its_jobs_and_leaves_when_the_server_is_upgraded(redis, tmp_path):
     environment = {"LOWERLAB_REDIS_URL": redis.url, "LOWERLAB_LOG": "json", "LOWERLAB_COMPILE_WORKERS": "1"}
     jobs, registry = Jobs(redis.plain_url), RedisStore(redis.plain_url, Settings()).registry
@@ -96,8 +95,8 @@ def test_celery_checks_the_authority_and_the_name_too(redis):
     ("flags", "variable", "words"),
     [
         ([], "", "lacks Landlock"),
-        pytest.param(["--allow-unconfined"], "", "already in use", marks=pytest.mark.long),
-        pytest.param([], "1", "already in use", marks=pytest.mark.long),
+        (["--allow-unconfined"], "", "already in use"),
+        ([], "1", "already in use"),
     ],
 )
 def test_an_unconfined_server_refuses_the_network_before_it_binds(monkeypatch, flags, variable, words):
@@ -117,7 +116,6 @@ def test_what_counts_as_open_to_other_machines(monkeypatch):
 
 
 @on_linux
-@pytest.mark.long
 def test_an_unconfined_worker_serves_its_own_machine_and_no_other(tmp_path):
     def unconfined(name, *flags):
         arguments = ["worker", "--only", "compile", *flags]

@@ -23,25 +23,21 @@ def assert_ran_on_the_host(done):
     assert (report.device.name, report.device.driver[:4]) == (processor_name(), "LLVM")
 
 
-@pytest.mark.long
 def test_a_script_for_llvm_needs_no_opencl(script, tmp_path):
     none = {"OCL_ICD_VENDORS": str(tmp_path), "LOWERLAB_HOME": str(tmp_path / "home"), "LOWERLAB_NO_INSTALL": "1"}
     assert_ran_on_the_host(lowerlab("run", script, "--json", environment=none))
 
 
-@pytest.mark.long
 def test_a_script_for_llvm_runs_on_the_host_beside_a_device(script, playground):
     assert_ran_on_the_host(lowerlab("run", script, "--json"))
     assert_ran_on_the_host(lowerlab("run", script, "--json", "--server", playground.url))
     assert Report.model_validate_json(lowerlab("compile", script, "--json").stdout).device is None
 
 
-@pytest.mark.long
 def test_even_a_default_that_is_given_comes_before_the_script(script):
     assert Report.model_validate_json(lowerlab("compile", script, "--json", "--target", "opencl").stdout).sources.opencl
 
 
-@pytest.mark.long
 def test_the_python_api_and_shrink_read_utf16(tmp_path):
     program, schedule = tmp_path / "program.py", tmp_path / "schedule.py"
     program.write_bytes(f'```\n{DOUBLE}\ntarget_host = "opencl"\n```'.encode("utf-16"))

@@ -1,12 +1,9 @@
 """`lowerlab devices` measures the real device."""
 
-import pytest
-
 from compiler.job.machine import Peaks
 from tests.support.processes import lowerlab
 
 
-@pytest.mark.long
 def test_each_peak_is_measured_again_and_the_best_is_kept(tmp_path):
     home = {"LOWERLAB_HOME": str(tmp_path)}
     assert "GFLOP/s in float32" in lowerlab("devices", environment=home).stdout

@@ -131,7 +131,6 @@ def test_retry_after_is_honoured_within_reason():
     assert len(heard) == 2 and steps.seen == ["The server is busy; asking again in 1 s"]
 
 
-@pytest.mark.long
 def test_a_job_shows_its_place_and_outlives_the_web_process_and_redis():
     with tempfile.TemporaryDirectory(dir="/tmp") as folder, contextlib.ExitStack() as held:
         redis_url = f"unix://{folder}/redis.sock"

@@ -45,13 +45,11 @@ def test_run_on_a_server_needs_no_local_device(playground, without_opencl):
     assert assert_doubles_the_inputs("--server", playground.url, environment=without_opencl).timings.kernels
 
 
-@pytest.mark.long
 def test_llvm_needs_no_opencl(folder, without_opencl):
     assert assert_doubles_the_inputs("--target", "llvm", environment=without_opencl).device.kind == "cpu"
     assert not (folder / "home").exists()
 
 
-@pytest.mark.long
 def test_opencl_without_a_device_still_shows_the_kernels(without_opencl):
     done = lowerlab("run", "double.py", "--json", environment=without_opencl)
     report = Report.model_validate_json(done.stdout)
@@ -81,7 +79,6 @@ def test_a_fault_is_shown_under_its_line(folder):
     assert "  fix: " in done.stderr
 
 
-@pytest.mark.long
 def test_the_compile_time_limit_keeps_the_passes():
     done = lowerlab("run", "-", "--json", input=ENDLESS, environment={"LOWERLAB_COMPILE_SECONDS": "2"})
     report = Report.model_validate_json(done.stdout)

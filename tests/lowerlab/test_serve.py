@@ -49,7 +49,7 @@ def stop_in_mid_job(server, stop_signal):
     return family, folders
 
 
-@pytest.mark.parametrize("stop_signal", [signal.SIGINT, pytest.param(signal.SIGTERM, marks=pytest.mark.long)])
+@pytest.mark.parametrize("stop_signal", [signal.SIGINT, signal.SIGTERM])
 def test_one_signal_leaves_nothing_behind(serve_without_opencl, stop_signal):
     server = serve_without_opencl
     assert status_of(f"{server.url}/healthz") == 200
@@ -59,7 +59,6 @@ def test_one_signal_leaves_nothing_behind(serve_without_opencl, stop_signal):
     assert not any(map(os.path.exists, folders))
 
 
-@pytest.mark.long
 def test_even_sigkill_leaves_no_process_behind(serve_without_opencl):
     server = serve_without_opencl
     with socket.create_connection(("127.0.0.1", urlsplit(server.url).port)) as unfinished_request:
@@ -68,7 +67,6 @@ def test_even_sigkill_leaves_no_process_behind(serve_without_opencl):
         wait_for(lambda: all(map(is_gone, family)), seconds=15)
 
 
-@pytest.mark.long
 def test_llvm_jobs_run_without_opencl_and_after_redis_is_killed(serve_without_opencl):
     server = serve_without_opencl
     jobs = Jobs(server.redis_url)
@@ -97,7 +95,6 @@ def test_web_alone_uses_the_shared_redis_and_the_allowed_hosts(playground, tmp_p
         assert [status_of(f"{web.url}/healthz", Host=host) for host in ("lab.test", "other.test")] == [200, 403]
 
 
-@pytest.mark.long
 def test_several_web_processes_keep_200_connections_and_one_log(playground, tmp_path):
     environment = {"LOWERLAB_REDIS_URL": playground.redis_url, "LOWERLAB_WEB_PROCESSES": "3", "LOWERLAB_LOG": "json"}
     with Server(tmp_path, "web", "--bind", "0", environment=environment) as web, contextlib.ExitStack() as stack:

@@ -18,7 +18,6 @@ def trials_in(path):
     return [record for record in records if record.kind == "trial" and record.choice]
 
 
-@pytest.mark.long
 def test_a_killed_search_loses_no_trial_and_the_same_command_resumes_it(tmp_path):
     program, path = tmp_path / "product.py", tmp_path / "records.jsonl"
     program.write_text(PRODUCT)

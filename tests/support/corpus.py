@@ -6,7 +6,6 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from tests.support.programs import compiled, run
 
@@ -73,8 +72,3 @@ FAULTY = [case for case in ALL if "diagnostic" in case.facts]
 
 def named(*names):
     return [Case(CORPUS / name) for name in names]
-
-
-def one_in(stride, cases):
-    """The cases as parameters, of which CI runs one in `stride`. The rest are `long`."""
-    return [pytest.param(case, marks=[pytest.mark.long] * bool(at % stride)) for at, case in enumerate(cases)]

@@ -3,7 +3,6 @@
 import json
 from urllib.parse import quote
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.small_model import classifier
@@ -94,7 +93,6 @@ def test_a_model_s_names_stay_text_in_every_tab_and_on_its_link(lab, api):
     expect(lab.page.locator("a[href^='javascript']")).to_have_count(0)
 
 
-@pytest.mark.long
 def test_markup_stays_text_everywhere(lab, api, playground, tmp_path):
     page, site, links = lab.page, playground.url.rstrip("/"), []
     upload_model(lab)

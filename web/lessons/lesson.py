@@ -80,7 +80,7 @@ class LessonStep:
     line: int  # of its heading
     kind: Literal["read", "predict", "break"]
     text: Markup
-    sequel: Markup  # the second part
+    second_part: Markup
     quotes: list[str]  # the code spans of both
     start: LessonProgram  # before the step's own changes; a break opens on this
     program: LessonProgram

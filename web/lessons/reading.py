@@ -14,7 +14,7 @@ from web.lessons import markdown
 from web.lessons.edits import apply_edits
 from web.lessons.lesson import Claims, Lesson, LessonError, LessonProgram, LessonSettings, LessonStep, StepSettings
 
-_SEQUELS: dict[str, Literal["predict", "break"]] = {"Answer": "predict", "Broken": "break"}
+_SECOND_PARTS: dict[str, Literal["predict", "break"]] = {"Answer": "predict", "Broken": "break"}
 # The playground has no control for the rest, or they belong to the learner's machine.
 _OPTIONS = sorted(Options.model_fields.keys() - {"device", "schedule", "trials", "search", "export", "shrink"})
 
@@ -37,13 +37,13 @@ def read_lesson(text: str) -> Lesson:
 
 
 def _step(tokens: list[Token], program: LessonProgram, previous: LessonProgram) -> LessonStep:
-    first, *sequels = _split(tokens, "h3")
-    for position, (heading, title, *_) in enumerate(sequels):
-        if position or title.content not in _SEQUELS:
+    first, *second_parts = _split(tokens, "h3")
+    for position, (heading, title, *_) in enumerate(second_parts):
+        if position or title.content not in _SECOND_PARTS:
             raise LessonError(
                 _line(heading), "A step may have one `### Answer` or `### Broken`. Use `####` for others."
             )
-    kind: Literal["read", "predict", "break"] = _SEQUELS[sequels[0][1].content] if sequels else "read"
+    kind: Literal["read", "predict", "break"] = _SECOND_PARTS[second_parts[0][1].content] if second_parts else "read"
     settings = _settings(StepSettings, tokens)
     start = previous if settings.continues else program
     changed = _changed(start, tokens, settings)
@@ -54,7 +54,7 @@ def _step(tokens: list[Token], program: LessonProgram, previous: LessonProgram) 
         line=_line(tokens[0]),
         kind=kind,
         text=markdown.render(_prose(first[3:])),
-        sequel=markdown.render(_prose(sequels[0][3:] if sequels else [])),
+        second_part=markdown.render(_prose(second_parts[0][3:] if second_parts else [])),
         quotes=[span.content for token in tokens for span in token.children or [] if span.type == "code_inline"],
         start=start,
         program=changed,

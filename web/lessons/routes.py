@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from flask import Blueprint, abort, current_app, render_template
 
+from web.lessons.folder import BUILT_IN, lesson_files, load_lesson
 from web.lessons.lesson import Lesson, LessonError, LessonStep
 from web.lessons.markdown import markdown
-from web.lessons.shelf import BUILT_IN, lesson_files, load_lesson
 from web.playground.routes import render_playground
 
 blueprint = Blueprint("lessons", __name__)
@@ -63,7 +63,7 @@ def _for_script(step: LessonStep) -> dict[str, Any]:
         claims.adds + claims.shows.get(view.stage or "", []) if view.tab == "passes" else claims.shows.get(view.tab, [])
     )
     return {
-        "spotlight": [text.strip().partition("\n")[0] for text in in_view],
+        "emphasized": [text.strip().partition("\n")[0] for text in in_view],
         "kind": step.kind,
         "view": step.view.model_dump(),
         "start": step.start.as_json(),

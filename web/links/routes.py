@@ -23,7 +23,7 @@ from compiler.stored.link import (
 from compiler.stored.repro import check_repro, pack_repro, unpack_repro
 from web.api import routes as api
 from web.link_store.store import is_link_id
-from web.links import takeaway
+from web.links import as_text
 from web.playground.routes import render_playground
 from web.server.embed_keys import embed_url
 from web.server.service import jobs
@@ -53,7 +53,7 @@ def was_uploaded(job_id: str) -> bool:
 @blueprint.get("/s/<link_id>")
 def open_link(link_id: str) -> str:
     link = jobs.link(link_id)
-    text, model, parts = takeaway.program_text(link), link.report.model, link.manifest.parts
+    text, model, parts = as_text.program_text(link), link.report.model, link.manifest.parts
     is_own_text = text is not None  # or else the editor gets the Relax that the model became
     weights = parts.get("constants" if is_own_text else "weights")
     opening = {
@@ -78,7 +78,7 @@ def share_dialog(job_id: str) -> str:
         abort(400, "The page sent a view or notes that make no sense. Reload it, and share again.")
     link = _share(job_id, view, notes)
     url = _url(link)
-    command, markdown = takeaway.command_line(url), _markdown(link)
+    command, markdown = as_text.command_line(url), _markdown(link)
     return render_template(
         "links/_dialog.html", link=link, url=url, command=command, markdown=markdown, limits=_NOTE_LIMITS
     )
@@ -112,7 +112,7 @@ def show_link(link_id: str) -> dict[str, Any]:
         **link.manifest.model_dump(mode="json", include={"format", "version", "view", "notes"}),
         "uploaded": jobs.was_uploaded(link.id),
         "embed": embed_url(link.id),
-        "submission": {"source": takeaway.program_text(link), "options": link.options.model_dump(mode="json")},
+        "submission": {"source": as_text.program_text(link), "options": link.options.model_dump(mode="json")},
         "report": link.report.model_dump(mode="json"),
     }
 
@@ -154,7 +154,7 @@ def _share(job_id: str, view: PageView, notes: list[Note] | None) -> Link:
 
 
 def _markdown(link: Link) -> str:
-    return takeaway.markdown(link, _url(link), uploaded=jobs.was_uploaded(link.id))
+    return as_text.markdown(link, _url(link), uploaded=jobs.was_uploaded(link.id))
 
 
 def _url(link: Link) -> str:

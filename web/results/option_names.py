@@ -8,11 +8,11 @@ from compiler.common.diagnostic import Diagnostic
 from compiler.job.wording import diagnostic_reworded
 
 # As the controls are labelled.
-_IN_SIGHT = {"target": "Target", "host": "Host", "device": "Device", "profile": "Profile", "check": "Check"}
-_IN_SIGHT |= {"schedule": "Schedule", "records": "tuning records", "disable_pass": "the switch of"}
+_ALWAYS_SHOWN = {"target": "Target", "host": "Host", "device": "Device", "profile": "Profile", "check": "Check"}
+_ALWAYS_SHOWN |= {"schedule": "Schedule", "records": "tuning records", "disable_pass": "the switch of"}
 _UNDER_MORE = {"dim": "Sizes", "entry": "Entry function", "offload": "Offload", "call_type": "Call type"}
 _UNDER_MORE |= {"bisect": "Bisect", "seed": "Seed", "repeat": "Timed runs", "inputs": "Inputs"}
-LABELS = _IN_SIGHT | _UNDER_MORE
+LABELS = _ALWAYS_SHOWN | _UNDER_MORE
 
 
 def on_the_page(name: str, value: str) -> str:

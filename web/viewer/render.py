@@ -20,7 +20,7 @@ MAX_OPEN_PARTS = 6
 MAX_FIRST_CHARACTERS = 150_000
 
 
-def render_page(deck: Deck, dress: Literal["present", "embed", "read"], template: str, **more: Any) -> str:
+def render_page(deck: Deck, mode: Literal["present", "embed", "read"], template: str, **more: Any) -> str:
     view = deck.link.manifest.view if deck.link else None
     playground = url_for("links.open_link", link_id=deck.link.id) if deck.link else url_for("playground.playground")
     data = {
@@ -40,7 +40,7 @@ def render_page(deck: Deck, dress: Literal["present", "embed", "read"], template
             for slide in deck.slides
         ],
     }
-    return render_template(template, deck=deck, dress=dress, data=data, stylesheets=STYLESHEETS, **more)
+    return render_template(template, deck=deck, mode=mode, data=data, stylesheets=STYLESHEETS, **more)
 
 
 def slide_url(deck: Deck, slide: Slide) -> str:

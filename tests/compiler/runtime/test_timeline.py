@@ -7,7 +7,7 @@ from compiler.common.side import Side
 from compiler.execute import execute
 from compiler.results.report import Report
 from compiler.runtime import timeline as recording
-from compiler.runtime.clocks import Sighting, align
+from compiler.runtime.clocks import ClockReading, align
 from compiler.runtime.opencl import DeviceQueue
 from compiler.runtime.recorder import MAX_STEPS
 from examples import EXAMPLES
@@ -149,6 +149,6 @@ def test_a_library_call():
     assert calls and calls == [kernel.name for kernel in report.timings.kernels if not kernel.groups]
 
 
-def test_clocks_are_aligned_within_what_every_sighting_allows():
-    assert align([Sighting(1000, 10, 50), Sighting(1100, 130, 190)]) == (-960, 10, True)
-    assert align([Sighting(1000, 10, 20), Sighting(1100, 130, 190)]) == (-975, 5, False)
+def test_clocks_are_aligned_within_what_every_clock_reading_allows():
+    assert align([ClockReading(1000, 10, 50), ClockReading(1100, 130, 190)]) == (-960, 10, True)
+    assert align([ClockReading(1000, 10, 20), ClockReading(1100, 130, 190)]) == (-975, 5, False)

@@ -3,7 +3,6 @@
 import io
 import zipfile
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.support.exports import make_test
@@ -19,7 +18,6 @@ def test_only_an_export_job_has_an_archive(api):
     assert api.get(f"{path}/export.zip").status == 404
 
 
-@pytest.mark.long
 def test_the_page_exports_with_the_chosen_call_type(lab, tmp_path):
     lab.type_over(lab.program, MIXED)
     lab.page.get_by_text("More", exact=True).click()

@@ -8,7 +8,6 @@ import sys
 from pathlib import Path
 
 import numpy as np
-import pytest
 
 from compiler.common.arrays import pack_arrays
 from tests.support.processes import Server
@@ -72,7 +71,6 @@ def check_with_schemathesis(server, folder, *options):
     return operations - set((folder / "succeeded.txt").read_text().splitlines()) - {"GET /api/v1/openapi.json"}
 
 
-@pytest.mark.long
 def test_many_generated_requests_get_the_documented_answers(tmp_path):
     with Server(
         tmp_path, "serve", "--bind", "127.0.0.1:0", environment=GENEROUS | {"LOWERLAB_CLIENT_JOBS": "1000"}

@@ -3,7 +3,6 @@
 import io
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from compiler.stored.link import MAX_NOTE_CHARACTERS, MAX_NOTES
@@ -36,7 +35,7 @@ def test_a_learner_steps_predicts_breaks_and_keeps_edits(lab):
     press(page, "Next")
     press(page, "Next")
     lab.expect_pass("SplitHostDevice")
-    expect(lab.stage.locator(".spotlit").first).to_contain_text("Module.main_kernel(X, Y)")
+    expect(lab.stage.locator(".emphasized").first).to_contain_text("Module.main_kernel(X, Y)")
     assert lab.job_id == first_job
     page.go_back()
     expect(title).to_have_text("Iterations become work-items")
@@ -51,7 +50,9 @@ def test_a_learner_steps_predicts_breaks_and_keeps_edits(lab):
     expect(page.locator("#results")).to_be_hidden()
     press(page, "Show the answer")
     expect(answer).to_be_visible()
-    expect(page.get_by_role("tabpanel", name="OpenCL C").locator(".spotlit").first).to_contain_text("get_group_id(0)")
+    expect(page.get_by_role("tabpanel", name="OpenCL C").locator(".emphasized").first).to_contain_text(
+        "get_group_id(0)"
+    )
     assert_accessible(page)
 
     lab.type_over(lab.program, "# mine")
@@ -75,7 +76,6 @@ def test_a_learner_steps_predicts_breaks_and_keeps_edits(lab):
     expect(page.locator("[data-lesson]").filter(has=page.locator(".tag:visible"))).to_contain_text("One loop")
 
 
-@pytest.mark.long
 def test_an_instructor_writes_notes_and_a_reader_follows_them(lab):
     page = lab.page
     lab.open_pass("SplitHostDevice")

@@ -10,10 +10,10 @@ from lowerlab.lessons import running_here
 from web.app import create_app
 from web.lessons.claims import false_claims
 from web.lessons.edits import apply_edits
+from web.lessons.folder import BUILT_IN, lesson_files, load_lesson
 from web.lessons.lesson import Claims, LessonError
 from web.lessons.markdown import markdown
 from web.lessons.reading import read_lesson
-from web.lessons.shelf import BUILT_IN, lesson_files, load_lesson
 from web.link_store.store import LinkStore
 
 LESSONS = lesson_files(BUILT_IN)

@@ -67,7 +67,6 @@ def job(playground):
     return api.finish(api.post_form(source=DOUBLE, inputs=INPUTS, options='{"target": "llvm"}'))[0]
 
 
-@pytest.mark.long
 def test_two_servers_save_at_once_and_open_each_others_links(pair, job):
     *apis, _ = pair
     with ThreadPoolExecutor(8) as pool:
@@ -167,7 +166,6 @@ def test_a_full_disk_refuses_new_links_and_keeps_the_old(playground, browser, jo
             assert upload(api, new).status == 201
 
 
-@pytest.mark.long
 def test_a_server_killed_while_it_saves_leaves_no_half_link(playground, job, tmp_path):
     links, link = tmp_path / "links", link_with(bytes(200 * MB))  # the last part, and long in the writing
     with web_process(tmp_path, playground, links, LOWERLAB_WEB_PROCESSES="1") as server, ThreadPoolExecutor() as pool:

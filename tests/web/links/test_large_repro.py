@@ -59,7 +59,6 @@ def test_the_command_and_a_server_have_the_same_default():
     assert Settings.link_mb == USUAL_LINK_MB
 
 
-@pytest.mark.long
 def test_a_model_of_100_mb_goes_round_through_the_api_the_proxy_the_page_and_the_command(browser, tmp_path):
     weight = np.random.default_rng(0).normal(size=(5120, 5120)).astype("float32")
     x, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, (1, 5120)) for name in "xy")

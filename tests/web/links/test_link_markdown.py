@@ -20,7 +20,7 @@ from tests.web.crafted import changed, open_repro, places, write_repro
 from tests.web.links.test_links import share
 from web.app import create_app
 from web.link_store.store import LinkStore
-from web.links import takeaway
+from web.links import as_text
 
 HOSTILE = "x`\n\n# Heading\n\n<script>alert(1)</script> ![a](//b.test/c) *d* ~~e~~ @admin www.f.test \x1b[2J\r```\n<hr>"
 OUR_TAGS = {"p", "strong", "code", "pre"}
@@ -88,9 +88,7 @@ def test_any_text_keeps_its_letters_and_adds_no_block(text):
     def blocks(rendered):
         return [tag for tag in rendered.tags if tag != "code"]
 
-    plain, rendered = (
-        assert_inert(takeaway.markdown(link_saying(each), "URL", uploaded=False)) for each in ("x", text)
-    )
+    plain, rendered = (assert_inert(as_text.markdown(link_saying(each), "URL", uploaded=False)) for each in ("x", text))
     assert blocks(rendered) == blocks(plain)
     assert "".join(text.replace("`", "").replace("\x1b", "\ufffd").split()) in "".join(
         rendered.text.replace("`", "").split()
@@ -99,7 +97,7 @@ def test_any_text_keeps_its_letters_and_adds_no_block(text):
 
 def test_an_ordinary_message_reads_as_it_was_written():
     said = "`A[i + 1]` reads 1,024 of the kernel's 2.5 MB (in main_kernel), so `B` is wrong: see `--check`."
-    assert f"Reference: matches. {said}\n" in takeaway.markdown(link_saying(said), "URL", uploaded=False)
+    assert f"Reference: matches. {said}\n" in as_text.markdown(link_saying(said), "URL", uploaded=False)
 
 
 @pytest.mark.parametrize("command", [["run"], ["backup-links", "copy", "--from"]], ids=lambda words: words[0])

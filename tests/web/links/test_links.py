@@ -146,7 +146,6 @@ def test_a_model_that_could_not_be_read_is_shared_with_its_file(api):
     assert b"download the repro file" in api.get(f"/s/{link_id}").body
 
 
-@pytest.mark.long
 def test_a_failure_shared_on_the_page_outlives_redis_and_the_workers(visit, api, shared, tmp_path):
     with Server(tmp_path, "serve", "--bind", "127.0.0.1:0") as first:
         lab = visit(first.url)

@@ -162,13 +162,11 @@ def test_a_few_random_changes_break_no_view(client, real):
     assert check_mutants(client, real, range(4))
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("options", [{}, {"trials": 3}, {"host": "opencl"}], ids=str)
 def test_many_random_changes_break_no_view(client, api, options):
     assert check_mutants(client, open_repro(repro_of(api, GRAPH, **options)), range(100, 160)) > 10
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)
 def test_the_repro_file_of_every_example_is_accepted(client, api, example):
     assert upload(client, repro_of(api, example.source, **example.options)).status_code == 201

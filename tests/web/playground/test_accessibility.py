@@ -1,6 +1,5 @@
 """The main views on a phone, and as axe-core judges them in both themes."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.accessibility import serious_violations
@@ -55,7 +54,6 @@ def test_axe_passes_the_playground_with_a_diagnostic(lab):
     assert serious_violations(lab.page) == []
 
 
-@pytest.mark.long
 def test_axe_passes_every_tab_of_a_graph(lab):
     lab.pick("Relay across CPU and OpenCL")
     for tab, part in [
@@ -75,7 +73,6 @@ def test_axe_passes_every_tab_of_a_graph(lab):
         assert serious_violations(lab.page) == [], tab
 
 
-@pytest.mark.long
 def test_axe_passes_the_dialogs_a_search_and_the_other_pages(lab, api, playground):
     page = lab.page
     lab.stage.get_by_role("button", name="Side by side").click()

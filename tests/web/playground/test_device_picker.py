@@ -1,6 +1,5 @@
 """The Device list follows the workers, without a reload."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tasks.client import Jobs
@@ -10,7 +9,6 @@ from tests.support.processes import Server
 from tests.web.support import PATIENCE_SECONDS, SPINNING_KERNEL, Playground
 
 
-@pytest.mark.long
 def test_a_machine_appears_with_its_queue_and_goes_when_it_dies(browser, tmp_path):
     def role(name, url, *arguments, **environment):
         environment |= {"LOWERLAB_REDIS_URL": url, "LOWERLAB_HEARTBEAT_SECONDS": "4", "LOWERLAB_RUN_SECONDS": "300"}

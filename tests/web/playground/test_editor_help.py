@@ -1,6 +1,5 @@
 """Completion and hover help in the editors."""
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.accessibility import serious_violations
@@ -9,7 +8,6 @@ RELAY = '#[version = "0.0.5"]\ndef @main(%x: Tensor[(4), float32]) {\n  '
 ONNX = '<ir_version: 8, opset_import: ["" : 17]>\nmodel (float[4] x) => (float[4] y) {\n  '
 
 
-@pytest.mark.long
 def test_names_are_completed_and_explained_and_keys_keep_their_meaning(lab):
     page, keys = lab.page, lab.page.keyboard
     choices, card = page.get_by_role("listbox", name="Completions"), page.locator(".name-help")

@@ -5,11 +5,7 @@ import pytest
 from examples import EXAMPLES, PROGRAMS
 
 BY_NAME = {example.name: example for example in EXAMPLES}
-RUNNING = [  # graphs have many kernels to build, and CI runs several in the lessons
-    pytest.param(example.name, marks=[pytest.mark.long] * (example.group == "Graphs"))
-    for example in EXAMPLES
-    if not example.diagnostic
-]
+RUNNING = [example.name for example in EXAMPLES if not example.diagnostic]
 
 
 def run(api, name):

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from examples import EXAMPLES
@@ -64,7 +63,6 @@ def test_back_goes_through_programs_and_loses_no_text_or_option(lab):
     expect(lab.program).to_have_text("my own words (")
 
 
-@pytest.mark.long
 def test_a_bookmark_opens_its_program_and_view_or_says_that_it_cannot(lab, playground):
     page, example = lab.page, next(each for each in EXAMPLES if each.title == "A divergent barrier")
     view = f"#program={example.name}&tab=graph&pass=Parse&line=12"
@@ -83,7 +81,6 @@ def test_a_bookmark_opens_its_program_and_view_or_says_that_it_cannot(lab, playg
     expect(lab.stage.get_by_role("heading")).to_be_visible()
 
 
-@pytest.mark.long
 def test_back_from_a_fork_returns_to_the_link(lab, api):
     page = lab.page
     link = api.post_json({"job": lab.job_id, "view": {"stage": "BindTarget"}}, path="/api/v1/links").json
@@ -108,7 +105,6 @@ def test_back_from_a_fork_returns_to_the_link(lab, api):
     expect(page.locator("#shared")).to_be_hidden()
 
 
-@pytest.mark.long
 def test_a_lesson_s_entries_are_its_steps_and_each_keeps_its_view(lab):
     page = lab.page
     page.get_by_role("link", name="Lessons").click()

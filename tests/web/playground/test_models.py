@@ -58,7 +58,6 @@ def test_a_model_goes_from_upload_to_top_five_and_its_edits_keep_its_weights(lab
     expect(page.locator("#diagnostics")).to_contain_text("stand-in-constants")
 
 
-@pytest.mark.long
 def test_a_box_of_the_graph_leads_to_its_code(lab):
     lab.pick("Relay across CPU and OpenCL")
     assert not lab.page.evaluate("performance.getEntriesByType('resource').some(each => each.name.includes('dagre'))")
@@ -105,7 +104,6 @@ def test_text_runs_on_weights_named_by_digest_until_they_expire(api, playground)
     assert api.post_form(source=text, constants="fc.npz").status == 400
 
 
-@pytest.mark.long
 def test_a_long_program_is_folded_and_fetched_on_demand(lab):
     steps = "".join("    x = R.nn.softmax(R.concat([x, y]))\n" for _ in range(16))
     lab.type_over(
@@ -126,7 +124,6 @@ def test_a_long_program_is_folded_and_fetched_on_demand(lab):
     assert lab.page.evaluate("navigator.clipboard.readText()").count("\ndefine ") > 32
 
 
-@pytest.mark.long
 def test_pretrained_resnet_goes_from_upload_to_top_five(lab, tmp_path):
     torch = pytest.importorskip("torch")
     model, inputs = pytest.importorskip("tests.support.pytorch_models").model_and_inputs("resnet18")

@@ -3,7 +3,6 @@
 import re
 
 import numpy as np
-import pytest
 from playwright.sync_api import expect
 
 from examples import EXAMPLES
@@ -59,7 +58,6 @@ def test_edit_run_step_through_diffs_and_read_the_kernel_and_its_timing(lab, api
     expect(lab.status).to_contain_text(f"{report['device']['kind'].upper()} {report['device']['name']}")
 
 
-@pytest.mark.long
 def test_a_cached_result_is_marked_and_a_rerun_keeps_the_view(lab):
     lab.open_pass("LowerOpaqueBlock")
     timings = lab.open_tab("Timings")
@@ -92,7 +90,6 @@ def test_a_fault_is_underlined_with_its_fix(lab):
     expect(lab.page.locator(".cm-tooltip-lint")).to_contain_text("Fix:")
 
 
-@pytest.mark.long
 def test_the_passes_up_to_a_fault_stay_on_show(lab):
     lab.pick("A divergent barrier")
     expect(lab.page.locator(".diagnostic.error")).to_contain_text("divergent-barrier")
@@ -104,7 +101,6 @@ def test_the_passes_up_to_a_fault_stay_on_show(lab):
     expect(lab.stage).to_contain_text("tvm_storage_sync")
 
 
-@pytest.mark.long
 def test_a_spinning_kernel_shows_its_passes_and_can_be_cancelled(lab):
     lab.type_over(lab.program, SPINNING_KERNEL)
     lab.run(wait=False)
@@ -118,7 +114,6 @@ def test_a_spinning_kernel_shows_its_passes_and_can_be_cancelled(lab):
     expect(lab.status).to_contain_text("Matches the reference")
 
 
-@pytest.mark.long
 def test_a_new_job_supersedes_the_one_before(lab, api):
     lab.type_over(lab.program, SPINNING_KERNEL)
     lab.run(wait=False)
@@ -179,7 +174,6 @@ def test_a_fault_in_the_schedule_is_underlined_in_its_own_pane(lab):
     expect(lab.program.locator(".cm-lintRange")).to_have_count(0)
 
 
-@pytest.mark.long
 def test_an_unchanged_function_is_fetched_when_it_is_unfolded(lab):
     lab.open_pass("MakePackedAPI")
     kernel = lab.stage.get_by_role("group").filter(has_text=re.compile(r"main_kernel\s*device\s*unchanged"))
@@ -188,7 +182,6 @@ def test_an_unchanged_function_is_fetched_when_it_is_unfolded(lab):
     expect(kernel).to_contain_text("def main_kernel")
 
 
-@pytest.mark.long
 def test_a_copied_stage_compiles_on(lab):
     lab.open_pass("LowerOpaqueBlock")
     lab.stage.get_by_role("button", name="Copy this stage").click()
@@ -200,7 +193,6 @@ def test_a_copied_stage_compiles_on(lab):
     expect(lab.status).to_contain_text("Matches the reference")
 
 
-@pytest.mark.long
 def test_uploaded_inputs_are_used(lab, tmp_path):
     np.savez(tmp_path / "mine.npz", A=np.full(4096, 40, np.float32), B=np.full(4096, 2, np.float32))
     with lab.new_job():
@@ -232,7 +224,6 @@ def test_edits_outlive_a_reload_another_example_and_an_outage(lab):
     expect(lab.page.get_by_role("alert")).to_be_hidden()
 
 
-@pytest.mark.long
 def test_a_narrow_page_does_not_scroll_sideways(lab):
     lab.page.set_viewport_size({"width": 390, "height": 800})
     for tab in ("Passes", "Timings"):
@@ -240,7 +231,6 @@ def test_a_narrow_page_does_not_scroll_sideways(lab):
         assert lab.page.evaluate("document.documentElement.scrollWidth") <= 390
 
 
-@pytest.mark.long
 def test_the_editor_colours_relay_as_relay_and_goes_back_to_python(lab):
     lab.pick("Relay across CPU and OpenCL")
     lab.expect_pass("PlanDevices")

@@ -79,7 +79,6 @@ def test_the_page_offers_to_find_the_pass_behind_a_wrong_result(on_the_cpu):
     expect(lab.page.locator("#chips")).to_have_text("bisect on")
 
 
-@pytest.mark.long
 def test_the_page_shrinks_a_refused_program(lab):
     lab.type_over(lab.program, MISMATCH)
     lab.run()

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from tests.web.accessibility import serious_violations
@@ -71,7 +70,6 @@ def test_a_changed_line_says_why(lab):
     expect(lab.page.locator("#why")).to_contain_text("collect_terms: (i * 4 + j) * 8 + 0 is i * 32 + j * 8")
 
 
-@pytest.mark.long
 def test_a_models_node_is_followed_from_the_graph_into_its_kernel(lab):
     page = lab.page
     lab.pick("A classifier in ONNX text")

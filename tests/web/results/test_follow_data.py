@@ -7,7 +7,7 @@ from tests.support.corpus import named
 from tests.support.programs import compiled
 from web.results.boundary import crossings
 from web.results.diff.module import compare_stages
-from web.results.follow.journey import journey
+from web.results.follow.line_history import line_history
 from web.results.follow.notes import source_notes
 from web.results.follow.origins import final_origins
 
@@ -85,22 +85,22 @@ def test_equal_operators_that_are_fused_with_different_neighbours_stay_apart():
 def test_an_inlined_block_is_followed_into_its_reader():
     (case,) = named("tir/broadcast_3d")
     compilation = case.compiled()
-    assert journey(compilation.trace, compilation.report, 17).languages == ["opencl", "llvm", "assembly"]
+    assert line_history(compilation.trace, compilation.report, 17).languages == ["opencl", "llvm", "assembly"]
 
 
-def test_a_journey_lists_the_passes_that_changed_a_line_and_no_others():
+def test_a_line_history_lists_the_passes_that_changed_a_line_and_no_others():
     compilation = example("vector_add")
-    found = journey(compilation.trace, compilation.report, 13)
+    found = line_history(compilation.trace, compilation.report, 13)
     names = [entry.key for entry in found.passes]
     assert {"LowerOpaqueBlock", "SplitHostDevice", "LowerDeviceKernelLaunch"} <= set(names)
     assert not {"BindTarget", "ApplyDefaultSchedule", "MakePackedAPI"} & set(names)  # these change other lines
     assert (found.languages, found.removed_by) == (["opencl", "llvm", "assembly"], None)
-    assert journey(compilation.trace, compilation.report, 2).passes == []
+    assert line_history(compilation.trace, compilation.report, 2).passes == []
 
 
-def test_a_journey_ends_at_the_pass_that_removes_the_line():
+def test_a_line_history_ends_at_the_pass_that_removes_the_line():
     compilation = compiled(TWINS)
-    found = journey(compilation.trace, compilation.report, 5)
+    found = line_history(compilation.trace, compilation.report, 5)
     assert (found.removed_by.key, found.languages) == ("DeadCodeElimination", [])
 
 

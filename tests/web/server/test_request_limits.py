@@ -110,7 +110,6 @@ def test_web_processes_share_an_allowance_and_spare_other_addresses(web, redis_u
     assert first.get("/healthz", environ_base=ANN).json["reason"].startswith("No worker is alive")
 
 
-@pytest.mark.long
 def test_an_allowance_is_shared_over_tls_with_a_password(web, tmp_path):
     with secure_redis(configured(tmp_path)) as redis:
         first, second = web(redis.url, requests_per_minute=3), web(redis.url)
@@ -158,7 +157,6 @@ def test_costly_requests_have_allowances_of_their_own(web, redis_url):
     assert client.get("/api/v1/devices").status_code == 200
 
 
-@pytest.mark.long
 def test_offline_files_are_charged_for_the_time_that_they_take(web, api, playground):
     path, _ = api.finish(api.post_json(JOB))
     client = web(playground.redis_url, render_seconds_per_minute=1)
@@ -245,7 +243,6 @@ def proxied(tmp_path_factory):
         yield server
 
 
-@pytest.mark.long
 def test_a_flood_from_one_address_does_not_starve_another(proxied):
     api = Api(proxied.url)
 
@@ -266,7 +263,6 @@ def test_a_flood_from_one_address_does_not_starve_another(proxied):
         api.request("DELETE", path)
 
 
-@pytest.mark.long
 def test_a_minute_of_a_class_of_200_is_admitted(web, playground, api):
     """Each viewer takes six steps: a job, two seconds of the fastest polls and five fragments. Then all share."""
     job = api.finish(api.post_json(JOB))[0].rpartition("/")[2]
@@ -278,7 +274,6 @@ def test_a_minute_of_a_class_of_200_is_admitted(web, playground, api):
                 assert client.application.preprocess_request() is None
 
 
-@pytest.mark.long
 def test_uploads_under_way_leave_room_for_others_and_give_it_back(proxied):
     api, head = Api(proxied.url), "POST /api/v1/jobs HTTP/1.1\r\nHost: localhost\r\nX-Forwarded-For: 192.0.2.5\r\n"
     head += f"Content-Type: multipart/form-data; boundary=x\r\nContent-Length: {33 << 20}\r\n\r\n--x\r\n"
@@ -297,14 +292,12 @@ def test_uploads_under_way_leave_room_for_others_and_give_it_back(proxied):
     wait_for(lambda: status("192.0.2.5") == 202)
 
 
-@pytest.mark.long
 def test_the_command_hears_why_its_upload_was_cut_off(proxied, tmp_path):
     (tmp_path / "big.onnx").write_bytes(b"\x08\x08" + bytes(60 << 20))
     done = lowerlab("run", tmp_path / "big.onnx", "--server", proxied.url)
     assert done.returncode == 1 and "model size limit of 1 MB" in done.stderr
 
 
-@pytest.mark.long
 def test_a_page_that_is_refused_says_why_and_catches_up(browser, tmp_path):
     expect.set_options(timeout=90_000)
     environment = {"LOWERLAB_REQUESTS_PER_MINUTE": "199", "LOWERLAB_WEB_PROCESSES": "1"}

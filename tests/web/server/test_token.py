@@ -95,7 +95,6 @@ def test_a_weak_token_is_refused_at_start_and_not_shown():
     assert "hunter2" not in str(refusal.value)
 
 
-@pytest.mark.long
 def test_a_browser_signs_in_once_and_lands_where_it_meant_to(server, browser):
     expect.set_options(timeout=PATIENCE_SECONDS * 1000)
     with browser.new_context() as context:
@@ -118,7 +117,6 @@ def test_a_browser_signs_in_once_and_lands_where_it_meant_to(server, browser):
         expect(page.locator("#notice")).to_contain_text("You are signed out")
 
 
-@pytest.mark.long
 def test_the_command_takes_it_from_the_environment(server):
     share, own = ["share", "examples/programs/matmul.py", "--server", server.url], {"LOWERLAB_TOKEN": TOKEN}
     refused = lowerlab(*share)

@@ -2,7 +2,6 @@
 
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from compiler.job.tuning import read_records
@@ -20,7 +19,6 @@ def wait_for_search(lab, spent):
     expect(lab.page.locator(f'#search[data-state="done"][data-spent="{spent}"]')).to_be_attached()
 
 
-@pytest.mark.long
 def test_a_search_outlives_a_run_and_a_reload_and_its_schedule_is_used(lab):
     page = lab.page
     lab.pick("A matmul worth tuning")
@@ -54,7 +52,6 @@ def test_a_search_outlives_a_run_and_a_reload_and_its_schedule_is_used(lab):
     expect(lab.stage).to_contain_text("when it was tuned")
 
 
-@pytest.mark.long
 def test_a_mistake_is_shown_once_and_goes_with_its_fix(lab):
     lab.pick("OpenCL as the host")
     tab = start(lab, 4)
@@ -65,7 +62,6 @@ def test_a_mistake_is_shown_once_and_goes_with_its_fix(lab):
     expect(lab.page.locator(".diagnostic, #search")).to_have_count(0)
 
 
-@pytest.mark.long
 def test_a_stopped_search_of_a_model_goes_on_from_its_records(lab):
     with lab.new_job():
         lab.page.locator("#file").set_input_files(FOLDER / "tunable_cnn.pt")

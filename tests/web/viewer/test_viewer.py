@@ -282,7 +282,6 @@ def test_what_cannot_be_shown_says_why(api, job):
         assert api.get(f"{job.removeprefix('/api/v1')}/{part}").status == 404
 
 
-@pytest.mark.long
 def test_a_models_node_is_followed_offline_and_every_kind_of_slide_is_accessible(page, api, tmp_path):
     path, _ = api.finish(api.post_form(file=classifier().SerializeToString()))
     open_offline(page, api.get(f"{path}/offline.html").body, tmp_path, "#slide=opencl&node=/fc/Add")
@@ -294,7 +293,6 @@ def test_a_models_node_is_followed_offline_and_every_kind_of_slide_is_accessible
         assert serious_violations(page) == [], key
 
 
-@pytest.mark.long
 def test_the_share_dialogs_snippet_embeds_the_link(lab, page, course):
     lab.open_pass("SplitHostDevice")
     lab.page.get_by_role("button", name="Share").click()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from flask import Blueprint, abort, render_template, request
 
 from web.results.follow import notes
-from web.results.follow.journey import journey
+from web.results.follow.line_history import line_history
 from web.results.follow.origins import final_origins
 from web.server.service import jobs, trace_with_stage
 
@@ -26,8 +26,8 @@ def timing_origins(job_id: str) -> list[list[int]]:
 
 
 @blueprint.get("/jobs/<job_id>/follow")
-def show_journey(job_id: str) -> str:
+def show_line_history(job_id: str) -> str:
     key = request.args.get("line", type=int) or request.args.get("node") or abort(400, "Give a `line` or a `node`.")
     trace = trace_with_stage(job_id, 0)
     report = jobs.view(job_id).report or abort(409, "The passes are not ready yet.")
-    return render_template("results/_following.html", key=key, journey=journey(trace, report, key))
+    return render_template("results/_following.html", key=key, history=line_history(trace, report, key))

@@ -1,6 +1,6 @@
 // The tools that narrow a fault down: going on from a stage, shrinking, and comparing with the result before.
 
-import { revealEditor } from "./furniture.js";
+import { revealEditor } from "./panes.js";
 import { run } from "./job.js";
 import { forgetInputs } from "./options.js";
 import { find, on, showNotice } from "./page.js";

@@ -1,7 +1,7 @@
 // Follows one source line, or one node of a model, through every view of the job on show.
 
 import { markEditor, onChooseLine } from "./follow_editor.js";
-import { selectTab } from "./furniture.js";
+import { selectTab } from "./tabs.js";
 import { markFollowed, originOf } from "./marks.js";
 import { importedModel } from "./models.js";
 import { find, findAll, make, on, prose, showNotice } from "./page.js";
@@ -24,7 +24,7 @@ export function follow(wanted, from = null) {
   [key, clicked, text] = [wanted ?? null, from, editors.source.text];
   lines = typeof key === "number" ? [key] : [];
   mark();
-  showJourney();
+  showLineHistory();
   document.dispatchEvent(new Event("view-changed"));
 }
 
@@ -38,7 +38,7 @@ function mark() {
   for (const pass of findAll(".pass")) pass.classList.toggle("touched", key !== null && touched.includes(pass.dataset.key));
 }
 
-async function showJourney() {
+async function showLineHistory() {
   const job = find("#job:not([data-compiling])");
   const own = (request = {});
   if (key === null || !job || !find(".pass")) {
@@ -53,7 +53,7 @@ async function showJourney() {
   bar.innerHTML = html;
   bar.hidden = !html;
   if (html) {
-    lines = JSON.parse(find("#journey").dataset.lines);
+    lines = JSON.parse(find("#line-history").dataset.lines);
     describeClicked();
   }
   mark();
@@ -164,7 +164,7 @@ document.addEventListener("htmx:afterSettle", ({ target, detail }) => {
   if (detail.requestConfig?.triggeringEvent?.isTrusted && detail.requestConfig.elt.id === "launch-picker") {
     find("#launch-picker").dataset.chosen = true; // the reader's own choice outranks the line being followed
   }
-  if (target.id === "status") showJourney();
+  if (target.id === "status") showLineHistory();
   else markAgain();
 });
 

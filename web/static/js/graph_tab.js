@@ -1,7 +1,7 @@
 // The Graph tab: it loads the drawing code when there is a graph to draw, and leads from a box to its code.
 
 import { follow, markAgain } from "./follow.js";
-import { selectTab } from "./furniture.js";
+import { selectTab } from "./tabs.js";
 import { find, on } from "./page.js";
 
 find("#panel-graph").addEventListener("htmx:afterSettle", async () => {

@@ -85,7 +85,7 @@ function settle({ program, view }) {
   write(false);
 }
 
-function travel() {
+function restoreFromAddress() {
   const wanted = readUrl();
   if (isLesson) return setTimeout(settle, 0, wanted); // after the lesson has shown its step
   if (location.pathname === HOME) {
@@ -99,7 +99,7 @@ function travel() {
 }
 
 // Added now, so that it reads the URL before a lesson's listener shows its step and rewrites it.
-window.addEventListener("popstate", travel);
+window.addEventListener("popstate", restoreFromAddress);
 
 /** To be called once the page has opened its first program. */
 export function startHistory(wanted) {

@@ -6,7 +6,7 @@ import { run } from "./job.js";
 import { readOptions } from "./options.js";
 import { find, on, pageData, thisBrowser, thisTab } from "./page.js";
 import { currentProgram, openProgram } from "./program.js";
-import { spotlight } from "./spotlight.js";
+import { emphasize } from "./emphasis.js";
 import { showView } from "./view.js";
 
 const lesson = JSON.parse(find("#lesson-data").textContent);
@@ -19,7 +19,7 @@ let original; // what the step put in the editor
 let submitted; // and what was last run
 
 const step = () => lesson.steps[index];
-const isVeiled = () => step().kind === "predict" && !isRevealed;
+const isResultHidden = () => step().kind === "predict" && !isRevealed;
 const draftKey = () => `lesson-draft.${lesson.name}.${index}.${step().kind === "break" && isRevealed}`;
 
 /** What the editor and the options hold. The device is the learner's to choose. */
@@ -30,11 +30,11 @@ function content() {
 
 function showText() {
   const page = showPage(index, isRevealed ? "" : ACTIONS[step().kind]);
-  const sequel = page.querySelector(".sequel");
-  if (sequel) sequel.hidden = !isRevealed;
-  if (isRevealed) sequel?.scrollIntoView({ block: "nearest" });
-  find("#prediction-veil").hidden = !isVeiled();
-  if (index === lesson.steps.length - 1 && (isRevealed || !sequel)) thisBrowser.set(`finished.${lesson.name}`, true);
+  const secondPart = page.querySelector(".second-part");
+  if (secondPart) secondPart.hidden = !isRevealed;
+  if (isRevealed) secondPart?.scrollIntoView({ block: "nearest" });
+  find("#prediction-prompt").hidden = !isResultHidden();
+  if (index === lesson.steps.length - 1 && (isRevealed || !secondPart)) thisBrowser.set(`finished.${lesson.name}`, true);
 }
 
 /** The step's program, or the draft that the learner made of it. */
@@ -60,12 +60,12 @@ function noticeChanges() {
 
 function showStepView() {
   showView(step().view);
-  spotlight(step().view, step().kind === "break" && !isRevealed ? [] : step().spotlight);
+  emphasize(step().view, step().kind === "break" && !isRevealed ? [] : step().emphasized);
 }
 
 /** A prediction runs nothing, since even an underline in the editor would give its answer away. */
 function showResult() {
-  if (isVeiled()) return;
+  if (isResultHidden()) return;
   showStepView();
   if (content() !== submitted) run();
   else document.dispatchEvent(new Event("text-edited")); // so that the result no longer says "Edited since"
@@ -107,7 +107,7 @@ on("click", "#restore-step", () => {
 find("#run").addEventListener("htmx:beforeRequest", () => (submitted = content()));
 find("#run").addEventListener("htmx:afterRequest", ({ detail }) => detail.successful || (submitted = undefined));
 find("#run").addEventListener("run", () => {
-  if (!isVeiled()) return;
+  if (!isResultHidden()) return;
   uncover(); // whoever runs a prediction wants its answer
   showStepView();
 });

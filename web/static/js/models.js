@@ -83,13 +83,13 @@ on("change", "#file", async (picker) => {
 });
 
 // Captured, since the editor would otherwise paste a dropped file as text.
-const veil = find("#drop-veil");
+const overlay = find("#drop-overlay");
 for (const type of ["dragenter", "dragover", "dragleave", "drop"]) {
   const handle = (event) => {
     if (!event.dataTransfer?.types.includes("Files")) return;
     event.preventDefault();
     event.stopPropagation();
-    veil.hidden = type === "drop" || (type === "dragleave" && event.target === veil);
+    overlay.hidden = type === "drop" || (type === "dragleave" && event.target === overlay);
     if (type === "drop") take([...event.dataTransfer.files]);
   };
   document.addEventListener(type, handle, { capture: true });

@@ -1,6 +1,6 @@
 // Finds passes by name, the folded ones too. The filter outlives the job, like the choice of pass.
 
-import { selectTab } from "./furniture.js";
+import { selectTab } from "./tabs.js";
 import { find, findAll, onShortcut } from "./page.js";
 import { choosePass, makeListTabbable } from "./passes.js";
 

@@ -3,7 +3,8 @@
 import { copyFor } from "./copy.js";
 import "./debugging.js";
 import "./devices.js";
-import { revealEditor } from "./furniture.js";
+import "./menus.js";
+import { revealEditor } from "./panes.js";
 import "./follow.js";
 import "./graph_tab.js";
 import { readUrl, startHistory } from "./history.js";

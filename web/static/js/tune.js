@@ -1,6 +1,6 @@
 // The Tune tab. Its search is a job apart from the others: only Stop ends it, and a reload finds it again.
 
-import { selectTab } from "./furniture.js";
+import { selectTab } from "./tabs.js";
 import { fillSubmission } from "./job.js";
 import { openRecords } from "./models.js";
 import { find, findAll, on, showNotice, thisTab } from "./page.js";
@@ -67,9 +67,9 @@ function programWithoutRecords() {
 }
 
 function compareWithEditor() {
-  const essence = ({ source, options }) => JSON.stringify([source, options]);
+  const programAndOptions = ({ source, options }) => JSON.stringify([source, options]);
   const [searched, current] = [search?.program, programWithoutRecords()];
-  const differs = Boolean(searched) && essence(searched) !== essence(current);
+  const differs = Boolean(searched) && programAndOptions(searched) !== programAndOptions(current);
   if (differs && "empty" in shown()) return forget(); // its complaint was about something that has changed
   find("#other-program").hidden = !differs;
   find("#other-program b").textContent = searched?.title;

@@ -1,7 +1,7 @@
 // What the reader is looking at, as one value: links keep it, lessons set it, and the back button restores it.
 
 import { follow, followed } from "./follow.js";
-import { selectTab } from "./furniture.js";
+import { selectTab } from "./tabs.js";
 import { find, findAll } from "./page.js";
 import { choosePass, passInView } from "./passes.js";
 

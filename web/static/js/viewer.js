@@ -1,4 +1,4 @@
-// The viewer: which slide is on show, and the keys and buttons that change it. `data-dress` says how it is worn:
+// The viewer: which slide is on show, and the keys and buttons that change it. `data-mode` is one of:
 // `present` hides each diff at first, `embed` sits in another site's frame, and `read` is an offline file at rest.
 
 import { markFollowed, originOf } from "./marks.js";
@@ -9,8 +9,8 @@ const deck = JSON.parse(byId("deck").textContent);
 const { slides } = deck;
 const [page, screen, menu] = [document.documentElement, byId("slide"), byId("menu")];
 const address = new URLSearchParams(location.hash.slice(1));
-const isEmbedded = page.dataset.dress === "embed";
-const isPresenting = () => page.dataset.dress === "present";
+const isEmbedded = page.dataset.mode === "embed";
+const isPresenting = () => page.dataset.mode === "present";
 const cameFromPlayground = !isOffline && !isEmbedded && document.referrer.startsWith(`${location.origin}/`);
 
 let current; // one of `slides`
@@ -67,8 +67,8 @@ async function show(slide, isRevealed = false) {
   if (lesson) lesson.open = isPresenting() ? isHidden() && !screen.querySelector(".pinned") : !isEmbedded;
   document.title = `${screen.querySelector("h1")?.textContent ?? slide.key} · lowerlab`;
   screen.scrollTop = 0;
-  const shut = !firstVisible("code.followed") && firstVisible("details.followed:not([open])");
-  if (shut) await openPart(shut);
+  const closed = !firstVisible("code.followed") && firstVisible("details.followed:not([open])");
+  if (closed) await openPart(closed);
   bringUp(firstVisible(":is(code, tr).followed") ?? firstVisible(".code :is(.added, .removed)"));
 }
 
@@ -158,7 +158,7 @@ async function openPart(part) {
   mark();
 }
 
-// The dress
+// The mode
 
 let typeSize; // a percentage
 
@@ -172,8 +172,8 @@ function switchTheme() {
   page.dataset.theme = chosenTheme = isDark ? "light" : "dark";
 }
 
-function wear(dress) {
-  page.dataset.dress = dress;
+function setMode(mode) {
+  page.dataset.mode = mode;
   screen.focus();
   return show(current);
 }
@@ -181,7 +181,7 @@ function wear(dress) {
 function leave() {
   if (!isPresenting()) return;
   if (document.fullscreenElement) document.exitFullscreen();
-  else if (isOffline) wear("read");
+  else if (isOffline) setMode("read");
   else if (cameFromPlayground && history.length > 1) history.back();
   else location.assign(playgroundUrl());
 }
@@ -201,7 +201,7 @@ const ACTIONS = {
   larger: () => setTypeSize(typeSize + 10),
   theme: switchTheme,
   fullscreen: () => (document.fullscreenElement ? document.exitFullscreen() : page.requestFullscreen?.())?.catch(() => {}),
-  present: () => isOffline && wear("present"),
+  present: () => isOffline && setMode("present"),
   unfollow: () => followOrigin(null),
   slides: () => menu.togglePopover(),
 };
@@ -274,7 +274,7 @@ function firstSlide() {
 }
 
 page.dataset.theme = chosenTheme ?? (isEmbedded ? null : stored("localStorage", "theme")) ?? "";
-if (isOffline && address.has("present")) page.dataset.dress = "present";
+if (isOffline && address.has("present")) page.dataset.mode = "present";
 setTypeSize(Number(address.get("size")) || 100);
 followedKey = address.get("node") ?? (Number(address.get("line")) || (address.has("slide") ? null : deck.follow));
 show(firstSlide(), address.has("revealed"));

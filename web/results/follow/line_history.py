@@ -13,7 +13,7 @@ from web.results.follow.origins import StageOrigins, final_origins, source_lines
 
 
 @dataclass(frozen=True)
-class Journey:
+class LineHistory:
     lines: list[int]  # of the source: the one asked for, or those that the node became
     nodes: list[str]  # of the model
     passes: list[outline.PassEntry]  # that changed, moved or removed its code
@@ -22,7 +22,7 @@ class Journey:
     kernels: list[KernelTiming]
 
 
-def journey(trace: Trace, report: Report, key: int | str) -> Journey:
+def line_history(trace: Trace, report: Report, key: int | str) -> LineHistory:
     written = [origin for part in trace.stages[0].parts for origin in trace.listings[part].origins if key in origin]
     lines = {key} if isinstance(key, int) else {line for origin in written for line in source_lines(origin)}
     nodes = [key] if isinstance(key, str) else [each for origin in written for each in origin if isinstance(each, str)]
@@ -34,7 +34,7 @@ def journey(trace: Trace, report: Report, key: int | str) -> Journey:
             code = after
 
     final = final_origins(trace)
-    return Journey(
+    return LineHistory(
         lines=sorted(lines),
         nodes=list(dict.fromkeys(nodes)),
         passes=passes,

@@ -6,9 +6,9 @@ import { currentView } from "./view.js";
 let wanted = { texts: [] };
 
 /** The lines that contain one of `texts`, for as long as the reader stays on `view`. */
-export function spotlight(view, texts) {
+export function emphasize(view, texts) {
   wanted = { view, texts };
-  for (const line of findAll(".spotlit")) line.classList.remove("spotlit");
+  for (const line of findAll(".emphasized")) line.classList.remove("emphasized");
   for (const pane of findAll("#stage, [role=tabpanel]")) pane.scrollTop = 0;
   mark();
 }
@@ -19,8 +19,8 @@ function mark() {
   const isThere = view?.tab === tab && (tab !== "passes" || (view.stage === stage && view.step === step));
   const isNamed = (line) => isThere && !line.matches(".removed") && texts.some((text) => line.textContent.includes(text));
   const lines = findAll("[role=tabpanel]:not([hidden]) .code > code");
-  const hadMarks = lines.filter((line) => line.matches(".spotlit"));
-  const marked = lines.filter((line) => line.classList.toggle("spotlit", isNamed(line)));
+  const hadMarks = lines.filter((line) => line.matches(".emphasized"));
+  const marked = lines.filter((line) => line.classList.toggle("emphasized", isNamed(line)));
   if (marked.some((line) => !hadMarks.includes(line))) bringIntoView(marked);
 }
 
