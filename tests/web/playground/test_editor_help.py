@@ -49,7 +49,7 @@ def test_names_are_completed_and_explained_and_keys_keep_their_meaning(lab):
     page.locator("summary", has_text="Schedule").click()
     lab.type_over(lab.schedule, "")
     keys.type("sch.spl")
-    expect(choices.get_by_role("option").first).to_have_text("split(loop, factors)")
+    expect(choices.get_by_role("option").first).to_have_text("split(loop, factors, disable_predication=False)")
     keys.press("ArrowDown")
     keys.press("Tab")
     expect(lab.schedule).to_have_text("sch.split")
