@@ -8,6 +8,7 @@ import time
 import traceback
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from compiler.common import limits
 from compiler.common.arrays import Array
@@ -55,30 +56,36 @@ def compile_request(
     """Never raises: a fault is a diagnostic, and the stages up to it are in the trace."""
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES_PER_LEVEL * limits.allowed("nesting_depth")))
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
-    tracer, start, data = Tracer(progress or Progress()), time.perf_counter(), None
+    tracer, start = Tracer(progress or Progress()), time.perf_counter()
     tracer.set_in_report(engine=EngineSummary(name=engine.name, version=engine.version))
+    data = code = None
+
+    def so_far(report: Report | None = None, **results: Any) -> Compilation:
+        return Compilation(tracer.trace(), report or tracer.report(), tracer.stages, data, **results)
+
     try:
         program, data = read(request, machine, tracer)
-        lower(request, program, data, engine, tracer)
-        code = generate(program, engine, tracer)
-        tracer.set_timings(compile_ms=_ms_since(start))
+        try:
+            lower(request, program, data, engine, tracer)
+            code = generate(program, engine, tracer)
+            tracer.set_timings(compile_ms=_ms_since(start))
+        finally:
+            tracer.set_in_trace(graph=engine.draw(tracer.stages, code))
         tracer.progress.traced(tracer.trace(), tracer.report())
         if not (will_run(request) or isinstance(request, Export)):
-            return Compilation(tracer.trace(), tracer.report(), tracer.stages, data)
+            return so_far()
 
         expectation = consult_reference(request, program, data, code, tracer)
         if code is None:
             report, outputs = judge_unbuilt(tracer.stages[-1].module, expectation, tracer.report())
-            return Compilation(tracer.trace(), report, tracer.stages, data, outputs=outputs)
+            return so_far(report, outputs=outputs)
         bundle = prepare(code, program, expectation)
         if isinstance(request, Export):
             tracer.step, report = "the export", tracer.report()
-            project = export_project(code.module, bundle, report.profile, report.caveats)
-            return Compilation(tracer.trace(), report, tracer.stages, data, project=project)
-        return Compilation(tracer.trace(), tracer.report(), tracer.stages, data, bundle)
+            return so_far(project=export_project(code.module, bundle, report.profile, report.caveats))
+        return so_far(bundle=bundle)
     except Exception as error:
-        report = tracer.report().stopped("rejected", _as_diagnostic(error, tracer.step))
-        return Compilation(tracer.trace(), report, tracer.stages, data)
+        return so_far(tracer.report().stopped("rejected", _as_diagnostic(error, tracer.step)))
 
 
 def lower(request: Request, program: Program, data: Data, engine: Engine, tracer: Tracer) -> None:
@@ -87,9 +94,6 @@ def lower(request: Request, program: Program, data: Data, engine: Engine, tracer
     try:
         for stage in engine.lower(program, tracer):
             tracer.add_stage(stage)
-    except DiagnosticError:
-        tracer.set_in_trace(graph=engine.draw(tracer.stages, None))
-        raise
     finally:
         kept = keep_constants([stage.module for stage in tracer.stages], data.constants, request)
         tracer.mark_portable(kept.suffices)
@@ -97,13 +101,7 @@ def lower(request: Request, program: Program, data: Data, engine: Engine, tracer
 
 
 def generate(program: Program, engine: Engine, tracer: Tracer) -> Code | None:
-    try:
-        code = engine.generate(program, tracer.stages, tracer)
-    except DiagnosticError:
-        tracer.set_in_trace(graph=engine.draw(tracer.stages, None))
-        raise
-    tracer.set_in_trace(graph=engine.draw(tracer.stages, code))
-    if code:
+    if code := engine.generate(program, tracer.stages, tracer):
         tracer.set_in_trace(kernel_parameters=code.kernel_parameters)
         tracer.set_in_report(target=code.program.memory, libraries=code.program.libraries)
         if code.program.memory is Side.HOST:

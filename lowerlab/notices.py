@@ -23,7 +23,7 @@ def say(message: str, level: int = logging.INFO) -> None:
 
 
 def printable(text: str) -> str:
-    """A message may quote a server, a driver or a file, none of which may drive the terminal."""
+    """A message may quote a program, a server, a driver or a file, none of which may drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 

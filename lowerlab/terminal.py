@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -19,13 +18,13 @@ from compiler.common.text import text_of
 from compiler.job.machine import Peaks
 from compiler.results.differences import Difference
 from compiler.results.report import Report
+from lowerlab.notices import printable
 from tasks.steps import Observer
 from tasks.survey import Survey
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "blue"}
 _VERDICT_STYLES = {"matches": "bold green", "differs": "bold red", "skipped": "bold yellow"}
 _KINDS = {"cpu": "CPU", "gpu": "GPU"}
-_CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")  # a pasted program must not drive the terminal
 _EXCERPT_CHARACTERS = 160
 
 
@@ -238,7 +237,7 @@ def _prose(text: str) -> Text:
 
 
 def plain(text: str, style: str = "") -> Text:
-    return Text(_CONTROL_CHARACTERS.sub("?", text), style)
+    return Text(printable(text), style)
 
 
 def new_console(stderr: bool = False) -> Console:

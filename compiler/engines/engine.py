@@ -16,7 +16,7 @@ from compiler.results.bundle import BuiltProgram
 from compiler.results.diagram import Diagram
 from compiler.results.lifetimes import Lifetimes
 from compiler.results.report import MemoryUse
-from compiler.results.trace import Listing, RemarkPlace, RuleFired, Source
+from compiler.results.trace import GeneratedSource, Listing, RemarkPlace, RuleFired
 from compiler.schedule.state import Step
 
 
@@ -76,7 +76,7 @@ class Log(Protocol):
     def begin(self, step: str) -> None:
         """Names the pass that is about to run. A fault or a time limit is put down to it."""
 
-    def add_source(self, language: str, source: Source) -> None:
+    def add_source(self, language: str, source: GeneratedSource) -> None:
         """`language` is a field of the report's `sources`."""
 
 

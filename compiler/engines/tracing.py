@@ -14,7 +14,7 @@ from compiler.ir.module import Function, Module
 from compiler.ir.printer.module import print_function, print_header
 from compiler.job.script import traced_to_script
 from compiler.results.report import Check, Model, PassSummary, Report
-from compiler.results.trace import Listing, ScheduleStep, Source, Trace, TracedStage
+from compiler.results.trace import GeneratedSource, Listing, ScheduleStep, Trace, TracedStage
 
 
 class Progress:
@@ -72,7 +72,7 @@ class Tracer:
         self.step = step
         self.progress.began(step)
 
-    def add_source(self, language: str, source: Source) -> None:
+    def add_source(self, language: str, source: GeneratedSource) -> None:
         self._count(source.text)
         self.set_in_report(sources=self._report.sources.replace(**{language: source.text}))
         self.set_in_trace(

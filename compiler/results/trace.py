@@ -44,7 +44,7 @@ class Listing(Record):
     rules: dict[int, list[str]] = {}  # by line, from 0: the rules that changed it, in the pass that made this listing
 
 
-class Source(NamedTuple):
+class GeneratedSource(NamedTuple):
     """Generated code."""
 
     text: str

@@ -29,7 +29,7 @@ class PlottedTrial:
 
 
 @dataclass(frozen=True)
-class Progress:
+class SearchProgress:
     default_ms: float
     results: list[PlottedTrial]
 
@@ -49,7 +49,7 @@ class Plot:
     best_label_y: float
 
 
-def progress_of(tuning: Tuning, chosen: int | None) -> Progress | None:
+def progress_of(tuning: Tuning, chosen: int | None) -> SearchProgress | None:
     """Of one call of task `chosen`, or of all calls of all tasks. None until a default schedule has been timed."""
     calls = {index: task.calls for index, task in enumerate(tuning.tasks)} if chosen is None else {chosen: 1}
     best = {index: ms for index in calls if (ms := tuning.tasks[index].default_ms)}
@@ -66,10 +66,10 @@ def progress_of(tuning: Tuning, chosen: int | None) -> Progress | None:
         else:
             results.append(PlottedTrial(trial, total(best | {trial.task: trial.ms}), trial.ms < best[trial.task]))
             best[trial.task] = min(best[trial.task], trial.ms)
-    return Progress(default_ms, results)
+    return SearchProgress(default_ms, results)
 
 
-def draw_progress(progress: Progress, budget: int) -> Plot:
+def draw_progress(progress: SearchProgress, budget: int) -> Plot:
     """The axis of trials spans the whole budget, so that points stay where they are as others arrive."""
     last = max([budget, 1, *(each.trial.number for each in progress.results)])
     times = [progress.default_ms, *(each.ms for each in progress.results if each.ms)]

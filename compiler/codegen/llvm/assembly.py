@@ -12,7 +12,7 @@ from typing import Any
 
 from compiler.codegen.llvm.writer import LlvmLine
 from compiler.ir.origin import NOWHERE, Origin
-from compiler.results.trace import LineOrigin, Source, SourceFunction
+from compiler.results.trace import GeneratedSource, LineOrigin, SourceFunction
 from compiler.targets.llvm_machine import optimize
 
 _DEBUG_HEADER = (
@@ -30,7 +30,7 @@ _INSTRUCTION = re.compile(r"\s+[a-zA-Z]")
 _CLUTTER = re.compile(r"\s*((#|//|;|@)\s|\.file\b|\.cfi_|\.size\b|\.?L\.?(tmp|func_begin|func_end)\d+:|$)")
 
 
-def assemble(lines: Sequence[LlvmLine], machine: Any) -> Source:
+def assemble(lines: Sequence[LlvmLine], machine: Any) -> GeneratedSource:
     origins = list(dict.fromkeys([NOWHERE, *(line.origin for line in lines)]))  # to LLVM, line 0 is "no line"
     text = machine.emit_assembly(optimize(_with_debug_locations(lines, origins), machine))
     return _read_locations(text, [origin.for_line_map() for origin in origins])
@@ -56,7 +56,7 @@ def _with_debug_locations(lines: Sequence[LlvmLine], origins: Sequence[Origin]) 
     return "\n".join(code)
 
 
-def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> Source:
+def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> GeneratedSource:
     kept: list[tuple[str, LineOrigin]] = []
     current: LineOrigin = []
     in_metadata = False
@@ -69,4 +69,4 @@ def _read_locations(assembly: str, origins: Sequence[LineOrigin]) -> Source:
             kept.append((line.expandtabs(), current if _INSTRUCTION.match(line) else []))
     labels = (_SYMBOL.match(line) for line, _ in kept)
     functions = [SourceFunction(name=label[1], line=number) for number, label in enumerate(labels) if label]
-    return Source("".join(f"{line}\n" for line, _ in kept), [origin for _, origin in kept], functions)
+    return GeneratedSource("".join(f"{line}\n" for line, _ in kept), [origin for _, origin in kept], functions)

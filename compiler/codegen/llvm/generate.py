@@ -17,14 +17,14 @@ from compiler.ir.stmt import CallFunction
 from compiler.ir.visit import find
 from compiler.job.machine import Host
 from compiler.results.bundle import CallSite, LaunchSite
-from compiler.results.trace import Source, SourceFunction
+from compiler.results.trace import GeneratedSource, SourceFunction
 from compiler.targets.llvm_machine import target_machine
 
 
 @dataclass(frozen=True)
 class HostCode:
-    llvm: Source
-    assembly: Source
+    llvm: GeneratedSource
+    assembly: GeneratedSource
     entry: str  # the symbol to call
     launch_sites: list[LaunchSite]
     call_sites: list[CallSite]
@@ -78,14 +78,16 @@ def generate_host(module: Module, host: Host) -> HostCode:
     )
 
 
-def _as_source(lines: list[LlvmLine]) -> Source:
+def _as_source(lines: list[LlvmLine]) -> GeneratedSource:
     """A comment that stands just above a function belongs to it."""
     functions = [
         SourceFunction(name=line.defines, line=number - bool(lines[number - 1].comment))
         for number, line in enumerate(lines)
         if line.defines
     ]
-    return Source("".join(f"{line}\n" for line in lines), [line.origin.for_line_map() for line in lines], functions)
+    return GeneratedSource(
+        "".join(f"{line}\n" for line in lines), [line.origin.for_line_map() for line in lines], functions
+    )
 
 
 def _symbols(entry: LoopFunction, helpers: list[LoopFunction]) -> dict[str, str]:

@@ -18,14 +18,14 @@ from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.visit import contains, find, walk
 from compiler.ir.writer import Writer
-from compiler.results.trace import Source, SourceFunction
+from compiler.results.trace import GeneratedSource, SourceFunction
 from compiler.targets.opencl_c import OPENCL_C
 
 _FENCES = {"shared": "CLK_LOCAL_MEM_FENCE", "global": "CLK_LOCAL_MEM_FENCE | CLK_GLOBAL_MEM_FENCE"}
 
 
 class DeviceCode(NamedTuple):
-    source: Source
+    source: GeneratedSource
     parameters: dict[str, list[str]]  # each kernel's, as it declares them
 
 
@@ -49,7 +49,7 @@ def generate_kernels(module: Module) -> DeviceCode:
             program.line(line)
     functions = [each.replace(line=len(program.lines) + each.line) for each in functions]
     program.extend(bodies)
-    return DeviceCode(Source(program.listing().text, program.origins, functions), parameters)
+    return DeviceCode(GeneratedSource(program.listing().text, program.origins, functions), parameters)
 
 
 class _KernelWriter:
