@@ -68,9 +68,9 @@ class HasName(Protocol):
 class Names:
     """Gives each thing its own name if that is free in the current scope, and otherwise the name with a number."""
 
-    def __init__(self, reserved: Iterable[str] = (), clean: Callable[[str], str] = str) -> None:
+    def __init__(self, reserved: Iterable[str] = (), clean: Callable[[str], str] = str, separator: str = "_") -> None:
         self._taken = set(reserved)
-        self._clean = clean
+        self._clean, self._separator = clean, separator
         self._given: dict[object, str] = {}
         self._scopes: list[list[str]] = [[]]
         self._last_number: dict[str, int] = {}
@@ -79,7 +79,7 @@ class Names:
         name = stem = self._clean(hint)
         while name in self._taken:
             self._last_number[stem] = self._last_number.get(stem, 0) + 1
-            name = f"{stem}_{self._last_number[stem]}"
+            name = f"{stem}{self._separator}{self._last_number[stem]}"
         self._taken.add(name)
         self._scopes[-1].append(name)
         return name

@@ -164,6 +164,4 @@ def _one_lane(vector: ir.Expr, lane: int) -> ir.Expr:
             return build.add(base, build.mul(stride, lane))
         case ir.Var():
             return ir.Lane(vector, lane, dtype=scalar, origin=vector.origin)
-        case ir.Reinterpret(value) if value.dtype.lanes != vector.dtype.lanes:
-            return ir.Lane(vector, lane, dtype=scalar, origin=vector.origin)
     return map_children(vector, lambda operand: _one_lane(operand, lane)).replace(dtype=scalar)

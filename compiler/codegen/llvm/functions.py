@@ -11,7 +11,6 @@ import math
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.calls import RESULT, HostProgram, call_instruction, context_in
 from compiler.codegen.llvm.expressions import BufferAddress, Expressions
-from compiler.codegen.llvm.libraries import write_library_call
 from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter, c_identifier
@@ -23,6 +22,7 @@ from compiler.ir.module import CallingConvention, LoopFunction
 from compiler.ir.origin import fault, unsupported
 from compiler.ir.signature import parameters
 from compiler.ir.visit import statements
+from compiler.libraries.table import routine_of
 from compiler.results.bundle import LaunchSite
 from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, SUCCESS, MemoryKind
 
@@ -129,7 +129,7 @@ class FunctionWriter:
             case stmt.Copy():
                 self._copy(statement)
             case stmt.CallLibrary():
-                write_library_call(self, statement)
+                self._call_library(statement)
             case stmt.LaunchKernel():
                 self._launch(statement)
             case stmt.UnpackBuffer(buffer, position):
@@ -249,10 +249,7 @@ class FunctionWriter:
         out, sites = self.out, self.program.launch_sites
         out.comment(f"launch {launch.function}")
         values = [self._kernel_argument(argument, launch.function) for argument in launch.args]
-        slots = out.stack_slot("slots", f"[{len(values)} x i64]")
-        for position, value in enumerate(values):
-            slot = out.define("slot", HANDLE, f"getelementptr i64, {slots}, i32 {position}") if position else slots
-            out.emit(f"store {value}, {slot}")
+        slots = self._in_slots(values)
         layout = "".join(BUFFER_SLOT if value.dtype is HANDLE else str(value.dtype.bytes) for value in values)
         call = self._service(
             "launch",
@@ -266,6 +263,23 @@ class FunctionWriter:
         )
         sites.append(LaunchSite(kernel=launch.function, lines=launch.origin.lines))
         self._test_status(call, f"{launch.function}.queued")
+
+    def _call_library(self, call: stmt.CallLibrary) -> None:
+        """It goes through the runtime, which has the queue and knows each buffer's size."""
+        out, sites, name = self.out, self.program.launch_sites, routine_of(call).full_name
+        out.comment(f"call {name}")
+        slots = self._in_slots([self._kernel_argument(argument, name) for argument in call.args])
+        routine, site = out.globals.string(name, f"routine.{c_identifier(name)}"), constant(len(sites), INT32)
+        service = self._service("call_library", context_in(self.function, call.origin), site, routine, slots)
+        sites.append(LaunchSite(kernel=name, lines=call.origin.lines, is_library=True))
+        self._test_status(service, f"{call.routine}.queued")
+
+    def _in_slots(self, values: list[Value]) -> Value:
+        slots = self.out.stack_slot("slots", f"[{len(values)} x i64]")
+        for position, value in enumerate(values):
+            slot = self.out.define("slot", HANDLE, f"getelementptr i64, {slots}, i32 {position}") if position else slots
+            self.out.emit(f"store {value}, {slot}")
+        return slots
 
     def _kernel_argument(self, argument: ir.Expr, kernel: str) -> Value:
         """OpenCL allows neither a bool nor, without an extension, a half as a kernel's argument."""

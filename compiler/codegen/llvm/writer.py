@@ -14,6 +14,7 @@ from typing import Literal
 from compiler.codegen.llvm.values import Value, llvm_type, string_constant
 from compiler.ir.dtype import HANDLE, DType
 from compiler.ir.origin import NOWHERE, Origin
+from compiler.ir.writer import Names
 
 _LONGEST_NAME = 80
 _COMMENT_COLUMN = 64
@@ -35,19 +36,14 @@ class LlvmLine:
         return f"{self.code:<{_COMMENT_COLUMN}} ; {comment}" if self.code.strip() else f"{self.code}; {comment}"
 
 
-class LlvmNames:
+class LlvmNames(Names):
     """Hands out distinct identifiers that LLVM accepts, as close as it can to the wanted ones."""
 
     def __init__(self) -> None:
-        self._taken: set[str] = set()
-        self._repeats: dict[str, int] = {}
+        super().__init__(clean=lambda hint: re.sub(r"[^\w.]|^(?=\d|$)", "_", hint[:_LONGEST_NAME]), separator=".")
 
-    def fresh(self, wanted: str) -> str:
-        name = stem = re.sub(r"[^\w.]|^(?=\d|$)", "_", wanted[:_LONGEST_NAME])
-        while name in self._taken:
-            self._repeats[stem] = self._repeats.get(stem, 0) + 1
-            name = f"{stem}.{self._repeats[stem]}"
-        self._taken.add(name)
+    def fresh(self, hint: str) -> str:
+        name = super().fresh(hint)
         return name if name.isascii() else f'"{name}"'
 
 

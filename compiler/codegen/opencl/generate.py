@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
@@ -111,11 +109,11 @@ class _KernelWriter:
             buffer.dtype.with_lanes(each.indices[0].dtype.lanes) for each in accesses if is_contiguous(each.indices[0])
         }
 
-    @contextmanager
-    def _inside(self, facts: Facts) -> Iterator[None]:
+    def _suite(self, suite: s.Suite, facts: Facts) -> None:
+        """What stands between braces, where these facts hold."""
         outer, self.expr.facts = self.expr.facts, facts
-        with self.out.indented():
-            yield
+        with self.out.indented(), self.names.scope():
+            self._statements(suite)
         self.expr.facts = outer
 
     def _statements(self, suite: s.Suite) -> None:
@@ -137,8 +135,7 @@ class _KernelWriter:
                     # Without this, PoCL 3.1 runs some loops that end on a flag for too many iterations.
                     self.out.line("#pragma clang loop vectorize(disable)", stmt.origin)
                     self.out.line(f"while ({self.expr(condition)}) {{", stmt.origin)
-                    with self._inside(self.expr.facts), self.names.scope():
-                        self._statements(body)
+                    self._suite(body, self.expr.facts)
                     self.out.line("}", stmt.origin)
                 case s.If():
                     self._if(stmt, "if")
@@ -201,20 +198,17 @@ class _KernelWriter:
                 self.out.line("#pragma unroll", loop.origin)
             self.out.line(f"for ({value_type(loop.var.dtype)} {name} = {start}; {test}; ++{name}) {{", loop.origin)
             self.expr.loops.append(loop)
-            with self._inside(self.expr.facts.with_loop(loop)):
-                self._statements(loop.body)
+            self._suite(loop.body, self.expr.facts.with_loop(loop))
             self.expr.loops.pop()
         self.out.line("}", loop.origin)
 
     def _if(self, stmt: s.If, opening: str) -> None:
         self.out.line(f"{opening} ({self.expr(stmt.condition)}) {{", stmt.origin)
-        with self._inside(self.expr.facts.assuming(stmt.condition)), self.names.scope():
-            self._statements(stmt.body)
+        self._suite(stmt.body, self.expr.facts.assuming(stmt.condition))
         if len(stmt.orelse) == 1 and isinstance(stmt.orelse[0], s.If):
             self._if(stmt.orelse[0], "} else if")
             return
         if stmt.orelse:
             self.out.line("} else {", stmt.origin)
-            with self._inside(self.expr.facts.assuming(stmt.condition, False)), self.names.scope():
-                self._statements(stmt.orelse)
+            self._suite(stmt.orelse, self.expr.facts.assuming(stmt.condition, False))
         self.out.line("}", stmt.origin)
