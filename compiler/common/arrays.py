@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from compiler.common import limits
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 
 Array = NDArray[Any]
 
@@ -26,7 +26,7 @@ _LONGEST_NAME = 65_000  # bytes: a zip file has 16 bits for the length of one
 def check_name(name: str, room: int = 0) -> None:
     if (size := len(name.encode())) > _LONGEST_NAME - room:
         message = f"The name `{name:.20}...` takes {size:,} bytes, over the limit of {_LONGEST_NAME - room:,}."
-        raise DiagnosticError(Diagnostic(code="limit-exceeded", message=message, fix="Shorten it."))
+        raise DiagnosticError.saying("limit-exceeded", message, "Shorten it.")
 
 
 def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
@@ -68,12 +68,10 @@ def _unpack(data: bytes, check: Callable[[int], None]) -> dict[str, Array]:
                 for member in members
             }
     except (zipfile.BadZipFile, zlib.error, ValueError, OverflowError, EOFError, RuntimeError) as error:
-        raise DiagnosticError(
-            Diagnostic(
-                code="bad-input",
-                message=f"The inputs are not a readable .npz or .npy file of numeric arrays: {error!s:.200}.",
-                fix='Save them with `numpy.savez("inputs.npz", A=a, B=b)`, one keyword for each parameter.',
-            )
+        raise DiagnosticError.saying(
+            "bad-input",
+            f"The inputs are not a readable .npz or .npy file of numeric arrays: {error!s:.200}.",
+            'Save them with `numpy.savez("inputs.npz", A=a, B=b)`, one keyword for each parameter.',
         ) from error
 
 

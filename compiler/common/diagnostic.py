@@ -49,3 +49,8 @@ class DiagnosticError(Exception):
     def __init__(self, diagnostic: Diagnostic) -> None:
         super().__init__(diagnostic.message)
         self.diagnostic = diagnostic
+
+    @staticmethod
+    def saying(code: str, message: str, fix: str, **fields: Any) -> DiagnosticError:
+        """For a fault that has no place in the IR. `ir/origin.py` makes those that have one."""
+        return DiagnosticError(Diagnostic(code=code, message=message, fix=fix, **fields))

@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 
 from compiler.common import limits
 from compiler.common.diagnostic import DiagnosticError, encodable
-from compiler.ir.origin import Origin, Span, fault, over_limit
+from compiler.frontends.text import origin_at
+from compiler.ir.origin import Origin, fault, over_limit
 
 Node = TypeVar("Node")
 
@@ -36,7 +37,7 @@ def check_brackets(text: str) -> None:
         if depth > deepest:
             deepest, position = depth, match.start()
     if deepest > limits.allowed("nesting_depth"):
-        origin = _at(text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position))
+        origin = origin_at(text, position)
         raise over_limit(origin, "nesting_depth", "The brackets here nest to a depth of", deepest, "Flatten them")
 
 
@@ -52,7 +53,7 @@ def parse_python(text: str) -> ast.Module:
             what = "over 200 brackets" if "parentheses" in error.msg else "over 100 indented suites"
             raise _too_deep_for_python(error.lineno or 1, what) from None
         raise
-    check_depth(tree, _parts, lambda node: _at(getattr(node, "lineno", 1)))
+    check_depth(tree, _parts, lambda node: Origin.at(getattr(node, "lineno", 1)))
     for node in ast.walk(tree) if _HALF_A_CHARACTER.search(text) else ():
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             node.value = encodable(node.value)
@@ -66,8 +67,4 @@ def _parts(node: Any) -> Iterable[Any]:
 
 def _too_deep_for_python(line: int, what: str) -> DiagnosticError:
     message = f"The text nests too deeply: {what} inside one another pass the nesting depth limit of Python's syntax."
-    return fault(_at(line), "limit-exceeded", message, f"{ADVICE}.")
-
-
-def _at(line: int, column: int = 1) -> Origin:
-    return Origin((Span(line, column, line, column + 1),))
+    return fault(Origin.at(line), "limit-exceeded", message, f"{ADVICE}.")

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.nesting import parse_python
 from compiler.frontends.pieces import LONG_STRING, Line, Piece, cut, has_prompts, joined, numbered
-from compiler.ir.origin import Origin, Span, fault
+from compiler.ir.origin import Origin, fault
 
 _ASSIGNMENT = re.compile(r"[\w, :.]+=")
 # Two words in a row, a greeting, an error's message, a heading, a list's item, or a command for a shell or IPython.
@@ -175,8 +175,7 @@ def _parse(lines: list[Line]) -> ast.Module:
 
 
 def _at(line: Line, column: int) -> Origin:
-    column = max(column + line.shift, 1)
-    return Origin((Span(line.number, column, line.number, column + 1),))
+    return Origin.at(line.number, max(column + line.shift, 1))
 
 
 def _explained(error: SyntaxError, lines: list[Line]) -> DiagnosticError:

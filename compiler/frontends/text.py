@@ -8,7 +8,7 @@ from contextlib import contextmanager
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.text import text_of, text_unless_binary
-from compiler.ir.origin import NOWHERE, Origin, Span, diagnostic_at, fault
+from compiler.ir.origin import NOWHERE, Origin, diagnostic_at, fault
 
 # What web pages, chat programs and word processors put in place of the characters that were typed.
 _SPACES = "\u00a0\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
@@ -49,8 +49,7 @@ def naming_curly_quotes(data: bytes, notes: list[Diagnostic]) -> Iterator[set[in
         raise DiagnosticError(found_at.replace(message=message, fix=fix)) from None
     finally:
         if numbers := [number for number in quotes if number not in prose]:
-            column = quotes[numbers[0]].end()
-            origin = Origin((Span(numbers[0], column, numbers[0], column + 1),))
+            origin = Origin.at(numbers[0], quotes[numbers[0]].end())
             message = f"Curly quotes on {line_ranges(numbers)} were read as straight ones."
             notes.append(diagnostic_at(origin, "curly-quotes", message, fix, severity="note"))
 
@@ -80,5 +79,4 @@ def line_ranges(numbers: Iterable[int], gaps: Iterable[int] = ()) -> str:
 
 
 def origin_at(text: str, position: int) -> Origin:
-    line, column = text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position)
-    return Origin((Span(line, column, line, column + 1),))
+    return Origin.at(text.count("\n", 0, position) + 1, position - text.rfind("\n", 0, position))

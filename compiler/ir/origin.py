@@ -28,6 +28,10 @@ class Origin:
     nodes: tuple[str, ...] = ()
     rules: tuple[str, ...] = field(default=(), compare=False)  # of a statement: the rewrite rules that changed it
 
+    @staticmethod
+    def at(line: int, column: int = 1, length: int = 1) -> Origin:
+        return Origin((Span(line, column, line, column + length),))
+
     @property
     def lines(self) -> list[int]:
         return sorted({span.line for span in self.spans})

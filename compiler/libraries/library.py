@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir.dtype import INT64, DType
 from compiler.ir.expr import Buffer, Expr
@@ -61,7 +61,7 @@ class Routine:
                     f"`{parameter.name}`, but the buffer has {capacity:,}."
                 )
                 fix = "Pass the sizes that the buffers really have."
-                raise DiagnosticError(Diagnostic(code="out-of-bounds", message=message, fix=fix))
+                raise DiagnosticError.saying("out-of-bounds", message, fix)
         return shapes
 
 

@@ -78,13 +78,11 @@ def _chosen(variables: Sequence[Var], dims: Mapping[str, int]) -> dict[Var, int]
     settable = ", ".join(f"`{name}`" for name in names)
     for name in dims:
         if name not in names:
-            raise DiagnosticError(
-                Diagnostic(
-                    code="undefined-name",
-                    message=f"`--dim {name}` names no symbolic size of the entry function.",
-                    fix=f"`--dim` can set {settable}." if names else "It has none: drop `--dim`.",
-                    fix_options={"dim": {each: size for each, size in dims.items() if each in names}},
-                )
+            raise DiagnosticError.saying(
+                "undefined-name",
+                f"`--dim {name}` names no symbolic size of the entry function.",
+                f"`--dim` can set {settable}." if names else "It has none: drop `--dim`.",
+                fix_options={"dim": {each: size for each, size in dims.items() if each in names}},
             )
     return {var: dims[var.name] for var in variables if var.name in dims}
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from compiler.common.arrays import UNNAMED, pack_arrays, unpack_given
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
 from compiler.job.submission import Submission
@@ -24,7 +24,7 @@ def name_inputs(module: Module, submission: Submission, aliases: Mapping[str, st
         name = next((each for each in candidates if each and each in params), key)
         if name in keys:
             message = f"The inputs `{keys[name]}` and `{key}` both stand for the parameter `{name}`."
-            raise DiagnosticError(Diagnostic(code="bad-input", message=message, fix="Leave one of them out."))
+            raise DiagnosticError.saying("bad-input", message, "Leave one of them out.")
         keys[name] = key
     if all(name == key for name, key in keys.items()):
         return submission
@@ -40,4 +40,4 @@ def _only_input(module: Module) -> str:
     listed = ", ".join(f"`{name}`" for name in inputs[:8]) + ", ..." * (len(inputs) > 8)
     message = f"A .npy file holds one array with no name, but the program takes {listed or 'no input'}."
     fix = f'Name it, as in `numpy.savez("inputs.npz", {inputs[0]}=array)`.' if inputs else "Leave the file out."
-    raise DiagnosticError(Diagnostic(code="bad-input", message=message, fix=fix))
+    raise DiagnosticError.saying("bad-input", message, fix)

@@ -154,7 +154,7 @@ def _refuse_unknown_names(params: Sequence[EntryParameter], given: Mapping[str, 
             if close := difflib.get_close_matches(name, names, n=1):
                 fix = f"Did you mean `{close[0]}`? {fix}"
             message = f"The inputs hold an array `{name}`, but the entry function has no such parameter."
-            raise DiagnosticError(Diagnostic(code="undefined-name", message=message, fix=fix))
+            raise DiagnosticError.saying("undefined-name", message, fix)
 
 
 def _checked(param: EntryParameter, given: Array) -> Array:

@@ -19,7 +19,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from compiler.common.arrays import Array
 from compiler.ir.dtype import DType
-from compiler.ir.origin import Origin, Span, fault
+from compiler.ir.origin import Origin, fault
 from compiler.reference.needs import Need, draw
 
 _COMMENT = re.compile(r'^[ \t]*# lowerlab: (input|stand-in) (\w+|".*?(?<!\\)") (.*)', re.MULTILINE)
@@ -71,7 +71,7 @@ def read_seeding(text: str) -> Seeding:
             line = text.count("\n", 0, found.start()) + 1
             message = f"This comment says how `{name}` was seeded, but it is damaged."
             fix = "Delete the line. The values are then drawn to suit this text."
-            raise fault(Origin((Span(line, 1, line, len(found[0]) + 1),)), "syntax", message, fix) from None
+            raise fault(Origin.at(line, length=len(found[0])), "syntax", message, fix) from None
     return seeding
 
 

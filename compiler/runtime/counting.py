@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -65,10 +65,7 @@ def _visits(terms: Terms, place: Occurrence) -> int:
 
 
 def _bytes(terms: Terms, accesses: Sequence[CountedAccess]) -> int:
-    @cache
-    def offsets(group: frozenset[int], conditions: tuple[int, ...], summands: tuple[Summand, ...]) -> range | Array:
-        return _offsets(terms, group, conditions, summands)
-
+    offsets = cache(partial(_offsets, terms))
     touched: dict[tuple[bytes, int, bool], int] = defaultdict(int)
     for parameter, element_bytes, is_write, position, (loops, conditions) in accesses:
         summands: Counter[int] = Counter()

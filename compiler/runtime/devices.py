@@ -9,7 +9,7 @@ from typing import Literal
 import numpy as np
 import pyopencl as cl
 
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_device, no_device
 from compiler.job.machine import Device, Profile
 from compiler.runtime.launch import LaunchGrid
@@ -56,12 +56,10 @@ def self_test(device_id: str) -> None:
     queue.take_site_uses()
     queue.memory.read(handle, results)
     if not np.array_equal(results, values * values + 1):
-        raise DiagnosticError(
-            Diagnostic(
-                code="device-failed",
-                message=f"{queue.description.name} ran a small test kernel and gave wrong results.",
-                fix="Reinstall its driver, or choose another `--device`.",
-            )
+        raise DiagnosticError.saying(
+            "device-failed",
+            f"{queue.description.name} ran a small test kernel and gave wrong results.",
+            "Reinstall its driver, or choose another `--device`.",
         )
 
 

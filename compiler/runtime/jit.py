@@ -9,7 +9,7 @@ from typing import Any
 import llvmlite.binding as llvm
 
 from compiler.common.arrays import Array
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.common.side import Side
 from compiler.results.bundle import BuiltProgram
 from compiler.runtime.half import HALF_CONVERSIONS
@@ -100,11 +100,9 @@ def _platform(triple: str) -> tuple[str, list[str]]:
 
 def _foreign(program: BuiltProgram, reason: str) -> DiagnosticError:
     option = "target" if program.memory is Side.HOST else "host"
-    return DiagnosticError(
-        Diagnostic(
-            code="foreign-host",
-            message=f"The host program was not run: {reason}. Its passes, LLVM IR and assembly are complete.",
-            fix=f"To run it here, use a plain `--{option} llvm`. To only read the code, use `lowerlab compile`.",
-            fix_options={option: "llvm", "host": "llvm"},
-        )
+    return DiagnosticError.saying(
+        "foreign-host",
+        f"The host program was not run: {reason}. Its passes, LLVM IR and assembly are complete.",
+        f"To run it here, use a plain `--{option} llvm`. To only read the code, use `lowerlab compile`.",
+        fix_options={option: "llvm", "host": "llvm"},
     )

@@ -56,24 +56,20 @@ def check_grid(kernel: str, grid: LaunchGrid, device: Device) -> None:
         if size > limit:
             raise group_too_large(kernel, grid, f"along `threadIdx.{axis}` {device.name} allows {limit}")
     if (groups := math.prod(grid.groups)) > MAX_GROUPS:
-        raise DiagnosticError(
-            Diagnostic(
-                code="limit-exceeded",
-                message=f"`{kernel}` is launched with {groups:,} work-groups, over the limit of {MAX_GROUPS:,}.",
-                fix="Use smaller shapes, or give each work-group more of the work.",
-            )
+        raise DiagnosticError.saying(
+            "limit-exceeded",
+            f"`{kernel}` is launched with {groups:,} work-groups, over the limit of {MAX_GROUPS:,}.",
+            "Use smaller shapes, or give each work-group more of the work.",
         )
 
 
 def group_too_large(kernel: str, grid: LaunchGrid, limit: str) -> DiagnosticError:
     sizes = grid.trimmed().group_size
     shape = f" ({' x '.join(map(str, sizes))})" if len(sizes) > 1 else ""
-    return DiagnosticError(
-        Diagnostic(
-            code="work-group-too-large",
-            message=f"`{kernel}` is launched with {math.prod(sizes)} work-items in a group{shape}, but {limit}.",
-            fix="Split the loop that is bound to `threadIdx`, and bind the outer part to `blockIdx`.",
-        )
+    return DiagnosticError.saying(
+        "work-group-too-large",
+        f"`{kernel}` is launched with {math.prod(sizes)} work-items in a group{shape}, but {limit}.",
+        "Split the loop that is bound to `threadIdx`, and bind the outer part to `blockIdx`.",
     )
 
 

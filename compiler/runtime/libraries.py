@@ -7,7 +7,7 @@ import struct
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.libraries.library import DeviceContext
 from compiler.libraries.table import LIBRARIES, ROUTINES
 from compiler.results.work import Work
@@ -51,13 +51,13 @@ class Libraries:
         if status:
             message = f"`{name}` failed on {queue.description.name}, with status {status}."
             fix = "Leave out `--offload` to use lowerlab's own kernels, or choose another `--device`."
-            raise DiagnosticError(Diagnostic(code="device-failed", message=message, fix=fix))
+            raise DiagnosticError.saying("device-failed", message, fix)
 
     def _context(self, name: str, queue: DeviceQueue) -> DeviceContext:
         if (name, queue) not in self._contexts:
             if (library := LIBRARIES[name].shared_object) is None:
                 message = f"This line calls `{name}`, which is not installed where this job runs."
                 fix = "Run `lowerlab setup` on that machine."
-                raise DiagnosticError(Diagnostic(code="missing-library", message=message, fix=fix))
+                raise DiagnosticError.saying("missing-library", message, fix)
             self._contexts[name, queue] = LIBRARIES[name].open(library, queue.handle)
         return self._contexts[name, queue]

@@ -10,7 +10,7 @@ import numpy as np
 
 from compiler.common import limits
 from compiler.common.arrays import Array
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.targets.host_abi import HOST_ALIGNMENT
 
 MAX_IDLE_BLOCKS = 4096
@@ -62,7 +62,7 @@ def _timed_copy(destination: Array, source: Array) -> float:
 
 def out_of_memory(subject: str, size: int) -> DiagnosticError:
     message = f"{subject} has no room for a buffer of {size / 2**20:,.0f} MB."
-    return DiagnosticError(Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes."))
+    return DiagnosticError.saying("limit-exceeded", message, "Use smaller shapes.")
 
 
 class Pool:

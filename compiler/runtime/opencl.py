@@ -13,7 +13,7 @@ from typing import Any
 import pyopencl as cl
 
 from compiler.common.arrays import Array
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.machine import Device
 from compiler.results.trace import LineOrigin
 from compiler.runtime.build_log import explain_build_failure, too_much_local_memory
@@ -202,6 +202,6 @@ def _driver_failure(device_name: str, action: str, status: int) -> DiagnosticErr
     name = next((f"CL_{name}" for name, value in vars(cl.status_code).items() if value == status), f"status {status}")
     message = f"{device_name} could not {action}: the driver answers `{name}`."
     if status in _MEMORY_STATUSES:
-        return DiagnosticError(Diagnostic(code="limit-exceeded", message=message, fix="Use smaller shapes."))
+        return DiagnosticError.saying("limit-exceeded", message, "Use smaller shapes.")
     fix = "Try smaller work-groups and tiles, and test the driver with `lowerlab devices`."
-    return DiagnosticError(Diagnostic(code="device-failed", message=message, fix=fix))
+    return DiagnosticError.saying("device-failed", message, fix)

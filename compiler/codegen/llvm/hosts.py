@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from compiler.codegen.llvm.trial import complaint_about
-from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.diagnostic import DiagnosticError
 from compiler.job.machine import Host
 
 _DEVICE_ARCHITECTURES = ("nvptx", "amdgcn", "r600", "spir", "dxil")
@@ -55,4 +55,4 @@ def _read_options(target_string: str) -> dict[str, str]:
 
 
 def _refusal(code: str, message: str) -> DiagnosticError:
-    return DiagnosticError(Diagnostic(code=code, message=message, fix=_EXAMPLE))
+    return DiagnosticError.saying(code, message, _EXAMPLE)

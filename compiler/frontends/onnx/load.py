@@ -10,7 +10,7 @@ from onnx import ModelProto, defs, helper, parser
 from compiler.frontends.nesting import check_brackets
 from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
 from compiler.frontends.text import decode_text
-from compiler.ir.origin import NOWHERE, Origin, Span, fault
+from compiler.ir.origin import NOWHERE, Origin, fault
 
 _WORD = re.compile(r'"(?:\\.|[^"\\])*"|#.*|(\w+)')
 
@@ -63,7 +63,7 @@ def _parse_text(text: str) -> ModelProto:
         column = len(before.decode(errors="ignore").replace("\0", "")) + 1
         message = f"This cannot be read as ONNX text: {said.strip().splitlines()[-1].rstrip('.')}."
         fix = "Write a graph as `name (float[2, 3] x) => (float[2, 3] y) { y = Relu(x) }`."
-        raise fault(Origin((Span(line, column, line, column + 1),)), "syntax", message, fix) from None
+        raise fault(Origin.at(line, column), "syntax", message, fix) from None
     if not model.opset_import:
         model.opset_import.append(helper.make_opsetid("", defs.onnx_opset_version()))
     return model

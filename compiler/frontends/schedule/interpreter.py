@@ -57,7 +57,7 @@ def follow_schedule(text: str, bench: Workbench, notes: list[Diagnostic]) -> Cal
                 source = Source(decode_text(data), _SCHEDULE, is_followed=True)
             except (RecursionError, MemoryError, ValueError):
                 message = "This cannot be read as Python."
-                raise DiagnosticError(Diagnostic(code="syntax", message=message, fix=_PLAIN_PYTHON, line=1)) from None
+                raise DiagnosticError.saying("syntax", message, _PLAIN_PYTHON, line=1) from None
             ignored.update(source.skipped)
             own += ignored_note(ignored, text_of(data), "schedule")
             _Interpreter(source, bench).run()

@@ -9,36 +9,19 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler.frontends.schedule.values import Mistake, kind_of
+from compiler.frontends.tvmscript.operators import PYTHON_OPERATORS
 from compiler.ir import build
-from compiler.ir import expr as e
 from compiler.ir.expr import Expr
 from compiler.ir.visit import walk
 
 LONGEST = 1000  # items of a list, characters of a string, or nodes of an index expression
 _LARGEST = 2**63
 
-_ON_NUMBERS: dict[type[ast.AST], Callable[[Any, Any], Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.FloorDiv: operator.floordiv,
-    ast.Div: operator.truediv,
-    ast.Mod: operator.mod,
-    ast.Pow: lambda base, power: base ** min(power, 64),
-    ast.LShift: lambda value, count: value << min(count, 64),
-    ast.RShift: operator.rshift,
-    ast.Lt: operator.lt,
-    ast.LtE: operator.le,
-    ast.Gt: operator.gt,
-    ast.GtE: operator.ge,
-}
-_ON_INDICES: dict[type[ast.AST], type[e.Binary]] = {
-    ast.Add: e.Add,
-    ast.Sub: e.Sub,
-    ast.Mult: e.Mul,
-    ast.FloorDiv: e.FloorDiv,
-    ast.Mod: e.FloorMod,
-}
+_LACKING = (ast.BitAnd, ast.BitOr, ast.BitXor)
+_ON_NUMBERS = {op: meaning for op, (_, meaning) in PYTHON_OPERATORS.items() if op not in _LACKING}
+_ON_NUMBERS[ast.Pow] = lambda base, power: base ** min(power, 64)
+_ON_NUMBERS[ast.LShift] = lambda value, count: value << min(count, 64)
+_ON_INDICES = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod)
 
 
 def operate(op: ast.AST, left: Any, right: Any) -> Any:
@@ -52,7 +35,7 @@ def operate(op: ast.AST, left: Any, right: Any) -> Any:
         case _, int() | float(), int() | float() if type(op) in _ON_NUMBERS:
             return bounded(attempt(_ON_NUMBERS[type(op)], left, right))
         case _, int() | Expr(), int() | Expr() if type(op) in _ON_INDICES:
-            return bounded(build.binary(_ON_INDICES[type(op)], left, right))
+            return bounded(build.binary(PYTHON_OPERATORS[type(op)][0], left, right))
         case (ast.Add(), list(), list()) | (ast.Add(), tuple(), tuple()) | (ast.Add(), str(), str()):
             return bounded(left + right)
         case (ast.Mult(), list() | tuple() as items, int(count)) | (ast.Mult(), int(count), list() | tuple() as items):

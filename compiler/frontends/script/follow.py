@@ -21,7 +21,7 @@ from compiler.frontends.script.steps import PassCall, Script, ScriptSchedule, St
 from compiler.frontends.script.values import Member, ModuleAfter, Passes, Scheduling, Value, holds_passes, module_among
 from compiler.frontends.tvmscript.script import is_definition, lines_of
 from compiler.frontends.tvmscript.source import Source
-from compiler.ir.origin import Origin, Span, fault, unsupported
+from compiler.ir.origin import Origin, fault, unsupported
 
 MOST_STATEMENTS, MOST_PASSES, DEEPEST_CALL = 20_000, 200, 20
 
@@ -45,7 +45,7 @@ def _refuse_skipped_steps(source: Source, text: str) -> None:
     lines = ["", *text.split("\n")]
     for number in source.skipped:
         if _STEP_IN_TEXT.match(lines[number]) and not re.match(r'\s*File ["/]', lines[number - 1]):
-            origin = Origin((Span(number, 1, number, len(lines[number]) + 1),))
+            origin = Origin.at(number, length=len(lines[number]))
             message = "This looks like a step of the script, but the code around it cannot be read as Python."
             raise fault(origin, "syntax", message, "Correct this block, or delete it.")
 

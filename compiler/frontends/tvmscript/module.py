@@ -19,10 +19,10 @@ from compiler.frontends.tvmscript.source import Source
 from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Function, Module
-from compiler.ir.origin import Origin, Span, fault, unsupported
+from compiler.ir.origin import Origin, fault, unsupported
 
 _MARK = re.compile(r"^[ \t]*# lowerlab: stage=(\w+) entry=(\w+)", re.MULTILINE)
-_TOP = Origin((Span(1, 1, 1, 2),))
+_TOP = Origin.at(1)
 
 
 def parse_module(

@@ -9,18 +9,13 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler.frontends.tvmscript.builtins import invert, logical_not
-from compiler.frontends.tvmscript.operands import (
-    apply_binary,
-    apply_intrinsic,
-    as_expr,
-    is_number,
-    meet,
-)
+from compiler.frontends.tvmscript.operands import apply_binary, apply_intrinsic, as_expr, is_number, meet
 from compiler.frontends.tvmscript.scope import Value
 from compiler.ir import expr as e
 from compiler.ir.origin import Origin, fault, unsupported
 
-_OPERATORS: dict[type[ast.AST], tuple[type[e.Binary], Callable[[Any, Any], Any]]] = {
+# Each one's node in the IR, and what it does to two numbers.
+PYTHON_OPERATORS: dict[type[ast.AST], tuple[type[e.Binary], Callable[[Any, Any], Any]]] = {
     ast.Add: (e.Add, operator.add),
     ast.Sub: (e.Sub, operator.sub),
     ast.Mult: (e.Mul, operator.mul),
@@ -44,10 +39,10 @@ _OPERATORS: dict[type[ast.AST], tuple[type[e.Binary], Callable[[Any, Any], Any]]
 
 
 def apply_operator(op: ast.AST, left: Value, right: Value, origin: Origin) -> Value:
-    if not isinstance(op, ast.Pow) and type(op) not in _OPERATORS:
+    if not isinstance(op, ast.Pow) and type(op) not in PYTHON_OPERATORS:
         raise unsupported(origin, f"the Python operator `{type(op).__name__}`")
     if is_number(left) and is_number(right):
-        return _fold(_power if isinstance(op, ast.Pow) else _OPERATORS[type(op)][1], left, right, origin)
+        return _fold(_power if isinstance(op, ast.Pow) else PYTHON_OPERATORS[type(op)][1], left, right, origin)
     if isinstance(op, ast.Pow):
         return apply_intrinsic("pow", [left, right], origin)
     if isinstance(op, ast.Div) and not meet([left, right], origin)[0].dtype.is_float:
@@ -57,7 +52,7 @@ def apply_operator(op: ast.AST, left: Value, right: Value, origin: Origin) -> Va
             "`/` on two integers is ambiguous: it could round down, round toward zero or give a float.",
             'Write `a // b`, `T.truncdiv(a, b)` or `T.Cast("float32", a) / b`.',
         )
-    return apply_binary(_OPERATORS[type(op)][0], left, right, origin)
+    return apply_binary(PYTHON_OPERATORS[type(op)][0], left, right, origin)
 
 
 def _power(base: float, exponent: float) -> Any:

@@ -277,7 +277,7 @@ class _BodyReader:
 def _without_tensors(scope: Scope) -> Scope:
     """For the result's annotation. It is read last, since a cast may bind its sizes, yet it stands above the body."""
     above = scope.parent.child() if scope.parent else scope.child()
-    above.names = {name: value for name, value in scope.names.items() if not isinstance(value, g.Operand)}
+    above.names |= {name: value for name, value in scope.names.items() if not isinstance(value, g.Operand)}
     return above
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 import difflib
+from collections import ChainMap
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -20,6 +21,7 @@ from compiler.ir.origin import Origin, fault
 Value = Any
 
 _NAMESPACES = {"T": "T", "tir": "T", "tirx": "T", "Tx": "T", "R": "R", "relax": "R", "I": "I", "ir": "I"}
+_IMPORTED = _NAMESPACES | {"tvm": "tvm"}
 _SHORT_TYPES = {f"{kind[0]}{bits}": f"{kind}{bits}" for kind in ("int", "uint", "float") for bits in (8, 16, 32, 64)}
 
 
@@ -58,10 +60,9 @@ class Scope:
         self.source = source
         self.parent = parent
         self.dialect: Dialect = parent.dialect if parent else Dialect(source.code, TVMSCRIPT_SPELLINGS, source.notes)
-        self.names: dict[str, Value] = {}
+        self.names: dict[str, Value] = {} if parent else {name: Namespace(path) for name, path in _IMPORTED.items()}
+        self._visible: ChainMap[str, Value] = parent._visible.new_child(self.names) if parent else ChainMap(self.names)
         self._quoted_at: Origin | None = None
-        if parent is None:
-            self.names = {name: Namespace(path) for name, path in _NAMESPACES.items()} | {"tvm": Namespace("tvm")}
 
     def child(self) -> Scope:
         return Scope(self.source, self)
@@ -84,24 +85,21 @@ class Scope:
 
     def redefine(self, name: str, value: Value) -> None:
         """Changes the name in the scope that declared it."""
-        next((scope for scope in self._outward() if name in scope.names), self).names[name] = value
+        next((names for names in self._visible.maps if name in names), self.names)[name] = value
 
     def __contains__(self, name: str) -> bool:
-        return any(name in scope.names for scope in self._outward())
+        return name in self._visible
 
     def get(self, name: str) -> Value:
-        return next((scope.names[name] for scope in self._outward() if name in scope.names), None)
+        return self._visible.get(name)
 
     def lookup(self, node: ast.Name) -> Value:
-        for scope in self._outward():
-            if node.id in scope.names:
-                value = scope.names[node.id]
-                if isinstance(value, DiagnosticError):  # a top-level assignment that we could not read
-                    raise value
-                return value
-        visible = [name for scope in self._outward() for name in scope.names]
-        fix = suggestion(node.id, visible) or "Define it above this line, in this suite or one around it."
-        raise self.fault(node, "undefined-name", f"`{node.id}` is not defined here.", fix)
+        if node.id not in self:
+            fix = suggestion(node.id, self._visible) or "Define it above this line, in this suite or one around it."
+            raise self.fault(node, "undefined-name", f"`{node.id}` is not defined here.", fix)
+        if isinstance(value := self.get(node.id), DiagnosticError):  # a top-level assignment that we could not read
+            raise value
+        return value
 
     def path(self, node: ast.AST) -> str | None:
         """The usual spelling of a dotted name or of a call's function, such as "T.axis.spatial". Never fails."""
@@ -121,12 +119,6 @@ class Scope:
         if isinstance(node, ast.Attribute) and (parent := self._namespace(node.value)):
             return parent.member(node.attr)
         return None
-
-    def _outward(self) -> Iterable[Scope]:
-        scope: Scope | None = self
-        while scope is not None:
-            yield scope
-            scope = scope.parent
 
 
 def suggestion(name: str, known: Iterable[str], cutoff: float = 0.6) -> str:

@@ -34,7 +34,7 @@ class Source:
 
     def line_origin(self, number: int) -> Origin:
         _, text, shift = self._lines.get(number, (number, "", 0))
-        return Origin((Span(number, 1, number, shift + len(text) + 1),))
+        return Origin.at(number, length=shift + len(text))
 
     def _column(self, line: int, byte_offset: int) -> int:
         _, text, shift = self._lines[line]
