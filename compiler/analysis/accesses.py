@@ -17,7 +17,7 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.node import Node
-from compiler.ir.visit import children, contains, own_expressions, substitute, walk
+from compiler.ir.visit import children, contains, own_expressions, substitute, used_vars, walk
 
 _LARGEST_INLINED_LET = 200  # nodes; a chain of lets can double in size at each link
 
@@ -39,6 +39,11 @@ class Position:
         if type(expr) is Var:
             return self.values.get(expr, expr)
         return expr if type(expr) is e.IntConst else substitute(expr, self.values)
+
+    def axis_loops(self, block: s.Block, *, reducing: bool) -> list[s.For]:
+        """For the block that stands here: the loops that its reduce axes, or its other axes, depend on."""
+        used = used_vars(tuple(self.resolve(axis.value) for axis in block.axes if (axis.kind == "reduce") == reducing))
+        return [loop for loop in self.loops if loop.var in used]
 
     def under(self, condition: Expr | None, holds: bool = True) -> Position:
         if condition is None:

@@ -241,5 +241,12 @@ def extent(loop: For) -> Expr:
     return sub(loop.stop, loop.start)
 
 
+def inside(loops: Sequence[For], body: Suite) -> Suite:
+    """These loops, outermost first, around a new body."""
+    for loop in reversed(loops):
+        body = (loop.replace(body=body),)
+    return body
+
+
 def guarded(condition: Expr | None, body: Suite) -> Suite:
     return body if condition is None or not body else (If(condition, body, origin=condition.origin),)

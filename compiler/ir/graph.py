@@ -255,6 +255,10 @@ def graph_functions(module: Module) -> Iterator[GraphFunction]:
     return (function for function in module.functions.values() if isinstance(function, GraphFunction))
 
 
+def module_bindings(module: Module) -> Iterator[Binding]:
+    return (binding for function in graph_functions(module) for binding in all_bindings(function))
+
+
 def graph_function(module: Module, name: str) -> GraphFunction:
     function = module.functions[name]
     assert isinstance(function, GraphFunction), f"{name} is not a graph function"
@@ -281,18 +285,20 @@ def devices_of(whole: GraphType) -> list[Side | None]:
     return [leaf.device if isinstance(leaf, TensorType) else None for leaf in leaf_types(whole)]
 
 
-def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
-    """The variables that a binding's value reads, once for each time that it names them."""
+def _named_by(value: GraphCall | Operand) -> Iterator[Operand]:
     match value:
-        case GraphVar():
+        case GraphVar() | Constant() | Number() | Scalar():
             yield value
         case Item(source):
-            yield from variables_read(source)
-        case Constant() | Number() | Scalar():
-            pass
+            yield from _named_by(source)
         case _:
             for operand in value.fields if isinstance(value, Tuple) else value.args:
-                yield from variables_read(operand)
+                yield from _named_by(operand)
+
+
+def variables_read(value: GraphCall | Operand) -> Iterator[GraphVar]:
+    """The variables that a binding's value reads, once for each time that it names them."""
+    return (each for each in _named_by(value) if isinstance(each, GraphVar))
 
 
 def live_bindings(
@@ -309,16 +315,7 @@ def live_bindings(
 
 def constants_read(value: GraphCall | Operand) -> Iterator[Constant]:
     """The constants that a binding's value names, leaving out those in its branches."""
-    match value:
-        case Constant():
-            yield value
-        case Item(source):
-            yield from constants_read(source)
-        case GraphVar() | Number() | Scalar():
-            pass
-        case _:
-            for operand in value.fields if isinstance(value, Tuple) else value.args:
-                yield from constants_read(operand)
+    return (each for each in _named_by(value) if isinstance(each, Constant))
 
 
 def item(source: Operand, index: int) -> Operand:

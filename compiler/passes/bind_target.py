@@ -40,14 +40,10 @@ def bind_target(module: Module, context: Context) -> Module:
 
 def _split_by_device(module: Module) -> tuple[Module, set[str]]:
     """The module with no function called on both sides, and the functions that PlanDevices has put on the host."""
-
-    def callee(binding: g.Binding) -> str | None:
-        return binding.value.function if isinstance(binding.value, g.CallLoops) else None
-
-    bindings = [each for function in g.graph_functions(module) for each in g.all_bindings(function) if callee(each)]
-    hosted = {each for each in bindings if runs_on(each) is Side.HOST}
-    on_device = reachable(module, {str(callee(each)) for each in bindings if each not in hosted})
-    on_host = reachable(module, {str(callee(each)) for each in hosted})
+    calls = {each: each.value.function for each in g.module_bindings(module) if isinstance(each.value, g.CallLoops)}
+    hosted = {each for each in calls if runs_on(each) is Side.HOST}
+    on_device = reachable(module, {callee for each, callee in calls.items() if each not in hosted})
+    on_host = reachable(module, {calls[each] for each in hosted})
     new = NewFunctions(module)
     twins = {name: new.name(f"{name}_host") for name in module.functions if name in on_host and name in on_device}
 

@@ -67,10 +67,9 @@ def fixed_buffers(function: LoopFunction, names: frozenset[str]) -> list[Buffer]
 
 def _calls(module: Module) -> dict[str, list[g.CallLoops]]:
     calls: dict[str, list[g.CallLoops]] = defaultdict(list)
-    for function in g.graph_functions(module):
-        for binding in g.all_bindings(function):
-            if isinstance(binding.value, g.CallLoops):
-                calls[binding.value.function].append(binding.value)
+    for binding in g.module_bindings(module):
+        if isinstance(binding.value, g.CallLoops):
+            calls[binding.value.function].append(binding.value)
     return calls
 
 

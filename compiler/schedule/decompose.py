@@ -107,7 +107,4 @@ def _undecided(conditions: list[Expr], facts: Facts) -> Expr | None:
 
 def _in_copies_of(loops: list[For], block: Block) -> Suite:
     copies = {loop.var: loop.var.replace(name=f"{loop.var.name}_init") for loop in loops}
-    body: Suite = substitute_all((block,), copies)
-    for loop in reversed(loops):
-        body = (loop.replace(var=copies[loop.var], body=body),)
-    return body
+    return build.inside([loop.replace(var=copies[loop.var]) for loop in loops], substitute_all((block,), copies))

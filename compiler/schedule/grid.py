@@ -30,9 +30,7 @@ class KernelGrid:
             var = Var(own[0].var.name, dtype=stop.dtype, origin=kernel.origin)
             self.launches[tag] = own[0].replace(var=var, start=build.const(0, var.dtype, var.origin), stop=stop)
 
-        body = map_statements((kernel,), self._dissolve)
-        for launch in self.launches.values():
-            body = (launch.replace(body=body),)
+        body = build.inside([*reversed(self.launches.values())], map_statements((kernel,), self._dissolve))
         function = sch.function.replace(body=replace_statement(sch.function.body, kernel, body))
         dissolved = zip(sch.accesses, collect_accesses(function), strict=True)
         self._as_run = {old: new for old, new in dissolved if old.is_inside(kernel)}

@@ -14,6 +14,7 @@ from compiler.analysis.reduction import Reduction, match_reduction
 from compiler.ir import build
 from compiler.ir.dtype import INT32
 from compiler.ir.expr import Buffer, Cast, Expr, FloorDiv, FloorMod, Load
+from compiler.ir.origin import Origin
 from compiler.ir.stmt import Allocate, Block, For, Init, Stmt
 from compiler.ir.visit import contains, find, substitute, used_vars
 from compiler.schedule.commutative import is_commutative
@@ -55,10 +56,7 @@ def own_accesses(sch: Schedule, stmt: Stmt) -> list[Access]:
 
 
 def axis_loops(sch: Schedule, block: Block, *, reducing: bool) -> list[For]:
-    """The loops that the block's reduce axes, or its other axes, depend on."""
-    place = sch.place(block)
-    used = used_vars(tuple(place.resolve(axis.value) for axis in block.axes if (axis.kind == "reduce") == reducing))
-    return [loop for loop in place.loops if loop.var in used]
+    return sch.place(block).axis_loops(block, reducing=reducing)
 
 
 def init_runs_first(sch: Schedule, block: Block) -> bool:
@@ -118,9 +116,12 @@ def is_reduction_step(sch: Schedule, dependence: Dependence) -> bool:
     return not may_differ(write, write, spatial, {loop.var for loop in write.place.loops}, {write.buffer})
 
 
+def both_places(write: Access, other: Access) -> list[tuple[Origin, str]]:
+    return [(write.node.origin, "The write."), (other.node.origin, "The other access.")]
+
+
 def forbidden_by(dependence: Dependence, consequence: str, fix: str) -> Refusal:
-    related = [(dependence.write.node.origin, "The write."), (dependence.other.node.origin, "The other access.")]
-    return Refusal(f"{dependence.describe()}, so {consequence}", fix, related)
+    return Refusal(f"{dependence.describe()}, so {consequence}", fix, both_places(dependence.write, dependence.other))
 
 
 def require_unbound(loop: For) -> None:

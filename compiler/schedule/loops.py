@@ -102,10 +102,7 @@ def reorder(sch: Schedule, *loops: Var) -> None:
         for position, loop in enumerate(new):
             require_fixed_bounds(loop, new[position:])
         _require_same_order_of_dependences(sch, old, new)
-        body = old[-1].body
-        for loop in reversed(new):
-            body = (loop.replace(body=body),)
-        sch.replace(old[0], body)
+        sch.replace(old[0], build.inside(new, old[-1].body))
 
 
 @primitive

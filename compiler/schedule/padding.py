@@ -66,10 +66,9 @@ def pad_einsum(sch: Schedule, block: BlockName, padding: Sequence[int]) -> None:
         return node.replace(buffer=padded.get(key(build.load(node.buffer, node.indices, node.origin)), node.buffer))
 
     new_axes = tuple(axis.replace(stop=stops[axis]) for axis in old.axes)
-    body: Suite = (old.replace(axes=new_axes, body=map_nodes(old.body, redirect)),)
-    for loop in reversed(loops):
-        stop = next(axis.stop for axis in new_axes if axis.value is loop.var)
-        body = (loop.replace(stop=stop, body=body),)
+    ends = {axis.value: axis.stop for axis in reversed(new_axes)}
+    grown_block = old.replace(axes=new_axes, body=map_nodes(old.body, redirect))
+    body = build.inside([loop.replace(stop=ends[loop.var]) for loop in loops], (grown_block,))
     sch.replace(loops[0], (*before, *body, *after))
 
 

@@ -78,8 +78,8 @@ class _OneAccess:
 
     def _of_atom(self, expr: Expr) -> Stretch | None:
         match expr:
-            case Var() if expr in self.loops:
-                first, stop = (self.stretch(self.place.resolve(end)) for end in self._ends(expr))
+            case Var() if loop := self.loops.get(expr):
+                first, stop = (self.stretch(self.place.resolve(end)) for end in (loop.start, loop.stop))
                 return first and stop and Stretch(first.low, stop.low + stop.width - first.low - 1)
             case e.FloorDiv(dividend, e.IntConst(divisor)) if divisor > 0 and (whole := self.stretch(dividend)):
                 if whole.width.constant is not None:
@@ -95,6 +95,3 @@ class _OneAccess:
         known = self.facts.interval(expr)
         width = known.high - known.low
         return Stretch(Polynomial.of(known.low), Polynomial.of(width)) if width < _WIDEST_GUESS else None
-
-    def _ends(self, var: Var) -> tuple[Expr, Expr]:
-        return self.loops[var].start, self.loops[var].stop

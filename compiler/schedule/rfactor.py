@@ -57,7 +57,9 @@ def rfactor(sch: Schedule, loop: Var, factor_axis: int) -> BlockName:
         block.name, (steps[loop].replace(kind="reduce"), *spatial), build.conjunction(conditions), final, origin=origin
     )
     remaining = [each for each in chain if each is factored or each not in reducing]
-    sch.replace(chain[0], (*_inside(chain, first), *substitute_all(_inside(remaining, second), {}, fresh=True)))
+    sch.replace(
+        chain[0], (*build.inside(chain, (first,)), *substitute_all(build.inside(remaining, (second,)), {}, fresh=True))
+    )
     for partial in partials:
         allocate(sch, partial.buffer)
         if reduction.targets[0].buffer.name in sch.refilled:
@@ -103,13 +105,6 @@ def _axis_for(loop: For, kind: AxisKind) -> Axis:
 
 def _inserted(items: tuple[Expr, ...], position: int, item: Expr) -> tuple[Expr, ...]:
     return (*items[:position], item, *items[position:])
-
-
-def _inside(loops: list[For], block: Block) -> Suite:
-    body: Suite = (block,)
-    for loop in reversed(loops):
-        body = (loop.replace(body=body),)
-    return body
 
 
 def _fold(reducer: Reducer, targets: Sequence[Load], operands: Sequence[Expr], *, starts: bool) -> Suite:

@@ -69,7 +69,7 @@ class Remark:
 
 class Schedule:
     def __init__(self, function: LoopFunction, foreseen: frozenset[str] = frozenset()) -> None:
-        self.function = self.original = _with_distinct_block_names(function)
+        self.function = self.original = with_distinct_block_names(function)
         self.steps: list[Step] = []
         self.remarks: list[Remark] = []
         self.line: int | None = None  # of the user's schedule, for the steps to come
@@ -204,7 +204,7 @@ def _spell(value: Any) -> str:
     return str(value)
 
 
-def _with_distinct_block_names(function: LoopFunction) -> LoopFunction:
+def with_distinct_block_names(function: LoopFunction) -> LoopFunction:
     names = Names()
 
     def rename(stmt: Stmt) -> Stmt:

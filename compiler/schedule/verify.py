@@ -15,13 +15,13 @@ from compiler.analysis.lifetimes import is_private_to_iteration
 from compiler.analysis.polynomial import index_polynomial
 from compiler.analysis.threads import Variance, has_threads, kernels
 from compiler.ir.expr import Buffer, Load
-from compiler.ir.origin import Origin
 from compiler.ir.stmt import GROUP_TAGS, HARDWARE_TAGS, ITEM_TAGS, VIRTUAL_TAGS, Allocate, Block, For, Stmt
 from compiler.ir.visit import contains, declared, find, own_expressions, statements, used_vars
 from compiler.schedule.grid import KernelGrid, loops_with
 from compiler.schedule.inline import match_definition
 from compiler.schedule.legality import (
     axis_loops,
+    both_places,
     innermost_block,
     is_private,
     is_reduction_step,
@@ -38,7 +38,9 @@ _KEEP_EVERY_THREAD = ("split", "fuse", "unroll")  # these leave each work-item t
 class _SharedByAccident(Refusal):
     """Work-items meet in a global buffer. If it is only their scratch space, each can have its own."""
 
-    buffer: Buffer
+    def __init__(self, write: Access, other: Access, reason: str, fix: str) -> None:
+        super().__init__(reason, fix, both_places(write, other))
+        self.buffer = write.buffer
 
 
 def verify(sch: Schedule) -> None:
@@ -91,16 +93,6 @@ def _verify_once(sch: Schedule) -> None:
                     _require_single_updater(sch, grid, uses)
 
 
-def _both(write: Access, other: Access) -> list[tuple[Origin, str]]:
-    return [(write.node.origin, "The write."), (other.node.origin, "The other access.")]
-
-
-def _shared_by_accident(write: Access, other: Access, reason: str, fix: str) -> Refusal:
-    refusal = _SharedByAccident(reason, fix, _both(write, other))
-    refusal.buffer = write.buffer
-    return refusal
-
-
 def _require_own_scratch(sch: Schedule, loop: For) -> None:
     """Iterations that run together may reuse an element of a temporary only if they agree on its value."""
     checked_elsewhere = ("local", "global") if loop.thread in ITEM_TAGS else ("local",) if loop.thread else ()
@@ -115,11 +107,9 @@ def _require_own_scratch(sch: Schedule, loop: For) -> None:
             continue
         reason = f"{dependence.describe()}, but they run together, and there is one `{buffer.name}` for all of them"
         fix = 'Make it "local", or compute it outside this loop.'
-        raise (
-            _shared_by_accident(write, dependence.other, reason, fix)
-            if buffer.scope == "global"
-            else Refusal(reason, fix, _both(write, dependence.other))
-        )
+        if buffer.scope == "global":
+            raise _SharedByAccident(write, dependence.other, reason, fix)
+        raise Refusal(reason, fix, both_places(write, dependence.other))
 
 
 def _holds_one_value(sch: Schedule, buffer: Buffer, loop: For) -> bool:
@@ -246,7 +236,7 @@ def _require_no_race(sch: Schedule, kernel: For, grid: KernelGrid, uses: list[Ac
             fix = f"Bind a loop around that statement to {tag} too, or move it into the loop that is."
         else:
             fix = 'Hand values to other work-items through "shared" memory, or from one kernel to the next.'
-        raise _shared_by_accident(write, other, reason, fix)
+        raise _SharedByAccident(write, other, reason, fix)
 
 
 def _is_overwritten(kernel: For, write: Access) -> bool:
@@ -279,7 +269,7 @@ def _require_at_hand(sch: Schedule, kernel: For, grid: KernelGrid, uses: list[Ac
                 f"{owner} along {tag} writes as `{spelled(write)}`"
             )
             fix = f"Move the producer under the reader's {tag} loop with `compute_at`, or use a wider scope."
-            raise Refusal(reason, fix, _both(write, read))
+            raise Refusal(reason, fix, both_places(write, read))
 
 
 def _require_single_updater(sch: Schedule, grid: KernelGrid, uses: list[Access]) -> None:
@@ -291,4 +281,4 @@ def _require_single_updater(sch: Schedule, grid: KernelGrid, uses: list[Access])
         )
         if is_update and tag in ITEM_TAGS and grid.meet_across(write, read, tag, groups):
             reason = f"several work-items along {tag} would update `{spelled(write)}` in shared memory at once"
-            raise Refusal(reason, f'Bind one of its loops to {tag}, or make it "local".', _both(write, read))
+            raise Refusal(reason, f'Bind one of its loops to {tag}, or make it "local".', both_places(write, read))

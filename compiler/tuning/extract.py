@@ -50,12 +50,7 @@ def tasks_of(whole: Compilation, options: Options, machine: Machine) -> list[Tas
         return []
     profile = profile_for(machine, options)
     sizes, constants = _sizes(module, whole.bundle.values), constant_parameters(module)
-    calls = [
-        binding.value
-        for function in g.graph_functions(module)
-        for binding in g.all_bindings(function)
-        if isinstance(binding.value, g.CallLoops)
-    ]
+    calls = [binding.value for binding in g.module_bindings(module) if isinstance(binding.value, g.CallLoops)]
     counts = Counter(call.function for call in calls)
     tasks: dict[str, Task] = {}
     for function in filter(is_tunable, module.loop_functions()):

@@ -8,15 +8,15 @@ from compiler.ir.expr import Var
 from compiler.ir.module import Function, LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.origin import join_origins
-from compiler.ir.stmt import Block, Stmt, Suite
-from compiler.ir.visit import map_nodes, map_statements, substitute_all
-from compiler.ir.writer import Names
+from compiler.ir.stmt import Stmt, Suite
+from compiler.ir.visit import map_nodes, substitute_all
 from compiler.ops.rewrite import map_bodies, map_graph_functions, only_calls, operands_in, reachable
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.graph.fusion_kind import has_own_schedule
 from compiler.passes.graph.inline_functions import first_graph_call, inline_calls
 from compiler.passes.graph.legalize_ops import LEGALIZED
 from compiler.passes.graph.storage import Storage
+from compiler.schedule.state import with_distinct_block_names
 
 GROUPS_MERGED = Invariant(
     "groups merged",
@@ -89,11 +89,8 @@ def _merge(group: g.GraphFunction, module: Module) -> LoopFunction:
         callee = module.loop_function(binding.value.function)
         arguments = storage.arguments(g.leaves(binding.var), binding.value, callee)
         body += substitute_all(_body_for(binding.value, callee), arguments, fresh=True)
-    block_names = Names()
-    named = map_statements(
-        tuple(body), lambda stmt: stmt.replace(name=block_names.fresh(stmt.name)) if isinstance(stmt, Block) else stmt
-    )
-    return LoopFunction(group.name, (*storage.inputs, *storage.outputs), (*between, *named), origin=group.origin)
+    merged = LoopFunction(group.name, (*storage.inputs, *storage.outputs), (*between, *body), origin=group.origin)
+    return with_distinct_block_names(merged)
 
 
 def _body_for(call: g.CallLoops, callee: LoopFunction) -> Suite:

@@ -12,12 +12,8 @@ from compiler.passes.base import Context, Invariant, compiler_pass
 
 
 def first_graph_call(module: Module, *, primitive: bool) -> g.CallGraph | None:
-    for function in g.graph_functions(module):
-        for binding in g.all_bindings(function):
-            call = binding.value
-            if isinstance(call, g.CallGraph) and g.graph_function(module, call.function).is_group == primitive:
-                return call
-    return None
+    calls = (binding.value for binding in g.module_bindings(module) if isinstance(binding.value, g.CallGraph))
+    return next((call for call in calls if g.graph_function(module, call.function).is_group == primitive), None)
 
 
 INLINED = Invariant(

@@ -4,17 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from compiler.analysis.threads import Variance
 from compiler.ir import build
 from compiler.ir.expr import Expr, Load, Var
 from compiler.ir.stmt import Allocate, AllReduce, Barrier, For, If, Let, Stmt, Suite
-from compiler.ir.visit import contains, map_suites
+from compiler.ir.visit import contains, map_statements, map_suites
 
 
 def is_collective(stmt: Stmt) -> bool:
     return contains(stmt, Barrier) or contains(stmt, AllReduce)
 
 
-def sink_guard(stmt: If, must_escape: Callable[[Stmt], bool] = is_collective) -> Suite:
+def sink_guards(
+    suite: Suite,
+    variance: Variance,
+    wanted: Callable[[Stmt], bool],
+    must_escape: Callable[[Stmt], bool] = is_collective,
+) -> Suite:
+    """Sinks each `wanted` guard at which work-items may part ways."""
+
+    def sink(stmt: Stmt) -> Stmt | Suite:
+        return _sink(stmt, must_escape) if isinstance(stmt, If) and wanted(stmt) and variance.diverges(stmt) else stmt
+
+    return map_statements(suite, sink)
+
+
+def _sink(stmt: If, must_escape: Callable[[Stmt], bool]) -> Suite:
     """`if c: (A; barrier; B)` becomes `(if c: A); barrier; (if c: B)`."""
     condition, first = stmt.condition, []
     if contains(condition, Load):  # A may change what the condition reads

@@ -3,11 +3,11 @@ from __future__ import annotations
 from compiler.analysis.threads import Variance
 from compiler.ir.expr import Load
 from compiler.ir.module import Module
-from compiler.ir.stmt import VIRTUAL_TAGS, Barrier, For, If, Stmt, Store, Suite
+from compiler.ir.stmt import VIRTUAL_TAGS, Barrier, For, Stmt, Store, Suite
 from compiler.ir.visit import contains, find, map_statements, own_expressions, suites, used_vars
 from compiler.passes.base import Context, Invariant, compiler_pass, first_in_loop_functions
 from compiler.passes.loops.flatten_buffer import FLAT_BUFFERS
-from compiler.passes.loops.guards import sink_guard
+from compiler.passes.loops.guards import sink_guards
 from compiler.passes.loops.interleave import for_every_thread, interleave
 from compiler.passes.loops.plan_allocation_location import SCOPED_BUFFERS_IN_KERNELS
 
@@ -33,12 +33,6 @@ def inject_virtual_thread(module: Module, context: Context) -> Module:
 def _inject(loop: Stmt) -> Stmt | Suite:
     if not isinstance(loop, For) or loop.thread not in VIRTUAL_TAGS:
         return loop
-    variance = Variance(loop.body, {loop.var})
-
-    def sink_varying_guard(stmt: Stmt) -> Stmt | Suite:
-        return (
-            sink_guard(stmt, _shares) if isinstance(stmt, If) and _exchanges(stmt) and variance.diverges(stmt) else stmt
-        )
 
     def run_alone(stmt: Stmt) -> Suite | None:
         if _exchanges(stmt) and not (isinstance(stmt, For) and loop.var in used_vars(own_expressions(stmt))):
@@ -49,7 +43,8 @@ def _inject(loop: Stmt) -> Stmt | Suite:
         )
         return (stmt,) if is_repeatable and loop.var not in used_vars(stmt) else for_every_thread([loop], (stmt,))
 
-    return interleave([loop], map_statements(loop.body, sink_varying_guard), _shares, run_alone)
+    body = sink_guards(loop.body, Variance(loop.body, {loop.var}), _exchanges, _shares)
+    return interleave([loop], body, _shares, run_alone)
 
 
 def _shares(stmt: Stmt) -> bool:

@@ -57,9 +57,8 @@ def interleave(
 
 
 def for_every_thread(threads: Sequence[For], suite: Suite) -> Suite:
-    for loop in reversed(threads if suite else ()):
-        suite = (loop.replace(body=suite, kind="serial", thread=None),)
-    return substitute_all(suite, {}, fresh=True)
+    serial = [loop.replace(kind="serial", thread=None) for loop in threads]
+    return substitute_all(build.inside(serial, suite), {}, fresh=True) if suite else ()
 
 
 def expand_buffer(suite: Suite, old: Buffer, loops: Sequence[For], size: Expr) -> tuple[Buffer, Suite]:

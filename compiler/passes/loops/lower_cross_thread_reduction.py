@@ -12,20 +12,16 @@ from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import GROUP_TAGS, ITEM_TAGS, Allocate, AllReduce, Block, For, Init, Let, Reducer, Stmt, Suite
 from compiler.ir.visit import contains, find, replace_statement, substitute, substitute_all, used_vars
 from compiler.passes.base import Context, Invariant, compiler_pass
+from compiler.passes.loops.interleave import for_every_thread
 from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
 from compiler.schedule.commutative import is_commutative
-
-
-def _reduce_loops(block: Block, place: Position) -> list[For]:
-    reduced = used_vars(tuple(place.resolve(axis.value) for axis in block.axes if axis.kind == "reduce"))
-    return [loop for loop in place.loops if loop.var in reduced]
 
 
 def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Position]] | None:
     blocks = [block for block in find(function.body, Block) if any(axis.kind == "reduce" for axis in block.axes)]
     places = collect_places(function)[1] if blocks and has_threads(function.body) else {}
     for block in reversed(blocks if places else []):
-        for loop in _reduce_loops(block, places[block]):
+        for loop in places[block].axis_loops(block, reducing=True):
             if loop.thread in ITEM_TAGS or (loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1):
                 return block, places
     return None
@@ -59,7 +55,7 @@ def lower_cross_thread_reduction(module: Module, context: Context) -> Module:
 
 def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Context) -> Suite:
     place, origin = places[block], block.origin
-    reducing = _reduce_loops(block, place)
+    reducing = place.axis_loops(block, reducing=True)
     reduction = _checked_reduction(block, reducing, context)
     anchor = next((loop for loop in reducing if loop.kind != "launch_thread"), block)
     # Loops inside the reduction that are not part of it: each of their iterations has a partial result of its own.
@@ -75,11 +71,6 @@ def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Con
         for target in reduction.targets
     ]
 
-    def for_each_partial(suite: Suite) -> Suite:
-        for loop in reversed(between):
-            suite = (loop.replace(body=suite, kind="serial", thread=None),)
-        return substitute_all(suite, {}, fresh=True)
-
     starts = tuple(
         _assign(each, start).replace(origin=start.origin)
         for each, start in zip(partials, reduction.reducer.identities, strict=True)
@@ -92,9 +83,9 @@ def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Con
     finish = _combine(block, reduction, partials, reducing, inner, inner.guards[len(places[anchor].guards) :])
     lowered = (
         *(Allocate(partial.buffer, origin=origin) for partial in partials),
-        *for_each_partial(starts),
+        *for_every_thread(between, starts),
         *replace_statement((anchor,), block, (own_share,)),
-        *for_each_partial(finish),
+        *for_every_thread(between, finish),
     )
     return replace_statement(body, anchor, lowered)
 

@@ -69,13 +69,10 @@ def _because(reason: PlacementReason | None) -> str:
 
 
 def _mentions_devices(module: Module) -> bool:
-    for function in g.graph_functions(module):
-        bindings = list(g.all_bindings(function))
-        if any(isinstance(binding.value, g.Place) for binding in bindings):
-            return True
-        if any(any(g.devices_of(var.type)) for var in (*function.params, *(binding.var for binding in bindings))):
-            return True
-    return False
+    params = (param for function in g.graph_functions(module) for param in function.params)
+    return any(any(g.devices_of(param.type)) for param in params) or any(
+        isinstance(each.value, g.Place) or any(g.devices_of(each.var.type)) for each in g.module_bindings(module)
+    )
 
 
 class _Unplacer(GraphRewriter):

@@ -9,9 +9,7 @@ from compiler.ir.equal import function_key
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
-from compiler.ir.stmt import Block, Stmt
-from compiler.ir.visit import map_statements
-from compiler.ir.writer import Names
+from compiler.ir.stmt import Stmt
 from compiler.libraries.patterns import Match, cover
 from compiler.ops.calls import graph_call_sizes, substitute_type
 from compiler.ops.loops import Tensor
@@ -21,6 +19,7 @@ from compiler.passes.graph.storage import Storage, borrowed_outputs
 from compiler.passes.placement.libraries import usable_library
 from compiler.passes.placement.plan_devices import DEVICES_PLANNED, plan_devices
 from compiler.passes.placement.reading import runs_on
+from compiler.schedule.state import with_distinct_block_names
 
 
 @compiler_pass("RunCodegen", requires=[DEVICES_PLANNED])
@@ -154,8 +153,4 @@ def _loop_function(region: g.GraphFunction, matches: Sequence[Match]) -> LoopFun
         origin = join_origins(member.origin for member in match.members)
         body += match.pattern.generate(inputs, tensor("result", match.root.var).buffer, origin)
     params = (*storage.inputs, *storage.constants, *storage.outputs)
-    blocks = Names()
-    named = map_statements(
-        tuple(body), lambda stmt: stmt.replace(name=blocks.fresh(stmt.name)) if isinstance(stmt, Block) else stmt
-    )
-    return LoopFunction(region.name, params, named, origin=region.origin)
+    return with_distinct_block_names(LoopFunction(region.name, params, tuple(body), origin=region.origin))

@@ -8,10 +8,10 @@ from compiler.ir.dtype import INT32
 from compiler.ir.expr import Buffer, Expr, ShiftRight, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import unsupported
-from compiler.ir.stmt import Allocate, AllReduce, Barrier, For, If, Let, Stmt, Suite
+from compiler.ir.stmt import Allocate, AllReduce, Barrier, For, Let, Stmt, Suite
 from compiler.ir.visit import contains, map_statements, substitute_all
 from compiler.passes.base import Context, Invariant, compiler_pass, first_in_loop_functions
-from compiler.passes.loops.guards import sink_guard
+from compiler.passes.loops.guards import sink_guards
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
 from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
 from compiler.passes.split.verify_barriers import work_item_variance
@@ -38,14 +38,8 @@ def lower_thread_allreduce(module: Module, context: Context) -> Module:
 def _lower_kernel(kernel: For) -> Suite:
     if not contains(kernel, AllReduce):
         return (kernel,)
-    variance, items = work_item_variance(kernel), item_loops(launch_nest(kernel))
-
-    def unguard(stmt: Stmt) -> Stmt | Suite:
-        return (
-            sink_guard(stmt) if isinstance(stmt, If) and contains(stmt, AllReduce) and variance.diverges(stmt) else stmt
-        )
-
-    body = map_statements((kernel,), unguard)
+    items = item_loops(launch_nest(kernel))
+    body = sink_guards((kernel,), work_item_variance(kernel), lambda guard: contains(guard, AllReduce))
     return map_statements(body, lambda stmt: _tree(stmt, items) if isinstance(stmt, AllReduce) else stmt)
 
 

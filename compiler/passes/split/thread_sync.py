@@ -10,9 +10,9 @@ from compiler.ir.expr import Buffer, Load, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
 from compiler.ir.stmt import Allocate, Barrier, For, If, Stmt, Suite, While
-from compiler.ir.visit import contains, declared, find, map_statements, map_suites, statements
+from compiler.ir.visit import contains, declared, find, map_suites, statements
 from compiler.passes.base import Context, Invariant, compiler_pass
-from compiler.passes.loops.guards import sink_guard
+from compiler.passes.loops.guards import sink_guards
 from compiler.passes.loops.inject_virtual_thread import NO_VIRTUAL_THREADS
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
 from compiler.passes.loops.plan_allocation_location import SCOPED_BUFFERS_IN_KERNELS
@@ -76,14 +76,7 @@ def _synchronise(function: LoopFunction) -> Suite:
 
 
 def _outside_guards(kernel: For) -> Suite:
-    variance = work_item_variance(kernel)
-
-    def unguard(stmt: Stmt) -> Stmt | Suite:
-        return (
-            sink_guard(stmt) if isinstance(stmt, If) and contains(stmt, Barrier) and variance.diverges(stmt) else stmt
-        )
-
-    return map_statements((kernel,), unguard)
+    return sink_guards((kernel,), work_item_variance(kernel), lambda guard: contains(guard, Barrier))
 
 
 def _with_barriers(function: LoopFunction) -> Suite:

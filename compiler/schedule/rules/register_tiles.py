@@ -29,6 +29,7 @@ from compiler.schedule.rules.steps import (
     bind_groups,
     epilogue_of,
     length,
+    loops_under,
     merge_producers,
     pad_to_tiles,
     spread_over_cores,
@@ -162,7 +163,6 @@ def _lanes_last(sch: Schedule, nest: Nest, across: Axis) -> None:
 
 
 def _finish(sch: Schedule, block: BlockName, under: Var, tile: Tile, *, is_in_order: bool) -> None:
-    loops = get_loops(sch, block)
-    own = loops[loops.index(under) + 1 :]
+    own = loops_under(sch, block, under)
     if own and is_in_order and length(sch, own[-1]) >= tile.lanes:
         as_vectors(sch, own[-1], tile.lanes)

@@ -21,7 +21,15 @@ from compiler.schedule.queries import buffers_of, get_loops
 from compiler.schedule.rfactor import rfactor
 from compiler.schedule.rules.elementwise import vectorize_if_suited
 from compiler.schedule.rules.nests import Nest, elements, match_nest, moves_with, nest_of, readers, stride
-from compiler.schedule.rules.steps import Setting, arrange, as_vectors, bind_groups, fused, spread_over_cores
+from compiler.schedule.rules.steps import (
+    Setting,
+    arrange,
+    as_vectors,
+    bind_groups,
+    fused,
+    loops_under,
+    spread_over_cores,
+)
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind
@@ -122,13 +130,13 @@ def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting, vectors: int)
             _keep(sch, nest.name, "local" if row_bytes <= 4096 else "shared")
     for block, (lanes, _) in partial.items():
         _keep(sch, block, "local")
-        within, *steps_loops = _own_loops(sch, block, row_loops[-1])
+        within, *steps_loops = loops_under(sch, block, row_loops[-1])
         arrange(sch, block, [*steps_loops, within])
         start = decompose_reduction(sch, block, steps_loops[0]) if steps_loops else None
         for each in filter(None, (start, block)):
             as_vectors(sch, get_loops(sch, each)[-1], lanes, unrolled=True)
     for nest in rows.nests:
-        own = _own_loops(sch, nest.name, row_loops[-1])
+        own = loops_under(sch, nest.name, row_loops[-1])
         if own and nest.is_reduction:
             decompose_reduction(sch, nest.name, own[0])
         elif own:
@@ -154,7 +162,7 @@ def apply_rows_on_gpu(sch: Schedule, rows: Rows, items: int) -> str:
     for nest in nests[:-1]:
         _keep(sch, nest.name, "local")
     for nest in nests:
-        if own := _own_loops(sch, nest.name, row_loops[-1]):
+        if own := loops_under(sch, nest.name, row_loops[-1]):
             turns, item = split(sch, own[-1], factors=[None, items])  # neighbouring work-items read neighbours
             arrange(sch, nest.name, [item, *own[:-1], turns])
             bind(sch, item, "threadIdx.x")
@@ -175,11 +183,6 @@ def _gather(sch: Schedule, blocks: list[BlockName], rank: int) -> list[Var]:
     for block in reversed(blocks[:-1]):
         compute_at(sch, block, row_loops[-1])
     return row_loops
-
-
-def _own_loops(sch: Schedule, block: BlockName, row: Var) -> list[Var]:
-    loops = get_loops(sch, block)
-    return loops[loops.index(row) + 1 :]
 
 
 def _keep(sch: Schedule, block: BlockName, scope: Scope) -> None:

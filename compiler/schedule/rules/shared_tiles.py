@@ -29,6 +29,7 @@ from compiler.schedule.rules.steps import (
     epilogue_of,
     fused,
     length,
+    loops_under,
     merge_producers,
     pad_to_tiles,
 )
@@ -183,8 +184,7 @@ def apply_shared_tile(sch: Schedule, nest: Nest, tile: SharedTile, *, with_epilo
     _bind_items(sch, item_y, item_x)
     for copy in slabs:
         compute_at(sch, copy, slab)
-        loops = get_loops(sch, copy)
-        if filling := loops[loops.index(slab) + 1 :]:
+        if filling := loops_under(sch, copy, slab):
             _bind_items(sch, *split(sch, fused(sch, filling), factors=[None, *tile.items.values()])[1:])
     start = decompose_reduction(sch, nest.name, slab)
     for loop in _short_steps(sch, [within, *others], tile.unrolled_steps):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -56,6 +57,11 @@ def length(sch: Schedule, loop: Var) -> int:
     return estimate(build.extent(sch.loop(loop)))
 
 
+def loops_under(sch: Schedule, block: BlockName, outer: Var) -> list[Var]:
+    loops = get_loops(sch, block)
+    return loops[loops.index(outer) + 1 :]
+
+
 def arrange(sch: Schedule, block: BlockName, loops: Sequence[Var]) -> None:
     """Reorders, unless the loops are in that order already."""
     if [loop for loop in get_loops(sch, block) if loop in loops] != list(loops):
@@ -82,9 +88,7 @@ def spread_over_cores(sch: Schedule, block: BlockName, outer: Sequence[Var], wor
     lengths = [length(sch, loop) for loop in outer]
     chosen, groups = [], 1
     for position, loop in enumerate(outer):
-        work = work_each
-        for inner in lengths[position + 1 :]:
-            work *= inner
+        work = work_each * math.prod(lengths[position + 1 :])
         if work >= _LEAST_WORK_OF_A_GROUP or groups * lengths[position] <= 16 * _FEWEST_GROUPS >= groups * 16:
             chosen.append(loop)
             groups *= lengths[position]
@@ -126,9 +130,9 @@ def merge_producers(sch: Schedule, source: Buffer) -> None:
                 merge_producers(sch, producer.operands[0].buffer)
 
 
-def epilogue_of(sch: Schedule, nest: Nest, result: Buffer, but: Sequence[BlockName] = ()) -> Nest | None:
+def epilogue_of(sch: Schedule, nest: Nest, result: Buffer) -> Nest | None:
     """The one nest that reads a reduction's result, if it takes the elements one for one."""
-    found = readers(sch, result, [sch.block(each) for each in (nest.name, *but)])
+    found = readers(sch, result, [sch.block(nest.name)])
     consumer = match_nest(sch, found[0]) if len(found) == 1 and result in temporaries(sch) else None
     if consumer is None or consumer.is_reduction or consumer.points() != nest.points(nest.spatial):
         return None
