@@ -15,27 +15,6 @@ from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Cast, Expr, FloatConst, Var
-from compiler.ir.graph import (
-    Binding,
-    CallGraph,
-    CallLoops,
-    CallOperator,
-    Constant,
-    GraphFunction,
-    GraphType,
-    GraphVar,
-    Item,
-    Number,
-    Operand,
-    Scalar,
-    ScalarType,
-    TensorType,
-    Tuple,
-    TupleType,
-    graph_function,
-    leaf_types,
-    variables_read,
-)
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault, require_within
 from compiler.ir.sizes import evaluate_size, solve_sizes
@@ -51,7 +30,7 @@ def evaluate_graph(
     module: Module, values: Mapping[str, Array], call_loops: LoopCaller, nudge: Nudge | None = None
 ) -> dict[str, Array]:
     """The entry's outputs, keyed "0", "1", ... `call_loops` runs a loop function on arrays, in place."""
-    entry = graph_function(module, module.entry)
+    entry = g.graph_function(module, module.entry)
     with np.errstate(all="ignore"):
         result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops, nudge).run(entry)
     return {str(position): np.array(leaf) for position, leaf in enumerate(_leaves(result))}
@@ -67,7 +46,7 @@ class _Call:
     def __init__(
         self,
         module: Module,
-        function: GraphFunction,
+        function: g.GraphFunction,
         args: Sequence[Value],
         call_loops: LoopCaller,
         nudge: Nudge | None,
@@ -76,9 +55,9 @@ class _Call:
         self.values = dict(zip(function.params, args, strict=True))
         self.sizes: dict[Var, int] = {}
         pairs: list[tuple[Expr, int]] = []
-        signature = TupleType(tuple(param.type for param in function.params))
-        for leaf, array in zip(leaf_types(signature), _leaves(tuple(args)), strict=True):
-            if isinstance(leaf, TensorType):
+        signature = g.TupleType(tuple(param.type for param in function.params))
+        for leaf, array in zip(g.leaf_types(signature), _leaves(tuple(args)), strict=True):
+            if isinstance(leaf, g.TensorType):
                 pairs.extend(zip(leaf.shape, array.shape, strict=True))
             elif leaf.value:
                 pairs.append((leaf.value, int(array)))
@@ -89,33 +68,33 @@ class _Call:
         bindings, result = body.bindings, body.result
         own = {binding.var for binding in bindings}
         readers = Counter(
-            var for value in (*(each.value for each in bindings), result) for var in variables_read(value)
+            var for value in (*(each.value for each in bindings), result) for var in g.variables_read(value)
         )
         for binding in bindings:
             self.values[binding.var] = self.bound_value(binding)
-            for var in variables_read(binding.value):
+            for var in g.variables_read(binding.value):
                 readers[var] -= 1
                 if not readers[var] and var in own:
                     del self.values[var]  # so that a deep model does not hold all its layers at once
         return self.operand(result)
 
-    def bound_value(self, binding: Binding) -> Value:
+    def bound_value(self, binding: g.Binding) -> Value:
         match binding.value:
-            case CallOperator() as call:
+            case g.CallOperator() as call:
                 self.check_room(binding.var.type, call.origin)
-                if call.operator == "reshape" and isinstance(binding.var.type, TensorType):
+                if call.operator == "reshape" and isinstance(binding.var.type, g.TensorType):
                     # Beside a size that comes to 0, only the type still tells what a -1 stands for.
                     call = call.replace(attributes={"shape": binding.var.type.shape})
                 value = self.in_type(self.apply(call), binding.var.type, call.origin)
                 return self.nudge.of(value) if self.nudge and call.operator in APPROXIMATED else value
-            case CallLoops(name, args, result, sizes) as call:
+            case g.CallLoops(name, args, result, sizes) as call:
                 self.check_room(result, call.origin)
-                outputs = [np.zeros(self.shape(leaf), leaf.dtype.name) for leaf in leaf_types(result)]
+                outputs = [np.zeros(self.shape(leaf), leaf.dtype.name) for leaf in g.leaf_types(result)]
                 given = [*map(self.operand, args), *outputs, *map(self.number, sizes)]
                 self.call_function(name, given)
-                return tuple(outputs) if isinstance(result, TupleType) else outputs[0]
-            case CallGraph(name, args):
-                callee = graph_function(self.module, name)
+                return tuple(outputs) if isinstance(result, g.TupleType) else outputs[0]
+            case g.CallGraph(name, args):
+                callee = g.graph_function(self.module, name)
                 return _Call(self.module, callee, list(map(self.operand, args)), self.call_loops, self.nudge).run(
                     callee
                 )
@@ -143,20 +122,20 @@ class _Call:
         pairs = zip(given, self.module.loop_function(name).params, strict=True)
         return self.call_loops(name, [np.asarray(value, param.dtype.name, order="C") for value, param in pairs])
 
-    def operand(self, operand: Operand) -> Value:
+    def operand(self, operand: g.Operand) -> Value:
         match operand:
-            case GraphVar():
+            case g.GraphVar():
                 return self.values[operand]
-            case Constant(name):
+            case g.Constant(name):
                 return self.module.constants[name]
-            case Number(value) | Scalar(value):
+            case g.Number(value) | g.Scalar(value):
                 return np.array(self.number(value), value.dtype.name)
-            case Tuple(fields):
+            case g.Tuple(fields):
                 return tuple(map(self.operand, fields))
-            case Item(source, index):
+            case g.Item(source, index):
                 return self.operand(source)[index]
 
-    def apply(self, call: CallOperator) -> Value:
+    def apply(self, call: g.CallOperator) -> Value:
         declared = OPERATORS[call.operator]
         attributes = {
             name: np.dtype(value.name) if isinstance(value, DType) else map_expressions(value, self.number)
@@ -176,9 +155,9 @@ class _Call:
                 raise
             raise self.bad_sizes(call.origin, f"{failure}: {error}") from None
 
-    def in_type(self, value: Value, expected: GraphType, origin: Origin) -> Value:
+    def in_type(self, value: Value, expected: g.GraphType, origin: Origin) -> Value:
         """A meaning may work in a more exact type than its result's, but must arrive at the same shape."""
-        if isinstance(expected, TupleType):
+        if isinstance(expected, g.TupleType):
             return tuple(self.in_type(*pair, origin) for pair in zip(value, expected.fields, strict=True))
         array, shape = np.asarray(value).astype(expected.dtype.name, copy=False), self.shape(expected)
         if array.shape != shape:
@@ -186,8 +165,8 @@ class _Call:
             raise self.bad_sizes(origin, problem) if self.sizes else AssertionError(problem)
         return array
 
-    def check_room(self, result: GraphType, origin: Origin) -> None:
-        for leaf in leaf_types(result):
+    def check_room(self, result: g.GraphType, origin: Origin) -> None:
+        for leaf in g.leaf_types(result):
             shape = self.shape(leaf)
             if min(shape, default=0) < 0:
                 raise self.bad_sizes(origin, f"This result would have shape {shape}")
@@ -199,8 +178,8 @@ class _Call:
         fix = "Choose sizes that suit it, with `--dim` or through the inputs' shapes."
         return fault(origin, "shape-mismatch", f"{problem}, with {sizes}.", fix)
 
-    def shape(self, leaf: TensorType | ScalarType) -> tuple[int, ...]:
-        return tuple(int(self.number(size)) for size in leaf.shape) if isinstance(leaf, TensorType) else ()
+    def shape(self, leaf: g.TensorType | g.ScalarType) -> tuple[int, ...]:
+        return tuple(int(self.number(size)) for size in leaf.shape) if isinstance(leaf, g.TensorType) else ()
 
     def number(self, value: Expr) -> float:
         if isinstance(value, FloatConst):

@@ -8,20 +8,6 @@ from collections.abc import Mapping, Sequence
 
 from compiler.ir import graph as g
 from compiler.ir.expr import FloatConst, IntConst, Var
-from compiler.ir.graph import (
-    CallGraph,
-    CallLoops,
-    CallOperator,
-    GraphFunction,
-    GraphType,
-    GraphVar,
-    Operand,
-    ScalarType,
-    TensorType,
-    graph_function,
-    leaf_types,
-    variables_read,
-)
 from compiler.ir.module import Module
 from compiler.ir.sizes import evaluate_size
 from compiler.reference.loop_usage import callee_needs
@@ -38,25 +24,29 @@ _TRUE = Need(1, 1)
 
 
 def graph_needs(
-    module: Module, function: GraphFunction, sizes: Mapping[Var, int], result: Need, constants: dict[str, Need]
+    module: Module, function: g.GraphFunction, sizes: Mapping[Var, int], result: Need, constants: dict[str, Need]
 ) -> list[Need]:
     """One for each parameter, given what is needed of the function's result. Those of constants join `constants`."""
-    needs: dict[GraphVar, Need] = defaultdict(Need, dict.fromkeys(variables_read(function.result), result))
+    needs: dict[g.GraphVar, Need] = defaultdict(Need, dict.fromkeys(g.variables_read(function.result), result))
     for binding in reversed(list(g.all_bindings(function))):
         value, wanted = binding.value, needs[binding.var]
         match value:
-            case CallOperator("equal", (_, g.Constant() | g.Number() as other) as args) if wanted == _TRUE:
+            case g.CallOperator("equal", (_, g.Constant() | g.Number() as other) as args) if wanted == _TRUE:
                 of_each = [Need(exactly=_elements(other, module)), Need()]
-            case CallOperator("min", args) if wanted == _TRUE:
+            case g.CallOperator("min", args) if wanted == _TRUE:
                 of_each = [_TRUE]
-            case CallOperator(args=args):
+            case g.CallOperator(args=args):
                 of_each = _operator_needs(value, wanted, sizes)
-            case CallLoops(name, args, returned, numbers):
-                types = [*(arg.type for arg in args), *leaf_types(returned), *(ScalarType(n.dtype, n) for n in numbers)]
+            case g.CallLoops(name, args, returned, numbers):
+                types = [
+                    *(arg.type for arg in args),
+                    *g.leaf_types(returned),
+                    *(g.ScalarType(n.dtype, n) for n in numbers),
+                ]
                 shapes, scalars = [_shape(each, sizes) for each in types], [_number(each, sizes) for each in types]
                 of_each = callee_needs(module, name, shapes, scalars)
-            case CallGraph(name, args):
-                callee = graph_function(module, name)
+            case g.CallGraph(name, args):
+                callee = g.graph_function(module, name)
                 of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted, constants)
             case g.IfElse(_, then, otherwise):
                 args, of_each = (then.result, otherwise.result), [wanted, wanted]
@@ -69,7 +59,7 @@ def graph_needs(
             case _:
                 args, of_each = (value,), [wanted]
         for arg, need in zip(args, of_each, strict=False):
-            for var in variables_read(arg):
+            for var in g.variables_read(arg):
                 needs[var] &= need
             for constant in g.constants_read(arg):
                 constants[constant.name] = constants.get(constant.name, need) & need
@@ -83,11 +73,11 @@ def _elements(constant: g.Constant | g.Number, module: Module) -> tuple[float, .
     return tuple(module.constants[constant.name].ravel().tolist()) if constant.name in module.constants else ()
 
 
-def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) -> list[Need]:
+def _operator_needs(call: g.CallOperator, wanted: Need, sizes: Mapping[Var, int]) -> list[Need]:
     """For the first arguments, or for all."""
     name, args = call.operator, call.args
     shapes = [[size or 1 for size in _shape(arg.type, sizes)] for arg in args]
-    dtypes = [leaf_types(arg.type)[0].dtype for arg in args]
+    dtypes = [g.leaf_types(arg.type)[0].dtype for arg in args]
     if name in _MOVES_ELEMENTS:
         return [wanted] * len(args)
     if name in DOMAINS:
@@ -122,18 +112,18 @@ def _operator_needs(call: CallOperator, wanted: Need, sizes: Mapping[Var, int]) 
     return [inherited] * len(args)
 
 
-def _shape(of: GraphType, sizes: Mapping[Var, int]) -> list[int | None]:
-    return [evaluate_size(size, sizes) for size in of.shape] if isinstance(of, TensorType) else []
+def _shape(of: g.GraphType, sizes: Mapping[Var, int]) -> list[int | None]:
+    return [evaluate_size(size, sizes) for size in of.shape] if isinstance(of, g.TensorType) else []
 
 
-def _number(of: GraphType, sizes: Mapping[Var, int]) -> int | None:
-    return evaluate_size(of.value, sizes) if isinstance(of, ScalarType) and of.value else None
+def _number(of: g.GraphType, sizes: Mapping[Var, int]) -> int | None:
+    return evaluate_size(of.value, sizes) if isinstance(of, g.ScalarType) and of.value else None
 
 
-def _callee_sizes(callee: GraphFunction, args: Sequence[Operand], sizes: Mapping[Var, int]) -> dict[Var, int]:
+def _callee_sizes(callee: g.GraphFunction, args: Sequence[g.Operand], sizes: Mapping[Var, int]) -> dict[Var, int]:
     pairs = [
         (param.type.shape, [size or 0 for size in shape])
         for param, arg in zip(callee.params, args, strict=True)
-        if isinstance(param.type, TensorType) and None not in (shape := _shape(arg.type, sizes))
+        if isinstance(param.type, g.TensorType) and None not in (shape := _shape(arg.type, sizes))
     ]
     return recover_sizes(pairs, {})
