@@ -10,10 +10,12 @@ from typing import Any, TypeVar
 from compiler.common import limits
 from compiler.common.diagnostic import DiagnosticError, encodable
 from compiler.frontends.text import origin_at
+from compiler.ir.graph import GraphType, leaf_types
 from compiler.ir.origin import Origin, fault, over_limit
 
 Node = TypeVar("Node")
 
+MAX_TUPLE_LEAVES = 4096
 ADVICE = "Break long expressions up with named values"
 _HALF_A_CHARACTER = re.compile(r"\\(?:u|U0000)[dD][89a-fA-F]")
 _BRACKET = re.compile(r'"(?:\\.|[^"\\\n])*"|#.*|[][(){}]')
@@ -27,6 +29,12 @@ def check_depth(root: Node, children: Callable[[Node], Iterable[Node]], origin: 
             culprit = level[0]
     if depth > limits.allowed("nesting_depth"):
         raise over_limit(origin(culprit), "nesting_depth", "The text here nests to a depth of", depth, ADVICE)
+
+
+def check_tuple(whole: GraphType, origin: Origin) -> None:
+    if len(leaf_types(whole)) > MAX_TUPLE_LEAVES:
+        message = f"A tuple is limited to {MAX_TUPLE_LEAVES:,} values, nested ones included."
+        raise fault(origin, "limit-exceeded", message, "Use fewer, larger tensors.")
 
 
 def check_brackets(text: str) -> None:

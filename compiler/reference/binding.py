@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Expr, IntConst, Var
+from compiler.ir.graph import variables_in
 from compiler.ir.origin import diagnostic_at, fault, require_within
 from compiler.ir.sizes import evaluate_size
 from compiler.ir.visit import find
@@ -62,7 +63,7 @@ def shapes_of(params: Sequence[EntryParameter], sizes: Mapping[Var, int]) -> dic
         shape = tuple(evaluate_size(size, sizes) for size in param.shape)
         shapes[param.name] = tuple(size for size in shape if size is not None and size >= 0)
         if shapes[param.name] != shape:
-            values = ", ".join(f"`{var.name}` = {sizes[var]}" for var in _variables(param.shape) if var in sizes)
+            values = ", ".join(f"`{var.name}` = {sizes[var]}" for var in variables_in(param.shape) if var in sizes)
             message = f"`{param.name}` has no valid shape{' with ' * bool(values)}{values}: it comes to {_text(shape)}."
             raise fault(param.origin, "shape-mismatch", message, "Choose other sizes with `--dim`.")
     # NumPy refuses absurd sizes even beside a 0, so an empty axis counts as 1.
@@ -109,7 +110,7 @@ def _contradiction(
     param, declared, actual = fact
     wanted = [evaluate_size(size, sizes) for size in declared]
     reasons = []
-    for var in _variables(declared):
+    for var in variables_in(declared):
         naming = (other for other, its, _ in facts if var in its)
         source = "--dim" if var in chosen else next(naming, param).name
         reasons.append(f"`{var.name}` is {sizes.get(var, 'unknown')} (from `{source}`)")
@@ -118,10 +119,6 @@ def _contradiction(
     message = f"The input `{param.name}` {found}, but the program needs {needed}{since}."
     fix = "Make the inputs and `--dim` agree on each size." if reasons else f"Give an array of shape {needed}."
     return fault(param.origin, "shape-mismatch", message, fix)
-
-
-def _variables(sizes: Sequence[Expr]) -> list[Var]:
-    return list(dict.fromkeys(find(tuple(sizes), Var)))
 
 
 def _text(shape: Sequence[int | None]) -> str:

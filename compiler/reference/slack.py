@@ -18,7 +18,7 @@ import numpy as np
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.expr import Binary, Call, Cast
-from compiler.ir.graph import CallOperator, all_bindings, graph_functions, leaf_types
+from compiler.ir.graph import CallOperator, leaf_types, module_bindings
 from compiler.ir.module import Module
 from compiler.ir.visit import walk
 from compiler.reference.budget import Budget, Endless, Skipped
@@ -100,10 +100,9 @@ def _coarsest_float(module: Module) -> str | None:
     """The narrowest float type that the program rounds to. Merely loading one rounds nothing."""
     nodes = (node for function in module.loop_functions() for node in walk(function.body))
     dtypes = {node.dtype.scalar for node in nodes if isinstance(node, Binary | Call | Cast)}
-    for function in graph_functions(module):
-        for binding in all_bindings(function):
-            if isinstance(binding.value, CallOperator):
-                dtypes.update(leaf.dtype for leaf in leaf_types(binding.var.type))
+    for binding in module_bindings(module):
+        if isinstance(binding.value, CallOperator):
+            dtypes.update(leaf.dtype for leaf in leaf_types(binding.var.type))
     return next((name for name in TOLERANCES if any(dtype.name == name for dtype in dtypes)), None)
 
 
@@ -115,6 +114,6 @@ def _evaluations(module: Module) -> list[Nudge | None]:
 
 def _approximates(module: Module) -> bool:
     nodes = (node for function in module.loop_functions() for node in walk(function.body))
-    values = (binding.value for function in graph_functions(module) for binding in all_bindings(function))
+    values = (binding.value for binding in module_bindings(module))
     names = {node.name for node in nodes if isinstance(node, Call)}
     return not APPROXIMATED.isdisjoint(names | {each.operator for each in values if isinstance(each, CallOperator)})

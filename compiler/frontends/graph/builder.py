@@ -20,6 +20,7 @@ from compiler.common.diagnostic import DiagnosticError
 from compiler.common.side import Side
 from compiler.frontends.closures import close_over
 from compiler.frontends.graph.equal_sizes import shapes_to_agree
+from compiler.frontends.nesting import check_tuple
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT32, INT64, SCALAR_TYPES, DType
@@ -35,7 +36,6 @@ from compiler.ops.table import OPERATORS, label
 
 Size: TypeAlias = int | Expr
 
-MAX_TUPLE_LEAVES = 4096
 TO_THE_END = INT64.highest  # of a slice
 
 
@@ -132,9 +132,7 @@ class Builder(ABC):
 
     def tuple_of(self, fields: Iterable[g.Operand]) -> g.Tuple:
         made = g.Tuple(tuple(fields), origin=self.origin)
-        if len(g.leaf_types(made.type)) > MAX_TUPLE_LEAVES:
-            message = f"A tuple is limited to {MAX_TUPLE_LEAVES:,} values, nested ones included."
-            raise fault(self.origin, "limit-exceeded", message, "Use fewer, larger tensors.")
+        check_tuple(made.type, self.origin)
         return made
 
     def number(self, value: float, dtype: DType) -> g.Number:

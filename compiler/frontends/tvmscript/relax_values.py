@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from compiler.common.diagnostic import DiagnosticError
 from compiler.common.side import Side
+from compiler.frontends.nesting import check_tuple
 from compiler.frontends.tvmscript.calls import names_a_function
 from compiler.frontends.tvmscript.expressions import call_with, quote, read_value
 from compiler.frontends.tvmscript.operators import apply_operator
@@ -29,8 +30,6 @@ from compiler.ops.attributes import make_call
 from compiler.ops.calls import type_of
 from compiler.ops.operator import REQUIRED
 from compiler.ops.table import OPERATORS
-
-MAX_TUPLE_LEAVES = 4096
 
 _INFIX: dict[type[ast.AST], str] = {
     ast.Add: "add",
@@ -71,9 +70,7 @@ class ValueReader:
 
     def bind(self, name: str, value: g.GraphCall | g.Operand, origin: Origin) -> g.GraphVar:
         var = g.GraphVar(name, type_of(value, Module(self._callees, "")), origin=origin)
-        if len(g.leaf_types(var.type)) > MAX_TUPLE_LEAVES:
-            message = f"A tuple is limited to {MAX_TUPLE_LEAVES:,} values, nested ones included."
-            raise fault(origin, "limit-exceeded", message, "Use fewer, larger tensors.")
+        check_tuple(var.type, origin)
         self.bindings.append(g.Binding(var, value, origin=origin))
         if not isinstance(value, g.CallLoops):
             self.unannotated.add(var)
