@@ -2,7 +2,7 @@
 
 import { follow, markAgain } from "./follow.js";
 import { selectTab } from "./tabs.js";
-import { find, on } from "./page.js";
+import { find, loadInto, on } from "./page.js";
 
 find("#panel-graph").addEventListener("htmx:afterSettle", async () => {
   const svg = find("#graph:empty");
@@ -17,9 +17,7 @@ function showCode({ dataset: { language, code } }) {
   panel.replaceChildren(); // or else showing the tab would fetch the source a second time
   selectTab(tab);
   panel.focus();
-  htmx.ajax("GET", code, { source: panel, target: panel }).catch(() => {
-    // job.js tells the user of every request that fails.
-  });
+  loadInto(panel, code);
 }
 
 /** A box, a row of one, a bar or a point: each follows what it stands for, and opens its code if it has any. */

@@ -2,7 +2,7 @@
 
 import { editAsRelax, importedModel } from "./models.js";
 import { readOptions, uploadedInputs } from "./options.js";
-import { find, findAll, on, pageData, showNotice, thisTab } from "./page.js";
+import { find, findAll, loadInto, on, pageData, showNotice, thisTab } from "./page.js";
 import { currentProgram, editors, pendingUpload } from "./program.js";
 import { oversize } from "./refusals.js";
 
@@ -30,9 +30,7 @@ export function run({ fresh = false, options = {} } = {}) {
 /** Shows a finished job as the result of what the editors hold now. */
 export function showStored(url) {
   shown = snapshot();
-  return htmx.ajax("GET", url, { source: "#status", target: "#status" }).catch(() => {
-    // The listeners below tell the user of every request that fails.
-  });
+  return loadInto("#status", url);
 }
 
 /** Puts the program into a request that htmx is about to send, with `changes` laid over its options. */

@@ -4,7 +4,7 @@ import { showStored } from "./job.js";
 import { showPinned, startNotes, viewToPin } from "./link_notes.js";
 import { writtenNotes } from "./note_writer.js";
 import { setInputs, showChips } from "./options.js";
-import { find, findAll, on, pageData, showNotice } from "./page.js";
+import { find, findAll, loadInto, on, pageData, showNotice } from "./page.js";
 import { currentProgram, openProgram } from "./program.js";
 
 const { link } = pageData;
@@ -59,9 +59,7 @@ function compareWithLink() {
   differences.replaceChildren();
   if (state !== "done" || !id || id === link.id || find("#shared").hidden) return;
   const url = `/compare/summary?${new URLSearchParams({ left: link.id, right: id })}`;
-  htmx.ajax("GET", url, { source: differences, target: differences }).catch(() => {
-    // job.js tells the user of every request that fails.
-  });
+  loadInto(differences, url);
 }
 
 if (link) {

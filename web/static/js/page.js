@@ -23,6 +23,13 @@ export function onShortcut(key, handle) {
   });
 }
 
+/** Fetch a part of the page into `target`. */
+export function loadInto(target, url) {
+  return htmx.ajax("GET", url, { source: target, target }).catch(() => {
+    // job.js tells the user of every request that fails.
+  });
+}
+
 export const make = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
 /** Text in which `backticks` mark code, as an element. */

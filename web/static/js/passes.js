@@ -1,6 +1,6 @@
 // The list of passes, and the one on show. The choice outlives the job, so an edit can be watched at one pass.
 
-import { find, findAll, on, thisBrowser, thisTab } from "./page.js";
+import { find, findAll, loadInto, on, thisBrowser, thisTab } from "./page.js";
 
 const list = find("#pass-list");
 const stage = find("#stage");
@@ -44,9 +44,7 @@ function show() {
   keepInView(current);
   const query = new URLSearchParams({ layout, step: chosen ? choice.step : 0 });
   wantedUrl = `${current.dataset.url}?${query}`;
-  htmx.ajax("GET", wantedUrl, { source: stage, target: stage }).catch(() => {
-    // job.js tells the user of every request that fails.
-  });
+  loadInto(stage, wantedUrl);
 }
 
 /** The list is one stop for the Tab key: the pass on show, or the first one that a search has left. */
