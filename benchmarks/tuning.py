@@ -14,7 +14,7 @@ from compiler.compile import compile_request
 from compiler.job.choose import choose_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
-from compiler.job.requests import Run
+from compiler.job.requests import Run, Tune
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task, device_key
 from compiler.results.bundle import Bundle
@@ -22,7 +22,7 @@ from compiler.results.search import Measurement
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import processor_name, this_host
 from compiler.tuning.candidates import compile_candidate
-from compiler.tuning.extract import extract_tasks
+from compiler.tuning.extract import find_tasks
 from compiler.tuning.measure import measure, rematch, with_answers
 from compiler.tuning.search import History, next_batch, verdict_of_rematch, verdict_without_rematch
 
@@ -40,7 +40,7 @@ class Workload:
     def __init__(self, name: str, profile: str, machine: Machine, folder: Path) -> None:
         self.machine, self.options = machine, Options(profile=profile)
         self.program = save(build(name), folder)[0].read_bytes()
-        self.tasks = extract_tasks(Submission(self.program, self.options), machine).tasks
+        self.tasks = find_tasks(Tune(Submission(self.program, self.options)), machine)[1]
         self.defaults = {task.kernel: with_answers(self._bundle(task, None)) for task in self.tasks}
         self._measured: dict[tuple[str, str], Measurement] = {}
 

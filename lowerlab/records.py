@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+from compiler.common.files import write_whole
 from compiler.common.text import text_of
 from compiler.job.tuning import read_records
 from compiler.results.search import Tuning
@@ -58,18 +57,8 @@ class RecordsFile(Observer):
             lines.append(last)
         text = "".join(f"{line}\n" for line in lines)
         if text.encode() != data:
-            _replace(self.path.resolve(), text.encode())
+            write_whole(self.path.resolve(), text.encode())
         return text
-
-
-def _replace(path: Path, data: bytes) -> None:
-    """An interruption leaves the old file or the new one."""
-    with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as file:
-        file.write(data)
-        file.flush()
-        os.fsync(file.fileno())
-    shutil.copymode(path, file.name)
-    os.replace(file.name, path)
 
 
 def _opens_a_record(line: str) -> bool:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import hashlib
-import os
 import platform
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from compiler.common.files import write_whole
 from compiler.job.machine import Device, Peaks
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Child, ChildStopped
@@ -47,10 +47,7 @@ class PeakFiles:
                 gigabytes_per_second=max(peaks.gigabytes_per_second, before.gigabytes_per_second),
             )
         with contextlib.suppress(OSError):
-            self.folder.mkdir(parents=True, exist_ok=True)
-            draft = self._file(device).with_suffix(f".{os.getpid()}")
-            draft.write_text(peaks.model_dump_json())
-            draft.replace(self._file(device))
+            write_whole(self._file(device), peaks.model_dump_json().encode())
         return peaks
 
     def _file(self, device: Device) -> Path:

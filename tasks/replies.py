@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
-import zipfile
-
+from compiler.common.files import is_uncompressed
 from compiler.results.report import Report
 
 _LEARNT_BY_RUNNING = ("status", "diagnostics", "device", "check", "outputs", "timings", "timeline")
@@ -18,13 +16,6 @@ def report_of_run(compiled: Report, reply: dict[str, bytes]) -> Report:
 
 def outputs_of_run(reply: dict[str, bytes]) -> bytes | None:
     """The web process will unpack them, so they must be no larger unpacked. Raises ValueError."""
-    if (outputs := reply.get("outputs")) is None:
-        return None
-    try:
-        with zipfile.ZipFile(io.BytesIO(outputs)) as archive:
-            size = sum(member.file_size for member in archive.infolist())
-    except (zipfile.BadZipFile, NotImplementedError) as error:
-        raise ValueError("the outputs are not an archive") from error
-    if size > len(outputs):
-        raise ValueError("the outputs are compressed")
+    if (outputs := reply.get("outputs")) is not None and not is_uncompressed(outputs):
+        raise ValueError("the outputs are compressed, or not an archive")
     return outputs

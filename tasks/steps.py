@@ -141,15 +141,7 @@ def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     report = Report.model_validate_json(parts["report"])
     is_unbuilt = "outputs" in parts  # then the reference has worked them out, and nothing will run
     is_on_host = is_unbuilt or not needs_device(options_in_force(Options(), report.script_options))
-    if (
-        device := machine.device
-    ) and not is_on_host:  # named now, since a kernel that crashes leaves no report of its own
+    if (device := machine.device) and not is_on_host:  # now, since a kernel that crashes leaves no report
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
-    return Outcome(
-        report,
-        parts["trace"],
-        parts.get("bundle"),
-        parts.get("outputs"),
-        project=parts.get("project"),
-        tasks=parts.get("tasks"),
-    )
+    bundle, outputs, project, tasks = map(parts.get, ("bundle", "outputs", "project", "tasks"))
+    return Outcome(report, parts["trace"], bundle, outputs, project, tasks)

@@ -16,13 +16,11 @@ from web.api import routes as api_routes
 from web.lessons import routes as lesson_routes
 from web.link_store.store import LinkStore
 from web.links import routes as link_routes
-from web.playground import devices
 from web.playground import routes as playground_routes
 from web.results import boundary, comparison, formatting
 from web.results import routes as result_routes
 from web.results.follow import routes as follow_routes
-from web.results.timeline import routes as timeline_routes
-from web.server import access, clients, errors, metrics, rates, request_log, security, service, sizes
+from web.server import access, clients, errors, metrics, rates, request_log, security, sizes
 from web.server.jobs import JobsAndLinks
 from web.server.static_files import serve_static_files
 from web.tuning import routes as tuning_routes
@@ -31,10 +29,8 @@ from web.viewer import routes as viewer_routes
 _VIEWS = [
     playground_routes,
     result_routes,
-    devices,
     follow_routes,
     boundary,
-    timeline_routes,
     tuning_routes,
     comparison,
     link_routes,
@@ -56,7 +52,7 @@ def create_app(redis_url: str, links: LinkStore, allowed_hosts: Sequence[str] = 
     settings = Settings.from_environment()
     Htmx(app)
     clients.trust_proxies(app, settings.proxies)
-    service.connect(app, JobsAndLinks(redis_url, links))
+    app.extensions["jobs"] = JobsAndLinks(redis_url, links)
     request_log.record_requests(app)  # a request meets these in this order, the cheapest refusal first
     security.protect(app, allowed_hosts)
     rates.limit_rates(app, redis_url, settings)

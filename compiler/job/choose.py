@@ -39,14 +39,9 @@ def choose_machine(machines: Sequence[Machine], options: Options) -> Machine:
     for machine in machines:
         if machine.device == device:
             return machine
-    raise DiagnosticError(
-        Diagnostic(
-            code="no-device",
-            message="No worker offers its processor to `--target llvm`.",
-            fix="Use `--target opencl`, or start a `lowerlab worker` that is not tied to one device.",
-            fix_options={"target": "opencl"},
-        )
-    )
+    message = "No worker offers its processor to `--target llvm`."
+    fix = "Use `--target opencl`, or start a `lowerlab worker` that is not tied to one device."
+    raise DiagnosticError(Diagnostic(code="no-device", message=message, fix=fix, fix_options={"target": "opencl"}))
 
 
 def no_device(devices: Sequence[Device] = (), wanted: str | None = None) -> Diagnostic:

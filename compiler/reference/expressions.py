@@ -8,30 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from compiler.ir import expr as e
 from compiler.ir.dtype import BOOL
-from compiler.ir.expr import (
-    And,
-    ArgumentCount,
-    ArgumentIs,
-    ArgumentSize,
-    Binary,
-    Broadcast,
-    Buffer,
-    Call,
-    Cast,
-    Expr,
-    FloatConst,
-    IntConst,
-    Lane,
-    Load,
-    Negate,
-    Not,
-    Or,
-    Ramp,
-    Reinterpret,
-    Select,
-    Var,
-)
+from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.stmt import HARDWARE_TAGS, For, Store
 from compiler.reference import arithmetic, faults
 from compiler.reference.grid import LaneGrid
@@ -71,7 +50,7 @@ class Evaluator:
 
     # Memory
 
-    def locate(self, access: Load | Store, mask: Mask) -> tuple[Region, list[Value], Value]:
+    def locate(self, access: e.Load | Store, mask: Mask) -> tuple[Region, list[Value], Value]:
         """The region under any windows, the indices in it, and their offset. Inactive lanes get a harmless one."""
         region = self.regions[access.buffer]
         indices = self._in_bounds(access, region, [self.value(index, mask) for index in access.indices], mask)
@@ -87,7 +66,7 @@ class Evaluator:
             (offset,) = self._in_bounds(access, Region(region.root, (size,), region.root), [offset], mask)
         return region, indices, offset
 
-    def _in_bounds(self, access: Load | Store, region: Region, indices: list[Value], mask: Mask) -> list[Value]:
+    def _in_bounds(self, access: e.Load | Store, region: Region, indices: list[Value], mask: Mask) -> list[Value]:
         checked = []
         for axis, (index, size) in enumerate(zip(indices, region.shape, strict=True)):
             if index.ndim:
@@ -105,7 +84,7 @@ class Evaluator:
             checked.append(wide)
         return checked
 
-    def _load(self, load: Load, mask: Mask) -> Value:
+    def _load(self, load: e.Load, mask: Mask) -> Value:
         region, indices, offset = self.locate(load, mask)
         memory = self.run.memories[region.root]
         value, written = memory.read(offset, self.turn)
@@ -126,12 +105,12 @@ class Evaluator:
     def _var(self, var: Var, mask: Mask) -> Value:
         return narrow(self.values[var], self.turn) if self.turn else self.values[var]
 
-    def _constant(self, constant: IntConst | FloatConst, mask: Mask) -> Value:
+    def _constant(self, constant: e.IntConst | e.FloatConst, mask: Mask) -> Value:
         if constant not in self._constants:
             self._constants[constant] = self.run.numpy_type(constant.dtype).type(constant.value)
         return self._constants[constant]
 
-    def _binary(self, node: Binary, mask: Mask) -> Value:
+    def _binary(self, node: e.Binary, mask: Mask) -> Value:
         left, right = self.value(node.left, mask), self.value(node.right, mask)
         divides_integers = type(node) in arithmetic.DIVISIONS and not node.dtype.is_float
         if divides_integers and np.count_nonzero(guilty := right == 0) and (guilty := within(mask, guilty)).any():
@@ -140,17 +119,17 @@ class Evaluator:
             return arithmetic.on_bools(type(node), left, right)
         return arithmetic.OPERATORS[type(node)](left, right)
 
-    def _and(self, node: And, mask: Mask) -> Value:
+    def _and(self, node: e.And, mask: Mask) -> Value:
         left = self.value(node.left, mask)
         is_open, open_lanes = split(mask, left)
         return left & self.value(node.right, open_lanes) if is_open else np.False_
 
-    def _or(self, node: Or, mask: Mask) -> Value:
+    def _or(self, node: e.Or, mask: Mask) -> Value:
         left = self.value(node.left, mask)
         is_open, open_lanes = split(mask, ~left)
         return left | self.value(node.right, open_lanes) if is_open else np.True_
 
-    def _select(self, node: Select, mask: Mask) -> Value:
+    def _select(self, node: e.Select, mask: Mask) -> Value:
         condition = self.value(node.condition, mask)
         any_true, true_lanes = split(mask, condition)
         if not any_true:
@@ -159,53 +138,53 @@ class Evaluator:
         any_false, false_lanes = split(mask, ~condition)
         return np.where(condition, when_true, self.value(node.when_false, false_lanes)) if any_false else when_true
 
-    def _not(self, node: Not, mask: Mask) -> Value:
+    def _not(self, node: e.Not, mask: Mask) -> Value:
         return ~self.value(node.value, mask)
 
-    def _negate(self, node: Negate, mask: Mask) -> Value:
+    def _negate(self, node: e.Negate, mask: Mask) -> Value:
         value = self.value(node.value, mask)
         return value if node.dtype.scalar is BOOL else -value
 
-    def _cast(self, node: Cast, mask: Mask) -> Value:
+    def _cast(self, node: e.Cast, mask: Mask) -> Value:
         value = arithmetic.convert(self.value(node.value, mask), np.dtype(node.dtype.scalar.name))
         return value.astype(self.run.numpy_type(node.dtype)) if self.run.in_doubles else value
 
-    def _reinterpret(self, node: Reinterpret, mask: Mask) -> Value:
+    def _reinterpret(self, node: e.Reinterpret, mask: Mask) -> Value:
         before = node.value.dtype
         value = self.value(node.value, mask if before.lanes == node.dtype.lanes else _for_whole_vectors(mask))
         whole = np.broadcast_to(value, (*value.shape[:-1], before.lanes))
         bits = np.ascontiguousarray(whole, before.scalar.name).view(node.dtype.scalar.name)
         return bits.astype(self.run.numpy_type(node.dtype), copy=False)
 
-    def _call(self, node: Call, mask: Mask) -> Value:
+    def _call(self, node: e.Call, mask: Mask) -> Value:
         result = arithmetic.intrinsic(node.name, [self.value(argument, mask) for argument in node.args])
         return self.run.nudge.of(np.asarray(result))[()] if self.run.nudge and node.name in APPROXIMATED else result
 
     # Vectors
 
-    def _ramp(self, node: Ramp, mask: Mask) -> Value:
+    def _ramp(self, node: e.Ramp, mask: Mask) -> Value:
         base = self.value(node.base, mask)
         return base + np.arange(node.dtype.lanes).astype(base.dtype) * self.value(node.stride, mask)
 
-    def _broadcast(self, node: Broadcast, mask: Mask) -> Value:
+    def _broadcast(self, node: e.Broadcast, mask: Mask) -> Value:
         return self.value(node.value, _for_whole_vectors(mask))
 
-    def _lane(self, node: Lane, mask: Mask) -> Value:
+    def _lane(self, node: e.Lane, mask: Mask) -> Value:
         return narrow(self.value(node.vector, _for_whole_vectors(mask)), {0: node.index})
 
     # Packed functions
 
-    def _argument_count(self, node: ArgumentCount, mask: Mask) -> Value:
+    def _argument_count(self, node: e.ArgumentCount, mask: Mask) -> Value:
         return np.int32(len(self.arguments))
 
-    def _argument_is(self, node: ArgumentIs, mask: Mask) -> Value:
+    def _argument_is(self, node: e.ArgumentIs, mask: Mask) -> Value:
         argument = self.arguments[node.index]
         if isinstance(argument, Region):
             element = self.run.memories[argument.root].data.dtype
             return np.bool_(element == self.run.numpy_type(node.element) and len(argument.shape) == node.rank)
         return np.bool_(argument.dtype == self.run.numpy_type(node.element) and node.rank is None)
 
-    def _argument_size(self, node: ArgumentSize, mask: Mask) -> Value:
+    def _argument_size(self, node: e.ArgumentSize, mask: Mask) -> Value:
         return np.int64(self.arguments[node.index].shape[node.axis])
 
 
@@ -216,21 +195,21 @@ def _for_whole_vectors(mask: Mask) -> Mask:
 _METHODS: dict[type, Callable[[Evaluator, Any, Mask], Value]] = {
     **dict.fromkeys(arithmetic.OPERATORS, Evaluator._binary),
     Var: Evaluator._var,
-    IntConst: Evaluator._constant,
-    FloatConst: Evaluator._constant,
-    And: Evaluator._and,
-    Or: Evaluator._or,
-    Not: Evaluator._not,
-    Negate: Evaluator._negate,
-    Cast: Evaluator._cast,
-    Reinterpret: Evaluator._reinterpret,
-    Select: Evaluator._select,
-    Call: Evaluator._call,
-    Load: Evaluator._load,
-    Ramp: Evaluator._ramp,
-    Broadcast: Evaluator._broadcast,
-    Lane: Evaluator._lane,
-    ArgumentCount: Evaluator._argument_count,
-    ArgumentIs: Evaluator._argument_is,
-    ArgumentSize: Evaluator._argument_size,
+    e.IntConst: Evaluator._constant,
+    e.FloatConst: Evaluator._constant,
+    e.And: Evaluator._and,
+    e.Or: Evaluator._or,
+    e.Not: Evaluator._not,
+    e.Negate: Evaluator._negate,
+    e.Cast: Evaluator._cast,
+    e.Reinterpret: Evaluator._reinterpret,
+    e.Select: Evaluator._select,
+    e.Call: Evaluator._call,
+    e.Load: Evaluator._load,
+    e.Ramp: Evaluator._ramp,
+    e.Broadcast: Evaluator._broadcast,
+    e.Lane: Evaluator._lane,
+    e.ArgumentCount: Evaluator._argument_count,
+    e.ArgumentIs: Evaluator._argument_is,
+    e.ArgumentSize: Evaluator._argument_size,
 }

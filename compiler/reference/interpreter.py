@@ -8,36 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from compiler.ir import stmt as s
 from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.origin import fault, unsupported
-from compiler.ir.stmt import (
-    GROUP_TAGS,
-    ITEM_TAGS,
-    Allocate,
-    AllReduce,
-    Assert,
-    Barrier,
-    Block,
-    CallFunction,
-    CallLibrary,
-    Copy,
-    DeviceRegion,
-    For,
-    If,
-    Init,
-    LaunchKernel,
-    Let,
-    Return,
-    Stmt,
-    Store,
-    Suite,
-    UnpackBuffer,
-    UnpackScalar,
-    View,
-    While,
-    Window,
-)
 from compiler.ir.visit import suites, used_vars
 from compiler.reference import cooperation, faults, kernels, libraries, loops
 from compiler.reference.expressions import Evaluator
@@ -53,20 +27,20 @@ class Interpreter(Evaluator):
     def __init__(self, run: Evaluation) -> None:
         super().__init__(run)
         self.lanes: list[LaneAxis] = []  # of the serial loops that are running side by side
-        self.block: Block | None = None
+        self.block: s.Block | None = None
         self.launch: dict[str, int] | None = None  # the extents that the running kernel was launched with, by tag
         self.fold: Fold | None = None  # while it is set, stores go to it
-        self.serial: set[For] = set()  # loops whose iterations have been seen to depend on one another
+        self.serial: set[s.For] = set()  # loops whose iterations have been seen to depend on one another
         self.returned: Value | None = None  # by the function that finished last
-        self._outlines: dict[Stmt, Outline] = {}
-        self._heights: dict[Stmt, int] = {}
-        self._updates: dict[Stmt, dict[Store, Update] | None] = {}
+        self._outlines: dict[s.Stmt, Outline] = {}
+        self._heights: dict[s.Stmt, int] = {}
+        self._updates: dict[s.Stmt, dict[s.Store, Update] | None] = {}
 
-    def execute(self, suite: Suite, mask: Mask) -> None:
+    def execute(self, suite: s.Suite, mask: Mask) -> None:
         for stmt in suite:
             _METHODS[type(stmt)](self, stmt, mask)
 
-    def execute_where(self, condition: Value, suite: Suite, mask: Mask) -> None:
+    def execute_where(self, condition: Value, suite: s.Suite, mask: Mask) -> None:
         any_lane, lanes = split(mask, condition)
         if any_lane:
             self.execute(suite, lanes)
@@ -91,22 +65,22 @@ class Interpreter(Evaluator):
 
     # What is known of a statement before it runs
 
-    def outline(self, stmt: Stmt) -> Outline:
+    def outline(self, stmt: s.Stmt) -> Outline:
         if stmt not in self._outlines:
             self._outlines[stmt] = Outline(stmt)
         return self._outlines[stmt]
 
-    def height(self, stmt: Stmt) -> int:
+    def height(self, stmt: s.Stmt) -> int:
         """How deep its serial loops nest. A loop's lanes take that position, which no loop inside it can have."""
         if stmt not in self._heights:
             inner = [each for suite in suites(stmt) for each in suite]
-            if isinstance(stmt, CallFunction):
+            if isinstance(stmt, s.CallFunction):
                 inner = list(self.run.module.loop_function(stmt.function).body)
-            own = isinstance(stmt, For) and not stmt.thread
+            own = isinstance(stmt, s.For) and not stmt.thread
             self._heights[stmt] = max(map(self.height, inner), default=0) + own
         return self._heights[stmt]
 
-    def updates(self, stmt: For | Block) -> dict[Store, Update] | None:
+    def updates(self, stmt: s.For | s.Block) -> dict[s.Store, Update] | None:
         if stmt not in self._updates:
             self._updates[stmt] = find_updates(self.outline(stmt), self.regions)
         return self._updates[stmt]
@@ -117,10 +91,10 @@ class Interpreter(Evaluator):
         sizes = (self.value(size, mask) for size in buffer.shape)
         return tuple(max(int(active(mask, size)[0].max() if size.ndim else size), 0) for size in sizes)
 
-    def _let(self, stmt: Let, mask: Mask) -> None:
+    def _let(self, stmt: s.Let, mask: Mask) -> None:
         self.values[stmt.var] = self.value(stmt.value, mask)
 
-    def _allocate(self, stmt: Allocate, mask: Mask) -> None:
+    def _allocate(self, stmt: s.Allocate, mask: Mask) -> None:
         buffer = stmt.buffer
         shape = self.shape(buffer, mask)
         self.regions[buffer] = Region(buffer, shape, buffer)
@@ -137,23 +111,23 @@ class Interpreter(Evaluator):
             raise unsupported(buffer.origin, f"viewing the {base.root.dtype} of `{base.root.name}` as {buffer.dtype}")
         self.regions[buffer] = Region(buffer, self.shape(buffer, mask), base.root)
 
-    def _view(self, stmt: View, mask: Mask) -> None:
+    def _view(self, stmt: s.View, mask: Mask) -> None:
         self._declare_view(stmt.buffer, self.regions[stmt.base], mask)
 
-    def _window(self, stmt: Window, mask: Mask) -> None:
+    def _window(self, stmt: s.Window, mask: Mask) -> None:
         base = self.regions[stmt.base]
         starts = tuple(self.value(start, mask).astype(np.intp) for start in stmt.starts)
         self.regions[stmt.buffer] = Region(stmt.buffer, self.shape(stmt.buffer, mask), base.root, base, starts)
 
-    def _unpack_buffer(self, stmt: UnpackBuffer, mask: Mask) -> None:
+    def _unpack_buffer(self, stmt: s.UnpackBuffer, mask: Mask) -> None:
         self._declare_view(stmt.buffer, self.arguments[stmt.index], mask)
 
-    def _unpack_scalar(self, stmt: UnpackScalar, mask: Mask) -> None:
+    def _unpack_scalar(self, stmt: s.UnpackScalar, mask: Mask) -> None:
         self.values[stmt.var] = self.arguments[stmt.index]
 
     # Effects and control
 
-    def _store(self, stmt: Store, mask: Mask) -> None:
+    def _store(self, stmt: s.Store, mask: Mask) -> None:
         if self.fold:
             return self.fold.collect(stmt, self, mask)
         value = self.value(stmt.value, mask)
@@ -164,20 +138,20 @@ class Interpreter(Evaluator):
         else:
             memory.write(offset, value, mask)
 
-    def _if(self, stmt: If, mask: Mask) -> None:
+    def _if(self, stmt: s.If, mask: Mask) -> None:
         condition = self.value(stmt.condition, mask)
         self.execute_where(condition, stmt.body, mask)
         if stmt.orelse:
             self.execute_where(~condition, stmt.orelse, mask)
 
-    def _while(self, stmt: While, mask: Mask) -> None:
+    def _while(self, stmt: s.While, mask: Mask) -> None:
         for _ in self.run.budget.spinning(stmt.origin):
             any_lane, mask = split(mask, self.value(stmt.condition, mask))
             if not any_lane:
                 return
             self.execute(stmt.body, mask)
 
-    def _for(self, stmt: For, mask: Mask) -> None:
+    def _for(self, stmt: s.For, mask: Mask) -> None:
         if not stmt.thread:
             loops.run_loop(self, stmt, mask)
         elif self.grid:
@@ -185,7 +159,7 @@ class Interpreter(Evaluator):
         else:
             kernels.run_kernel(self, stmt)
 
-    def _assert(self, stmt: Assert, mask: Mask) -> None:
+    def _assert(self, stmt: s.Assert, mask: Mask) -> None:
         failing = within(mask, ~self.value(stmt.condition, mask))
         if failing.any():
             lane = first_lane(failing) | self.turn
@@ -193,7 +167,7 @@ class Interpreter(Evaluator):
             scalars = {var.name: in_lane(self.values[var], lane) for var in named if var.dtype.is_integer}
             raise faults.assertion_failed(stmt, scalars, self.where(lane))
 
-    def _block(self, stmt: Block, mask: Mask) -> None:
+    def _block(self, stmt: s.Block, mask: Mask) -> None:
         if stmt.predicate is not None:
             any_lane, mask = split(mask, self.value(stmt.predicate, mask))
             if not any_lane:
@@ -209,7 +183,7 @@ class Interpreter(Evaluator):
         finally:
             self.block = outer
 
-    def _init(self, stmt: Init, mask: Mask) -> None:
+    def _init(self, stmt: s.Init, mask: Mask) -> None:
         assert self.block is not None, "an Init stands in a block"
         for axis in self.block.axes:
             if axis.kind == "reduce":
@@ -222,15 +196,15 @@ class Interpreter(Evaluator):
         if self.grid and (threads := cooperation.reducing_threads(self, self.grid, self.block)):
             cooperation.start_every_thread(self, lane_count(threads), self.block, stmt, mask)
 
-    def _device_region(self, stmt: DeviceRegion, mask: Mask) -> None:
+    def _device_region(self, stmt: s.DeviceRegion, mask: Mask) -> None:
         self.execute(stmt.body, mask)
 
-    def _call_function(self, stmt: CallFunction | LaunchKernel, mask: Mask) -> None:
+    def _call_function(self, stmt: s.CallFunction | s.LaunchKernel, mask: Mask) -> None:
         arguments = [
             self._tensor(arg, mask) if isinstance(arg, Pointer) else self.value(arg, mask) for arg in stmt.args
         ]
         self.call(self.run.module.loop_function(stmt.function), arguments, mask)
-        if isinstance(stmt, CallFunction) and stmt.var:
+        if isinstance(stmt, s.CallFunction) and stmt.var:
             self.values[stmt.var] = self.returned
 
     def _tensor(self, pointer: Pointer, mask: Mask) -> Region:
@@ -239,10 +213,10 @@ class Interpreter(Evaluator):
             return region
         return Region(region.buffer, self.shape(region.buffer.replace(shape=pointer.shape), mask), region.root)
 
-    def _return(self, stmt: Return, mask: Mask) -> None:
+    def _return(self, stmt: s.Return, mask: Mask) -> None:
         self.returned = self.value(stmt.value, mask)
 
-    def _copy(self, stmt: Copy, mask: Mask) -> None:
+    def _copy(self, stmt: s.Copy, mask: Mask) -> None:
         assert isinstance(stmt.destination, Pointer) and isinstance(stmt.source, Pointer)
         to, source = (self.run.memories[self.regions[side.buffer].root] for side in (stmt.destination, stmt.source))
         count = max(int(self.value(stmt.count, mask)), 0)
@@ -253,8 +227,8 @@ class Interpreter(Evaluator):
         if to.written is not None:
             to.written[:count] = True if source.written is None else source.written[:count]
 
-    def _launch_kernel(self, stmt: LaunchKernel, mask: Mask) -> None:
-        extents = [*zip(GROUP_TAGS, stmt.groups, strict=False), *zip(ITEM_TAGS, stmt.group_size, strict=False)]
+    def _launch_kernel(self, stmt: s.LaunchKernel, mask: Mask) -> None:
+        extents = [*zip(s.GROUP_TAGS, stmt.groups, strict=False), *zip(s.ITEM_TAGS, stmt.group_size, strict=False)]
         self.launch = {tag: self.value(extent, mask).item() for tag, extent in extents}
         if min(self.launch.values()) > 0:
             self._call_function(stmt, mask)
@@ -262,25 +236,25 @@ class Interpreter(Evaluator):
 
 
 _METHODS: dict[type, Callable[[Interpreter, Any, Mask], None]] = {
-    Let: Interpreter._let,
-    Store: Interpreter._store,
-    For: Interpreter._for,
-    While: Interpreter._while,
-    If: Interpreter._if,
-    Assert: Interpreter._assert,
-    Allocate: Interpreter._allocate,
-    View: Interpreter._view,
-    Window: Interpreter._window,
-    Block: Interpreter._block,
-    Init: Interpreter._init,
-    Barrier: cooperation.barrier,
-    AllReduce: cooperation.all_reduce,
-    DeviceRegion: Interpreter._device_region,
-    CallFunction: Interpreter._call_function,
-    CallLibrary: libraries.call_library,
-    Return: Interpreter._return,
-    Copy: Interpreter._copy,
-    LaunchKernel: Interpreter._launch_kernel,
-    UnpackBuffer: Interpreter._unpack_buffer,
-    UnpackScalar: Interpreter._unpack_scalar,
+    s.Let: Interpreter._let,
+    s.Store: Interpreter._store,
+    s.For: Interpreter._for,
+    s.While: Interpreter._while,
+    s.If: Interpreter._if,
+    s.Assert: Interpreter._assert,
+    s.Allocate: Interpreter._allocate,
+    s.View: Interpreter._view,
+    s.Window: Interpreter._window,
+    s.Block: Interpreter._block,
+    s.Init: Interpreter._init,
+    s.Barrier: cooperation.barrier,
+    s.AllReduce: cooperation.all_reduce,
+    s.DeviceRegion: Interpreter._device_region,
+    s.CallFunction: Interpreter._call_function,
+    s.CallLibrary: libraries.call_library,
+    s.Return: Interpreter._return,
+    s.Copy: Interpreter._copy,
+    s.LaunchKernel: Interpreter._launch_kernel,
+    s.UnpackBuffer: Interpreter._unpack_buffer,
+    s.UnpackScalar: Interpreter._unpack_scalar,
 }

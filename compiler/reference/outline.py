@@ -6,24 +6,9 @@ from functools import cached_property
 from typing import NamedTuple
 
 from compiler.ir import build
+from compiler.ir import stmt as s
 from compiler.ir.equal import key
 from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
-from compiler.ir.stmt import (
-    Allocate,
-    AllReduce,
-    Barrier,
-    Block,
-    CallFunction,
-    CallLibrary,
-    Copy,
-    For,
-    LaunchKernel,
-    Let,
-    Stmt,
-    Store,
-    View,
-    Window,
-)
 from compiler.ir.visit import find, statements, used_vars, walk
 
 
@@ -34,12 +19,12 @@ class OutlinedAccess(NamedTuple):
 
 
 class Outline:
-    def __init__(self, stmt: Stmt) -> None:
+    def __init__(self, stmt: s.Stmt) -> None:
         self.stmt = stmt
         self.statements = list(statements(stmt))
-        self.allocated = [each.buffer for each in self.statements if isinstance(each, Allocate)]
-        self.aliases = {each.buffer: each for each in self.statements if isinstance(each, View | Window)}
-        self.thread_loops = [each for each in self.statements if isinstance(each, For) and each.thread]
+        self.allocated = [each.buffer for each in self.statements if isinstance(each, s.Allocate)]
+        self.aliases = {each.buffer: each for each in self.statements if isinstance(each, s.View | s.Window)}
+        self.thread_loops = [each for each in self.statements if isinstance(each, s.For) and each.thread]
 
     def outer_buffer(self, buffer: Buffer) -> Buffer | None:
         """The buffer from outside that this one is or aliases. None for memory that is allocated inside."""
@@ -48,27 +33,27 @@ class Outline:
         return None if buffer in self.allocated else buffer
 
     @cached_property
-    def definitions(self) -> dict[Var, Expr | For | None]:
+    def definitions(self) -> dict[Var, Expr | s.For | None]:
         """Where each variable that is declared inside gets its value. None if there is no one place."""
-        found: dict[Var, Expr | For | None] = {}
+        found: dict[Var, Expr | s.For | None] = {}
         for stmt in self.statements:
-            pairs: list[tuple[Var, Expr | For | None]] = []
+            pairs: list[tuple[Var, Expr | s.For | None]] = []
             match stmt:
-                case Let(var, value):
+                case s.Let(var, value):
                     pairs = [(var, value)]
-                case For(var):
+                case s.For(var):
                     pairs = [(var, stmt)]
-                case Block(axes=axes):
+                case s.Block(axes=axes):
                     pairs = [(axis.var, axis.value) for axis in axes]
-                case AllReduce(results):
+                case s.AllReduce(results):
                     pairs = [(result, None) for result in results]
             for var, definition in pairs:
                 found[var] = None if var in found else definition
         return found
 
     @cached_property
-    def uses(self) -> list[Load | Store | Pointer]:
-        return [node for node in walk(self.stmt) if isinstance(node, Load | Store | Pointer)]
+    def uses(self) -> list[Load | s.Store | Pointer]:
+        return [node for node in walk(self.stmt) if isinstance(node, Load | s.Store | Pointer)]
 
     @cached_property
     def accesses(self) -> list[OutlinedAccess]:
@@ -76,12 +61,12 @@ class Outline:
         distinct = {}
         for use in self.uses:
             if not isinstance(use, Pointer):
-                access = self._through_windows(OutlinedAccess(use.buffer, use.indices, isinstance(use, Store)))
+                access = self._through_windows(OutlinedAccess(use.buffer, use.indices, isinstance(use, s.Store)))
                 distinct[key(tuple(access))] = access
         return list(distinct.values())
 
     def _through_windows(self, access: OutlinedAccess) -> OutlinedAccess:
-        while isinstance(window := self.aliases.get(access.buffer), Window):
+        while isinstance(window := self.aliases.get(access.buffer), s.Window):
             leading = len(window.starts) - len(access.indices)
             shifted = map(build.add, window.starts[leading:], access.indices)
             access = OutlinedAccess(window.base, (*window.starts[:leading], *shifted), access.writes)
@@ -97,7 +82,7 @@ class Outline:
     def is_plain(self) -> bool:
         """Whether its iterations could run side by side, as far as anything but their accesses goes."""
         if self.thread_loops or any(
-            isinstance(each, Barrier | AllReduce | CallFunction | CallLibrary | Copy | LaunchKernel)
+            isinstance(each, s.Barrier | s.AllReduce | s.CallFunction | s.CallLibrary | s.Copy | s.LaunchKernel)
             for each in self.statements
         ):
             return False

@@ -13,25 +13,8 @@ from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.analysis.threads import has_threads
 from compiler.ir import build
+from compiler.ir import stmt as s
 from compiler.ir.expr import Buffer, Call, Div, Load, Scope, Select, Var
-from compiler.ir.stmt import (
-    Allocate,
-    Assert,
-    Barrier,
-    Block,
-    CallFunction,
-    CallLibrary,
-    Copy,
-    For,
-    Init,
-    LaunchKernel,
-    Stmt,
-    Store,
-    Suite,
-    View,
-    While,
-    Window,
-)
 from compiler.ir.visit import contains, declared, find, mentioned, own_expressions, suites, used_vars, walk
 from compiler.schedule.decompose import decompose_reduction
 from compiler.schedule.inline import Definition, compute_inline, match_definition
@@ -101,10 +84,10 @@ def attach_epilogues(sch: Schedule) -> None:
             sch.decline(block, f"`{block.name}` does not join the kernel of the reduction before it", refusal.reason)
 
 
-def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
+def _epilogue_loop(sch: Schedule, block: s.Block) -> s.For | None:
     """The innermost spatial loop of the nest just before the block, if the block has one point for each of its own."""
     body, root = sch.function.body, sch.place(block).path[0]
-    if any(axis.kind != "spatial" for axis in block.axes) or len(list(find(root, Block))) > 1:
+    if any(axis.kind != "spatial" for axis in block.axes) or len(list(find(root, s.Block))) > 1:
         return None
     read = {access.buffer for access in own_accesses(sch, block) if not access.writes}
     earlier = body[: body.index(root)]
@@ -112,7 +95,7 @@ def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
     producer = innermost_block(writes[-1]) if writes else None
     if producer is None or has_threads(nest := writes[-1].place.path[0]):
         return None
-    reducing = {loop for each in find(nest, Block) for loop in axis_loops(sch, each, reducing=True)}
+    reducing = {loop for each in find(nest, s.Block) for loop in axis_loops(sch, each, reducing=True)}
     spatial = list(takewhile(lambda loop: loop not in reducing, sch.place(producer).loops))
     if not reducing or not spatial:
         return None
@@ -122,7 +105,7 @@ def _epilogue_loop(sch: Schedule, block: Block) -> For | None:
     return spatial[-1]
 
 
-def _iterations(loops: list[For]) -> Polynomial:
+def _iterations(loops: list[s.For]) -> Polynomial:
     return math.prod((index_polynomial(build.extent(loop)) for loop in loops), start=Polynomial.of(1))
 
 
@@ -130,7 +113,7 @@ def hoist_inits(sch: Schedule, handles: list[BlockName]) -> None:
     """Takes each `T.init` out of its reduce loops, once they are the innermost, so that no step has to test for it."""
     for handle in handles:
         block = sch.block(handle)
-        reducing = axis_loops(sch, block, reducing=True) if contains(block, Init) else []
+        reducing = axis_loops(sch, block, reducing=True) if contains(block, s.Init) else []
         if reducing and reducing == sch.place(block).loops[-len(reducing) :]:
             with suppress(Refusal):
                 decompose_reduction(sch, handle, reducing[0].var)
@@ -138,7 +121,7 @@ def hoist_inits(sch: Schedule, handles: list[BlockName]) -> None:
 
 def _unbound_blocks(sch: Schedule) -> list[BlockName]:
     unbound = tuple(stmt for stmt in sch.function.body if not has_threads(stmt))
-    return [BlockName(block.name) for block in find(unbound, Block)]
+    return [BlockName(block.name) for block in find(unbound, s.Block)]
 
 
 def bind_to_threads(sch: Schedule, largest_group: int, *, hand_bound: bool = False) -> None:
@@ -147,7 +130,7 @@ def bind_to_threads(sch: Schedule, largest_group: int, *, hand_bound: bool = Fal
     attach_epilogues(sch)
     hoist_inits(sch, unbound)
     while run := _next_run(sch.function.body, hand_bound=hand_bound):
-        outermost = run[0].var if len(run) == 1 and isinstance(run[0], For) else add_unit_loop(sch, run)
+        outermost = run[0].var if len(run) == 1 and isinstance(run[0], s.For) else add_unit_loop(sch, run)
         nest = sch.loop(outermost)
         independent = _independent_loops(sch, nest)
         for chosen in (independent, independent[:1]) if independent else ():
@@ -162,7 +145,7 @@ def bind_to_threads(sch: Schedule, largest_group: int, *, hand_bound: bool = Fal
                 )
         else:
             what = "the statements outside any loop" if _is_unit(nest) else f"all of `{outermost.name}`"
-            what = next((f"all of `{block.name}`" for block in find(nest, Block)), what)
+            what = next((f"all of `{block.name}`" for block in find(nest, s.Block)), what)
             sch.decline(nest, f"a single work-item runs {what}", "none of its loops can be spread over several")
             unit = outermost if _is_unit(sch.loop(outermost)) else add_unit_loop(sch, outermost)
             _choose_scopes(sch, unit, is_parallel=False)
@@ -170,41 +153,41 @@ def bind_to_threads(sch: Schedule, largest_group: int, *, hand_bound: bool = Fal
     hoist_inits(sch, unbound)  # spreading has moved more reduce loops inward
 
 
-def _next_run(suite: Suite, *, hand_bound: bool) -> Suite:
+def _next_run(suite: s.Suite, *, hand_bound: bool) -> s.Suite:
     """The first statements that should become one kernel.
 
     In a function that its author has bound, only whole nests are taken: a stray access is theirs to explain.
     """
     for position, stmt in enumerate(suite):
-        if (isinstance(stmt, For) and stmt.thread) or not _touches_memory(stmt):
+        if (isinstance(stmt, s.For) and stmt.thread) or not _touches_memory(stmt):
             continue
         is_wrapper = (
-            isinstance(stmt, Block)
+            isinstance(stmt, s.Block)
             and not stmt.axes
             and not contains(own_expressions(stmt), Load)
-            and contains(stmt, For)
+            and contains(stmt, s.For)
         )
         if (
             has_threads(stmt)
-            or any(contains(stmt, kind) for kind in (CallFunction, CallLibrary, LaunchKernel, Copy))
+            or any(contains(stmt, kind) for kind in (s.CallFunction, s.CallLibrary, s.LaunchKernel, s.Copy))
             or is_wrapper
         ):
             if run := next(filter(None, (_next_run(inner, hand_bound=hand_bound) for inner in suites(stmt))), ()):
                 return run
-        elif isinstance(stmt, For | Block):
+        elif isinstance(stmt, s.For | s.Block):
             return (stmt,)
         elif not hand_bound:
             return _loose_run(suite[position:])
     return ()
 
 
-def _loose_run(suite: Suite) -> Suite:
+def _loose_run(suite: s.Suite) -> s.Suite:
     """Statements outside any loop share a kernel, which lasts for as long as a value that they read is in use."""
     end = 0
     live: set[Var | Buffer] = set()
     for position, stmt in enumerate(suite):
         adjoins = position == end and not isinstance(
-            stmt, For | Allocate | View | Window | Assert | CallFunction | CallLibrary
+            stmt, s.For | s.Allocate | s.View | s.Window | s.Assert | s.CallFunction | s.CallLibrary
         )
         if adjoins or not live.isdisjoint(mentioned(stmt)):
             live.update(name for each in suite[end : position + 1] for name in declared(each))
@@ -212,21 +195,21 @@ def _loose_run(suite: Suite) -> Suite:
     return suite[:end]
 
 
-def _touches_memory(stmt: Stmt) -> bool:
-    return contains(stmt, Store) or contains(stmt, Load)
+def _touches_memory(stmt: s.Stmt) -> bool:
+    return contains(stmt, s.Store) or contains(stmt, Load)
 
 
-def _is_unit(loop: For) -> bool:
+def _is_unit(loop: s.For) -> bool:
     return build.int_value(build.extent(loop)) == 1
 
 
-def _independent_loops(sch: Schedule, outermost: For) -> list[Var]:
+def _independent_loops(sch: Schedule, outermost: s.For) -> list[Var]:
     chain = [outermost]
-    while len(chain[-1].body) == 1 and isinstance(inner := chain[-1].body[0], For):
+    while len(chain[-1].body) == 1 and isinstance(inner := chain[-1].body[0], s.For):
         chain.append(inner)
     if _is_unit(outermost) and len(chain) == 1:
         return []
-    if contains(outermost, Barrier):
+    if contains(outermost, s.Barrier):
         _stays_serial(sch, outermost, "it holds a barrier, which would mean something else among new work-items")
         return []
     found: list[Var] = []
@@ -246,17 +229,17 @@ def _independent_loops(sch: Schedule, outermost: For) -> list[Var]:
     return found
 
 
-def _explain_inner_loops(sch: Schedule, last: For) -> None:
+def _explain_inner_loops(sch: Schedule, last: s.For) -> None:
     """The chain has ended here. Around a reduce loop that is the doing of `hoist_inits`."""
-    for loop in (stmt for stmt in last.body if isinstance(stmt, For) and not _is_unit(stmt)):
-        if total := next((each for each in find(loop, Block) if loop in axis_loops(sch, each, reducing=True)), None):
-            names = " and ".join(dict.fromkeys(f"`{store.buffer.name}`" for store in find(total, Store)))
+    for loop in (stmt for stmt in last.body if isinstance(stmt, s.For) and not _is_unit(stmt)):
+        if total := next((each for each in find(loop, s.Block) if loop in axis_loops(sch, each, reducing=True)), None):
+            names = " and ".join(dict.fromkeys(f"`{store.buffer.name}`" for store in find(total, s.Store)))
             _stays_serial(sch, loop, f"it reduces into {names}, so each step needs the total so far")
         else:
             _stays_serial(sch, loop, f"it is not alone inside `{last.var.name}`, and only a perfect nest is spread")
 
 
-def _stays_serial(sch: Schedule, loop: For, why: str) -> None:
+def _stays_serial(sch: Schedule, loop: s.For, why: str) -> None:
     sch.decline(loop, f"`{loop.var.name}` stays serial", why)
 
 
@@ -277,14 +260,14 @@ def _spread(sch: Schedule, outermost: Var, chosen: list[Var], largest_group: int
 def _choose_scopes(sch: Schedule, kernel: Var, *, is_parallel: bool) -> None:
     """A temporary that only this kernel uses is each work-item's own. One that kernels hand on must be global."""
     loop, allocated = sch.loop(kernel), temporaries(sch)
-    inner = {stmt.buffer for stmt in find(loop, Allocate)}
+    inner = {stmt.buffer for stmt in find(loop, s.Allocate)}
     wanted: dict[Buffer, Scope] = {}
     for buffer in dict.fromkeys(access.buffer for access in sch.accesses if access.is_inside(loop)):
         if buffer in inner:
             wanted[buffer] = "local" if buffer.scope == "shared" else buffer.scope
         elif buffer in allocated:
             confined = all(access.is_inside(loop) for access in sch.accesses if access.buffer is buffer)
-            relaunched = any(isinstance(stmt, For | While) for stmt in sch.place(loop).path[:-1])
+            relaunched = any(isinstance(stmt, s.For | s.While) for stmt in sch.place(loop).path[:-1])
             if (
                 relaunched
                 and is_parallel

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import math
 import re
-import zipfile
 from collections.abc import Iterable, Iterator, Sized
 from itertools import pairwise
 
 from compiler.common.arrays import unpack_arrays
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.files import is_uncompressed
 from compiler.results.diagram import Diagram
 from compiler.results.lifetimes import Lifetimes
 from compiler.results.report import Report
@@ -157,10 +156,8 @@ def _graph(graph: Diagram) -> _Claims:
 
 def _are_plain_arrays(outputs: bytes) -> bool:
     try:
-        with zipfile.ZipFile(io.BytesIO(outputs)) as archive:
-            is_bomb = sum(entry.file_size for entry in archive.infolist()) > len(outputs)
-        return not is_bomb and all(array.dtype.kind in "biuf" for array in unpack_arrays(outputs).values())
-    except (zipfile.BadZipFile, DiagnosticError, NotImplementedError, ValueError):
+        return is_uncompressed(outputs) and all(each.dtype.kind in "biuf" for each in unpack_arrays(outputs).values())
+    except DiagnosticError:
         return False
 
 

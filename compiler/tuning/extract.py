@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 
 from compiler.analysis.identity import kernel_key
 from compiler.common.arrays import Array
 from compiler.compile import Compilation, compile_request
+from compiler.engines.tracing import Progress
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Var
@@ -16,9 +16,7 @@ from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.module import print_module
 from compiler.job.machine import Machine, profile_for
-from compiler.job.options import Options
 from compiler.job.requests import Tune
-from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, Task
 from compiler.ops.calls import substitute_type
 from compiler.ops.rewrite import GraphRewriter
@@ -26,28 +24,17 @@ from compiler.passes.apply_tuning_records import is_tunable
 from compiler.passes.pack_constants import constant_parameters
 from compiler.reference.binding import bind_sizes
 from compiler.reference.entry import entry_parameters
-from compiler.results.report import Report
 from compiler.schedule.default import inline_temporaries
 from compiler.schedule.rules.match import every_plan
 from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Schedule
 
 
-@dataclass(frozen=True)
-class Extraction:
-    report: Report  # of compiling the whole program. A mistake in it or in the options shows here, once
-    tasks: list[Task]
-
-
-def extract_tasks(submission: Submission, machine: Machine) -> Extraction:
-    options = submission.options.replace(records="")
-    whole = compile_request(Tune(replace(submission, options=options)), machine)
-    return Extraction(whole.report, tasks_of(whole, options, machine))
-
-
-def tasks_of(whole: Compilation, options: Options, machine: Machine) -> list[Task]:
+def find_tasks(request: Tune, machine: Machine, progress: Progress | None = None) -> tuple[Compilation, list[Task]]:
+    """A mistake in the program or in the options shows in its compilation, once, and not in every trial."""
+    whole, options = compile_request(request, machine, progress=progress), request.submission.options
     if whole.bundle is None or (module := whole.after("ApplySchedule")) is None:
-        return []
+        return whole, []
     profile = profile_for(machine, options)
     sizes, constants = _sizes(module, whole.bundle.values), constant_parameters(module)
     calls = [binding.value for binding in g.module_bindings(module) if isinstance(binding.value, g.CallLoops)]
@@ -72,7 +59,7 @@ def tasks_of(whole: Compilation, options: Options, machine: Machine) -> list[Tas
                 choices=[Choice(rule=plan.rule, decisions=plan.decisions) for plan in plans],
                 estimates=[plan.estimate for plan in plans],
             )
-    return list(tasks.values())
+    return whole, list(tasks.values())
 
 
 def _sizes(module: Module, values: Mapping[str, Array]) -> dict[Var, int]:

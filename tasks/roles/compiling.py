@@ -20,7 +20,7 @@ from compiler.results.trace import Trace
 from compiler.runtime.host import this_host
 from compiler.shrink.search import shrink
 from compiler.tuning.candidates import compile_candidate, shown_schedule
-from compiler.tuning.extract import tasks_of
+from compiler.tuning.extract import find_tasks
 from compiler.tuning.search import History, next_batch
 from tasks.request_parts import request_from_parts
 from tasks.sandbox.channel import Message, Send
@@ -64,21 +64,22 @@ class _SentProgress(Progress):
 def compile_program(parts: dict[str, bytes], send: Send) -> dict[str, bytes]:
     request, machine = request_from_parts(parts), Machine.model_validate_json(parts["machine"])
     progress = _SentProgress(send, json.loads(parts["sends constants"]))
-    if isinstance(request, Shrink):
-        compilation = shrink(request, machine, progress=progress)
-    else:
-        compilation = compile_request(request, machine, progress=progress)
-    reply = _as_parts(compilation.trace, compilation.report)
-    if isinstance(request, Tune):
-        tasks = tasks_of(compilation, request.submission.options, machine)
-        reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks).encode()
-    elif compilation.bundle:
+    reply = {}
+    match request:
+        case Shrink():
+            compilation = shrink(request, machine, progress=progress)
+        case Tune():
+            compilation, tasks = find_tasks(request, machine, progress)
+            reply["tasks"] = "\n".join(task.model_dump_json() for task in tasks).encode()
+        case _:
+            compilation = compile_request(request, machine, progress=progress)
+    if compilation.bundle and not isinstance(request, Tune):
         reply["bundle"] = compilation.bundle.to_bytes()
     if compilation.outputs:
         reply["outputs"] = pack_arrays(compilation.outputs)
     if compilation.project:
         reply["project"] = compilation.project
-    return reply
+    return reply | _as_parts(compilation.trace, compilation.report)
 
 
 def decide(request: dict[str, bytes], send: Send) -> dict[str, bytes]:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import signal
 from collections.abc import Callable
 
+from tasks.faults import was_killed
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Abandoned, Child, ChildStopped, Died
+from tasks.sandbox.child import Abandoned, Child, ChildStopped
 
 Reply = dict[str, bytes]
 
@@ -36,8 +36,7 @@ class Children:
             if is_alone or not self._is_suspect:
                 return reply
         except ChildStopped as stop:
-            was_killed = isinstance(stop, Died) and stop.status in (-signal.SIGKILL, -signal.SIGTERM)
-            if isinstance(stop, Abandoned) or (is_alone and not was_killed):
+            if isinstance(stop, Abandoned) or (is_alone and not was_killed(stop)):
                 raise
         return self._ask(self.fresh(), request, seconds, is_sound)
 

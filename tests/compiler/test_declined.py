@@ -5,10 +5,10 @@ import pytest
 from compiler.compile import compile_request
 from compiler.job.machine import GENERIC_GPU
 from compiler.job.options import Options
-from compiler.job.requests import Run
+from compiler.job.requests import Run, Tune
 from compiler.job.submission import Submission
 from compiler.job.tuning import TuningRecord, device_key
-from compiler.tuning.extract import extract_tasks
+from compiler.tuning.extract import find_tasks
 from tests.support.graphs import graph_text
 from tests.support.programs import function, machine
 
@@ -221,7 +221,7 @@ def test_a_temporary_that_a_rule_inlines_later_is_not_said_to_be_stored():
 
 def test_tuning_records_say_why_a_kernel_keeps_its_default():
     text, options = graph("a: f32[32, 48], b: f32[48, 64]", "a @ b"), Options(profile="generic-gpu")
-    (task,) = extract_tasks(Submission(text.encode(), options), machine()).tasks
+    (task,) = find_tasks(Tune(Submission(text.encode(), options)), machine())[1]
     here = device_key(machine(), Options())  # `stage` gives the device itself that profile
     good = TuningRecord(kind="verdict", kernel=task.kernel, device=here, choice=task.choices[0])
 

@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from compiler.results.project import FOLDER
 from web.playground.submissions import read_submission
 from web.results.diff.module import unified_text
-from web.server.service import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_with_stage
 
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 

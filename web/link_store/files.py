@@ -7,7 +7,6 @@ import logging
 import os
 import posixpath
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -16,7 +15,7 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
-UNFINISHED = ".unfinished-"  # begins the name of a file that is still being written
+from compiler.common.files import write_whole
 
 # Left alone, s3fs and botocore each try five times, and a visitor waits for minutes.
 _S3_PATIENCE = {"connect_timeout": 2, "read_timeout": 5, "retries": {"total_max_attempts": 2, "mode": "standard"}}
@@ -78,7 +77,7 @@ class Files:
     def write(self, name: str, data: bytes) -> None:
         driver, path = self._find(name)
         if isinstance(driver, LocalFileSystem):
-            _write_durably(Path(path), data)
+            write_whole(Path(path), data)
         else:
             driver.pipe_file(path, data)  # object stores make a put atomic and durable themselves
 
@@ -126,23 +125,3 @@ class Files:
         if is_s3:
             driver.retries = 1
         return driver, root
-
-
-def _write_durably(path: Path, data: bytes) -> None:
-    new_folders = [folder for folder in path.parents if not folder.exists()]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    descriptor, unfinished = tempfile.mkstemp(dir=path.parent, prefix=UNFINISHED)
-    try:
-        with open(descriptor, "wb") as file:
-            file.write(data)
-            file.flush()
-            os.fsync(descriptor)
-        os.replace(unfinished, path)
-    finally:
-        Path(unfinished).unlink(missing_ok=True)
-    for entry in (path, *new_folders):  # a name is durable only when its folder is
-        folder = os.open(entry.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)

@@ -6,10 +6,11 @@ import re
 import secrets
 from collections.abc import Iterable
 
+from compiler.common.files import UNFINISHED
 from compiler.stored.link import DIGEST_PATTERN, ID_PATTERN, Link, UnreadableLink, digest_of
 from tasks.client import Settings
 from web.link_store.capacity import LinkTooLarge, StoreCapacity
-from web.link_store.files import UNFINISHED, Files, StoreUnavailable
+from web.link_store.files import Files, StoreUnavailable
 
 __all__ = ["LinkStore", "LinkTooLarge", "StoreUnavailable", "UnknownLink", "is_link_id"]
 

@@ -26,7 +26,7 @@ from web.link_store.store import is_link_id
 from web.links import as_text
 from web.playground.routes import render_playground
 from web.server.embed_keys import embed_url
-from web.server.service import jobs
+from web.server.jobs import jobs
 
 _HOW_TO_SHARE = 'Send `application/json` such as {"job": "ID"}, or `multipart/form-data` with a repro file in `file`.'
 _NOTES: TypeAdapter[list[Note] | None] = TypeAdapter(Notes | None)

@@ -18,7 +18,7 @@ from web.playground.polling import Poller
 from web.playground.submissions import read_submission
 from web.results.routes import PLAIN_TEXT
 from web.server.errors import EXPIRED
-from web.server.service import jobs
+from web.server.jobs import jobs
 
 blueprint = Blueprint("playground", __name__)
 
@@ -47,6 +47,15 @@ def render_playground(
         max_trials=MAX_TRIALS,
         max_records_bytes=MAX_RECORDS_CHARACTERS,
     )
+
+
+@blueprint.get("/devices")
+def list_devices() -> ResponseReturnValue:
+    """The choices in the page's Device list, which it asks for again as workers come and go."""
+    try:
+        return render_template("playground/_devices.html", devices=jobs.devices())
+    except ServiceUnavailable:
+        return "", 204  # nothing is known, so the list stays as it is
 
 
 @blueprint.get("/healthz")

@@ -14,7 +14,7 @@ from compiler.results.trace import Launch, Listing, Trace
 from web.results.follow.notes import LineNote, StageNotes, source_notes
 from web.results.follow.origins import source_lines
 from web.results.sections import sections
-from web.server.service import jobs
+from web.server.jobs import jobs
 
 CONVENTIONS = {
     0: ("default", "an ordinary C call, with bare pointers"),

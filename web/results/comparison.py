@@ -15,7 +15,7 @@ from compiler.results.differences import SOURCES, Difference, Evidence, differen
 from web.results import folding, outline
 from web.results.diff.module import FunctionDiff, Key, stage_parts, with_removed
 from web.results.sections import Section, sections
-from web.server.service import jobs
+from web.server.jobs import jobs
 
 blueprint = Blueprint("comparison", __name__)
 

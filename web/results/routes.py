@@ -8,11 +8,11 @@ from flask import Blueprint, abort, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from compiler.common.arrays import unpack_arrays
-from web.results import folding, heat_map, highlight, outline, roofline
+from web.results import folding, heat_map, highlight, outline, roofline, timeline
 from web.results.diff.module import compare_stages, compare_step
 from web.results.follow.notes import StageNotes, source_notes
 from web.results.sections import sections
-from web.server.service import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_with_stage
 
 PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 
@@ -23,6 +23,7 @@ blueprint.add_app_template_global(heat_map.has_plane)
 blueprint.add_app_template_global(folding.open_functions)
 blueprint.add_app_template_global(folding.is_long)
 blueprint.add_app_template_global(roofline.slowest_first)
+blueprint.add_app_template_global(timeline, "lanes")  # type: ignore[arg-type]
 
 
 @blueprint.get("/jobs/<job_id>/passes/<int:number>")
@@ -117,6 +118,12 @@ def show_graph(job_id: str) -> str:
     sources = {language: url_for(".show_source", job_id=job_id, language=language) for language in ("opencl", "llvm")}
     graph, was_read = (trace.graph, bool(trace.stages)) if trace else (None, False)
     return render_template("results/_graph.html", graph=graph, was_read=was_read, sources=sources)
+
+
+@blueprint.get("/jobs/<job_id>/timeline")
+def show_timeline(job_id: str) -> str:
+    report = jobs.view(job_id).report or abort(409, "The timeline is not ready yet.")
+    return render_template("results/timeline/_charts.html", job_id=job_id, report=report)
 
 
 @blueprint.get("/jobs/<job_id>/roofline")

@@ -1,9 +1,13 @@
-"""Lets a link stand wherever a finished job can, so that every view of a job is also a view of a link."""
+"""How views reach jobs. A link stands wherever a finished job can, so every view of a job is also one of a link."""
 
 from __future__ import annotations
 
 import functools
 from dataclasses import replace
+from typing import cast
+
+from flask import abort, current_app
+from werkzeug.local import LocalProxy
 
 from compiler.job.machine import Peaks
 from compiler.job.submission import Submission
@@ -79,3 +83,19 @@ class JobsAndLinks(Jobs):
 
     def peaks(self, job_id: str) -> Peaks | None:
         return self.link(job_id).manifest.peaks if is_link_id(job_id) else super().peaks(job_id)
+
+
+jobs = cast(JobsAndLinks, LocalProxy(lambda: current_app.extensions["jobs"]))
+
+
+def trace_with_stage(job_id: str, number: int) -> Trace:
+    """The job's trace, or an answer that says why it has no stage `number`."""
+    trace = jobs.trace(job_id)
+    if trace is None and jobs.view(job_id).state != "done":
+        abort(409, "The passes are not ready yet. Ask again when the job has a report.")
+    trace = trace or jobs.trace(job_id)  # the job may have finished just now
+    if trace is None or not trace.stages:
+        abort(404, "This job stopped before its first pass. Its report says why.")
+    if number >= len(trace.stages):
+        abort(404, f"This job has passes 0 to {len(trace.stages) - 1}, and no pass {number}.")
+    return trace

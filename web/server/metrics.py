@@ -13,8 +13,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tasks.client import ServiceUnavailable, Statistics
+from web.server.jobs import jobs
 from web.server.security import is_from_this_machine
-from web.server.service import jobs
 
 _BUCKET_SECONDS = [0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 10, float("inf")]
 _BUCKETS = [str(float(seconds)).replace("inf", "+Inf") for seconds in _BUCKET_SECONDS]

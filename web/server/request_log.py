@@ -17,7 +17,7 @@ from web.server.metrics import count_request
 
 _METHODS = {"GET", "HEAD", "POST", "DELETE", "OPTIONS"}
 _ROUTINE = {"static", "playground.health", "metrics.show_metrics"}
-_POLLS = {"api.show_job", "playground.poll_export", "devices.list_choices"}  # these have no answer for "nothing new"
+_POLLS = {"api.show_job", "playground.poll_export", "playground.list_devices"}  # these have no answer for "nothing new"
 _JOB_ID = re.compile("[0-9a-f]{24}")
 
 logger = logging.getLogger(__name__)

@@ -13,7 +13,7 @@ from compiler.results.search import Tuning
 from tasks.client import JobView, UnknownJob
 from web.playground.submissions import read_submission
 from web.results.diff.module import FunctionDiff
-from web.server.service import jobs
+from web.server.jobs import jobs
 from web.tuning import search_plot
 
 blueprint = Blueprint("searches", __name__, url_prefix="/searches")

@@ -13,7 +13,7 @@ from compiler.results.trace import Trace
 from compiler.stored.link import Link, Note, PageView
 from web.link_store.store import is_link_id
 from web.results import outline
-from web.server.service import jobs
+from web.server.jobs import jobs
 
 SOURCES = {"opencl": "OpenCL", "llvm": "LLVM IR", "assembly": "Assembly"}
 

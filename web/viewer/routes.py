@@ -12,7 +12,7 @@ from flask.typing import ResponseReturnValue
 from web.link_store.store import is_link_id
 from web.results.boundary import crossings
 from web.results.diff.module import compare_step
-from web.server.service import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_with_stage
 from web.viewer.deck import Deck
 from web.viewer.offline import offline_file
 from web.viewer.render import render_page, render_slide

@@ -12,23 +12,14 @@ from compiler.frontends.tvmscript.operands import as_expr, as_integer, plain
 from compiler.frontends.tvmscript.pointers import pointer_lengths
 from compiler.frontends.tvmscript.scope import Scope, ThisModule, Value
 from compiler.ir import build
+from compiler.ir import stmt as s
 from compiler.ir.expr import Buffer, Expr, Pointer, Var
 from compiler.ir.module import CallingConvention, Function, LoopFunction
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.signature import parameters, size_vars
-from compiler.ir.stmt import (
-    GROUP_TAGS,
-    HARDWARE_TAGS,
-    ITEM_TAGS,
-    CallFunction,
-    CallType,
-    Copy,
-    For,
-    LaunchKernel,
-)
 from compiler.ir.visit import find, substitute
 
-_CALL_TYPES: dict[str, CallType] = {"T.call_packed": "packed", "T.call_cpacked": "cpacked"}
+_CALL_TYPES: dict[str, s.CallType] = {"T.call_packed": "packed", "T.call_cpacked": "cpacked"}
 
 
 def names_a_function(node: ast.expr, scope: Scope) -> bool:
@@ -49,7 +40,7 @@ def calls_a_function(node: ast.Call, scope: Scope) -> bool:
     return names_a_function(node.func, scope)
 
 
-def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> CallFunction:
+def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> s.CallFunction:
     """`result` is the name that the call's value is assigned to."""
     call_type, origin = _CALL_TYPES.get(scope.path(node) or "", "unpacked"), scope.origin(node)
     named, *nodes = [node.func, *node.args] if call_type == "unpacked" else node.args
@@ -59,7 +50,7 @@ def read_call(node: ast.Call, scope: Scope, result: str | None = None) -> CallFu
     var = Var(result or "unused", dtype=callee.returns, origin=origin) if callee.returns else None
     args = _read_arguments(callee, nodes, scope, origin, with_shapes=call_type != "unpacked")
     context = next((read_context(each.value, scope) for each in node.keywords if each.arg == "context"), None)
-    return CallFunction(callee.name, args, var, call_type, context, origin=origin)
+    return s.CallFunction(callee.name, args, var, call_type, context, origin=origin)
 
 
 def read_context(node: ast.expr, scope: Scope) -> Side:
@@ -68,7 +59,7 @@ def read_context(node: ast.expr, scope: Scope) -> Side:
     return Side.DEVICE
 
 
-def read_copy(node: ast.Call, scope: Scope) -> Copy:
+def read_copy(node: ast.Call, scope: Scope) -> s.Copy:
     origin = scope.origin(node)
     tensor = next((read_value(each.value, scope) for each in node.keywords if each.arg == "tensor"), None)
     if not isinstance(tensor, str | None):
@@ -76,28 +67,28 @@ def read_copy(node: ast.Call, scope: Scope) -> Copy:
     match [read_value(arg, scope) for arg in node.args]:
         case [Buffer() as destination, Buffer() as source, count] if destination.dtype is source.dtype:
             elements = plain(as_integer(count, origin, "A count"))
-            return Copy(
+            return s.Copy(
                 build.pointer(destination, origin), build.pointer(source, origin), elements, tensor, origin=origin
             )
     message = "A copy needs two buffers of one element type, and a number of elements."
     raise fault(origin, "syntax", message, "Write `T.copy(destination, source, count)`.")
 
 
-def read_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
+def read_launch(node: ast.Call, scope: Scope) -> s.LaunchKernel:
     origin = scope.origin(node)
     keywords = {each.arg: read_value(each.value, scope) for each in node.keywords}
     match keywords:
         case {"groups": tuple(groups), "group_size": tuple(items)} if node.args and 1 <= len(groups) == len(items) <= 3:
             kernel = _callee(node.args[0], scope)
             grid = (tuple(plain(as_integer(size, origin, "A size")) for size in sizes) for sizes in (groups, items))
-            return LaunchKernel(
+            return s.LaunchKernel(
                 kernel.name, _read_arguments(kernel, node.args[1:], scope, origin), *grid, origin=origin
             )
     fix = "Write `T.launch_kernel(Module.kernel, A, B, groups=(4,), group_size=(64,))`, with one to three axes."
     raise fault(origin, "syntax", "A launch needs a kernel and a grid.", fix)
 
 
-def read_tvm_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
+def read_tvm_launch(node: ast.Call, scope: Scope) -> s.LaunchKernel:
     """TVM's spelling: the kernel's name, its arguments, and then a size for each of its threads."""
     origin, name = scope.origin(node), read_value(node.args[0], scope)
     kernel = _function_named(name, node, scope)
@@ -105,15 +96,15 @@ def read_tvm_launch(node: ast.Call, scope: Scope) -> LaunchKernel:
         raise unsupported(origin, f"calling `{name}`, which is no kernel of this module, as a packed function")
     tags = next((read_value(each.value, scope) for each in node.keywords if each.arg == "launch_params"), None)
     if not isinstance(tags, tuple):
-        tags = tuple(dict.fromkeys(loop.thread for loop in find(kernel.body, For) if loop.thread in HARDWARE_TAGS))
+        tags = tuple(dict.fromkeys(loop.thread for loop in find(kernel.body, s.For) if loop.thread in s.HARDWARE_TAGS))
     count = max(len(node.args) - len(tags), 1)
     extents = dict(zip(map(str, tags), (read_value(arg, scope) for arg in node.args[count:]), strict=False))
-    rank = max(("xyz".index(tag[-1]) for tag in extents if tag in HARDWARE_TAGS), default=0) + 1
+    rank = max(("xyz".index(tag[-1]) for tag in extents if tag in s.HARDWARE_TAGS), default=0) + 1
     grid = (
         tuple(plain(as_integer(extents.get(tag, 1), origin, "A size")) for tag in level[:rank])
-        for level in (GROUP_TAGS, ITEM_TAGS)
+        for level in (s.GROUP_TAGS, s.ITEM_TAGS)
     )
-    return LaunchKernel(kernel.name, _read_arguments(kernel, node.args[1:count], scope, origin), *grid, origin=origin)
+    return s.LaunchKernel(kernel.name, _read_arguments(kernel, node.args[1:count], scope, origin), *grid, origin=origin)
 
 
 def _function_named(name: str, call: ast.Call, scope: Scope) -> Function | None:

@@ -24,22 +24,10 @@ from compiler.frontends.tvmscript.operators import apply_operator
 from compiler.frontends.tvmscript.scope import Scope
 from compiler.frontends.tvmscript.variables import declared_sizes
 from compiler.ir import build
+from compiler.ir import stmt as s
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import Origin, fault, unsupported
-from compiler.ir.stmt import (
-    Allocate,
-    Assert,
-    DeviceRegion,
-    For,
-    If,
-    Init,
-    Reducer,
-    Return,
-    Stmt,
-    Suite,
-    While,
-)
 from compiler.ir.unrolling import EXPLICIT, MAX_STEP, UnrollPragmas
 
 _HINTS = ("T.reads", "T.writes", "T.block_attr", "T.sblock_attr", "T.preflattened_buffer", "T.assume")
@@ -55,18 +43,18 @@ _OPENERS = ("T.launch_thread", "T.attr")
 class BodyReader:
     def __init__(self, definition: ast.FunctionDef, returns: DType | None) -> None:
         self.returns = returns
-        self.loops: dict[Var, For] = {}
-        self.reducer: Reducer | None = None
+        self.loops: dict[Var, s.For] = {}
+        self.reducer: s.Reducer | None = None
         self.pragmas = UnrollPragmas()
         self.last_statement = definition.body[-1]
         self.assignments = AssignmentReader(definition)
         self.macro_depth = 0
         self.expansions = Expansions()
 
-    def suite(self, nodes: Sequence[ast.stmt], scope: Scope, block: BlockHead | None = None) -> Suite:
+    def suite(self, nodes: Sequence[ast.stmt], scope: Scope, block: BlockHead | None = None) -> s.Suite:
         """`block` is given only for the statements that stand directly in a block."""
         scope = scope.child()
-        body: list[Stmt] = []
+        body: list[s.Stmt] = []
         for position, node in enumerate(nodes):
             match node:
                 case ast.Expr(ast.Call() as call) if scope.path(call) in _OPENERS:
@@ -82,7 +70,7 @@ class BodyReader:
                     body += self._statement(node, scope, block)
         return tuple(body)
 
-    def _statement(self, node: ast.stmt, scope: Scope, block: BlockHead | None) -> Suite:
+    def _statement(self, node: ast.stmt, scope: Scope, block: BlockHead | None) -> s.Suite:
         origin = scope.origin(node)
         match node:
             case ast.Pass() | ast.Expr(ast.Constant()):
@@ -101,23 +89,23 @@ class BodyReader:
             case ast.For(target, iterated, body, []):
                 return self._for(target, iterated, body, scope, origin)
             case ast.While(test, body, []):
-                return (While(self._condition(test, scope), self.suite(body, scope), origin=origin),)
+                return (s.While(self._condition(test, scope), self.suite(body, scope), origin=origin),)
             case ast.If(test, body, orelse):
                 if is_number(known := read_value(test, scope)):
                     return self.suite(body if known else orelse, scope)
                 condition = as_condition(known, scope.origin(test), scalar=True)
-                return (If(condition, self.suite(body, scope), self.suite(orelse, scope), origin=origin),)
+                return (s.If(condition, self.suite(body, scope), self.suite(orelse, scope), origin=origin),)
             case ast.Assert(test, text):
                 message = read_value(text, scope) if isinstance(text, ast.Constant) else f"{quote(test)} is false"
-                return (Assert(self._condition(test, scope), str(message), origin=origin),)
+                return (s.Assert(self._condition(test, scope), str(message), origin=origin),)
             case ast.With([first, *others], body) if isinstance(first.context_expr, ast.Call):
                 inner = [ast.copy_location(ast.With(others, body), node)] if others else body
                 if scope.path(first.context_expr) == "T.init":
                     self._inside(block, "`T.init`", origin)
-                    return (Init(self.suite(inner, scope), origin=origin),)
+                    return (s.Init(self.suite(inner, scope), origin=origin),)
                 return self._open(first.context_expr, first.optional_vars, inner, scope, origin)
             case ast.Return(ast.expr() as value) | ast.Expr(ast.Call(args=[value])) if self.returns:
-                return (Return(as_expr(read_value(value, scope), origin, self.returns), origin=origin),)
+                return (s.Return(as_expr(read_value(value, scope), origin, self.returns), origin=origin),)
             case ast.Return(None | ast.Constant(None | 0)) | ast.Expr(ast.Call(args=[ast.Constant(0)])):
                 if node is self.last_statement:
                     return ()
@@ -131,7 +119,7 @@ class BodyReader:
                 )
         raise unsupported(origin, f"the statement `{quote(node)}`")
 
-    def _for(self, target: ast.expr, iterated: ast.expr, body: list[ast.stmt], scope: Scope, origin: Origin) -> Suite:
+    def _for(self, target: ast.expr, iterated: ast.expr, body: list[ast.stmt], scope: Scope, origin: Origin) -> s.Suite:
         names, ranges = _names(target, scope), read_ranges(iterated, scope)
         if len(names) != len(ranges):
             message = f"This opens {len(ranges)} loop(s), but names {len(names)} variable(s)."
@@ -146,7 +134,9 @@ class BodyReader:
             _entries(annotations), scope, lambda: close_loops(loops, (*moved, *self.suite(body, inner)))
         )
 
-    def _unrolled(self, hints: Sequence[tuple[ast.expr, ast.expr]], scope: Scope, read: Callable[[], Suite]) -> Suite:
+    def _unrolled(
+        self, hints: Sequence[tuple[ast.expr, ast.expr]], scope: Scope, read: Callable[[], s.Suite]
+    ) -> s.Suite:
         """Reads statements under these keys and values. Of all hints, only the unroll pragmas bear on our code."""
         outer = self.pragmas
         for key, node in hints:
@@ -159,7 +149,7 @@ class BodyReader:
 
     def _open(
         self, call: ast.Call, target: ast.expr | None, body: Sequence[ast.stmt], scope: Scope, at: Origin
-    ) -> Suite:
+    ) -> s.Suite:
         """A statement that has a body: `with call as target:`."""
         path, inner = scope.path(call), scope.child()
         if path in ("T.block", "T.sblock"):
@@ -186,10 +176,10 @@ class BodyReader:
             return self.assignments.define(target.id, value, None, inner, at, ()) + self.suite(body, inner)
         raise unsupported(at, f"`with {quote(call.func)}(...)`")
 
-    def _attribute(self, call: ast.Call, body: Sequence[ast.stmt], scope: Scope, origin: Origin) -> Suite:
+    def _attribute(self, call: ast.Call, body: Sequence[ast.stmt], scope: Scope, origin: Origin) -> s.Suite:
         name = str(read_value(call.args[1], scope))
         if name == "target":
-            return (DeviceRegion(self.suite(body, scope), origin=origin),)
+            return (s.DeviceRegion(self.suite(body, scope), origin=origin),)
         if name == "reduce_scope":
             outer, self.reducer = self.reducer, read_reducer(call.args[0], scope)
             suite, self.reducer = self.suite(body, scope), outer
@@ -197,7 +187,7 @@ class BodyReader:
         _require_hint(name, origin)
         return self._unrolled([(call.args[1], call.args[2])], scope, lambda: self.suite(body, scope))
 
-    def _call(self, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
+    def _call(self, call: ast.Call, scope: Scope, block: BlockHead | None) -> s.Suite:
         path, origin = scope.path(call), scope.origin(call)
         match path, call.args:
             case None, _ if isinstance(call.func, ast.Name) and isinstance(macro := scope.lookup(call.func), Macro):
@@ -224,14 +214,14 @@ class BodyReader:
             case "T.call_ffi_kernel" | "T.call_packed" | "T.tvm_call_packed", [ast.Constant(str()), *_]:
                 return (read_tvm_launch(call, scope),)
             case "T.Assert", [test, ast.Constant(str(message))]:
-                return (Assert(self._condition(test, scope), message, origin=origin),)
+                return (s.Assert(self._condition(test, scope), message, origin=origin),)
             case "T.func_attr", _:
                 raise fault(origin, "syntax", "`T.func_attr` is out of place.", "Move it to the top of the function.")
         for value in call.args if path == "T.evaluate" else [call]:
             read_value(value, scope)  # it has no effect, but it may have a mistake
         return ()
 
-    def _expand(self, macro: Macro, call: ast.Call, scope: Scope, block: BlockHead | None) -> Suite:
+    def _expand(self, macro: Macro, call: ast.Call, scope: Scope, block: BlockHead | None) -> s.Suite:
         if self.macro_depth >= _DEEPEST_MACRO:
             message = f"Macros may call each other at most {_DEEPEST_MACRO} deep."
             raise scope.fault(call, "limit-exceeded", message, "End the recursion with an `if` on a constant.")
@@ -248,7 +238,7 @@ class BodyReader:
         scope: Scope,
         block: BlockHead | None,
         rest: Sequence[ast.stmt],
-    ) -> Suite:
+    ) -> s.Suite:
         origin = scope.origin(node)
         match node:
             case ast.AugAssign(target, op, change):
@@ -271,7 +261,7 @@ class BodyReader:
                 reduction = read_allreduce(_names(target, scope), call, scope, self.loops)
                 scope.names.update({result.name: result for result in reduction.results})
                 return (reduction,)
-            case ast.Assign([ast.Name(name)], value) if not isinstance(scope.get(name), Allocate):
+            case ast.Assign([ast.Name(name)], value) if not isinstance(scope.get(name), s.Allocate):
                 return self.assignments.define(name, value, None, scope, origin, rest)
             case ast.Assign([target], value):
                 return self.assignments.assign(target, read_value(value, scope), scope, origin, rest)

@@ -7,10 +7,11 @@ from random import Random
 import pytest
 
 from compiler.job.options import Options
+from compiler.job.requests import Tune
 from compiler.job.submission import Submission
 from compiler.job.tuning import Choice, TuningRecord, device_key, read_records
 from compiler.tuning.candidates import compile_candidate
-from compiler.tuning.extract import extract_tasks
+from compiler.tuning.extract import find_tasks
 from compiler.tuning.measure import measure, rematch, with_answers
 from tests.support.programs import compiled, machine, run
 from tests.support.rule_programs import CASES, graph
@@ -22,7 +23,7 @@ STORED = Path(__file__).with_name("format-1.jsonl")
 
 
 def tasks_of(text, options=GPU):
-    return extract_tasks(Submission(text.encode(), options), machine()).tasks
+    return find_tasks(Tune(Submission(text.encode(), options)), machine())[1]
 
 
 def changed(compilation):
@@ -38,8 +39,8 @@ def test_equal_kernels_are_one_task():
 
 
 def test_a_mistake_in_the_options_is_reported_before_any_trial():
-    extraction = extract_tasks(Submission(PRODUCT.encode(), Options(host="opencl")), machine())
-    assert (extraction.tasks, [each.code for each in extraction.report.diagnostics]) == ([], ["host-target-is-device"])
+    whole, tasks = find_tasks(Tune(Submission(PRODUCT.encode(), Options(host="opencl"))), machine())
+    assert (tasks, [each.code for each in whole.report.diagnostics]) == ([], ["host-target-is-device"])
 
 
 def test_no_choice_is_beyond_the_profiles_limits():

@@ -7,7 +7,7 @@ from flask import Blueprint, abort, render_template, request
 from web.results.follow import notes
 from web.results.follow.line_history import line_history
 from web.results.follow.origins import final_origins
-from web.server.service import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_with_stage
 
 blueprint = Blueprint("follow", __name__)
 blueprint.add_app_template_global(notes.origins_in)
