@@ -24,9 +24,15 @@ _TRUE = Need(1, 1)
 
 
 def graph_needs(
-    module: Module, function: g.GraphFunction, sizes: Mapping[Var, int], result: Need, constants: dict[str, Need]
+    module: Module,
+    function: g.GraphFunction,
+    sizes: Mapping[Var, int],
+    result: Need,
+    constants: dict[str, Need],
+    calls: dict[object, list[Need]] | None = None,
 ) -> list[Need]:
     """One for each parameter, given what is needed of the function's result. Those of constants join `constants`."""
+    calls = {} if calls is None else calls  # each is walked once, or functions that call others twice would take ages
     needs: dict[g.GraphVar, Need] = defaultdict(Need, dict.fromkeys(g.variables_read(function.result), result))
     for binding in reversed(list(g.all_bindings(function))):
         value, wanted = binding.value, needs[binding.var]
@@ -47,7 +53,10 @@ def graph_needs(
                 of_each = callee_needs(module, name, shapes, scalars)
             case g.CallGraph(name, args):
                 callee = g.graph_function(module, name)
-                of_each = graph_needs(module, callee, _callee_sizes(callee, args, sizes), wanted, constants)
+                inner = _callee_sizes(callee, args, sizes)
+                if (call := (name, frozenset(inner.items()), wanted)) not in calls:
+                    calls[call] = graph_needs(module, callee, inner, wanted, constants, calls)
+                of_each = calls[call]
             case g.IfElse(_, then, otherwise):
                 args, of_each = (then.result, otherwise.result), [wanted, wanted]
             case g.Place(args=args) | g.MatchCast(args=args):
