@@ -21,13 +21,25 @@ def target_machine(triple: str, cpu: str, features: str) -> Any:
 
 
 def optimize(text: str, machine: Any) -> Any:
-    """Parses, checks and optimises a module."""
+    """Parses, checks and optimises a module.
+
+    LLVM 22's vectoriser of straight-line code can put a use before its definition, which aborts the back end.
+    """
+    module = _optimized(text, machine, slp=True)
+    try:
+        module.verify()
+    except RuntimeError:
+        return _optimized(text, machine, slp=False)
+    return module
+
+
+def _optimized(text: str, machine: Any, *, slp: bool) -> Any:
     module = llvm.parse_assembly(text, llvm.create_context())
     module.triple = machine.triple
     module.data_layout = str(machine.target_data)
     module.verify()
     tuning = llvm.create_pipeline_tuning_options(speed_level=SPEED_LEVEL)
-    tuning.slp_vectorization = True
+    tuning.slp_vectorization = slp
     passes = llvm.create_pass_builder(machine, tuning)
     passes.getModulePassManager().run(module, passes)
     return module
