@@ -13,7 +13,6 @@ from typing import Any
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.common.side import Side
 from compiler.disputes import with_original
 from compiler.engines.builtin.engine import BUILTIN
 from compiler.engines.engine import Code, Engine, Program, Stage
@@ -58,7 +57,8 @@ def compile_request(
     gc.set_threshold(_ALLOCATIONS_BETWEEN_COLLECTIONS)
     tracer, start = Tracer(progress or Progress()), time.perf_counter()
     tracer.set_in_report(engine=EngineSummary(name=engine.name, version=engine.version))
-    data = code = None
+    tracer.set_in_report(profile=profile_for(machine, request.submission.options).name)
+    data = None
 
     def so_far(report: Report | None = None, **results: Any) -> Compilation:
         return Compilation(tracer.trace(), report or tracer.report(), tracer.stages, data, **results)
@@ -68,9 +68,11 @@ def compile_request(
         try:
             lower(request, program, data, engine, tracer)
             code = generate(program, engine, tracer)
-            tracer.set_timings(compile_ms=_ms_since(start))
-        finally:
-            tracer.set_in_trace(graph=engine.draw(tracer.stages, code))
+        except DiagnosticError:
+            tracer.set_in_trace(graph=engine.draw(tracer.stages, None))
+            raise
+        tracer.set_timings(compile_ms=_ms_since(start))
+        tracer.set_in_trace(graph=engine.draw(tracer.stages, code))
         tracer.progress.traced(tracer.trace(), tracer.report())
         if not (will_run(request) or isinstance(request, Export)):
             return so_far()
@@ -103,9 +105,7 @@ def lower(request: Request, program: Program, data: Data, engine: Engine, tracer
 def generate(program: Program, engine: Engine, tracer: Tracer) -> Code | None:
     if code := engine.generate(program, tracer.stages, tracer):
         tracer.set_in_trace(kernel_parameters=code.kernel_parameters)
-        tracer.set_in_report(target=code.program.memory, libraries=code.program.libraries)
-        if code.program.memory is Side.HOST:
-            tracer.set_in_report(profile="")
+        tracer.set_in_report(libraries=code.program.libraries)
     return code
 
 

@@ -20,6 +20,7 @@ from compiler.job.submission import Submission
 from compiler.results.report import Report
 from compiler.results.search import Tuning
 from compiler.results.trace import Trace
+from compiler.stored.migration import migrated
 from tasks import faults
 from tasks.queues import COMPILE_QUEUE, celery_app, run_queue
 from tasks.recovery import recover
@@ -165,7 +166,9 @@ class Jobs:
     @_plain_errors()
     def trace(self, job_id: str) -> Trace | None:
         _, event = self._last(job_id)
-        return self._trace(event.trace) if event.trace else None
+        if not (event.trace and event.report):
+            return None
+        return migrated(self._trace(event.trace), self._report(event.report).sources)  # Redis may outlast an upgrade
 
     @_plain_errors()
     def outputs(self, job_id: str) -> bytes | None:

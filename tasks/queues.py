@@ -16,7 +16,7 @@ from tasks.settings import SettingsError
 StepKind = Literal["compile", "run", "plan", "measure"]
 
 COMPILE_QUEUE = "lowerlab.compile"
-DUE, LATER = 0, 9  # the priorities of a step in its queue's current round, and in a later one. In Redis, 0 goes first
+AT_ONCE, IN_TURN = 0, 9  # priorities: of a step that is sent again to keep its place, and of any other
 
 # Redis's transport cannot extend this for a step that is still at work, so it must be longer than any.
 _VISIBILITY_SECONDS = 24 * 3600
@@ -56,7 +56,7 @@ def celery_app(redis_url: str) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         broker_transport_options={
-            "priority_steps": [DUE, LATER],
+            "priority_steps": [AT_ONCE, IN_TURN],
             "visibility_timeout": _VISIBILITY_SECONDS,
             "socket_connect_timeout": 2,
             "socket_keepalive": True,

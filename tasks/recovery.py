@@ -6,7 +6,7 @@ Each function names the tests that fail without it. All are safe for anybody to 
 from __future__ import annotations
 
 from tasks import faults
-from tasks.queues import DUE
+from tasks.queues import AT_ONCE
 from tasks.scheduler import SEARCH_ATTEMPTS, QueueFull, Scheduler, waiting_for
 from tasks.store.events import Latest, Order
 
@@ -43,9 +43,9 @@ def _resend_first(scheduler: Scheduler, queue: str) -> None:
 
     A step whose message is lost soon comes first in its queue (test_a_lost_message_is_sent_again).
     """
-    due = scheduler.promote(queue)
+    due = scheduler.send_due(queue)
     if (first := scheduler.store.waiting.first(queue)) and first not in due:
-        scheduler.send(queue, first, DUE)
+        scheduler.send(queue, first, AT_ONCE)
 
 
 def _retry_if_silent(scheduler: Scheduler, order: Order, last: Latest) -> None:

@@ -17,7 +17,7 @@ from celery import Celery
 from compiler.common.diagnostic import Diagnostic
 from compiler.results.report import Report
 from tasks import faults
-from tasks.queues import COMPILE_QUEUE, DUE, LATER, StepKind, run_queue, task_name
+from tasks.queues import COMPILE_QUEUE, IN_TURN, StepKind, run_queue, task_name
 from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
 from tasks.store.events import Event, JobStep, Latest, Order
@@ -80,6 +80,7 @@ class Scheduler:
             if self._append(job_id, last, pending, state="running", step=phrase, worker=worker):
                 return started
         self.store.jobs.stop_waiting(queue, step_id)  # test_a_job_that_expired_in_its_queue_holds_no_place
+        self.send_due(queue)
         return None
 
     def finish(self, step: JobStep, order: Order, following: Sequence[JobStep], **blobs: str) -> bool:
@@ -131,19 +132,20 @@ class Scheduler:
             name = store.put_report(report.stopped("failed", fault), store.holder(job_id), "fault")
             self._end(job_id, last, fault.code, report=name)
 
-    def send(self, queue: str, step_id: str, priority: int) -> None:
+    def send(self, queue: str, step_id: str, priority: int = IN_TURN) -> None:
         name = task_name(JobStep.parse_id(step_id)[0])
         self._celery.send_task(name, [queue, step_id], queue=queue, priority=priority)
 
-    def promote(self, queue: str) -> list[str]:
-        """Sends the steps whose round has come at the high priority, and gives their ids.
+    def send_due(self, queue: str) -> list[str]:
+        """Sends the steps whose round has come, and gives their ids.
 
-        Celery cannot change a message's priority, and serves a low one only while no high one waits. So a step that
-        was sent for later is sent again (test_a_stream_of_newcomers_does_not_starve_a_client_with_many_jobs).
+        The others cannot wait in Celery at a lower priority. It serves one only while no higher one waits, so they
+        would starve (test_a_stream_of_newcomers_does_not_starve_a_client_with_many_jobs), and their messages would
+        pile up (test_steps_of_later_rounds_leave_no_message).
         """
         due = self.store.waiting.newly_due(queue)
         for step_id in due:
-            self.send(queue, step_id, DUE)
+            self.send(queue, step_id)
         return due
 
     def _while_open(self, job_id: str, during: str | None = None) -> Iterator[Latest]:
@@ -157,10 +159,7 @@ class Scheduler:
             return False
         before, now = last.event.waiting, [step for step in pending if not step.is_started]
         for queue in {step.queue for step in {*before} ^ {*now}}:
-            due = self.promote(queue)
-            for step in now:
-                if step.queue == queue and step not in before and step.id not in due:
-                    self.send(queue, step.id, LATER)
+            self.send_due(queue)
         return True
 
     def _end(self, job_id: str, last: Latest, how: str, **fields: Any) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Literal, Protocol
 
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.side import Side
 from compiler.frontends.script.steps import Script
 from compiler.ir.module import Module
 from compiler.job.machine import Machine
@@ -75,6 +76,9 @@ class Log(Protocol):
 
     def begin(self, step: str) -> None:
         """Names the pass that is about to run. A fault or a time limit is put down to it."""
+
+    def set_target(self, side: Side) -> None:
+        """Where the loops will run."""
 
     def add_source(self, language: str, source: GeneratedSource) -> None:
         """`language` is a field of the report's `sources`."""

@@ -9,6 +9,7 @@ from typing import Any
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.side import Side
 from compiler.engines.engine import Stage
 from compiler.ir.module import Function, Module
 from compiler.ir.printer.module import print_function, print_header
@@ -71,6 +72,9 @@ class Tracer:
     def begin(self, step: str) -> None:
         self.step = step
         self.progress.began(step)
+
+    def set_target(self, side: Side) -> None:
+        self.set_in_report(target=side, profile=self._report.profile if side is Side.DEVICE else "")
 
     def add_source(self, language: str, source: GeneratedSource) -> None:
         self._count(source.text)

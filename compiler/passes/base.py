@@ -21,7 +21,6 @@ from compiler.results.trace import RemarkPlace
 from compiler.schedule.state import Step
 from compiler.schedule.workbench import Workbench
 from compiler.targets.device_language import DeviceLanguage
-from compiler.targets.opencl_c import OPENCL_C
 
 
 @dataclass(frozen=True)
@@ -61,7 +60,7 @@ class Context:
     options: Options
     profile: Profile
     target: Target
-    language: DeviceLanguage = OPENCL_C
+    language: DeviceLanguage
     libraries: Sequence[str] | None = None  # those installed beside the device; None if there is no device to ask
     device: str = ""  # what tuning records call the device and the profile
     schedule: UserSchedule | None = None

@@ -7,17 +7,17 @@ is. They are read off its text here, by patterns that fit what that release prin
 from __future__ import annotations
 
 import re
-from itertools import takewhile
+from itertools import islice
 
 from compiler.results.report import Sources
 from compiler.results.trace import Listing, ScheduleStep, SourceFunction, Trace
 
+_MOST_FUNCTIONS = 20_000  # in one source. No real one comes near, but a small repro file can unpack to millions
 _DEFINITIONS = {
-    "opencl": re.compile(r"__kernel void (\w+)\("),
-    "llvm": re.compile(r'define\b[^@]*@"?([^"(]+)'),
-    "assembly": re.compile(r'"?([A-Za-z_][\w.]*)"?:'),
+    "opencl": r"^__kernel void (\w+)\(.*(?P<wrapped>(?:\n +(?:__global |const \w+ \w+[,)]).*)*+)",
+    "llvm": r'^(?:;.*\n)?define\b[^@\n]*@"?([^"(\n]+)',
+    "assembly": r'^"?([A-Za-z_][\w.]*)"?:',
 }
-_PARAMETER = re.compile(r" +(__global |const \w+ \w+[,)])")
 _CALL = re.compile(r'\bModule\.(\w+)(?![\w[])|\bT\.call_packed\("(\w+)"')
 _PRIMITIVE = re.compile(r"\bsch\.(\w+)")
 
@@ -33,18 +33,17 @@ def migrated(trace: Trace, sources: Sources) -> Trace:
 
 
 def _functions(text: str, language: str) -> list[SourceFunction]:
-    lines, found = text.splitlines(), []
-    for at, line in enumerate(lines):
-        if definition := _DEFINITIONS[language].match(line):
-            has_comment = at > 0 and lines[at - 1].startswith(";")
-            wrapped = takewhile(_PARAMETER.match, (lines[later] for later in range(at + 1, len(lines))))
-            found.append(SourceFunction(name=definition[1], line=at - has_comment, signature_lines=1 + len([*wrapped])))
+    found, line, position = [], 0, 0
+    for match in islice(re.finditer(_DEFINITIONS[language], text, re.MULTILINE), _MOST_FUNCTIONS):
+        line, position = line + text.count("\n", position, match.start()), match.start()
+        wrapped = match.groupdict().get("wrapped", "")
+        found.append(SourceFunction(name=match[1], line=line, signature_lines=1 + wrapped.count("\n")))
     return found
 
 
 def _with_calls(listing: Listing) -> Listing:
-    found = (["".join(groups) for groups in _CALL.findall(line)] for line in listing.text.split("\n"))
-    return listing.replace(calls={at: names for at, names in enumerate(found) if names})
+    found = map(_CALL.search, listing.text.split("\n", len(listing.origins)))
+    return listing.replace(calls={at: [call[1] or call[2]] for at, call in enumerate(found) if call})
 
 
 def _with_primitive(step: ScheduleStep) -> ScheduleStep:

@@ -116,7 +116,7 @@ def _trace(trace: Trace, report: Report) -> _Claims:
         yield from _listing(listing)
     yield bool(trace.stages) or not (trace.source_origins or trace.kernel_parameters), "it has code but no passes"
     for language, source in report.sources:
-        edges = [-1, *(each.line for each in trace.functions_in(language)), len(source.splitlines())]
+        edges = [-1, *(each.line for each in trace.functions_in(language)), source.count("\n") + 1]
         yield all(a < b for a, b in pairwise(edges)), "a function of a source begins at an impossible line"
     if trace.kernel_parameters:
         yield from _launches(trace)

@@ -1,7 +1,7 @@
 """The steps that wait in each queue, in the order in which clients take turns.
 
 Celery cannot say where a message stands, or how many of a queue's are still wanted. So a job's place and a queue's
-length come from here (test_clients_take_turns_however_many_jobs_one_has_sent), and so does a message's priority.
+length come from here (test_clients_take_turns_however_many_jobs_one_has_sent), and so does each step's turn.
 """
 
 from __future__ import annotations

@@ -25,6 +25,7 @@ from compiler.passes.graph.inline_functions import inline_functions
 from compiler.passes.graph.legalize_ops import legalize_ops
 from compiler.reference.compare import TOLERANCES
 from compiler.reference.evaluate import evaluate
+from compiler.targets.opencl_c import OPENCL_C
 
 GRAPH_PASSES = [infer_type, inline_functions, eliminate_dead_code, legalize_ops, fuse_ops, fuse_tir, lower_main]
 SIZES = {"n": 5, "m": 3, "h": 9, "w": 8, "z": 0}  # what the symbolic sizes of a test's program stand for
@@ -57,7 +58,7 @@ def refusal(parameters, body, others=""):
 
 
 def new_context():
-    return Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST))
+    return Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST), OPENCL_C)
 
 
 def through(module, last, context=None):

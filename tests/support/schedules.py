@@ -23,6 +23,7 @@ from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import this_host
+from compiler.targets.opencl_c import OPENCL_C
 
 
 def stage(name, axes, body, init=""):
@@ -65,7 +66,7 @@ def matmul(rows=16, columns=12, depth=8):
 
 def apply(source, schedule):
     """The module before and after ApplySchedule, and the steps."""
-    before, context = parse_module(source), Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST))
+    before, context = parse_module(source), Context(Options(), GENERIC_GPU, Target(Side.DEVICE, Side.HOST), OPENCL_C)
     context.schedule = UserSchedule(partial(follow_schedule, schedule), "schedule")
     return before, apply_schedule.run(before, context), context.steps
 

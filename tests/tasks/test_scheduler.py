@@ -118,10 +118,17 @@ def test_a_worker_that_was_taken_for_dead_cannot_disturb_the_second_attempt(redi
 
 
 def test_a_lost_message_is_sent_again(jobs, workers):
-    job = jobs.submit(numbered(1))
-    assert workers.receive() and workers.start_next() is None
+    job, other = (jobs.submit(numbered(number), client=f"client {number}") for number in range(2))
+    assert workers.receive()
     recover_all(workers.scheduler)
-    assert workers.start_next().job == job
+    assert [step.job for step in iter(workers.start_next, None)] == [job, other]
+
+
+def test_steps_of_later_rounds_leave_no_message(jobs, workers):
+    jobs.submit(numbered(0))
+    for number in range(1, 20):
+        jobs.cancel(jobs.submit(numbered(number)))
+    assert len(list(iter(workers.receive, None))) == 1
 
 
 def test_a_message_too_many_starts_nothing(jobs, workers):

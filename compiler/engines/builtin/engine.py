@@ -79,6 +79,7 @@ class BuiltinEngine(Engine):
             return None
         final, machine = stages[-1].module, program.machine
         assert final
+        log.set_target(side := final.loop_function(final.entry).memory)
         log.begin("OpenCL generation")
         kernels, kernel_parameters = generate_kernels(final)
         log.add_source("opencl", kernels)
@@ -93,7 +94,7 @@ class BuiltinEngine(Engine):
             opencl=kernels.text,
             opencl_origins=kernels.origins,
             host=host,
-            memory=final.loop_function(final.entry).memory,
+            memory=side,
             device=machine.device.id if machine.device else None,
             arguments=_arguments(program.module, final),
             launch_sites=host_code.launch_sites,

@@ -35,7 +35,7 @@ class Annotations:
         if isinstance(block_or_loop, Handle) and isinstance(ann_key, str):
             self._given.get(block_or_loop, {}).pop(ann_key, None)
 
-    def carry_out(self) -> None:
+    def apply(self) -> None:
         """If one is refused, the bench is left on its line."""
         for handle, given in self._given.items():
             pragmas = UnrollPragmas(given.get(MAX_STEP, 0), bool(given.get(EXPLICIT, True)))

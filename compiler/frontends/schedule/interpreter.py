@@ -100,7 +100,7 @@ class _Interpreter:
 
     def finish(self) -> None:
         try:
-            self.methods.annotations.carry_out()
+            self.methods.annotations.apply()
         except Refusal as refusal:
             place = self.source.line_origin(self.bench.line or 1)
             raise fault(place, refusal.code, f"`annotate` is refused: {refusal.reason}.", refusal.fix) from None

@@ -6,7 +6,7 @@ from compiler.analysis.rewrite import rule
 from compiler.ir.expr import Max
 from compiler.ir.stmt import Store
 from compiler.passes.pipeline import PASSES, PHASES
-from tests.support.programs import function, refusal
+from tests.support.programs import compiled, function, refusal
 
 RELU = function(
     'A: T.Buffer((4, 4), "float32"), B: T.Buffer((4, 4), "float32")',
@@ -43,3 +43,9 @@ def test_rules_that_never_stop_are_named(monkeypatch):
         with monkeypatch.context() as patch:
             message = refusal_with(patch, "Simplify", lambda module, context, it=endless: context.rewrite(module, [it]))
         assert f"these rules still apply: {endless.name}" in message
+
+
+def test_a_refused_program_is_reported_with_what_was_known():
+    assert compiled("no program", profile="generic-gpu").report.profile == "generic-gpu"
+    report = compiled(RELU, host="llvm -mtriple=nope").report
+    assert (report.status, report.target) == ("rejected", "opencl")

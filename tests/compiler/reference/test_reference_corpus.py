@@ -16,6 +16,7 @@ from compiler.passes.base import Context
 from compiler.reference.evaluate import evaluate
 from compiler.reference.expect import expect
 from compiler.reference.inputs import draw_inputs
+from compiler.targets.opencl_c import OPENCL_C
 
 CORPUS = Path(__file__).parents[2] / "corpus"
 CASES = [
@@ -49,7 +50,7 @@ def test_the_corpus_is_there():
 
 
 def lower(source, target):
-    context = Context(Options(), GENERIC_GPU.replace(extensions=["cl_khr_fp64"]), target)
+    context = Context(Options(), GENERIC_GPU.replace(extensions=["cl_khr_fp64"]), target, OPENCL_C)
     runs = Runner(source, context, lambda name: None).run_pipeline()
     return {"Parse": source} | {run.compiler_pass.name: run.after for run in runs}
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from compiler.results.trace import Trace
+from compiler.results.report import Sources
+from compiler.results.trace import Listing, Trace
 from compiler.stored.migration import migrated
 from compiler.stored.repro import unpack_repro
 from tests.support.corpus import named
@@ -34,3 +35,10 @@ def test_a_link_of_the_first_release_is_migrated_when_it_is_opened():
     kernels = [each.name for each in link.trace.functions_in("opencl")]
     assert kernels == ["fused_multiply_relu_kernel"]
     assert {name for each in link.trace.listings for names in each.calls.values() for name in names} >= {*kernels}
+
+
+def test_a_crafted_text_cannot_make_facts_without_bound():
+    listing = Listing(text="Module.f Module.g\n" * 100_000, origins=[[], []])
+    trace = migrated(Trace(listings=[listing]), Sources(assembly="a:\n" * 100_000))
+    assert len(trace.functions_in("assembly")) == 20_000
+    assert sum(map(len, trace.listings[0].calls.values())) <= 3
