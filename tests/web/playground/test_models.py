@@ -124,6 +124,7 @@ def test_a_long_program_is_folded_and_fetched_on_demand(lab):
     assert lab.page.evaluate("navigator.clipboard.readText()").count("\ndefine ") > 32
 
 
+@pytest.mark.long  # it needs `transformers`, and downloads the weights
 def test_pretrained_resnet_goes_from_upload_to_top_five(lab, tmp_path):
     torch = pytest.importorskip("torch")
     model, inputs = pytest.importorskip("tests.support.pytorch_models").model_and_inputs("resnet18")
