@@ -50,6 +50,8 @@ class _AddressesOnly:
 
     def statement(self, stmt: s.Stmt, written: set[Buffer] | None) -> Iterator[s.Stmt]:
         if written is None and isinstance(stmt, s.For) and stmt.thread:
+            if _has_one_work_item(stmt):
+                return
             written = {root for each in find(stmt, s.Store) if (root := self.root(each.buffer)).scope != "local"}
         for load in find(own_expressions(stmt), Load):
             if self.root(load.buffer) in (written or ()):
@@ -93,6 +95,11 @@ class _AddressesOnly:
     def require_no_data(self, tree: Tree) -> None:
         if self.reads_data(tree):
             raise _NeedsData
+
+
+def _has_one_work_item(kernel: s.For) -> bool:
+    threads = (each for each in statements((kernel,)) if isinstance(each, s.For) and each.thread)
+    return all((build.int_value(each.start), build.int_value(each.stop)) == (0, 1) for each in threads)
 
 
 def _has_effect(stmt: s.Stmt) -> bool:

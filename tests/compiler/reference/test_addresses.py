@@ -53,3 +53,10 @@ def test_it_is_enough_for_a_tiled_product(profile):
     text = '@R.function\ndef main(a: R.Tensor((64, 64), "float32")):\n    return R.nn.relu(R.matmul(a, R.exp(a)))'
     stages = {stage.name: stage.module for stage in compiled(text, profile=profile).stages}
     assert work_items_never_meet(stages["ThreadSync"], draw_inputs(stages["Parse"], {}, Options())[0], Budget())
+
+
+def test_a_kernel_of_one_work_item_needs_no_search():
+    text = '@R.function\ndef main(x: R.Tensor(("n", 16, 1024), "float32")):\n    return R.mean(x)\n'
+    compilation = compiled(text)
+    values, _ = draw_inputs(compilation.after("Parse"), {}, Options(dim={"n": 100}))
+    assert work_items_never_meet(compilation.after("ThreadSync"), values, Budget())
