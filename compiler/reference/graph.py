@@ -13,13 +13,11 @@ from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import DType
 from compiler.ir.expr import Cast, Expr, FloatConst, Var
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault, require_within
 from compiler.ir.sizes import evaluate_size, solve_sizes
-from compiler.ops.attributes import map_expressions
-from compiler.ops.table import OPERATORS
+from compiler.ops.table import apply_meaning
 from compiler.reference.nudges import APPROXIMATED, Nudge
 
 Value = Any  # an array (of rank 0 for a scalar), or a tuple of values
@@ -136,19 +134,14 @@ class _Call:
                 return self.operand(source)[index]
 
     def apply(self, call: g.CallOperator) -> Value:
-        declared = OPERATORS[call.operator]
-        attributes = {
-            name: np.dtype(value.name) if isinstance(value, DType) else map_expressions(value, self.number)
-            for name, value in call.attributes.items()
-        }
         failure = f"`R.{call.operator}` fails on these inputs"
         try:
-            return declared.numpy(*declared.arguments(map(self.operand, call.args), attributes))
+            return apply_meaning(call, map(self.operand, call.args), self.number)
         except ZeroDivisionError:
             message, fix = f"{failure}: an integer is divided by zero.", "Give it divisors that are not zero."
             raise fault(call.origin, "division-by-zero", message, fix) from None
         except IndexError as error:
-            fix = "Keep the indices in range" + (', or use `mode="clip"`.' if "mode" in attributes else ".")
+            fix = "Keep the indices in range" + (', or use `mode="clip"`.' if "mode" in call.attributes else ".")
             raise fault(call.origin, "out-of-bounds", f"{failure}: {error}.", fix) from None
         except ValueError as error:
             if not self.sizes:  # the type rule should have refused it
