@@ -96,7 +96,7 @@ class Executor:
             self._keep_engine_warm(order)
         ran = execute_in(self._spare, bundle, report, progress)
         assert order.machine
-        if order.options.shrink or ran.report.status == "failed":
+        if order.options.shrink or ran.report.status == "failed" or ran.left_running:
             self._suspect = order.machine.device
         if order.options.shrink:
             ran = shrink_in(self._spare, self._request(order), order.machine, ran, progress)

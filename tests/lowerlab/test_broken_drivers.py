@@ -12,6 +12,7 @@ from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 from tests.support.jobs import DOUBLE, error_of, finished, submission
 from tests.support.processes import Server, lowerlab, wait_for
+from tests.support.programs import compiled
 from tests.support.redis_server import running_redis
 from tests.support.stand_in_drivers import add_driver
 from tests.support.stand_in_drivers import vendors as vendors
@@ -136,3 +137,19 @@ def test_a_device_that_a_job_leaves_broken_is_out_of_service_until_it_passes_its
             assert finished(jobs, jobs.submit(submission())).check.verdict == "matches"
     assert "out of service until it passes its self-test again: The driver crashed" in server.log
     assert "is back in service" in server.log
+
+
+def test_a_device_is_tested_when_only_the_generated_kernels_hang_beside_an_edit(vendors, tmp_path):
+    wedged = vendors.parent / "wedged"
+    add_driver(vendors, "a-card", f'if (!access("{wedged}", F_OK)) abort()')
+    edit = compiled(SPINNING_KERNEL).report.sources.opencl.replace("2000000000", "2")
+    with running_redis() as url:
+        environment = {"LOWERLAB_REDIS_URL": url, "LOWERLAB_RUN_SECONDS": "6"}
+        with Server(tmp_path / "service", "worker", environment=environment):
+            jobs = Jobs(url)
+            job = jobs.submit(submission(SPINNING_KERNEL, kernels=edit))
+            wait_for(lambda: jobs.view(job).step == "Running the program")
+            wedged.touch()
+            report = finished(jobs, job)
+            assert report.status == "ok" and any("Only your edited" in each.message for each in report.diagnostics)
+            wait_for(lambda: not jobs.devices())
