@@ -15,7 +15,7 @@ from compiler.analysis.accesses import Access
 from compiler.analysis.atomics import commute
 from compiler.analysis.digits import Digit, as_digit, determine_number, equal_numbers
 from compiler.analysis.polynomial import Atom, Polynomial
-from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
+from compiler.ir.expr import Buffer, Expr, FloorDiv, FloorMod, IntConst, Load, Pointer, Var
 from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
 from compiler.ir.visit import declared, find, statements
@@ -175,7 +175,11 @@ class _Collision:
         return not self.unequal.isdisjoint(asked)
 
     def varies(self, atom: Atom) -> bool:
-        return atom not in self.equal_atoms and (not self.unequal.isdisjoint(atom.vars) or self.is_unstable(atom))
+        if atom in self.equal_atoms or (self.unequal.isdisjoint(atom.vars) and not self.is_unstable(atom)):
+            return False
+        if self.equal_atoms and isinstance(atom.expr, FloorDiv | FloorMod) and isinstance(atom.expr.right, IntConst):
+            return any(map(self.varies, self.facts[0].value(atom.expr.left).atoms()))  # equal numbers have equal digits
+        return True
 
     def is_unstable(self, atom: Atom) -> bool:
         return atom.has_load and any(load.buffer in self.written for load in find(atom.expr, Load))

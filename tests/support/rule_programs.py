@@ -11,7 +11,7 @@ def graph(inputs, constants, result, dtype="float32"):
 
 
 TILES, SLABS, LANES, GROUPS = "register tiles", "slabs of its operands", "in each lane", "a work-group for each row"
-OWN = "a work-item for each result"
+OWN, ROWS = "a work-item for each result", "from rows of its operands"
 
 # Each with what the rules say of it for a CPU, and for a GPU.
 CASES = {
@@ -21,6 +21,11 @@ CASES = {
         graph({"x": (1, 5, 13, 11)}, {"w": (19, 5, 3, 3)}, "R.nn.relu(R.nn.conv2d(x, w, padding=[1]))"),
         TILES,
         SLABS,
+    ),
+    "strided convolution": (
+        graph({"x": (2, 6, 13, 11)}, {"w": (32, 6, 3, 3), "b": (32, 1, 1)}, "R.nn.conv2d(x, w, [2], [1]) + b"),
+        TILES,
+        ROWS,
     ),
     "strided pooling": (graph({"x": (1, 12, 31, 33)}, {}, "R.nn.max_pool2d(x, [3, 3], [2, 2], [1])"), TILES, OWN),
     "thin product": (graph({"x": (5, 1100)}, {"w": (21, 1100)}, "R.nn.relu(R.linear(x, w))"), TILES, "share each sum"),

@@ -28,6 +28,7 @@ from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import build
 from compiler.ir.expr import Var
 from compiler.schedule import (
+    alignment,
     axes,
     blockize,
     border,
@@ -54,6 +55,7 @@ _PRIMITIVES: list[Callable[..., Any]] = [
     loops.fuse,
     loops.reorder,
     loops.add_unit_loop,
+    alignment.align_loop,
     nests.merge,
     nests.loop_partition,
     threads.bind,

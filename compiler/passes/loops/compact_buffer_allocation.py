@@ -2,21 +2,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import reduce
+from functools import lru_cache, reduce
 
 from compiler.analysis.accesses import Access, Position, collect_places, shifted
 from compiler.analysis.algebra import simplify
-from compiler.analysis.facts import Interval
+from compiler.analysis.facts import Facts, Interval
 from compiler.analysis.polynomial import Atom, Polynomial, index_polynomial, is_index_arithmetic
 from compiler.analysis.threads import Variance
 from compiler.ir import build
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Buffer, Expr, Load, Pointer
+from compiler.ir.expr import Buffer, Expr, FloorMod, Load, Pointer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import ITEM_TAGS, VIRTUAL_TAGS, Allocate, For, Store, Suite
-from compiler.ir.visit import declared, find, map_nodes, statements, substitute_all, suites
+from compiler.ir.visit import contains, declared, find, map_nodes, statements, substitute_all, suites
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.loops.lower_match_buffer import NO_ALIASES
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
@@ -79,12 +79,22 @@ def _axis_region(
         {term: scale for term, scale in fixed[0].items() if all(each.get(term) == scale for each in fixed)}
     )
     reach = reduce(
-        Interval.hull, (use.place.facts.range_of(index - corner) for use, index in zip(uses, indices, strict=True))
+        Interval.hull, (_known_at(use.place).range_of(index - corner) for use, index in zip(uses, indices, strict=True))
     )
     size, whole = max(reach.high - reach.low + 1, 1), buffer.shape[axis]
     if size >= min(place.facts.interval(whole).high, 2**20):
         return Polynomial.of(0), whole
     return corner + reach.low, build.index(size, whole.origin)
+
+
+@lru_cache(maxsize=16)
+def _known_at(place: Position) -> Facts:
+    """A guard only tells of a simplified subscript if it is simplified too."""
+    facts, ranges = place.facts, place.facts.distrusting()
+    for guard in place.guards:
+        if contains(guard, FloorMod):
+            facts = facts.assuming(simplify(guard, ranges))
+    return facts
 
 
 def _moving_variables(buffer: Buffer, function: LoopFunction, place: Position, uses: Sequence[Access]) -> set[object]:

@@ -26,6 +26,9 @@ from compiler.schedule.rules.shared_tiles import (
 )
 from compiler.schedule.rules.steps import LEAST_WORK, Setting
 from compiler.schedule.rules.tile_choice import Tile, best_tile, plausible_tiles
+from compiler.schedule.rules.window_choice import WindowTile, best_window_tile, window_tiles
+from compiler.schedule.rules.window_tiles import apply_window_tile
+from compiler.schedule.rules.windows import SlidingWindow, match_window
 from compiler.schedule.state import Refusal, Remark, Schedule
 
 # What each rule would have done, to follow "`block` is not ..."
@@ -35,6 +38,7 @@ _DEEDS = {
     "rows": "computed row by row",
     "register-tile": "computed in register tiles",
     "product": "computed as a matrix product",
+    "window": "computed from rows in shared memory",
     "totals": "added up in registers",
     "group-tile": "tiled in shared memory",
 }
@@ -117,9 +121,7 @@ def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | 
             sch, found, setting, (rows.usual_items if setting.is_gpu else rows.usual_vectors)(found, setting)
         )
     if setting.is_gpu:
-        product = match_product(sch, nest, setting.constants)
-        if not isinstance(product, str) and (chosen := best_product_tile(product, setting)):
-            yield _product_tile(sch, product, chosen)
+        yield from _gpu_tiles(sch, nest, setting)
         shared = choose_shared_tile(nest, setting)
         yield Mismatch("group-tile", shared) if isinstance(shared, str) else _shared_tile(sch, nest, shared)
         if nest.reducing and nest.spatial:
@@ -127,6 +129,18 @@ def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | 
     else:
         tile = best_tile(nest, setting)
         yield Mismatch("register-tile", tile) if isinstance(tile, str) else _register_tile(sch, nest, tile, setting)
+
+
+def _gpu_tiles(sch: Schedule, nest: Nest, setting: Setting) -> list[Plan]:
+    """A convolution suits both rules. As a product it wastes transactions, and the more so the longer its stride."""
+    plans, waste = [], 1
+    if (window := match_window(sch, nest)) and (staged := best_window_tile(window, setting)):
+        plans.append((staged.estimate, _window_tile(sch, window, staged, setting)))
+        waste += window.stride
+    product = match_product(sch, nest, setting.constants)
+    if not isinstance(product, str) and (chosen := best_product_tile(product, setting)):
+        plans.append((chosen.estimate * waste, _product_tile(sch, product, chosen)))
+    return [plan for _, plan in sorted(plans, key=lambda pair: pair[0])]
 
 
 def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
@@ -150,6 +164,8 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
         yield from (_shared_tile(sch, nest, tile) for tile in plausible_shared_tiles(nest, setting))
         if not isinstance(product := match_product(sch, nest, setting.constants), str):
             yield from (_product_tile(sch, product, tile) for tile in islice(product_tiles(product, setting), 64))
+        if window := match_window(sch, nest):
+            yield from (_window_tile(sch, window, tile, setting) for tile in islice(window_tiles(window, setting), 32))
     elif nest.reducing:
         for tile, cycles in plausible_tiles(nest, setting):
             yield _register_tile(sch, nest, tile, setting)._replace(estimate=cycles)
@@ -213,6 +229,11 @@ def _shared_tile(sch: Schedule, nest: Nest, tile: SharedTile) -> Plan:
 def _product_tile(sch: Schedule, product: Product, tile: ProductTile) -> Plan:
     apply = partial(_preferring_epilogue, sch, product.nest, partial(apply_product_tile, sch, product, tile))
     return Plan("product", tile.shape._asdict(), apply)
+
+
+def _window_tile(sch: Schedule, window: SlidingWindow, tile: WindowTile, setting: Setting) -> Plan:
+    apply = partial(_preferring_epilogue, sch, window.nest, partial(apply_window_tile, sch, window, tile, setting))
+    return Plan("window", tile.shape._asdict(), apply)
 
 
 def _preferring_epilogue(sch: Schedule, nest: Nest, apply: Callable[..., str]) -> str:

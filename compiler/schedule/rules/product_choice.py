@@ -16,23 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from compiler.analysis.warps.costs import bank_passes
+from compiler.schedule.rules.gpu_costs import BARRIER, FETCH, GATHER, PARTS, TRAFFIC, kernel_cost
 from compiler.schedule.rules.products import Factor, Group, Product
 from compiler.schedule.rules.steps import Setting
 
 _GROUPS = ((16, 16), (8, 32), (32, 8), (8, 16), (16, 8), (4, 32), (8, 8), (4, 16), (2, 32))
 _TOTALS = ((8, 4), (4, 4), (8, 2), (4, 2), (2, 4), (2, 2), (4, 1), (2, 1), (1, 2), (1, 1))
 _DEPTHS = (32, 16, 8)
-_PARTS = (1, 2, 4, 8, 16, 32)
 _VECTOR_BYTES = 16
 _MOST_STAGED = 24  # elements that a work-item fetches for one slab. Double buffering keeps them in registers
-
-# The estimate counts the instructions that one compute unit issues, each for a whole warp.
-_WARPS_TO_HIDE_WAITS = 8  # with fewer, a unit idles, and takes no less time
-_FETCH = 4  # for an element or a vector, from global memory to shared
-_GATHER = 12  # the same, if its address has to be taken apart and tested
-_TRAFFIC = 8  # for each element on top of that. The cache is that much slower than the arithmetic
-_BARRIER = 16
-_LAUNCH = 12_000
 
 
 class TileShape(NamedTuple):
@@ -99,7 +91,7 @@ def product_tiles(product: Product, setting: Setting) -> Iterator[ProductTile]:
 
 def _filling(slab: Slab, items: int) -> int:
     turns = -(-slab.rows * slab.row_length // (items * slab.lanes))
-    return turns * ((_FETCH if slab.factor.pitch else _GATHER) + _TRAFFIC * slab.lanes)
+    return turns * ((FETCH if slab.factor.pitch else GATHER) + TRAFFIC * slab.lanes)
 
 
 class _Sizes:
@@ -114,7 +106,7 @@ class _Sizes:
 
     def shapes(self) -> Iterator[TileShape]:
         most_x, most_y, _ = self.profile.max_work_item_sizes
-        for group, totals, depth, parts in product(_GROUPS, _TOTALS, _DEPTHS, _PARTS):
+        for group, totals, depth, parts in product(_GROUPS, _TOTALS, _DEPTHS, PARTS):
             shape = TileShape(*group, *totals, depth, parts)
             fits = shape.items <= self.setting.largest_group and shape.items_x <= most_x and shape.items_y <= most_y
             is_thin = self.steps >= 4 * parts * depth and self.tiles(shape) * parts <= self.profile.compute_units
@@ -134,12 +126,9 @@ class _Sizes:
         step = shape.each_y * shape.each_x + 2 + shape.each_y + shape.each_x  # a shared read is worth several FMAs
         copies = self.profile.local_memory_bytes // sum(slab.bytes for slab in slabs)
         stall = 1.2 if copies < 2 else 1.1 if copies < 4 else 1  # with no second buffer, or no room for a second group
-        one_warp = self.slabs_each(shape) * (shape.depth * step + fetches + _BARRIER) * stall
-        units, warp_size = self.profile.compute_units, self.profile.warp_size
-        warps = -(-self.tiles(shape) * shape.parts // units) * -(-shape.items // warp_size)
-        partial_sums = shape.parts * self.batch * math.prod(self.lengths)
-        adding_up = _LAUNCH + 4 * _TRAFFIC * partial_sums / (units * warp_size) if shape.parts > 1 else 0
-        return one_warp * max(warps, _WARPS_TO_HIDE_WAITS) + adding_up
+        one_warp = self.slabs_each(shape) * (shape.depth * step + fetches + BARRIER) * stall
+        results = self.batch * math.prod(self.lengths)
+        return kernel_cost(self.profile, one_warp, self.tiles(shape), shape.items, shape.parts, results)
 
     def _slab(self, side: int, extent: int, depth: int, parts: int, items: int) -> Slab:
         factor, transaction = self.factors[side], self.profile.transaction_bytes

@@ -15,7 +15,7 @@ from tests.support.rule_programs import graph
 
 PARTS = ["nvidia-h100", "amd-rx6800", "nvidia-rtx3090", "amd-mi210"]
 QUICK = {("matmul1024", "amd-rx6800"), ("conv3x3", "nvidia-h100"), ("transpose", "amd-mi210"), ("softmax", "amd-mi210")}
-WITH_GAPS = {"lenet", "resnet18"}  # their strided and unpadded windows leave gaps, and so do short rows
+WITH_GAPS = {"lenet", "resnet18"}  # their poolings leave gaps, and so do short rows
 
 
 @pytest.mark.parametrize(
@@ -32,7 +32,17 @@ def test_a_workload_has_no_spill_no_conflict_and_no_scattered_access(name, profi
     assert {(each.spill_bytes, each.stack_bytes) for each in report.kernel_resources} == {(0, 0)}
     verdicts = {access.verdict for kernel in report.memory_behaviour.kernels for access in kernel.accesses}
     assert verdicts <= {"coalesced", "conflict-free", "unaligned", *["scattered"] * (name in WITH_GAPS)}
-    assert "unaligned" not in verdicts or not re.match("matmul|softmax|transpose", name)
+    assert "unaligned" not in verdicts or not re.match("matmul|softmax|transpose|conv", name)
+    for kernel in report.memory_behaviour.kernels if profile != "amd-mi210" else ():  # few tiles fill its warps of 64
+        assert "conv" not in kernel.name or "scattered" not in {access.verdict for access in kernel.accesses}
+
+
+@pytest.mark.parametrize(("side", "options"), [(14, "[1], [0]"), (28, "[2], [1]"), (20, "[1], [2], [2]")])
+def test_a_window_needs_every_transaction_whatever_its_stride_and_padding(side, options):
+    text = graph({"x": (3, 16, side, side)}, {"w": (64, 16, 3, 3)}, f"R.nn.conv2d(x, w, {options})")
+    report = run(text, profile="nvidia-h100").report
+    assert report.check.verdict == "matches"
+    assert {each.verdict for each in report.memory_behaviour.kernels[0].accesses} == {"coalesced", "conflict-free"}
 
 
 def product(rows, steps, columns):

@@ -29,6 +29,15 @@ def test_split_and_fuse_take_symbolic_sizes():
     assert "i_j_fused_0, i_j_fused_1, i_j_fused_2, k in" in text
 
 
+def test_an_aligned_loop_starts_early_by_what_its_row_is_past_a_multiple():
+    copy = program("A:5,14 C:5,14", "", stage("C", "i:5 j:14", "C[vi, vj] = A[vi, vj] + 1.0"))
+    loops = 'i, j = sch.get_loops("C")\n'
+    text = scheduled(copy, loops + 'sch.align_loop(j, "A", 8, multiple=16)')
+    assert "T.grid(5, 32)" in text and "j - i * 6 % 8" in text
+    assert "T.where" not in scheduled(copy, loops + 'sch.align_loop(j, "A", 2)')
+    assert "nothing inside `j` uses `B`" in refusal(copy, loops + 'sch.align_loop(j, "B", 8)').message
+
+
 def test_reorder_may_move_a_reduce_loop_outward():
     assert "for k, j, i in T.grid(8, 12, 16)" in scheduled(matmul(), LOOPS + "sch.reorder(k, j, i)")
 
