@@ -157,4 +157,5 @@ def _as_form(submission: Submission) -> dict[str, Any]:
     archives = {"inputs": submission.inputs, "constants": submission.constants}
     files = {name: (f"{name}.npz", archive) for name, archive in archives.items() if archive is not None}
     options = submission.options.model_dump_json(exclude_defaults=True)
-    return {"data": {"options": options}, "files": {"file": (submission.name, submission.program), **files}}
+    name = submission.name or "program"  # a part with no file name counts as text, which has a far smaller limit
+    return {"data": {"options": options}, "files": {"file": (name, submission.program), **files}}
