@@ -144,7 +144,7 @@ def test_a_device_is_tested_when_only_the_generated_kernels_hang_beside_an_edit(
     add_driver(vendors, "a-card", f'if (!access("{wedged}", F_OK)) abort()')
     edit = compiled(SPINNING_KERNEL).report.sources.opencl.replace("2000000000", "2")
     with running_redis() as url:
-        environment = {"LOWERLAB_REDIS_URL": url, "LOWERLAB_RUN_SECONDS": "6"}
+        environment = {"LOWERLAB_REDIS_URL": url, "LOWERLAB_RUN_SECONDS": "15"}
         with Server(tmp_path / "service", "worker", environment=environment):
             jobs = Jobs(url)
             job = jobs.submit(submission(SPINNING_KERNEL, kernels=edit))

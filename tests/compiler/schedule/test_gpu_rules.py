@@ -38,11 +38,13 @@ def test_a_workload_has_no_spill_no_conflict_and_no_scattered_access(name, profi
 
 
 @pytest.mark.parametrize(("side", "options"), [(14, "[1], [0]"), (28, "[2], [1]"), (20, "[1], [2], [2]")])
-def test_a_window_needs_every_transaction_whatever_its_stride_and_padding(side, options):
+def test_a_window_needs_all_that_it_fetches_whatever_its_stride_and_padding(side, options):
     text = graph({"x": (3, 16, side, side)}, {"w": (64, 16, 3, 3)}, f"R.nn.conv2d(x, w, {options})")
     report = run(text, profile="nvidia-h100").report
     assert report.check.verdict == "matches"
-    assert {each.verdict for each in report.memory_behaviour.kernels[0].accesses} == {"coalesced", "conflict-free"}
+    *staging, result = report.memory_behaviour.kernels[0].accesses
+    assert {each.verdict for each in staging} == {"coalesced", "conflict-free"}
+    assert result.verdict in ("coalesced", "unaligned")  # a row of 14 can begin and end inside a transaction
 
 
 def product(rows, steps, columns):
