@@ -25,6 +25,7 @@ from compiler.job.options import Options
 from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from compiler.reference.graph import evaluate_graph
+from compiler.reference.run import Evaluation
 from lowerlab.certify.exercises import DeviceRunner, warm_launchers
 from lowerlab.onnx_backend import this_machine
 
@@ -43,7 +44,7 @@ def run_case(case: Case, target: str | None, **options: Any) -> Outcome:
     inputs = case.arrays("inputs")
     try:
         if target is None:
-            outputs = evaluate_graph(import_onnx(case.model, inputs, []), inputs, lambda name, arrays: None)
+            outputs = evaluate_graph(Evaluation(import_onnx(case.model, inputs, [])), inputs, lambda name, arrays: None)
             return _compare(case, outputs)
         compilation = compile_request(_request(case, target, options), this_machine(target, options.get("device")))
         if compilation.bundle is None:

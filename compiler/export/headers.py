@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -53,9 +54,18 @@ static const expectation test_expectations[] = {{
 """
 
 
+def _with_shapes_as_outputs(bundle: Bundle) -> Bundle:
+    """To C, a shape that depends on data is one more output to check."""
+    keys = {each.shape_holder: f"shape of {each.output}" for each in bundle.program.arguments if each.shape_holder}
+    arguments = [each.replace(output=keys.get(each.name, each.output)) for each in bundle.program.arguments]
+    shapes = {f"shape of {key}": np.array(expected.shape, np.int64) for key, expected in bundle.expected.items()}
+    return replace(bundle, program=bundle.program.replace(arguments=arguments), expected=bundle.expected | shapes)
+
+
 class Headers:
     def __init__(self, module: Module, bundle: Bundle) -> None:
-        self.bundle, self.program = bundle, bundle.program
+        self.bundle = bundle = _with_shapes_as_outputs(bundle)
+        self.program = bundle.program
         self.params = {param.name: param for param in parameters(module.loop_function(module.entry))}
         self.constants = [
             each for each in self.program.arguments if each.name in module.constants and each.output is None
@@ -102,7 +112,12 @@ class Headers:
         role = "output" if argument.output is not None else "constant" if argument in self.constants else "input"
         if not isinstance(param, Buffer):
             return f"{role}: {param.dtype} scalar"
-        return f"{role}: {param.dtype}[{', '.join(map(show, param.shape))}] on the {self._memory(argument)}"
+        summary = f"{role}: {param.dtype}[{', '.join(map(show, param.shape))}] on the {self._memory(argument)}"
+        if argument.shape_holder:
+            summary += (
+                f", filled only if it has room for the shape that is stored in {self.names[argument.shape_holder]}"
+            )
+        return summary
 
     def _stored_list(self, list_name: str, arguments: Iterable[Argument], folder: str) -> str:
         shapes, rows = [], []

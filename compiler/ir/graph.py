@@ -4,7 +4,7 @@ A function is a list of bindings, and so is a branch. Calls, which compute, stan
 Their arguments are operands, which merely name values that exist already. Nothing is ever modified in place.
 
 A static size is a `build.index` constant. A symbolic size is an int64 `Var` that belongs to one function, whose
-parameters' types bind it afresh at each call.
+parameters' types bind it afresh at each call. A size that depends on data is bound further down, by a `ReadSize`.
 """
 
 from __future__ import annotations
@@ -181,8 +181,16 @@ class AssertOp(Node):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
+class ReadSize(Node):
+    """`n = R.read_size(count)`: the host reads the one integer in a tensor. It is a size for the rest of the body."""
+
+    args: tuple[Operand, ...]
+    size: Var
+
+
+@dataclass(frozen=True, slots=True, eq=False)
 class Branch(Node):
-    """It may read the variables around it. Its own are not visible outside."""
+    """A side of an `if`, or the body of a loop. It may read the variables around it, and its own stay inside."""
 
     bindings: tuple[Binding, ...]
     result: Operand
@@ -204,15 +212,42 @@ class IfElse(Node):
     @property
     def args(self) -> tuple[Operand, ...]:
         """The condition, and the variables that the branches read from outside."""
-        outer: dict[GraphVar, None] = {}
-        for branch in self.branches:
-            own = {binding.var for binding in branch.bindings}
-            for value in (*(binding.value for binding in branch.bindings), branch.result):
-                outer |= {var: None for var in variables_read(value) if var not in own}
-        return (self.condition, *outer)
+        return (self.condition, *_read_from_outside(self.branches))
 
 
-GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph | CallHost | Place | MatchCast | AssertOp | IfElse
+@dataclass(frozen=True, slots=True, eq=False)
+class WhileLoop(Node):
+    """`state = initial`, and then `while state[0]: state = body`. It gives the last state.
+
+    The state is a tuple of tensors whose types never change. The first is a single bool.
+    """
+
+    initial: Operand
+    state: GraphVar  # as the body reads it
+    body: Branch
+
+    @property
+    def branches(self) -> tuple[Branch]:
+        return (self.body,)
+
+    @property
+    def args(self) -> tuple[Operand, ...]:
+        """The first state, and the variables that the body reads from outside."""
+        return (self.initial, *(var for var in _read_from_outside(self.branches) if var is not self.state))
+
+
+def _read_from_outside(branches: Sequence[Branch]) -> dict[GraphVar, None]:
+    outer: dict[GraphVar, None] = {}
+    for branch in branches:
+        own = {binding.var for binding in branch.bindings}
+        for value in (*(binding.value for binding in branch.bindings), branch.result):
+            outer |= {var: None for var in variables_read(value) if var not in own}
+    return outer
+
+
+Control: TypeAlias = IfElse | WhileLoop
+HostStep: TypeAlias = CallHost | AssertOp | ReadSize | Control  # the host's own work, whatever the target
+GraphCall: TypeAlias = CallOperator | CallLoops | CallGraph | Place | MatchCast | HostStep
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -243,18 +278,29 @@ class GraphFunction(Function):
 Body: TypeAlias = GraphFunction | Branch
 
 
+def branches_of(value: GraphCall | Operand) -> tuple[Branch, ...]:
+    return value.branches if isinstance(value, Control) else ()
+
+
+def own_args(call: GraphCall) -> tuple[Operand, ...]:
+    """Its arguments, leaving out what only its branches read."""
+    if isinstance(call, Control):
+        return (call.condition if isinstance(call, IfElse) else call.initial,)
+    return call.args
+
+
 def bodies(body: Body) -> Iterator[Body]:
     """The body, and every branch inside it."""
     yield body
     for binding in body.bindings:
-        for branch in binding.value.branches if isinstance(binding.value, IfElse) else ():
+        for branch in branches_of(binding.value):
             yield from bodies(branch)
 
 
 def all_bindings(body: Body) -> Iterator[Binding]:
-    """In the order that they finish: a branch's come before that of their `if`."""
+    """In the order that they finish: a branch's come before that of their `if` or loop."""
     for binding in body.bindings:
-        for branch in binding.value.branches if isinstance(binding.value, IfElse) else ():
+        for branch in branches_of(binding.value):
             yield from all_bindings(branch)
         yield binding
 
@@ -313,11 +359,16 @@ def live_bindings(
     bindings: Sequence[Binding], result: Operand, stays: Callable[[GraphCall | Operand], bool]
 ) -> list[Binding]:
     """The bindings that the result depends on, those whose value `stays` regardless, and all that these read."""
-    live, kept = set(variables_read(result)), []
+    live: set[GraphVar | Var] = {*variables_read(result), *variables_in(sizes_in(result.type))}
+    reads_sizes, kept = any(isinstance(binding.value, ReadSize) for binding in bindings), []
     for binding in reversed(bindings):
-        if binding.var in live or stays(binding.value):
-            live.update(variables_read(binding.value))
+        value = binding.value
+        if binding.var in live or (isinstance(value, ReadSize) and value.size in live) or stays(value):
+            live.update(variables_read(value))
             kept.append(binding)
+            if reads_sizes:
+                inner = (each for branch in branches_of(value) for each in all_bindings(branch))
+                live.update(variables_in([size for each in (binding, *inner) for size in sizes_used(each)]))
     return kept[::-1]
 
 
@@ -364,13 +415,31 @@ def sizes_in(*types: GraphType) -> tuple[Expr, ...]:
     return tuple(found)
 
 
+def sizes_used(binding: Binding) -> list[Expr]:
+    """The sizes that a binding names itself, leaving out those of its branches."""
+
+    def within(attribute: Any) -> list[Expr]:
+        if isinstance(attribute, tuple):
+            return [size for each in attribute for size in within(each)]
+        return [attribute] if isinstance(attribute, Expr) else []
+
+    value = binding.value
+    args = value.args if isinstance(value, GraphCall) else ()
+    named = tuple(value.attributes.values()) if isinstance(value, CallOperator) else getattr(value, "sizes", ())
+    return [*sizes_in(binding.var.type, *(arg.type for arg in args)), *within(named)]
+
+
 def variables_in(sizes: Sequence[Expr]) -> list[Var]:
     return list(dict.fromkeys(find(tuple(sizes), Var)))
 
 
 def size_variables(function: GraphFunction) -> list[Var]:
-    """The function's symbolic sizes, in the order that its parameters name them."""
-    return variables_in(sizes_in(*(param.type for param in function.params)))
+    """The function's symbolic sizes: in the order that its parameters name them, and then those that it reads."""
+    return [*variables_in(sizes_in(*(param.type for param in function.params))), *sizes_read(function)]
+
+
+def sizes_read(body: Body) -> list[Var]:
+    return [binding.value.size for binding in all_bindings(body) if isinstance(binding.value, ReadSize)]
 
 
 def has_flat_signature(function: GraphFunction) -> bool:

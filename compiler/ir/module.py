@@ -54,6 +54,7 @@ class LoopFunction(Function):
     is_host: bool = False  # must run on the host, whatever the target
     is_scheduled: bool = False
     results: tuple[str, ...] | None = None  # of a lowered graph function: the parameters that are outputs 0, 1, ...
+    result_shapes: tuple[str, ...] = ()  # for each, where its shape is stored if that depends on data, or else ""
     returns: DType | None = None  # the type of the scalar that its Return statements give
     context: Side | None = None  # of a host function: the device context that its caller hands it
 

@@ -75,3 +75,9 @@ def output_keys(module: Module, function: LoopFunction) -> dict[str, str]:
     if function.results is not None:
         return {name: str(position) for position, name in enumerate(function.results)}
     return {buffer.name: buffer.name for buffer in written_parameters(module, function)}
+
+
+def shape_holders(function: LoopFunction) -> dict[str, str]:
+    """For each output whose shape depends on data, by name, the parameter that the function stores that shape in."""
+    pairs = zip(function.results or (), function.result_shapes, strict=False)
+    return {name: holder for name, holder in pairs if holder}

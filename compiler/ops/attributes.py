@@ -63,6 +63,7 @@ KINDS = {
     "DType": Kind('a type name such as "float32"', _dtype),
     "Ints": Kind("a list of integers", _ints),
     "Floats": Kind("a list of numbers", lambda value, _: tuple(float(_only(x, int, float)) for x in _several(value))),
+    "Expr": Kind("a size", _size),
     "Sizes": Kind("a list of sizes", lambda value, origin: tuple(_size(each, origin) for each in _several(value))),
     "Amount": Kind("a number", lambda value, _: value if isinstance(value, Expr) else _only(value, int, float)),
     "IndexLambda": Kind("a function such as `lambda i, j: (j, i)`", lambda value, _: _only(value, IndexLambda)),

@@ -10,14 +10,14 @@ from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Buffer, Cast, Expr, Var
 from compiler.ir.module import LoopFunction, Module
-from compiler.ir.origin import Origin, fault
+from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.expressions import show
 from compiler.ir.printer.graph import type_text
 from compiler.ir.signature import written_parameters
 from compiler.ir.sizes import solve_sizes
 from compiler.ir.stmt import Return
 from compiler.ir.visit import used_vars
-from compiler.ops.control import cast_type, check_condition, choice_type
+from compiler.ops.control import cast_type, check_condition, choice_type, loop_type, read_type
 from compiler.ops.sizes import is_arithmetic, same_size, substitute_size, tidy
 from compiler.ops.table import expand, label
 
@@ -34,6 +34,9 @@ def type_of(value: g.GraphCall | g.Operand, module: Module) -> g.GraphType:
             return value.result
         case g.CallGraph(name):
             function = g.graph_function(module, name)
+            if not set(g.sizes_read(function)).isdisjoint(g.variables_in(g.sizes_in(function.result.type))):
+                construct = f"a call of `{name}`, whose result has a size that depends on data"
+                raise unsupported(value.origin, construct, "Write its lines in the function that calls it.")
             return substitute_type(function.result.type, graph_call_sizes(value, function))
         case g.CallHost(name):
             return _host_call_type(value, module.loop_function(name), module)
@@ -44,8 +47,12 @@ def type_of(value: g.GraphCall | g.Operand, module: Module) -> g.GraphType:
         case g.AssertOp(args):
             check_condition(args[0], value.origin)
             return g.TupleType(())
+        case g.ReadSize():
+            return read_type(value)
         case g.IfElse():
             return choice_type(value)
+        case g.WhileLoop():
+            return loop_type(value)
     return value.type
 
 

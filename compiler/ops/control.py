@@ -1,10 +1,11 @@
-"""The type rules of choices, checks and casts."""
+"""The type rules of choices, loops, checks and casts."""
 
 from __future__ import annotations
 
-from itertools import repeat
+from itertools import repeat, zip_longest
 
 from compiler.ir import graph as g
+from compiler.ir.dtype import INT64
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.printer.graph import type_text
 from compiler.ops.sizes import same_shape, shape_text, volume
@@ -22,6 +23,7 @@ def check_condition(condition: g.Operand, origin: Origin) -> None:
 
 
 def choice_type(choice: g.IfElse) -> g.GraphType:
+    """The result's memory is allocated before the choice is made, so a reader has to make the two shapes agree."""
     check_condition(choice.condition, choice.origin)
     first, second = (branch.result.type for branch in choice.branches)
     sides = [(branch.return_origin, f"This gives `{type_text(branch.result.type)}`.") for branch in choice.branches]
@@ -36,13 +38,44 @@ def choice_type(choice: g.IfElse) -> g.GraphType:
             message = f"One branch gives {one.dtype} and the other {other.dtype}."
             raise fault(choice.origin, "dtype-mismatch", message, "Convert one with `R.astype`.", sides)
         if not same_shape(one.shape, other.shape):
-            message = (
-                f"lowerlab does not support branches of different shapes, here {shape_text(one.shape)} and "
-                f"{shape_text(other.shape)}: a result's memory is allocated before the choice is made."
-            )
-            fix = "Give both one shape. `R.match_cast` says that two sizes are equal."
-            raise fault(choice.origin, "unsupported", message, fix, sides)
+            shapes = f"{shape_text(one.shape)} and {shape_text(other.shape)}"
+            message = f"lowerlab does not support branches of different ranks, here {shapes}."
+            raise fault(choice.origin, "unsupported", message, "Give both one rank, with `R.reshape`.", sides)
     return g.placed(first, repeat(None))
+
+
+def loop_type(loop: g.WhileLoop) -> g.GraphType:
+    check_state(loop.initial, loop.origin)
+    first, following = loop.state.type, loop.body.result.type
+    pairs = list(zip_longest(g.leaf_types(first), g.leaf_types(following)))
+    if not isinstance(following, g.TupleType) or not all(_is_same_tensor(*pair) for pair in pairs):
+        message = f"The loop starts with `{type_text(first)}`, but its body gives `{type_text(following)}`."
+        fix = "Keep the types of the state. For a tensor that grows, start with its full size and fill it in."
+        raise fault(loop.origin, "shape-mismatch", message, fix, [(loop.body.return_origin, "The next state.")])
+    return g.placed(first, repeat(None))
+
+
+def check_state(initial: g.Operand, origin: Origin) -> None:
+    fields = initial.type.fields if isinstance(initial.type, g.TupleType) else ()
+    if not fields or not all(isinstance(field, g.TensorType) for field in fields):
+        message = f"A loop's state is a tuple of tensors, but {label(initial)} is `{type_text(initial.type)}`."
+        raise fault(origin, "dtype-mismatch", message, "Start it with `state = (condition, x, y)`.")
+    check_condition(g.item(initial, 0), origin)
+
+
+def _is_same_tensor(one: g.GraphType | None, other: g.GraphType | None) -> bool:
+    if not isinstance(one, g.TensorType) or not isinstance(other, g.TensorType):
+        return False
+    return one.dtype is other.dtype and same_shape(one.shape, other.shape)
+
+
+def read_type(read: g.ReadSize) -> g.ScalarType:
+    (source,) = read.args
+    given = source.type
+    if not isinstance(given, g.TensorType) or not given.dtype.is_integer or volume(given.shape) != 1:
+        message = f"A size is read from a tensor of one integer, but {label(source)} is `{type_text(given)}`."
+        raise fault(read.origin, "dtype-mismatch", message, "Count with `R.sum`, or pick an element with `R.take`.")
+    return g.ScalarType(INT64, read.size)
 
 
 def cast_type(cast: g.MatchCast) -> g.TensorType:

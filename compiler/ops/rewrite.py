@@ -21,7 +21,7 @@ AnyBody = TypeVar("AnyBody", bound=g.Body)
 class GraphRewriter:
     """Collects the new bindings, and knows what each old variable and size has become.
 
-    A pass overrides `visit`. `body` calls it for each binding, and `value` goes on into the branches of an `if`.
+    A pass overrides `visit`. `body` calls it for each binding, and `value` goes on into branches.
     """
 
     def __init__(self, sizes: Mapping[Var, Expr] | None = None) -> None:
@@ -31,6 +31,10 @@ class GraphRewriter:
 
     def size(self, size: Expr) -> Expr:
         return substitute_size(size, self.sizes) if self.sizes else size
+
+    def renew(self, var: g.GraphVar) -> g.GraphVar:
+        """The variable that stands for a loop's state from now on. A pass that changes types makes a new one."""
+        return var
 
     def operand(self, operand: g.Operand) -> g.Operand:
         match operand:
@@ -50,7 +54,12 @@ class GraphRewriter:
         if isinstance(value, g.IfElse):
             then, otherwise = map(self.body, value.branches)
             return value.replace(condition=self.operand(value.condition), then=then, otherwise=otherwise)
+        if isinstance(value, g.WhileLoop):
+            initial, state = self.operand(value.initial), self.renew(value.state)
+            return value.replace(initial=initial, state=state, body=self.body(value.body))
         args = tuple(map(self.operand, value.args))
+        if isinstance(value, g.ReadSize):
+            return value.replace(args=args, size=self.size(value.size))
         if isinstance(value, g.MatchCast):
             return value.replace(args=args, shape=tuple(map(self.size, value.shape)))
         if isinstance(value, g.CallOperator):
@@ -83,6 +92,21 @@ class GraphRewriter:
         return cast("AnyBody", body.replace(bindings=tuple(inside), result=result))
 
 
+class GraphCopier(GraphRewriter):
+    """Makes a new variable for each that it meets, and a new size for each that the body reads."""
+
+    def __init__(self, body: g.Body, sizes: Mapping[Var, Expr] | None = None) -> None:
+        super().__init__({**(sizes or {}), **{size: size.replace() for size in g.sizes_read(body)}})
+
+    def renew(self, var: g.GraphVar) -> g.GraphVar:
+        self.replacements[var] = new = var.replace(type=substitute_type(var.type, self.sizes))
+        return new
+
+    def visit(self, binding: g.Binding) -> None:
+        value = self.value(binding.value)
+        self.bindings.append(binding.replace(var=self.renew(binding.var), value=value))
+
+
 class _OnlyCalls(GraphRewriter):
     def visit(self, binding: g.Binding) -> None:
         if isinstance(binding.value, g.GraphCall):
@@ -109,12 +133,11 @@ def map_bodies(body: AnyBody, change: Callable[[g.Body], Iterable[g.Binding]]) -
     """Gives the body and each of its branches new bindings, innermost first. What does not change is kept."""
 
     def inside(binding: g.Binding) -> g.Binding:
-        if not isinstance(choice := binding.value, g.IfElse):
+        old = g.branches_of(value := binding.value)
+        if (new := tuple(map_bodies(branch, change) for branch in old)) == old:
             return binding
-        then, otherwise = (map_bodies(branch, change) for branch in choice.branches)
-        if (then, otherwise) == choice.branches:
-            return binding
-        return binding.replace(value=choice.replace(then=then, otherwise=otherwise))
+        fields = ("then", "otherwise") if isinstance(value, g.IfElse) else ("body",)
+        return binding.replace(value=value.replace(**dict(zip(fields, new, strict=True))))
 
     def having(old: AnyBody, bindings: tuple[g.Binding, ...]) -> AnyBody:
         return old if bindings == old.bindings else cast("AnyBody", old.replace(bindings=bindings))
@@ -127,7 +150,7 @@ def has_effect(value: g.GraphCall | g.Operand, module: Module) -> bool:
     """Whether it may stop the program, and so matters even if nothing reads its result."""
     if isinstance(value, g.CallGraph):
         return any(has_effect(each.value, module) for each in g.graph_function(module, value.function).bindings)
-    if isinstance(value, g.IfElse):
+    if isinstance(value, g.Control):
         return any(has_effect(each.value, module) for branch in value.branches for each in branch.bindings)
     return isinstance(value, g.AssertOp)
 
@@ -146,22 +169,12 @@ def operands_in(function: g.GraphFunction) -> Iterator[g.Operand]:
     while pending:
         value = pending.pop()
         if isinstance(value, g.GraphCall):
-            pending.extend([value.condition] if isinstance(value, g.IfElse) else value.args)
+            pending.extend(g.own_args(value))
             continue
         yield value
         pending.extend(
             value.fields if isinstance(value, g.Tuple) else [value.source] if isinstance(value, g.Item) else []
         )
-
-
-def sizes_used(binding: g.Binding) -> list[Expr]:
-    """The sizes that a binding names itself, leaving out those of its branches."""
-    value = binding.value
-    args = value.args if isinstance(value, g.GraphCall) else ()
-    found = list(g.sizes_in(binding.var.type, *(arg.type for arg in args)))
-    if isinstance(value, g.CallOperator):
-        map_expressions(tuple(value.attributes.values()), found.append)
-    return found + list(value.sizes if isinstance(value, g.CallLoops) else ())
 
 
 def map_graph_functions(module: Module, change: Callable[[g.GraphFunction], g.GraphFunction]) -> Module:

@@ -12,10 +12,10 @@ from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.common.arrays import Array
 from compiler.common.counts import counted
 from compiler.ir import build
-from compiler.ir.dtype import INT32, DType
+from compiler.ir.dtype import INT32, INT64, DType
 from compiler.ir.expr import And, Expr, Or
 from compiler.ops.arithmetic import astype_meaning
-from compiler.ops.checks import axis_of, bad_attribute, need_choice, need_elements, shape_mismatch, shaped
+from compiler.ops.checks import axis_of, bad_attribute, need_choice, need_elements, need_sizes, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, replaced, widened, working_type
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, larger, split_index, volume
@@ -95,7 +95,6 @@ def topk(
     largest: bool = True,
     dtype: DType | None = None,
 ) -> Tensor | tuple[Tensor, ...]:
-    """A selection sort that stops after `k` rounds. Each finds the best element that ranks behind the last found."""
     need_elements(loops, "numbers", data)
     need_choice(loops, "ret_type", ret_type, ["both", "values", "indices"])
     axis, dtype = axis_of(loops, axis, data.rank), dtype or INT32
@@ -104,7 +103,14 @@ def topk(
     size = data.shape[axis]
     if k > (math.inf if (known := build.int_value(size)) is None else known):
         raise shape_mismatch(loops, f"cannot choose {counted(k, 'element')}, as {shaped(data)}", "Use a smaller `k`.")
-    shape = replaced(data.shape, axis, loops.size(k) if k > 0 else size)
+    found = _ranked(loops, data, axis, loops.size(k) if k > 0 else size, largest, dtype)
+    values = loops.compute(found.shape, lambda i: data[replaced(i, axis, build.maximum(found[i], 0))])
+    return (values, found) if ret_type == "both" else values if ret_type == "values" else found
+
+
+def _ranked(loops: Loops, data: Tensor, axis: int, count: Expr, largest: bool, dtype: DType) -> Tensor:
+    """A selection sort that stops after `count` rounds. Each finds the best element behind the last found."""
+    shape, size = replaced(data.shape, axis, count), data.shape[axis]
 
     def step(found: Tensor, at: Index) -> tuple[Index, Expr]:
         i, candidate = at[:-1], build.cast(at[-1], dtype)
@@ -120,9 +126,7 @@ def topk(
         is_best = build.binary(Or, build.less(found[i], 0), beats(candidate, found[i]))
         return i, build.select(build.binary(And, is_unused, is_best), candidate, found[i])
 
-    found = loops.update(shape, lambda i: loops.const(-1, dtype), [*shape, size], [axis, data.rank], step, "places")
-    values = loops.compute(shape, lambda i: data[replaced(i, axis, build.maximum(found[i], 0))])
-    return (values, found) if ret_type == "both" else values if ret_type == "values" else found
+    return loops.update(shape, lambda i: loops.const(-1, dtype), [*shape, size], [axis, data.rank], step, "places")
 
 
 @topk.meaning
@@ -137,6 +141,19 @@ def _topk_meaning(data: Array, k: int, axis: int, ret_type: str, largest: bool, 
     places = np.take(order, np.arange(k if k > 0 else size), axis)
     values = np.take_along_axis(data, places, axis)
     return {"both": (values, places), "values": values, "indices": places}[ret_type]
+
+
+@operator("top_places", Fusion.OPAQUE)
+def top_places(loops: Loops, data: Tensor, size: Expr, axis: int = -1, largest: bool = True) -> Tensor:
+    """The indices of `topk`, for a `k` that may be symbolic or 0."""
+    need_elements(loops, "numbers", data)
+    need_sizes(loops, [size])
+    return _ranked(loops, data, axis_of(loops, axis, data.rank), size, largest, INT64)
+
+
+@top_places.meaning
+def _top_places_meaning(data: Array, size: int, axis: int, largest: bool) -> Array:
+    return np.take(_topk_meaning(data, size, axis, "indices", largest, None), np.arange(size), axis)
 
 
 @operator("sort", Fusion.OPAQUE)

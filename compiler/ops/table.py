@@ -42,6 +42,7 @@ from compiler.ops import (  # noqa: F401 - importing a family declares its opera
     resizing,
     sampling,
     scans,
+    selection,
     slicing,
     transposed_convolution,
 )

@@ -9,7 +9,7 @@ from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.expressions import show
 from compiler.ir.signature import storage_roots
-from compiler.ir.stmt import Allocate, If, Stmt, Suite, View
+from compiler.ir.stmt import Allocate, If, Let, Stmt, Suite, View, While
 from compiler.ir.visit import map_suites, mentioned, suites
 from compiler.ops.sizes import as_size, is_never_negative, larger, volume
 from compiler.passes.base import Context, compiler_pass
@@ -52,24 +52,29 @@ class _Block:
     tenants: list[Buffer]
     size: Polynomial
     busy_until: int  # the position of its latest tenant's last use
+    unknown: set[Var]  # the sizes that are read only after it is allocated, so that it cannot grow by them
 
 
 def _plan(suite: Suite, function: LoopFunction) -> Suite:
-    """Each branch is planned by itself. Seen from outside, it is one statement."""
+    """Each branch or loop is planned by itself. Seen from outside, it is one statement."""
     suite = tuple(
-        map_suites(stmt, lambda inner: _plan(inner, function)) if isinstance(stmt, If) else stmt for stmt in suite
+        map_suites(stmt, lambda inner: _plan(inner, function)) if isinstance(stmt, If | While) else stmt
+        for stmt in suite
     )
     roots = storage_roots(suite)
     last_use: dict[Buffer | Var, int] = {}
     for position, stmt in enumerate(suite):
         last_use |= {roots.get(name, name) if isinstance(name, Buffer) else name: position for name in mentioned(stmt)}
     blocks: list[_Block] = []
+    unread = {stmt.var for stmt in suite if isinstance(stmt, Let)}
     for position, stmt in enumerate(suite):
+        if isinstance(stmt, Let):
+            unread = unread - {stmt.var}
         if isinstance(stmt, Allocate) and stmt.buffer.scope == "global":
             buffer, size = stmt.buffer, volume(stmt.buffer.shape)
             block = _best_fit([each for each in blocks if each.busy_until < position], buffer, size)
             if block is None:
-                blocks.append(block := _Block([], size, 0))
+                blocks.append(block := _Block([], size, 0, unread))
             block.tenants.append(buffer)
             block.size, block.busy_until = larger(block.size, size, buffer.origin), last_use.get(buffer, position)
     declarations = {tenant: each for block in blocks for tenant, each in _declarations(block).items()}
@@ -87,7 +92,8 @@ def _best_fit(free: list[_Block], buffer: Buffer, size: Polynomial) -> _Block | 
     ]
     alike.sort(key=lambda block: sum(block.size.terms.values()))
     roomy = (block for block in alike if is_never_negative(block.size - size))
-    cramped = (block for block in reversed(alike) if is_never_negative(size - block.size))
+    able = (block for block in reversed(alike) if block.unknown.isdisjoint(size.vars()))
+    cramped = (block for block in able if is_never_negative(size - block.size))
     return next(roomy, None) or next(cramped, None)
 
 

@@ -37,6 +37,7 @@ def bind_sizes(
     in_scalars = [var for param in params if param.number for var in find(param.number, Var)]
     chosen = _chosen([*in_shapes, *in_scalars], dims)
     sizes, notes = _with_facts(facts, chosen), []
+    sizes = {var: 0 for param in params if param.is_room for var in find(param.shape, Var)} | sizes
     for var in in_shapes:
         if var not in sizes:
             trials = [_with_facts(facts, sizes | {var: default}) for default in DEFAULT_SIZES]
@@ -109,7 +110,10 @@ def _agrees(fact: _Fact, sizes: Mapping[Var, int]) -> bool:
 
 def _suits(params: Sequence[EntryParameter], facts: Sequence[_Fact], sizes: Mapping[Var, int]) -> bool:
     symbolic = (
-        evaluate_size(size, sizes) for param in params for size in param.shape if not isinstance(size, IntConst)
+        evaluate_size(size, sizes)
+        for param in params
+        for size in param.shape
+        if not (isinstance(size, IntConst) or param.is_room)
     )
     return all(size is None or size > 0 for size in symbolic) and all(_agrees(fact, sizes) for fact in facts)
 

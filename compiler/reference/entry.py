@@ -9,7 +9,7 @@ from compiler.ir.expr import Buffer, Expr
 from compiler.ir.graph import GraphFunction, GraphVar, ScalarType, TensorType
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, unsupported
-from compiler.ir.signature import output_keys, parameters
+from compiler.ir.signature import output_keys, parameters, shape_holders
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,6 +20,7 @@ class EntryParameter:
     shape: tuple[Expr, ...] = ()
     number: Expr | None = None  # for an integer scalar, what it equals: it can give a symbolic size its value
     is_output: bool = False
+    is_room: bool = False  # for an output whose shape depends on data. Any length will do
 
 
 def entry_parameters(module: Module) -> list[EntryParameter]:
@@ -27,9 +28,12 @@ def entry_parameters(module: Module) -> list[EntryParameter]:
     if isinstance(entry, GraphFunction):
         return [_graph_parameter(param) for param in entry.params]
     function = module.loop_function(module.entry)
-    outputs = output_keys(module, function)
+    holders = shape_holders(function)
+    outputs = {*output_keys(module, function), *holders.values()}
     return [
-        EntryParameter(param.name, param.dtype, param.origin, param.shape, is_output=param.name in outputs)
+        EntryParameter(
+            param.name, param.dtype, param.origin, param.shape, None, param.name in outputs, param.name in holders
+        )
         if isinstance(param, Buffer)
         else EntryParameter(param.name, param.dtype, param.origin, number=param if param.dtype.is_integer else None)
         for param in parameters(function)

@@ -10,7 +10,7 @@ from compiler.common.arrays import Array
 from compiler.ir.expr import Buffer
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import LoopFunction, Module
-from compiler.ir.signature import output_keys, parameters, written_parameters
+from compiler.ir.signature import output_keys, parameters, shape_holders, written_parameters
 from compiler.reference.budget import Skipped
 from compiler.reference.graph import evaluate_graph
 from compiler.reference.inputs import complete
@@ -18,6 +18,7 @@ from compiler.reference.interpreter import Interpreter
 from compiler.reference.lanes import Value
 from compiler.reference.memory import BufferMemory, Region
 from compiler.reference.run import Evaluation
+from compiler.results.open_shapes import filled_part, more_room
 
 
 def evaluate(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
@@ -44,14 +45,17 @@ def run_evaluation(run: Evaluation, values: Mapping[str, Array]) -> dict[str, Ar
 def _call_entry(run: Evaluation, values: dict[str, Array]) -> dict[str, Array]:
     module = run.module
     if isinstance(module.functions[module.entry], GraphFunction):
-        return evaluate_graph(
-            module, values, lambda name, arrays: _call(run, module.loop_function(name), arrays), run.nudge
-        )
+        return evaluate_graph(run, values, lambda name, arrays: _call(run, module.loop_function(name), arrays))
     entry = module.loop_function(module.entry)
     keys = output_keys(module, entry)
     for name in {*keys, *(buffer.name for buffer in written_parameters(module, entry))}:
         values[name] = values[name].copy()
     returned = _call(run, entry, list(values.values()))
+    shapes = {name: values[holder].tolist() for name, holder in shape_holders(entry).items()}
+    if larger := {name: room for name, shape in shapes.items() if (room := more_room(values[name], shape)) is not None}:
+        values |= larger
+        _call(run, entry, list(values.values()))
+    values |= {name: filled_part(values[name], shape) for name, shape in shapes.items()}
     return {key: values[name] for name, key in keys.items()} if returned is None else {"0": returned}
 
 

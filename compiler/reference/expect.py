@@ -6,13 +6,15 @@ import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
 from compiler.common import limits
 from compiler.common.arrays import Array, check_name, unpack_given
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import diagnostic_at, require_within
-from compiler.ir.signature import parameters
+from compiler.ir.signature import output_keys, parameters, shape_holders
 from compiler.ir.stmt import For
 from compiler.ir.visit import find
 from compiler.job.options import Options
@@ -81,11 +83,23 @@ def expect(
     except DiagnosticError as error:
         raise DiagnosticError(_with_seeded_causes(error, source, seeded)) from error
     diagnostics += expectation.diagnostics
+    room = _room_for(final, expectation.expected)
+    _check_output_size(final, arguments := arguments | room)
     try:
-        diagnostics += check_kernels(synced, values, options, budget, has_barriers) if synced else []
+        diagnostics += check_kernels(synced, values | room, options, budget, has_barriers) if synced else []
     except DiagnosticError as error:
         kernel_fault = _with_seeded_causes(error, source, seeded)
     return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values, kernel_fault=kernel_fault)
+
+
+def _room_for(final: Module, expected: Mapping[str, Array]) -> dict[str, Array]:
+    """For the outputs whose shapes depend on data, so that the program need not be called twice."""
+    if not isinstance(entry := final.functions[final.entry], LoopFunction):
+        return {}
+    keys = output_keys(final, entry)
+    return {
+        name: np.zeros_like(expected[keys[name]]).ravel() for name in shape_holders(entry) if keys[name] in expected
+    }
 
 
 def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:

@@ -9,28 +9,27 @@ from typing import Any
 
 import numpy as np
 
+from compiler.analysis.facts import MAX_SIZE
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Cast, Expr, FloatConst, Var
-from compiler.ir.module import Module
 from compiler.ir.origin import Origin, fault, require_within
 from compiler.ir.sizes import evaluate_size, solve_sizes
 from compiler.ops.table import apply_meaning
-from compiler.reference.nudges import APPROXIMATED, Nudge
+from compiler.reference.nudges import APPROXIMATED
+from compiler.reference.run import Evaluation
 
 Value = Any  # an array (of rank 0 for a scalar), or a tuple of values
 LoopCaller = Callable[[str, list[Array]], Array | None]
 
 
-def evaluate_graph(
-    module: Module, values: Mapping[str, Array], call_loops: LoopCaller, nudge: Nudge | None = None
-) -> dict[str, Array]:
+def evaluate_graph(run: Evaluation, values: Mapping[str, Array], call_loops: LoopCaller) -> dict[str, Array]:
     """The entry's outputs, keyed "0", "1", ... `call_loops` runs a loop function on arrays, in place."""
-    entry = g.graph_function(module, module.entry)
+    entry = g.graph_function(run.module, run.module.entry)
     with np.errstate(all="ignore"):
-        result = _Call(module, entry, [values[param.name] for param in entry.params], call_loops, nudge).run(entry)
+        result = _Call(run, entry, [values[param.name] for param in entry.params], call_loops).run(entry)
     return {str(position): np.array(leaf) for position, leaf in enumerate(_leaves(result))}
 
 
@@ -43,13 +42,13 @@ class _Call:
 
     def __init__(
         self,
-        module: Module,
+        evaluation: Evaluation,
         function: g.GraphFunction,
         args: Sequence[Value],
         call_loops: LoopCaller,
-        nudge: Nudge | None,
     ) -> None:
-        self.module, self.call_loops, self.nudge = module, call_loops, nudge
+        self.evaluation, self.call_loops = evaluation, call_loops
+        self.module, self.nudge = evaluation.module, evaluation.nudge
         self.values = dict(zip(function.params, args, strict=True))
         self.sizes: dict[Var, int] = {}
         pairs: list[tuple[Expr, int]] = []
@@ -93,9 +92,7 @@ class _Call:
                 return tuple(outputs) if isinstance(result, g.TupleType) else outputs[0]
             case g.CallGraph(name, args):
                 callee = g.graph_function(self.module, name)
-                return _Call(self.module, callee, list(map(self.operand, args)), self.call_loops, self.nudge).run(
-                    callee
-                )
+                return _Call(self.evaluation, callee, list(map(self.operand, args)), self.call_loops).run(callee)
             case g.CallHost(name, args):
                 return self.call_function(name, list(map(self.operand, args)))
             case g.Place(args=args):
@@ -113,6 +110,18 @@ class _Call:
                 return ()
             case g.IfElse(condition, then, otherwise):
                 return self.run(then if self.operand(condition).item() else otherwise)
+            case g.WhileLoop(initial, state, body):
+                self.values[state] = self.operand(initial)
+                while self.values[state][0].item():
+                    self.evaluation.budget.require(0)
+                    self.values[state] = self.run(body)
+                return self.values.pop(state)
+            case g.ReadSize(args, size) as read:
+                self.sizes[size] = number = self.operand(args[0]).item()
+                if not 0 <= number <= MAX_SIZE:
+                    said = f"The size `{size.name}` is read as {number}, but a size is from 0 to {MAX_SIZE:,}."
+                    raise fault(read.origin, "assertion-failed", said, "Give inputs that lead to such a size.")
+                return np.array(number, np.int64)
             case operand:
                 return self.operand(operand)
 

@@ -21,6 +21,7 @@ _MOVES_ELEMENTS = {
 _KEEPS_POSITIVE = {"add", "multiply", "divide", "minimum", "maximum", "sum", "mean", "min", "max", "prod", "nn.relu"}
 _DIVISIONS = {"divide", "floor_divide", "mod", "floor_mod"}
 _TRUE = Need(1, 1)
+_SMALL_SIZE = Need(1, 4)
 
 
 def graph_needs(
@@ -63,7 +64,9 @@ def graph_needs(
                 of_each = [wanted]
             case g.AssertOp(args=args):
                 of_each = [_TRUE]
-            case g.CallHost():
+            case g.ReadSize(args):
+                of_each = [_SMALL_SIZE]
+            case g.CallHost() | g.WhileLoop():
                 continue
             case _:
                 args, of_each = (value,), [wanted]

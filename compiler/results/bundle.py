@@ -24,6 +24,7 @@ class Argument(Record):
     on_host: bool = False  # a tensor in the host's memory, though the program's others are on the device
     is_result: bool = False  # of a graph: each call overwrites all of it, and reads none of what it held
     output: str | None = None  # its key among the outputs, if the program writes it
+    shape_holder: str | None = None  # the argument that is given this output's shape, if that depends on data
     origin: LineOrigin = []
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from compiler.common.arrays import Array
 from compiler.results.bundle import Bundle
+from compiler.results.open_shapes import filled_part, more_room
 from compiler.results.report import CopyTiming
 from compiler.runtime.jit import JitEntry, PackedArgument, pack
 from compiler.runtime.memory import HostMemory, Memory
@@ -39,9 +40,15 @@ class LoadedProgram:
         }
         self._handles: dict[str, int] = {}
         self.copies: list[CopyTiming] = []
-        self._packed = pack([self._place(argument.name, scalar=argument.scalar) for argument in arguments])
+        self._shape_holders = {each.name: each.shape_holder for each in arguments if each.shape_holder}
+        self._placed = {argument.name: self._place(argument.name, scalar=argument.scalar) for argument in arguments}
+        self._packed = pack(list(self._placed.values()))
 
     def call(self) -> TimedCall:
+        timed = self._call_once()
+        return self._call_once() if self._make_room() else timed
+
+    def _call_once(self) -> TimedCall:
         start = time.perf_counter()
         self._runtime.call(self._entry, self._packed)
         elapsed_ms = (time.perf_counter() - start) * 1000
@@ -78,10 +85,28 @@ class LoadedProgram:
         for name, key in self._output_keys.items():
             outputs[key] = np.empty_like(self._values[name])
             self._record_copy(name, "to-host", self._memories[name].read(self._handles[name], outputs[key]))
+            if name in self._shape_holders:
+                outputs[key] = filled_part(outputs[key], self._found_shape(name))
         return outputs
 
     def close(self) -> None:
         self._runtime.close()
+
+    def _found_shape(self, output: str) -> list[int]:
+        holder = self._shape_holders[output]
+        shape = np.empty_like(self._values[holder])
+        self._memories[holder].read(self._handles[holder], shape)
+        return list(map(int, shape))
+
+    def _make_room(self) -> bool:
+        """Whether an output did not fit, and now would."""
+        rooms = {name: more_room(self._values[name], self._found_shape(name)) for name in self._shape_holders}
+        larger = {name: room for name, room in rooms.items() if room is not None}
+        if larger:
+            self._values |= larger
+            self._placed |= {name: self._place(name, scalar=False) for name in larger}
+            self._packed = pack(list(self._placed.values()))
+        return bool(larger)
 
     def _write(self, name: str) -> None:
         self._memories[name].write(self._handles[name], self._values[name])

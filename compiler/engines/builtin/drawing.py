@@ -7,6 +7,7 @@ from typing import Any
 
 from compiler.common.side import Side
 from compiler.ir import graph as g
+from compiler.ir.expr import Var
 from compiler.ir.module import CallingConvention, LoopFunction, Module
 from compiler.ir.origin import Origin
 from compiler.ir.printer.expressions import show
@@ -49,6 +50,7 @@ class _Drawing:
         self.arrows: list[Arrow] = []
         self.branches: list[BoxGroup] = []
         self._box_of: dict[g.GraphVar, int] = {}
+        self._readers: dict[Var, int] = {}  # the box that reads each size from data
         self._branch: int | None = None
 
         entry = only_calls(g.graph_function(module, module.entry))
@@ -67,6 +69,11 @@ class _Drawing:
         match value:
             case g.IfElse():
                 box = self._choice(binding, value)
+            case g.WhileLoop():
+                box = self._loop(binding, value)
+            case g.ReadSize(_, size):
+                box = self._add("check", "Read size", device, [operations[0].replace(name=size.name)], [value])
+                self._readers[size] = box
             case g.Place("to_vdevice"):
                 box = self._add("copy", "Copy", device, operations, [value])
             case g.AssertOp():
@@ -76,6 +83,10 @@ class _Drawing:
             case _:
                 box = self._add("view", "View", device, operations, [value])
         self._box_of[var] = box
+        given = g.variables_in(g.sizes_in(*(arg.type for arg in getattr(value, "args", ()))))
+        for size in g.variables_in(g.sizes_in(var.type)):
+            if size not in given and self._readers.get(size, box) != box:
+                self.arrows.append(Arrow(source=self._readers[size], target=box, is_control=True))
 
     def _call(self, binding: g.Binding, device: Side | None) -> int:
         call, operations = binding.value, [_step(binding)]
@@ -111,6 +122,17 @@ class _Drawing:
         if not all(branch.bindings for branch in choice.branches):
             self.arrows.append(Arrow(source=decision, target=merge, is_control=True))
         return merge
+
+    def _loop(self, binding: g.Binding, loop: g.WhileLoop) -> int:
+        state, around = _operation(binding.var.name, binding.var, binding.origin), self._branch
+        self._box_of[loop.state] = self._add("if", "While", Side.HOST, [state], [loop.initial])
+        if loop.body.bindings:
+            self.branches.append(BoxGroup(title="repeated", parent=around))
+            self._branch = len(self.branches) - 1
+        for inner in loop.body.bindings:
+            self._binding(inner)
+        self._branch = around
+        return self._add("merge", "End while", self._home(binding.var), [state], [loop.body.result])
 
     def _add(
         self,

@@ -20,7 +20,7 @@ from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import join_origins
 from compiler.ir.printer.module import print_mark
-from compiler.ir.signature import output_keys, parameters
+from compiler.ir.signature import output_keys, parameters, shape_holders
 from compiler.ir.stmt import For, If
 from compiler.job.profiles import profile_for
 from compiler.job.tuning import device_key
@@ -149,7 +149,7 @@ def _target_side(run: PassRun) -> str:
 
 def arguments_of(source: Module, final: Module) -> list[Argument]:
     entry = final.loop_function(final.entry)
-    keys = output_keys(final, entry)
+    keys, holders = output_keys(final, entry), shape_holders(entry)
     if isinstance(written := source.functions[source.entry], LoopFunction):
         keys |= output_keys(source, written)  # an output stays one, even if no store to it has survived
     return [
@@ -157,7 +157,8 @@ def arguments_of(source: Module, final: Module) -> list[Argument]:
             name=each.name,
             scalar=isinstance(each, Var),
             output=keys.get(each.name),
-            is_result=each.name in (entry.results or ()),
+            is_result=each.name in (*(entry.results or ()), *holders.values()),
+            shape_holder=holders.get(each.name),
             on_host=isinstance(each, Buffer) and each.on_host,
             origin=each.origin.for_line_map(),
         )

@@ -7,7 +7,7 @@ from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names, show
 from compiler.ir.signature import size_vars, storage_roots
-from compiler.ir.stmt import Allocate, Assert, CallFunction, Copy, If, Stmt, Suite, View
+from compiler.ir.stmt import Allocate, Assert, CallFunction, If, Let, Stmt, Suite, View, While
 from compiler.ir.visit import declared, mentioned, statements, suites
 from compiler.ops.sizes import volume
 from compiler.passes.plan_memory import as_figure, peak_bytes
@@ -60,7 +60,7 @@ class _Chart:
         for stmt in suite:
             if isinstance(stmt, Allocate | View):
                 continue
-            used = mentioned(stmt.condition if isinstance(stmt, If) else stmt)
+            used = mentioned(stmt.condition if isinstance(stmt, If | While) else stmt)
             buffers = {self._owners.get(each, each) for each in used if isinstance(each, Buffer)}
             if isinstance(stmt, Assert) and not buffers:
                 continue
@@ -70,6 +70,8 @@ class _Chart:
             if isinstance(stmt, If):
                 self._follow(stmt.body, "then")
                 self._follow(stmt.orelse, "else")
+            elif isinstance(stmt, While):
+                self._follow(stmt.body, "while")
 
     def _name(self, suite: Suite) -> None:
         for stmt in suite:
@@ -102,6 +104,6 @@ def _title(stmt: Stmt) -> str:
     match stmt:
         case CallFunction(function):
             return function
-        case Copy():
-            return "copy"
+        case Let(var):
+            return f"read {var.name}"
     return type(stmt).__name__.lower()

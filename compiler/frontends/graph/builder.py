@@ -24,7 +24,7 @@ from compiler.frontends.nesting import check_tuple
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.dtype import INT32, INT64, SCALAR_TYPES, DType
-from compiler.ir.expr import Expr
+from compiler.ir.expr import Expr, Var
 from compiler.ir.module import Function, Module
 from compiler.ir.origin import NOWHERE, Origin, fault, unsupported
 from compiler.ir.printer.expressions import python_names
@@ -112,18 +112,22 @@ class Builder(ABC):
     ) -> g.Operand:
         return g.map_leaves(value, lambda leaf: self.bind(g.Place(how, (leaf,), device, origin=self.origin)))
 
-    def choose(
-        self, condition: g.Operand, then: Callable[[], g.Operand], otherwise: Callable[[], g.Operand]
-    ) -> g.GraphVar:
-        """An `if`. Each callback builds one branch, and returns its value."""
-        branches = []
-        for build_branch in (then, otherwise):
-            with self.body():
-                result = build_branch()
-                bindings = self.bindings_for(result)
-                origin = bindings[-1].origin if bindings else self.origin
-                branches.append(g.Branch(bindings, result, origin, origin=origin))
-        return self.bind(g.IfElse(condition, *branches, origin=self.origin))
+    def read_size(self, count: g.Operand, name: str = "n") -> Var:
+        """The one integer in a tensor, as a size. The host waits for it."""
+        size = Var(self._names.fresh(name), dtype=INT64, origin=self.origin)
+        self.bind(g.ReadSize((count,), size, origin=self.origin))
+        return size
+
+    def require(self, condition: Expr, message: str) -> None:
+        """A condition on sizes, which the compiled program checks."""
+        self.bind(g.AssertOp((g.Scalar(condition, origin=self.origin),), message, origin=self.origin))
+
+    def branch(self, build_result: Callable[[], g.Operand]) -> g.Branch:
+        with self.body():
+            result = build_result()
+            bindings = self.bindings_for(result)
+            origin = bindings[-1].origin if bindings else self.origin
+            return g.Branch(bindings, result, origin, origin=origin)
 
     # Values
 

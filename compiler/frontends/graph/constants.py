@@ -55,7 +55,7 @@ class EvaluatingBuilder(Builder):
     def bind(self, value: g.GraphCall | g.Operand) -> g.GraphVar:
         var = super().bind(value)
         self._definitions[var] = value
-        self._sources[var] = self.sources(value)
+        self._sources[var] = frozenset([var]) if isinstance(value, g.WhileLoop) else self.sources(value)
         return var
 
     def bindings_for(self, result: g.Operand) -> tuple[g.Binding, ...]:
@@ -71,7 +71,7 @@ class EvaluatingBuilder(Builder):
         return self._definitions.get(tensor, tensor) if isinstance(tensor, g.GraphVar) else tensor
 
     def sources(self, value: g.GraphCall | g.Operand) -> frozenset[g.GraphVar]:
-        """The model's inputs on whose elements it depends. Their shapes do not count."""
+        """The model's inputs on whose elements it depends. Their shapes do not count, and a loop is one of them."""
         return frozenset().union(*(self._sources.get(var, {var}) for var in g.variables_read(value)))
 
     def if_constant(self, tensor: g.Operand) -> Array | None:
@@ -123,7 +123,7 @@ class EvaluatingBuilder(Builder):
         pending = [operand]  # a chain of calls may be longer than Python's stack
         while pending:
             made = self.definition(var := pending[-1])
-            reads = g.variables_read(made.condition if isinstance(made, g.IfElse) else made)
+            reads = g.variables_read(g.own_args(made)[0] if isinstance(made, g.Control) else made)
             if waiting := [each for each in reads if each is not var and each not in self._values]:
                 pending += reversed(waiting)
             elif pending.pop() not in self._values:
@@ -134,7 +134,7 @@ class EvaluatingBuilder(Builder):
         match self._definitions[var]:
             case g.CallOperator() as call:
                 return self._apply(call, var.type)
-            case g.MatchCast((tensor,)):
+            case g.MatchCast((tensor,)) | g.Place(args=(tensor,)):
                 return self._value(tensor)
             case g.IfElse(condition, then, otherwise):
                 return self._value((then if self.known(condition).item() else otherwise).result)

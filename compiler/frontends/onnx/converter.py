@@ -40,15 +40,17 @@ class OnnxNode(EvaluatingBuilder):
     """The builder, at the node that is being converted. Any diagnostic raised meanwhile gets the node's name.
 
     An input that decides a shape is replaced by the value that the user gives for it, and so is a symbolic size for
-    which a converter needs a number. The import then starts again.
+    which a converter needs a number. The import then starts again. A size that the model computes from its inputs is
+    read when the program runs, unless an import has failed that way.
     """
 
     op_type = ""
     opset = 0  # of the operator's domain, in this model
     outputs: Sequence[str] = ()  # an optional one that is left out is ""
 
-    def __init__(self, reserved: Iterable[str], given: Mapping[GraphVar, Array | None]) -> None:
+    def __init__(self, reserved: Iterable[str], given: Mapping[GraphVar, Array | None], *, may_defer: bool) -> None:
         super().__init__(reserved, [])
+        self.may_defer, self.has_deferred = may_defer, False  # what could be specialised, to when the program runs
         self.specialised: dict[GraphVar, Array] = {}
         self._given, self._constant_bytes = given, 0
         shapes = (zip(self.shape(param), each.shape, strict=True) for param, each in given.items() if each is not None)
@@ -81,7 +83,21 @@ class OnnxNode(EvaluatingBuilder):
         """What it comes to for the given inputs. Use this only to decide whether to ask for `static`."""
         return evaluate_size(size, self._given_sizes)
 
+    def knows_sizes(self, names: Iterable[str]) -> bool:
+        """Whether the given inputs have numbers for them all."""
+        return {size.name for size in self._given_sizes}.issuperset(names)
+
+    def is_input(self, var: GraphVar) -> bool:
+        return var in self._given
+
+    def defers(self) -> bool:
+        """For a converter that is about to leave something to the run."""
+        self.has_deferred |= self.may_defer
+        return self.may_defer
+
     def input_value(self, param: GraphVar) -> Array:
+        if param not in self._given:
+            raise self.unsupported("with an axis or a shape that changes as a loop runs")
         given, name = self._given[param], param.name
         if given is None:
             message = f"The input `{name}` decides a shape, so its value is needed to compile the model."

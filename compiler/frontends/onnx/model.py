@@ -45,12 +45,28 @@ def import_onnx(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic
 
 
 def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGraph:
+    """What the model computes at run time is left to the run, if all its operators can do with that."""
     check_operators(model)
+    try:
+        return _import_model(model, inputs, may_defer=True)
+    except _FailedDeferred as failed:
+        try:
+            return _import_model(model, inputs, may_defer=False)
+        except DiagnosticError:
+            raise failed.error from None
+
+
+class _FailedDeferred(Exception):
+    def __init__(self, error: DiagnosticError) -> None:
+        self.error = error
+
+
+def _import_model(model: ModelProto, inputs: Mapping[str, Array], *, may_defer: bool) -> ImportedGraph:
     fixed: dict[str, int] = {}
     notes: list[Diagnostic] = []
     while True:
         signature = _Signature(model.graph, inputs, fixed)
-        builder = OnnxNode(["main", *signature.params, *signature.given_sizes], signature.given)
+        builder = OnnxNode(["main", *signature.params, *signature.given_sizes], signature.given, may_defer=may_defer)
         walker = Walker(builder, model)
         try:
             module = _build(walker, model, signature)
@@ -63,9 +79,9 @@ def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGrap
             names = needed.names
             fix = "Give inputs of the size that you want, or export the model with a fixed size there."
             failure = unsupported(builder.origin, f"the symbolic size `{'`, `'.join(names)}` here", fix)
-        numbers = {name: size for name in names if (size := signature.given_sizes[name]) is not None}
+        numbers = {name: size for name in names if (size := signature.given_sizes.get(name)) is not None}
         if not numbers:
-            raise walker.blame(failure)
+            raise _FailedDeferred(walker.blame(failure)) if builder.has_deferred else walker.blame(failure)
         fixed |= numbers
         for name, size in numbers.items():
             message = f"The model needs a number for the size `{name}`, so it is specialised on {size}."
@@ -102,8 +118,7 @@ def _require_value(builder: OnnxNode, param: g.GraphVar, value: Array) -> None:
     message = f"the input {param.name} must be {shown}; for another value, import the model again"
     for size, number in zip(builder.shape(param), value.shape, strict=True):
         if build.int_value(size) is None:
-            fits = g.Scalar(build.equal(size, number), origin=builder.origin)
-            builder.bind(g.AssertOp((fits,), message, origin=builder.origin))
+            builder.require(build.equal(size, number), message)
     if not value.size:
         return
     given = builder.match_cast(builder.place("to_vdevice", param, Side.HOST), builder.sizes(value.shape))

@@ -13,7 +13,6 @@ from compiler.ir.origin import NOWHERE, unsupported
 
 OLDEST_OPSET = 7  # the first with NumPy's broadcasting
 _RANDOM = ("Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike")
-_SIZED_BY_DATA = ("Compress", "NonMaxSuppression", "NonZero", "Unique")
 
 
 def check_operators(model: ModelProto) -> None:
@@ -37,8 +36,6 @@ def check_operators(model: ModelProto) -> None:
         fix = "Replace them in the model, or cut it before them with `onnx.utils.extract_model`."
         if not missing.keys().isdisjoint(_RANDOM):
             fix += " Random numbers cannot be checked against a reference: pass them in as an input."
-        if not missing.keys().isdisjoint(_SIZED_BY_DATA):
-            fix += " No shape can depend on data, since memory is planned before the run: use a mask or `TopK`."
         raise unsupported(NOWHERE, f"{'these operators' if len(missing) > 1 else 'this operator'}: {listed}", fix)
 
 

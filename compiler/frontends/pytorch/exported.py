@@ -9,7 +9,7 @@ from typing import Any
 from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.pytorch.archive import Archive, bad_model
 from compiler.frontends.pytorch.formulas import Unreadable, read_formula, symbols_in
-from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight, leaf_names
+from compiler.frontends.pytorch.graph import CONTROL, Graph, Input, Part, TorchNode, Weight, leaf_names
 from compiler.frontends.pytorch.operators.aten import Unavailable
 from compiler.frontends.pytorch.storage import TYPE_NAMES, StoredTensor, element_type
 from compiler.ir import build
@@ -29,6 +29,9 @@ _SYMBOLIC = {"as_sym_int": "sym_int_values", "as_sym_bool": "sym_bool_values"}
 # Python's arithmetic on a float made from a size is done on tensors of rank 0.
 _ON_FLOATS = {"torch.sym_float": "scalar_tensor", "torch._sym_sqrt": "sqrt", "_operator.truediv": "div"}
 _ON_FLOATS |= {f"_operator.{name}": name for name in ("add", "sub", "mul", "pow", "neg")}
+# So is that on an integer which depends on data.
+_ON_NUMBERS = _ON_FLOATS | {f"_operator.{name}": name for name in ("floordiv", "lt", "le", "gt", "ge", "eq", "ne")}
+_ON_NUMBERS |= {"_operator.mod": "remainder", "torch.sym_min": "minimum", "torch.sym_max": "maximum"}
 
 
 def read_exported(archive: Archive, notes: list[Diagnostic]) -> Graph:
@@ -144,7 +147,7 @@ class _ExportedReader:
             try:
                 self.formulas[text] = read_formula(text, self.symbols, {})
             except Unreadable:
-                return Unavailable("a size that is read from a tensor's data, or computed with floats")
+                return Unavailable("a size that is computed in this way")
         return self.formulas[text]
 
     def add_guards(self) -> None:
@@ -170,15 +173,22 @@ class _ExportedReader:
                 self.graph.nodes.append(TorchNode("guard", "", "_assert_scalar", [guard, show(guard)]))
 
     def body(self, body: Json, scope: Scope, graph: Graph) -> list[Any]:
-        """Adds the nodes to `graph`, and returns the results. An integer's node is replaced by its formula."""
+        """Adds the nodes to `graph`, and returns the results. An integer that has a formula needs no node."""
         for table in _SYMBOLIC.values():
             scope |= {name: self.size(size) for name, size in body[table].items()}
         for node in body["nodes"]:
             outputs = [_only(output) for output in node["outputs"]]
-            if not outputs or not all(kind in _SYMBOLIC for kind, _ in outputs):
-                names = [_names(kind, value) for kind, value in outputs]
+            names = [_names(kind, value) for kind, value in outputs]
+            if not outputs or not all(kind in _SYMBOLIC for kind, _ in outputs) or self.reads_data(node, names, scope):
                 self.node(node, names, scope, graph, body["tensor_values"])
         return [self.argument(output, scope) for output in body["outputs"]]
+
+    def reads_data(self, node: Json, outputs: list[Any], scope: Scope) -> bool:
+        """Whether a node gives a number that has no formula, and that can be worked out when the program runs."""
+        is_known = node["target"] in _ON_NUMBERS or node["target"].startswith("torch.ops.")
+        args = (self.argument(each["arg"], scope) for each in node["inputs"])
+        is_open = any(isinstance(scope.get(name), Unavailable) for name in outputs)
+        return is_open and is_known and not any(isinstance(each, Unavailable) for each in args)
 
     def node(self, given: Json, outputs: list[Any], scope: Scope, graph: Graph, tensors: Json) -> None:
         target = given["target"]
@@ -187,7 +197,7 @@ class _ExportedReader:
         elif target.startswith("torch.ops."):
             operator, _, overload = target.removeprefix("torch.ops.").removeprefix("aten.").rpartition(".")
         else:
-            operator, overload = _ON_FLOATS.get(target, target), "python"
+            operator, overload = _ON_NUMBERS.get(target, target), "python"
         names = outputs[0] if len(outputs) == 1 and isinstance(outputs[0], list) else outputs
         stack = given["metadata"].get("nn_module_stack", "").rpartition(";")[2].split(",")
         node = TorchNode(given.get("name") or next(filter(None, names), operator), "".join(stack[1:2]), operator, [])
@@ -211,9 +221,14 @@ class _ExportedReader:
                     branch = Graph()
                     branch.outputs = self.inner(node.args[place], node.args[3], branch)
                     node.args[place] = branch
+            elif operator == "while_loop":
+                for place in (0, 1):
+                    function = Graph([Input("state", [], INT64) for _ in node.args[2]])  # its type is the value's
+                    function.outputs = self.inner(node.args[place], [*function.inputs, *node.args[3]], function)
+                    node.args[place] = function
             node.shapes = [self.shape(tensors[name]) if name in tensors else None for name in names]
             graph.nodes.append(node)
-            is_single = names is outputs and len(names) == 1 and operator != "cond"
+            is_single = names is outputs and len(names) == 1 and operator not in CONTROL
             results = [node] if is_single else [Part(node, index) for index in range(len(names))]
         scope |= {name: result for name, result in zip(names, results, strict=False) if name}
 

@@ -13,6 +13,8 @@ from compiler.frontends.pytorch.storage import StoredTensor
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr
 
+CONTROL = ("cond", "while_loop")  # the operators that have graphs among their arguments
+
 
 @dataclass(eq=False)
 class Input:
@@ -53,7 +55,7 @@ class Part:
 
 @dataclass(eq=False)
 class Graph:
-    """A whole model, or a branch of `torch.cond`, which has no inputs and reads the values around it."""
+    """A whole model, a branch of `torch.cond` or a function of `while_loop`. These two read the values around them."""
 
     inputs: list[Input] = field(default_factory=list)
     nodes: list[TorchNode] = field(default_factory=list)

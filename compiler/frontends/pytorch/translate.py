@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.frontends.graph.control import choose, repeat_while
 from compiler.frontends.pytorch.aliases import Cell
 from compiler.frontends.pytorch.archive import check_unpacked
 from compiler.frontends.pytorch.graph import Graph, Input, Part, TorchNode, Weight, flattened, leaf_names
@@ -63,6 +65,8 @@ class _Translator:
         args = self.read(node.args)
         if node.operator == "cond":
             return self.choice(args[0], args[1], args[2])
+        if node.operator == "while_loop":
+            return self.loop(*args[:3])
         operator = out_of_place(node.operator)
         result = apply_operator(aten, operator, args, {name: self.read(each) for name, each in node.keywords.items()})
         if isinstance(result, list):
@@ -109,8 +113,22 @@ class _Translator:
             results = [each if isinstance(each, g.GraphVar) else aten.bind(each) for each in self.body(graph)]
             return aten.one_or_tuple(results)
 
-        chosen = aten.choose(condition, partial(branch, then), partial(branch, otherwise))
+        chosen = choose(aten, condition, partial(branch, then), partial(branch, otherwise))
         return [Cell(each) for each in g.leaves(chosen)]
+
+    def loop(self, test: Graph, step: Graph, initial: list[Any]) -> Any:
+        aten = self.aten
+
+        def called(graph: Graph, args: Sequence[g.Operand]) -> list[g.Operand]:
+            self.values |= dict(zip(graph.inputs, map(Cell, args), strict=True))
+            return self.body(graph)
+
+        def with_test(state: Sequence[g.Operand]) -> list[g.Operand]:
+            return [aten.reshape(aten.truth(called(test, state)[0]), []), *state]
+
+        first = with_test([aten.tensor(each) for each in initial])
+        _, *last = repeat_while(aten, first, lambda _, *state: with_test(called(step, state)))
+        return [Cell(each) for each in last]
 
     def resolve(self, argument: Any) -> Any:
         if isinstance(argument, Part):

@@ -14,6 +14,7 @@ from lark import Token
 from compiler.common.counts import counted
 from compiler.common.side import Side
 from compiler.frontends.dialects import Dialect
+from compiler.frontends.graph.control import choose
 from compiler.frontends.relay.annotations import RelayTensorType, conformed, pattern_in_comment, read_pattern
 from compiler.frontends.relay.constants import RelayConstants
 from compiler.frontends.relay.grammar import Syntax, origin_of
@@ -24,7 +25,6 @@ from compiler.frontends.relay.releases import apply_in_dialect
 from compiler.frontends.relay.untyped import UntypedValue, weight_type
 from compiler.frontends.tvmscript.scope import suggestion
 from compiler.ir import graph as g
-from compiler.ir.expr import Expr
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 from compiler.ir.printer.graph import type_text
 
@@ -118,20 +118,9 @@ class Reader:
         return self._body(node, scope.new_child(), name)
 
     def _choice(self, condition: g.Operand, then: Syntax, otherwise: Syntax, scope: Scope) -> g.Operand:
-        """Both branches give one shape. Where a `?` leaves that open, the second is checked when it runs."""
-        shapes: list[Sequence[Expr]] = []
-
-        def first() -> g.Operand:
-            result = self.operand(then, scope)
-            shapes.extend(map(self.builder.shape, g.leaves(result)))
-            return result
-
-        def agreeing(leaf: g.Operand) -> g.Operand:
-            own, wanted = self.builder.shape(leaf), shapes.pop(0) if shapes else ()
-            is_open = len(own) == len(wanted) and g.variables_in([*own, *wanted])
-            return self.builder.match_cast(leaf, wanted) if is_open else leaf
-
-        return self.builder.choose(condition, first, lambda: g.map_leaves(self.operand(otherwise, scope), agreeing))
+        return choose(
+            self.builder, condition, lambda: self.operand(then, scope), lambda: self.operand(otherwise, scope)
+        )
 
     def _body(self, body: Syntax, scope: Scope, name: str) -> Value:
         *lines, last = body.children

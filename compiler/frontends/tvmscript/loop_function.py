@@ -136,8 +136,8 @@ def _read_attributes(node: ast.Dict, scope: Scope) -> dict[str, Any]:
             fields["device"] = target_kind(str(read_value(value, scope)), origin)
         elif name == "device_context":
             fields["context"] = read_context(value, scope)
-        elif name == "results" and isinstance(names := read_value(value, scope), tuple):
-            fields["results"] = tuple(map(str, names))
+        elif name in ("results", "result_shapes") and isinstance(names := read_value(value, scope), tuple):
+            fields[name] = tuple(map(str, names))
     return fields
 
 

@@ -48,8 +48,8 @@ def read_match_cast(node: ast.Call, scope: Scope, operands: Operands, read: Call
         wanted = read_annotation(struct_info, scope)
         if not isinstance(wanted, TensorPattern) or not isinstance(source.type, g.TensorType):
             if isinstance(wanted, g.ScalarType) and wanted.value and not g.sizes_in(source.type):
-                fix = 'Make it a parameter, `R.Prim(value="n")`, or a formula of such sizes.'
-                raise unsupported(origin, "a size that is known only once the program has started", fix)
+                fix = "Keep the number in a tensor, and write `n = R.read_size(tensor)`."
+                raise unsupported(origin, "a size that is taken from a scalar of no known formula", fix)
             check_annotation(struct_info, wanted, source.type, "This value", scope)
             return source
         open_shape = None if wanted.shape is None else (None,) * len(wanted.shape)

@@ -8,6 +8,7 @@ from typing import Any
 
 from compiler.common.counts import counted
 from compiler.frontends.closures import close_over
+from compiler.frontends.graph.control import with_equal_shapes
 from compiler.frontends.tvmscript.expressions import quote, read_value
 from compiler.frontends.tvmscript.relax_casts import parameter_annotation
 from compiler.frontends.tvmscript.relax_constants import RelaxConstants
@@ -24,6 +25,7 @@ from compiler.ir.module import Function
 from compiler.ir.origin import Origin, fault, unsupported
 from compiler.ir.sizes import solve_sizes
 from compiler.ir.writer import Names
+from compiler.ops.control import check_state
 
 
 def read_graph_function(
@@ -144,6 +146,8 @@ class _BodyReader:
         match node:
             case ast.Expr(ast.Constant()) | ast.Pass():
                 pass
+            case ast.Assign([ast.Name(name)], ast.Call(args=[count]) as call) if scope.path(call) == "R.read_size":
+                self._read_size(name, count, scope, origin)
             case ast.Assign([ast.Name(name)], value):
                 self._assign(name, self.values.value_or_call(value, scope, name), scope, origin)
             case ast.AnnAssign(ast.Name(name), annotation, ast.expr() as value):
@@ -169,6 +173,8 @@ class _BodyReader:
                 raise fault(origin, "syntax", message, "Move `return` to the end, outside any `with` block.")
             case ast.If():
                 self._if(node, scope)
+            case ast.While():
+                self._while(node, scope)
             case ast.FunctionDef(name) if "R.function" in map(scope.path, node.decorator_list):
                 bound = self.values.operands.bound
                 scope.define(
@@ -195,12 +201,38 @@ class _BodyReader:
         choice = g.IfElse(
             condition, self._branch(node.body, name, scope), self._branch(node.orelse, name, scope), origin=origin
         )
+        with self.values.building(origin):
+            equalised = with_equal_shapes(self.values.builder, choice)
         annotations = [suite[-1].annotation for suite in suites if isinstance(suite[-1], ast.AnnAssign)]
-        scope.define(name, self._annotated(self.values.bind(name, choice, origin), annotations, scope))
+        chosen = self.values.bind(name, equalised, origin)
+        scope.define(name, self._annotated(chosen, annotations if equalised is choice else [], scope))
+
+    def _while(self, node: ast.While, scope: Scope) -> None:
+        origin, name, values = scope.origin(node), bound_last(node.body), self.values
+        if name is None or node.orelse or ast.unparse(node.test) != f"{name}[0]" or name not in scope:
+            message = "A `while` in a graph tests the first item of a tuple, and ends by assigning that tuple anew."
+            fix = "Write `state = (condition, x)`, then `while state[0]:`, and end its body with `state = (...)`."
+            raise fault(origin, "syntax", message, fix)
+        initial = first = values.operands.operand(scope.get(name), origin)
+        check_state(initial, origin)
+        if values.bindings and (last := values.bindings[-1]).var is first and isinstance(last.value, g.Tuple):
+            initial = last.value  # the line before is a part of the loop
+            values.bindings.pop()
+        inner = scope.child()
+        inner.define(name, state := g.GraphVar(name, first.type, origin=origin))
+        loop = g.WhileLoop(initial, state, self._branch(node.body, name, inner), origin=origin)
+        scope.define(name, values.pin(values.bind(name, loop, origin), g.devices_of(first.type)))
+
+    def _read_size(self, name: str, count: ast.expr, scope: Scope, origin: Origin) -> None:
+        operands, size = self.values.operands, Var(name, dtype=INT64, origin=origin)
+        source = operands.operand(self.values.value(count, scope), origin)
+        self.values.bind(name, g.ReadSize((source,), size, origin=origin), origin)
+        operands.bound.add(size)
+        scope.define(name, size)
 
     def _branch(self, body: Sequence[ast.stmt], name: str, outer: Scope) -> g.Branch:
         scope, values, origin = outer.child(), self.values, outer.origin(body[-1])
-        around, values.bindings = values.bindings, []
+        around, values.bindings, bound = values.bindings, [], set(values.operands.bound)
         *others, last = declare_sizes(body, scope, values.operands.bound)
         for node in others:
             self._statement(node, scope)
@@ -211,8 +243,9 @@ class _BodyReader:
         else:
             self._statement(last, scope)
             result = scope.get(name)
-        inside, values.bindings = values.bindings, around
-        return g.Branch(tuple(inside), values.operands.operand(result, origin), origin, origin=origin)
+        result = values.operands.operand(result, origin)
+        inside, values.bindings, values.operands.bound = values.bindings, around, bound
+        return g.Branch(tuple(inside), result, origin, origin=origin)
 
     def _assign(self, name: str, value: Value, scope: Scope, origin: Origin) -> None:
         """A name for a plain value, such as `cls = Module` or `shape = (2, 3)`, needs no binding."""

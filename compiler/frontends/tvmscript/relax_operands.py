@@ -19,7 +19,7 @@ from compiler.ops.table import label
 
 class Operands:
     def __init__(self, bound: Collection[Var]) -> None:
-        self.bound = set(bound)  # the symbolic sizes that the function's parameters give values to
+        self.bound = set(bound)  # the symbolic sizes that have values here
 
     def operand(self, value: Value, origin: Origin) -> g.Operand:
         if isinstance(value, g.Operand):
@@ -61,7 +61,9 @@ class Operands:
                 return self.plain(known, origin)
             case g.GraphVar() | g.Item() | g.Constant():
                 construct = f"an attribute or a size that depends on data, as {label(value)} does"
-                raise unsupported(origin, construct, "Write a number, or an expression of symbolic sizes.")
+                raise unsupported(
+                    origin, construct, "Write a number or a formula of sizes. `n = R.read_size(tensor)` makes one."
+                )
             case Expr():
                 tidied = tidy(self._scalar(value, origin))
                 if isinstance(tidied, IntConst | FloatConst):

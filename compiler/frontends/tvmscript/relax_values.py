@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import reduce
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ from compiler.frontends.tvmscript.relax_devices import read_device
 from compiler.frontends.tvmscript.relax_dialects import in_dialect, modern_call, pad_arguments, without_separators
 from compiler.frontends.tvmscript.relax_index_maps import read_index_map
 from compiler.frontends.tvmscript.relax_operands import Operands
+from compiler.frontends.tvmscript.relax_selections import selecting_calls
 from compiler.frontends.tvmscript.relax_sizes import KnownSizes
 from compiler.frontends.tvmscript.relax_types import Annotation, full_type, read_annotation
 from compiler.frontends.tvmscript.relax_untyped import implied_type, static_type
@@ -76,16 +78,27 @@ class ValueReader:
         self.hidden: set[str] = set()  # names that a finished dataflow block kept to itself
         self.annotations: dict[Origin, tuple[ast.expr, Scope]] = {}  # by where the annotated value stands
         self._callees = known
-        self._sizes = KnownSizes(constants)
+        self.builder = KnownSizes(constants)
 
     def bind(self, name: str, value: g.GraphCall | g.Operand, origin: Origin) -> g.GraphVar:
         var = g.GraphVar(name, type_of(value, Module(self._callees, "")), origin=origin)
         check_tuple(var.type, origin)
         self.bindings.append(g.Binding(var, value, origin=origin))
-        self._sizes.remember(self.bindings[-1])
+        self.builder.remember(self.bindings[-1])
         if not isinstance(value, g.CallLoops):
             self.unannotated.add(var)
         return var
+
+    @contextmanager
+    def building(self, origin: Origin) -> Iterator[None]:
+        """For a line that stands for several. What `builder` makes inside becomes the function's."""
+        self.builder.functions = self._callees
+        with self.builder.body(), self.builder.at(origin):
+            yield
+            made = self.builder.bindings
+        self.bindings += made
+        self.unannotated.update(binding.var for binding in made)
+        self.operands.bound.update(each.value.size for each in made if isinstance(each.value, g.ReadSize))
 
     def pin(self, var: g.GraphVar, devices: Sequence[Side | None]) -> g.GraphVar:
         """Gives the variable that was bound last the devices that its annotation names."""
@@ -98,7 +111,7 @@ class ValueReader:
         pinned = var.replace(type=g.placed(var.type, iter(devices)))
         value = binding.value.replace(result=pinned.type) if isinstance(binding.value, g.CallLoops) else binding.value
         self.bindings[-1] = binding.replace(var=pinned, value=value)
-        self._sizes.remember(self.bindings[-1])
+        self.builder.remember(self.bindings[-1])
         return pinned
 
     def hinted(self, operand: g.Operand, devices: Sequence[Side | None], origin: Origin) -> g.Operand:
@@ -196,6 +209,8 @@ class ValueReader:
             return self._place(node, scope)
         if path == "R.assert_op":
             return self._check(node, scope)
+        if path == "R.read_size":
+            raise fault(origin, "syntax", "`R.read_size` gives a size a name.", "Write `n = R.read_size(count)`.")
         if path == "R.match_cast":
             return read_match_cast(node, scope, self.operands, lambda part: self.value(part, scope))
         local = scope.get(node.func.id) if isinstance(node.func, ast.Name) else None
@@ -220,17 +235,17 @@ class ValueReader:
             return read_value(node, scope)
         name = path.removeprefix("R.").removeprefix("op.")
         name = _ALIASES.get(f"R.{name}", name).removeprefix("R.")
-
-        def tensor_to_shape(expr: Value) -> Value:
-            return self.operands.plain(self._sizes.shape_from(self.operands.operand(expr, origin), origin), origin)
-
-        helper = tensor_to_shape if name == "tensor_to_shape" else self.operands.helpers(origin).get(name)
+        helper = (self.operands.helpers(origin) | selecting_calls(self.builder, self.operands, origin)).get(name)
         if helper is None and name not in OPERATORS:
             raise _unknown_operator(f"R.{name}", origin)
         values = [self.value(arg, scope) for arg in node.args]
         keywords = {str(each.arg): self.value(each.value, scope) for each in node.keywords}
         if helper:
-            return call_with(helper, node, scope, values, keywords)
+            with self.building(origin):
+                result = call_with(helper, node, scope, values, keywords)
+                if self.builder.bindings and result is self.builder.bindings[-1].var:  # the line will name it
+                    result = self.builder.bindings.pop().value
+            return result
         return self._operator(name, values, keywords, scope, origin)
 
     def _place(self, node: ast.Call, scope: Scope) -> g.Place:

@@ -82,12 +82,12 @@ class GraphPrinter:
         self.hints = hints or {}
         self.names = python_names()
         self.expr = ExprPrinter(self.names)
-        self.namesakes: dict[g.GraphVar, Var] = {}  # `n: R.Prim(value="n")` needs only the one name
+        self.namesakes: dict[g.GraphVar, Var | g.GraphVar] = {}  # `n: R.Prim(value="n")` needs only the one name
         self.unannotated: frozenset[g.GraphVar] = frozenset()
 
     def function(self, function: g.GraphFunction, out: Writer) -> None:
-        sizes = g.size_variables(function)
-        self.namesakes = self._namesakes(function.params)
+        sizes, read = g.size_variables(function), g.sizes_read(function)
+        self.namesakes = {**self._namesakes(function.params)}
         for param in function.params:
             self.names.declare(self.namesakes.get(param, param))
         for size in sizes:
@@ -98,7 +98,7 @@ class GraphPrinter:
         out.line(f"def {function.name}({params}) -> {self.type(function.result.type, True)}:", function.origin)
         self.unannotated = function.unannotated
         with out.indented():
-            for size in self._to_declare(sizes):
+            for size in self._to_declare(sizes, read):
                 out.line(f"{self.names[size]} = T.int64()", size.origin)
             if attributes := self._attributes(function):
                 out.line(f"R.func_attr({{{', '.join(attributes)}}})", function.origin)
@@ -116,14 +116,14 @@ class GraphPrinter:
         listed = [f'"{key}": {quoted(value)}' for key, value in named.items() if value]
         return listed + ['"Primitive": True'] * function.is_primitive
 
-    def _to_declare(self, sizes: list[Var]) -> list[Var]:
-        return sizes
+    def _to_declare(self, sizes: list[Var], read: list[Var]) -> list[Var]:
+        return [size for size in sizes if size not in read]
 
     def _is_pure(self, binding: g.Binding) -> bool:
-        return not isinstance(binding.value, g.IfElse | g.AssertOp)
+        return not isinstance(binding.value, g.Control | g.AssertOp | g.ReadSize)
 
     def _bindings(self, body: g.Body, out: Writer) -> None:
-        """Each run of pure calls is a dataflow block. A choice or a check cannot stand in one."""
+        """Each run of pure calls is a dataflow block. A choice, a loop or a check cannot stand in one."""
         last_read = {var: at for at, each in enumerate(body.bindings) for var in g.variables_read(each.value)}
         last_read |= dict.fromkeys(g.variables_read(body.result), len(body.bindings))
         done = 0
@@ -148,6 +148,10 @@ class GraphPrinter:
         var, value = binding.var, binding.value
         if isinstance(value, g.AssertOp):
             return out.line(self.value(value), binding.origin)
+        if isinstance(value, g.ReadSize):
+            return self._read_size(value, out)
+        if isinstance(value, g.WhileLoop):
+            return self._loop(var, value, out)
         is_bare = isinstance(value, g.CallLoops) or var in self.unannotated
         target = self.names.declare(var, self.hints.get(var)) + ("" if is_bare else f": {self.type(var.type)}")
         if isinstance(value, g.CallGraph | g.CallHost | g.CallLoops):
@@ -160,6 +164,20 @@ class GraphPrinter:
             with out.indented():
                 self._bindings(branch, out)
                 out.line(f"{target} = {self.value(branch.result)}", branch.return_origin)
+
+    def _read_size(self, read: g.ReadSize, out: Writer) -> None:
+        with out.on_side("h"):
+            out.line(f"{self.names[read.size]} = R.read_size({self.value(read.args[0])})", read.origin)
+
+    def _loop(self, var: g.GraphVar, loop: g.WhileLoop, out: Writer) -> None:
+        """As in Python, one name stands for the first state, the present one and the last."""
+        first, name = self.value(loop.initial), self.names.declare(var, self.hints.get(var))
+        self.namesakes[loop.state] = var
+        out.line(f"{name} = {first}", loop.origin)
+        out.line(f"while {name}[0]:", loop.origin)
+        with out.indented():
+            self._bindings(loop.body, out)
+            out.line(f"{name} = {self.value(loop.body.result)}", loop.body.return_origin)
 
     def type(self, shown: g.GraphType, in_signature: bool = False) -> str:
         def size(value: Expr) -> str:

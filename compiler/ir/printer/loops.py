@@ -325,6 +325,8 @@ def _attributes(function: LoopFunction) -> list[str]:
         attributes.append(f'"device_context": "{function.context}"')
     if function.results is not None:
         attributes.append(f'"results": [{", ".join(map(quoted, function.results))}]')
+    if any(function.result_shapes):
+        attributes.append(f'"result_shapes": [{", ".join(map(quoted, function.result_shapes))}]')
     flags = {"tir.is_host_func": function.is_host, "tir.is_scheduled": function.is_scheduled}
     return attributes + [f'"{name}": True' for name, is_set in flags.items() if is_set]
 

@@ -2,15 +2,17 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from compiler.analysis.facts import MAX_SIZE
 from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.expr import Buffer, Expr
+from compiler.ir.dtype import BOOL, INT64
+from compiler.ir.expr import And, Buffer, Expr, LessEqual
 from compiler.ir.module import LoopFunction, Module, Target
-from compiler.ir.origin import unsupported
+from compiler.ir.origin import Origin, unsupported
 from compiler.ir.signature import with_size_parameters, written_parameters
-from compiler.ir.stmt import Assert, CallFunction, Copy, If, Return, Suite
-from compiler.ir.visit import map_statements
+from compiler.ir.stmt import Allocate, Assert, CallFunction, Copy, If, Let, Return, Suite, While
+from compiler.ir.visit import map_statements, used_vars
 from compiler.ir.writer import Names
 from compiler.ops.calls import as_loop_call
 from compiler.ops.rewrite import only_calls
@@ -20,7 +22,7 @@ from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.graph.fuse_tir import GROUPS_MERGED
 from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.graph.legalize_ops import LEGALIZED
-from compiler.passes.graph.storage import Storage
+from compiler.passes.graph.storage import OpenOutput, Storage
 from compiler.passes.split.conventions import with_call_type, with_contexts
 
 ONLY_LOOP_FUNCTIONS = Invariant(
@@ -40,7 +42,8 @@ def lower_main(module: Module, context: Context) -> Module:
     Many frameworks keep the graph, and walk it with an interpreter on every run. Ahead-of-time compilation does that
     walk once, now, and writes down the calls. Values become memory here: each tensor in between gets an allocation, a
     reshape becomes a view, and the constants and the outputs become parameters, which the caller allocates. An `if`
-    becomes the host's own, so only the chosen branch's kernels are launched.
+    becomes the host's own, so only the chosen branch's kernels are launched. A size that depends on data is a plain
+    variable, and whatever has that size is allocated only after the host has read it.
 
     The call type says how the arguments travel. An unpacked call passes bare pointers, which carry no shapes, so each
     symbolic size becomes a parameter of its own. A cpacked call passes an array of arguments that describe themselves,
@@ -76,21 +79,38 @@ def with_result_parameter(entry: LoopFunction, module: Module) -> LoopFunction:
 class _HostProgram:
     def __init__(self, entry: g.GraphFunction, module: Module, called: dict[str, LoopFunction], target: Target) -> None:
         self.module, self.called = module, called
-        storage = self.storage = Storage(entry, spans_devices=target.kind is Side.DEVICE)
+        self.spans_devices = target.kind is Side.DEVICE
+        storage = self.storage = Storage(entry, spans_devices=self.spans_devices)
+        holders = {each.room: each.shape for each in storage.open_outputs}
+        body = self._suite(entry)
         self.function = LoopFunction(
             entry.name,
-            (*storage.inputs, *storage.constants, *storage.outputs),
-            self._suite(entry),
+            (*storage.inputs, *storage.constants, *storage.outputs, *holders.values()),
+            body + tuple(stmt for each in storage.open_outputs for stmt in self._hand_over(each)),
             target=target,
             is_scheduled=True,
             results=tuple(output.name for output in storage.outputs),
+            result_shapes=tuple(holders[each].name if each in holders else "" for each in storage.outputs if holders),
             origin=entry.origin,
         )
 
     def _suite(self, body: g.Body) -> Suite:
-        """Checks of sizes come first: a tensor may be computed straight into the output that it is reshaped to."""
-        checks = tuple(filter(None, (_size_check(binding, self.storage) for binding in body.bindings)))
-        return checks + tuple(stmt for binding in body.bindings for stmt in self._statements(binding))
+        """Sizes are checked once they are known: a tensor may be computed straight into an output of another shape."""
+        unread = {binding.value.size for binding in body.bindings if isinstance(binding.value, g.ReadSize)}
+        waiting = list(filter(None, (_size_check(binding, self.storage) for binding in body.bindings)))
+
+        def checks_due() -> Suite:
+            due = tuple(check for check in waiting if unread.isdisjoint(used_vars(check)))
+            waiting[:] = [check for check in waiting if check not in due]
+            return due
+
+        suite = list(checks_due())
+        for binding in body.bindings:
+            suite += self._statements(binding)
+            if isinstance(binding.value, g.ReadSize):
+                unread.remove(binding.value.size)
+                suite += checks_due()
+        return tuple(suite)
 
     def _statements(self, binding: g.Binding) -> Suite:
         storage, var, origin = self.storage, binding.var, binding.origin
@@ -102,7 +122,15 @@ class _HostProgram:
             case g.AssertOp((g.Scalar(),)):
                 return ()
             case g.AssertOp((condition,), message):
-                return (Assert(self._condition(condition), message, origin=origin),)
+                return (Assert(self._element(condition), message, origin=origin),)
+            case g.ReadSize((source,), size):
+                fits = build.binary(And, build.binary(LessEqual, 0, size), build.binary(LessEqual, size, MAX_SIZE))
+                return (
+                    Let(size, build.cast(self._element(source), size.dtype), origin=origin),
+                    Assert(fits, f"{size.name} must be from 0 to {MAX_SIZE}", origin=origin),
+                )
+            case g.WhileLoop() as loop:
+                return (*storage.declare(binding), *self._loop(loop, var))
             case g.Place(args=(source,)):
                 return (*storage.declare(binding), *map(self._copy, g.leaves(var), g.leaves(source)))
             case g.IfElse() as choice:
@@ -111,9 +139,31 @@ class _HostProgram:
                     storage.deliver(branch, var)
                 return (
                     *results,
-                    If(self._condition(choice.condition), *map(self._suite, choice.branches), origin=origin),
+                    If(self._element(choice.condition), *map(self._suite, choice.branches), origin=origin),
                 )
         return storage.declare(binding)  # a view
+
+    def _loop(self, loop: g.WhileLoop, var: g.GraphVar) -> Suite:
+        """The body computes the next state apart, since it reads the present one. The host needs each condition."""
+        origin, state = loop.origin, g.leaves(var)
+        self.storage.share(loop.state, var)
+        going = Buffer("going", (), BOOL, on_host=self.spans_devices, origin=origin)
+
+        def becomes(new: g.Operand) -> Suite:
+            return (*map(self._copy, state, g.leaves(new)), _copied(going, self._buffer(state[0]), origin))
+
+        body = self._suite(loop.body) + becomes(loop.body.result)
+        repeated = While(build.load(going, (), origin), body, origin=origin)
+        return (Allocate(going, origin=origin), *becomes(loop.initial), repeated)
+
+    def _hand_over(self, output: OpenOutput) -> Suite:
+        tensor, origin = self._buffer(output.tensor), output.room.origin
+        stores = (
+            build.store(output.shape, (build.index(axis, origin),), build.cast(size, INT64), origin)
+            for axis, size in enumerate(tensor.shape)
+        )
+        copy = _copied(output.room, tensor, origin)
+        return (*stores, If(build.binary(LessEqual, copy.count, output.room.shape[0]), (copy,), origin=origin))
 
     def _call(self, call: g.CallLoops, results: Sequence[g.Operand]) -> CallFunction:
         bound = self.storage.arguments(results, call, self.module.loop_function(call.function))
@@ -122,18 +172,25 @@ class _HostProgram:
         return CallFunction(call.function, args, origin=call.origin)
 
     def _copy(self, result: g.Operand, operand: g.Operand) -> Copy:
-        destination, source, origin = self.storage.value(result), self.storage.value(operand), result.origin
-        assert isinstance(destination, Buffer) and isinstance(source, Buffer)
-        count = build.product(source.shape, origin)
-        return Copy(build.pointer(destination, origin), build.pointer(source, origin), count, origin=origin)
+        return _copied(self._buffer(result), self._buffer(operand), result.origin)
 
-    def _condition(self, condition: g.Operand) -> Expr:
-        value, origin = self.storage.value(condition), condition.origin
+    def _buffer(self, tensor: g.Operand) -> Buffer:
+        buffer = self.storage.value(tensor)
+        assert isinstance(buffer, Buffer)
+        return buffer
+
+    def _element(self, single: g.Operand) -> Expr:
+        value, origin = self.storage.value(single), single.origin
         return (
             build.load(value, [build.index(0, origin)] * len(value.shape), origin)
             if isinstance(value, Buffer)
             else value
         )
+
+
+def _copied(destination: Buffer, source: Buffer, origin: Origin) -> Copy:
+    count = build.product(source.shape, origin)
+    return Copy(build.pointer(destination, origin), build.pointer(source, origin), count, origin=origin)
 
 
 def _size_check(binding: g.Binding, storage: Storage) -> Assert | None:

@@ -168,6 +168,10 @@ def _argument_count(binding: g.Binding) -> int:
 def _what_the_host_does(reader: g.Binding) -> str:
     if isinstance(reader.value, g.Place):
         return f"it is copied to another device, as `{reader.var.name}`"
+    if isinstance(reader.value, g.ReadSize):
+        return f"the host reads it as the size `{reader.value.size.name}`"
+    if isinstance(reader.value, g.WhileLoop):
+        return f"the loop that gives `{reader.var.name}` reads it, and only the host can repeat a launch"
     if isinstance(reader.value, g.IfElse):
         return f"the `if` that gives `{reader.var.name}` reads it, and only the host can choose a branch"
     return (

@@ -7,7 +7,7 @@ from compiler.ir import graph as g
 from compiler.ir.module import Module
 from compiler.ir.origin import join_origins, require_within
 from compiler.ops.calls import graph_call_sizes, substitute_type
-from compiler.ops.rewrite import GraphRewriter, map_bodies, map_graph_functions
+from compiler.ops.rewrite import GraphCopier, map_bodies, map_graph_functions
 from compiler.passes.base import Context, Invariant, compiler_pass
 
 
@@ -47,7 +47,7 @@ def inline_functions(module: Module, context: Context) -> Module:
 def _is_one_step(function: g.GraphFunction, module: Module) -> bool:
     """Whether it could be a single kernel or library call."""
     for value in (binding.value for binding in function.bindings):
-        if isinstance(value, g.IfElse | g.AssertOp | g.Place | g.CallHost | g.MatchCast):
+        if isinstance(value, g.HostStep | g.Place | g.MatchCast):
             return False
         if isinstance(value, g.CallGraph) and not _is_one_step(g.graph_function(module, value.function), module):
             return False
@@ -82,11 +82,11 @@ def inline_calls(module: Module, wanted: Callable[[g.GraphFunction, g.GraphFunct
     return map_graph_functions(module, inlined)
 
 
-class _Copier(GraphRewriter):
+class _Copier(GraphCopier):
     """Writes the callee's bindings in the caller's terms. They bind `var` to what it returns."""
 
     def __init__(self, call: g.CallGraph, callee: g.GraphFunction, var: g.GraphVar) -> None:
-        super().__init__(graph_call_sizes(call, callee))
+        super().__init__(callee, graph_call_sizes(call, callee))
         self.call, self.callee, self.var = call, callee, var
 
     def run(self) -> list[g.Binding]:

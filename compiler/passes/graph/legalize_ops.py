@@ -117,7 +117,7 @@ class _Legalizer(GraphRewriter):
         yield from (body.result for body in g.bodies(self.function))
         for binding in g.all_bindings(self.function):
             assert isinstance(binding.value, g.GraphCall)
-            yield from [binding.value.condition] if isinstance(binding.value, g.IfElse) else binding.value.args
+            yield from g.own_args(binding.value)
 
     def run(self) -> g.GraphFunction:
         return self.body(self.function)
@@ -132,7 +132,9 @@ class _Legalizer(GraphRewriter):
             self.replacements[binding.var] = self._operator(call, binding.var)
         elif isinstance(call, g.IfElse):
             self.bindings.append(binding.replace(value=call.replace(condition=_as_scalar(call.condition))))
-        elif isinstance(call, g.AssertOp):
+        elif isinstance(call, g.WhileLoop):
+            self.bindings.append(binding.replace(value=call.replace(initial=self._first_state(call))))
+        elif isinstance(call, g.AssertOp | g.ReadSize):
             self.bindings.append(binding.replace(value=call.replace(args=tuple(map(_as_scalar, call.args)))))
         else:
             self.device = Side.HOST if isinstance(call, g.CallHost) else self.device
@@ -148,6 +150,15 @@ class _Legalizer(GraphRewriter):
             return self._copy(leaf, body.return_origin) if next(positions) in borrowed else leaf
 
         return g.map_leaves(result, owned) if borrowed else result
+
+    def _first_state(self, loop: g.WhileLoop) -> g.Operand:
+        devices = iter(g.devices_of(loop.state.type))
+
+        def stored(leaf: g.Operand) -> g.Operand:
+            self.device = next(devices)
+            return self._in_memory(leaf)
+
+        return g.map_leaves(loop.initial, stored)
 
     def _checked_reshape(self, cast: g.MatchCast) -> g.CallOperator:
         (source,), origin = cast.args, cast.origin

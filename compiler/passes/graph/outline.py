@@ -11,7 +11,7 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Var
 from compiler.ir.origin import join_origins
 from compiler.ops.calls import substitute_type
-from compiler.ops.rewrite import GraphRewriter, NewFunctions, identity, sizes_used
+from compiler.ops.rewrite import GraphRewriter, NewFunctions, identity
 
 
 def outline(members: Sequence[g.Binding], sizes: list[Var], new: NewFunctions, name: str, **marks: Any) -> g.Binding:
@@ -49,7 +49,7 @@ def outline(members: Sequence[g.Binding], sizes: list[Var], new: NewFunctions, n
         inside.replacements[member.var] = inside.emit(var, call)
 
     shown = g.sizes_in(*(param.type for param in params.values()))
-    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in sizes_used(binding))])
+    needed = g.variables_in([*shown, *(size for binding in inside.bindings for size in g.sizes_used(binding))])
     for size, own in own_sizes.items():
         if own in needed and own not in shown:
             args.append(g.Scalar(size, origin=origin))

@@ -45,9 +45,7 @@ class _Simplifier(GraphRewriter):
         self.function, self.context = function, context
         calls, results = resolved_calls(function)
         self.calls = {var: call for var, call in calls.items() if isinstance(call, g.CallOperator)}
-        read = [
-            arg for call in calls.values() for arg in ([call.condition] if isinstance(call, g.IfElse) else call.args)
-        ]
+        read = [arg for call in calls.values() for arg in g.own_args(call)]
         self.readers = Counter[Hashable](identity(leaf) for each in (*read, *results) for leaf in g.leaves(each))
         self.constant: set[g.GraphVar] = set()
         for var, call in self.calls.items():

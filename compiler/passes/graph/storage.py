@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Mapping, Sequence
+from typing import NamedTuple
 
 from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
+from compiler.ir.dtype import INT64
 from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.printer.expressions import python_names
@@ -45,6 +47,14 @@ def borrowed_outputs(body: g.Body) -> set[int]:
     return borrowed
 
 
+class OpenOutput(NamedTuple):
+    """One whose shape depends on data, so that the caller cannot allocate it. See `results/open_shapes.py`."""
+
+    tensor: g.Operand
+    room: Buffer
+    shape: Buffer
+
+
 class Storage:
     """For a function of calls alone, whose parameters are no tuples and whose outputs are not borrowed.
 
@@ -79,8 +89,28 @@ class Storage:
         for size in g.size_variables(function):
             self._names.fresh(size.name)
         results, owners = g.leaves(function.result), memory_owners(function)
-        self.outputs = [self._new_buffer(leaf, self._names.fresh(g.name_of(leaf))) for leaf in results]
-        self._memory.update({owners[identity(leaf)]: each for leaf, each in zip(results, self.outputs, strict=True)})
+        found_late = set(g.sizes_read(function))
+        self.outputs: list[Buffer] = []
+        self.open_outputs: list[OpenOutput] = []
+        for leaf in results:
+            if found_late.isdisjoint(g.variables_in(g.sizes_in(leaf.type))):
+                self.outputs.append(self._new_buffer(leaf, self._names.fresh(g.name_of(leaf))))
+                self._memory[owners[identity(leaf)]] = self.outputs[-1]
+            else:
+                self.open_outputs.append(self._open_output(leaf, f"output{len(self.outputs)}"))
+                self.outputs.append(self.open_outputs[-1].room)
+
+    def _open_output(self, leaf: g.Operand, hint: str) -> OpenOutput:
+        assert isinstance(leaf.type, g.TensorType)
+        name, origin = self._names.fresh(hint), leaf.origin
+        length = Var(self._names.fresh(f"{name}_room"), dtype=INT64, origin=origin)
+        room = Buffer(name, (length,), leaf.type.dtype, on_host=self._is_on_host(leaf.type), origin=origin)
+        rank = build.index(len(leaf.type.shape), origin)
+        shape = Buffer(self._names.fresh(f"{name}_shape"), (rank,), INT64, on_host=self._spans_devices, origin=origin)
+        return OpenOutput(leaf, room, shape)
+
+    def _is_on_host(self, tensor: g.TensorType) -> bool:
+        return self._spans_devices and tensor.device is Side.HOST
 
     def size(self, size: Expr) -> Expr:
         return substitute(size, self._sizes)
@@ -91,6 +121,12 @@ class Storage:
         for leaf, result in zip(g.leaves(branch.result), g.leaves(var), strict=True):
             self._values[identity(leaf)] = self._values[identity(result)]
             self._memory[owners[identity(leaf)]] = self._memory[identity(result)]
+
+    def share(self, state: g.GraphVar, var: g.GraphVar) -> None:
+        """Has a loop keep its state in the memory of its result."""
+        for leaf, result in zip(g.leaves(state), g.leaves(var), strict=True):
+            self._values[identity(leaf)] = self._values[identity(result)]
+            self._memory[identity(leaf)] = self._memory[identity(result)]
 
     def scalar(self, var: g.GraphVar) -> Var:
         assert isinstance(var.type, g.ScalarType)
@@ -130,7 +166,6 @@ class Storage:
     def _new_buffer(self, operand: g.Operand, name: str) -> Buffer:
         assert isinstance(operand.type, g.TensorType)
         shape = tuple(map(self.size, operand.type.shape))
-        on_host = self._spans_devices and operand.type.device is Side.HOST
-        buffer = Buffer(name, shape, operand.type.dtype, on_host=on_host, origin=operand.origin)
+        buffer = Buffer(name, shape, operand.type.dtype, on_host=self._is_on_host(operand.type), origin=operand.origin)
         self._values[identity(operand)] = buffer
         return buffer

@@ -80,7 +80,10 @@ class DeviceClasses:
                 self._wanted_by_host += map(identity, _tensors(condition))
                 for result, *sides in zip(results, g.leaves(then.result), g.leaves(otherwise.result), strict=True):
                     self._together([result], [leaf for side in sides for leaf in _tensors(side)], binding)
-            case g.AssertOp(args) | g.CallHost(args=args):
+            case g.WhileLoop(initial, state, body):
+                for result, inside, *sides in zip(results, *map(g.leaves, (state, initial, body.result)), strict=True):
+                    self._together([result, inside], [leaf for side in sides for leaf in _tensors(side)], binding)
+            case g.AssertOp(args) | g.ReadSize(args) | g.CallHost(args=args):
                 self._wanted_by_host += (identity(leaf) for arg in args for leaf in _tensors(arg))
             case g.CallLoops(name, args) if own := _own_device(self._module, name):
                 for leaf in results:

@@ -16,6 +16,11 @@ from compiler.passes.graph.inline_functions import INLINED
 from compiler.passes.placement.constraints import DeviceClasses, PlacementReason
 from compiler.passes.placement.reading import runs_on, tensors_read
 
+_NEEDS_OF_THE_HOST: dict[type, str] = {
+    g.AssertOp: "only the host can check it",
+    g.ReadSize: "only the host can allocate and launch with that size",
+}
+
 
 def _first_unplanned(module: Module) -> g.Binding | None:
     entry = module.functions[module.entry]
@@ -30,7 +35,7 @@ def _first_unplanned(module: Module) -> g.Binding | None:
 
 
 def _computes(binding: g.Binding) -> bool:
-    return not isinstance(binding.value, g.IfElse | g.AssertOp | g.CallHost)
+    return not isinstance(binding.value, g.HostStep)
 
 
 DEVICES_PLANNED = Invariant(
@@ -48,7 +53,8 @@ def plan_devices(module: Module, context: Context) -> Module:
     An operator runs where its tensors are, and all of them have to be in the same memory. So one annotation spreads
     through the graph, forwards and backwards, until it meets a copy. What no annotation reaches goes to the target. A
     value that nobody placed and that both sides need is copied, and so is the condition of an `if`, since only the host
-    can choose what to launch. Two annotations that meet with no copy between them are an error.
+    can choose what to launch. A size that a kernel finds is copied too, since only the host can allocate. Two
+    annotations that meet with no copy between them are an error.
 
     A graph that is wholly on the target needs no annotations, and does not change.
     """
@@ -151,8 +157,10 @@ class _Planner(_Unplacer):
             self._wanted |= dict.fromkeys(call.branches, devices)
             then, otherwise = map(self.body, call.branches)
             self.bind(binding, call.replace(condition=condition, then=then, otherwise=otherwise))
+        elif isinstance(call, g.WhileLoop):
+            self.bind(binding, self._loop(call, devices))
         else:
-            need = "only the host can check it" if isinstance(call, g.AssertOp) else "the host computes with it"
+            need = _NEEDS_OF_THE_HOST.get(type(call), "the host computes with it")
             if _computes(binding):
                 why = _because(next(map(self.classes.reason, g.leaves(binding.var)), None))
                 need = f"`{binding.var.name}` is computed there ({why})"
@@ -161,6 +169,13 @@ class _Planner(_Unplacer):
                     self.context.remark(text, origin, declined=True)
             args = tuple(self._moved(self.operand(arg), here, origin, need) for arg in call.args)
             self.bind(binding, call.replace(args=args))
+
+    def _loop(self, loop: g.WhileLoop, devices: list[Side | None]) -> g.WhileLoop:
+        first = zip(g.leaves(self.operand(loop.initial)), devices, strict=True)
+        initial = tuple(self._moved(leaf, device, loop.origin, "the loop keeps it there") for leaf, device in first)
+        self.replacements[loop.state] = state = loop.state.replace(type=g.placed(loop.state.type, iter(devices)))
+        self._wanted[loop.body] = devices
+        return loop.replace(initial=g.Tuple(initial, origin=loop.origin), state=state, body=self.body(loop.body))
 
     def body(self, body: AnyBody) -> AnyBody:
         made_before = dict(self._copies)  # a copy that one branch makes is of no use outside it
@@ -177,7 +192,7 @@ class _Planner(_Unplacer):
 
     def _delivered(self, leaf: g.Operand, device: Side | None, origin: Origin) -> g.Operand:
         """A constant has no device of its own, so a branch that gives one needs an operator to say where."""
-        moved = self._moved(leaf, device, origin, "both branches must leave their result there")
+        moved = self._moved(leaf, device, origin, "its `if` or its loop keeps the result there")
         if device is not Side.HOST or not isinstance(moved, g.Constant | g.Number):
             return moved
         var = g.GraphVar(g.name_of(leaf), g.placed(moved.type, repeat(device)), origin=origin)

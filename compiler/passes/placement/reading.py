@@ -7,8 +7,8 @@ from compiler.ir import graph as g
 
 
 def runs_on(binding: g.Binding) -> Side | None:
-    """An operator runs where its result is. Choosing and checking are the host's work."""
-    if isinstance(binding.value, g.IfElse | g.AssertOp | g.CallHost):
+    """An operator runs where its result is. Choosing, repeating and checking are the host's work."""
+    if isinstance(binding.value, g.HostStep):
         return Side.HOST
     return next(filter(None, g.devices_of(binding.var.type)), None)
 
@@ -18,6 +18,7 @@ def tensors_read(binding: g.Binding) -> list[tuple[g.Operand, Side | None]]:
     call = binding.value
     if isinstance(call, g.Place) or not isinstance(call, g.GraphCall):
         return []
-    args = [call.condition] if isinstance(call, g.IfElse) else call.args
-    leaves = (leaf for arg in args for leaf in g.leaves(arg))
+    if isinstance(call, g.WhileLoop):
+        return list(zip(g.leaves(call.initial), g.devices_of(call.state.type), strict=True))
+    leaves = (leaf for arg in g.own_args(call) for leaf in g.leaves(arg))
     return [(leaf, runs_on(binding)) for leaf in leaves if isinstance(leaf.type, g.TensorType)]

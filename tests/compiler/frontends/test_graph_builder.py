@@ -8,6 +8,7 @@ import pytest
 from compiler.common import limits
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.graph.constants import SizesNeeded
+from compiler.frontends.graph.control import choose
 from compiler.frontends.pytorch.operators.aten import Aten
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT32, INT64
@@ -75,7 +76,7 @@ def test_a_module_keeps_only_checks_and_what_its_result_needs(builder):
         builder.call("exp", unused)
         return builder.call("add", x, used)
 
-    module = builder.module(builder.function("main", [x], builder.choose(holds, branch, branch), NOWHERE))
+    module = builder.module(builder.function("main", [x], choose(builder, holds, branch, branch), NOWHERE))
     values = [each.value for each in g.all_bindings(module.functions["main"])]
     names = [each.operator if isinstance(each, g.CallOperator) else type(each) for each in values]
     assert names == ["max", "less", g.AssertOp, "add", "add", g.IfElse]

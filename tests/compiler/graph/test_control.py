@@ -82,7 +82,7 @@ def test_nested_choices_of_tuples_views_constants_and_outer_values(flags):
         ("if p:\n    y = x", "syntax"),
         ("if p:\n    y = x\nelse:\n    z = x", "syntax"),
         ('if p:\n    y = x\nelse:\n    y = R.astype(x, "int32")', "dtype-mismatch"),
-        ("if p:\n    y = x\nelse:\n    y = R.concat((x, x))", "unsupported"),
+        ("if p:\n    y = x\nelse:\n    y = R.stack((x, x))", "unsupported"),
         ("if x > 0.0:\n    y = x\nelse:\n    y = x", "shape-mismatch"),
         ("if R.sum(x):\n    y = x\nelse:\n    y = x", "dtype-mismatch"),
     ],

@@ -17,6 +17,7 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Expr, IntConst, Var
 from compiler.ir.hints import Hint
 from compiler.ir.module import Module
+from compiler.ir.origin import unsupported
 from compiler.ir.printer.expressions import ExprPrinter, quoted
 from compiler.ir.printer.graph import GraphPrinter, scalar_sizes
 from compiler.ir.writer import Writer
@@ -58,13 +59,21 @@ class RelaxPrinter(GraphPrinter):
     def _attributes(self, function: g.GraphFunction) -> list[str]:
         return super()._attributes(function) + self.stated.entries(function.origin.hints)
 
-    def _to_declare(self, sizes: list[Var]) -> list[Var]:
+    def _to_declare(self, sizes: list[Var], read: list[Var]) -> list[Var]:
         is_new = self.dialect.release >= _PRIM_IS_A_SIZE
         return [size for size in sizes if not (is_new and size in self.namesakes.values())]
 
     def _is_pure(self, binding: g.Binding) -> bool:
         value = binding.value
-        return not isinstance(value, g.IfElse | g.CallHost) and not has_effect(value, self.module)
+        return not isinstance(value, g.Control | g.CallHost | g.ReadSize) and not has_effect(value, self.module)
+
+    def _read_size(self, read: g.ReadSize, out: Writer) -> None:
+        vector = f'R.reshape(R.astype({self.value(read.args[0])}, "int64"), R.shape([1]))'
+        cast = f"R.match_cast(R.tensor_to_shape({vector}), R.Shape([{self.names[read.size]}]))"
+        out.line(f"{self.names.fresh('shape')} = {cast}", read.origin)
+
+    def _loop(self, var: g.GraphVar, loop: g.WhileLoop, out: Writer) -> None:
+        raise unsupported(loop.origin, "a `while` loop in a graph, as input to TVM", "Use lowerlab's own engine.")
 
     def _device(self, side: Side) -> str:
         return quoted("llvm" if side is Side.HOST else self.dialect.device)

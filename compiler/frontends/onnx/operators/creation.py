@@ -8,6 +8,8 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.frontends.graph.builder import Size
+from compiler.frontends.onnx.computed_sizes import is_computed, range_length, sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT16, FLOAT32, INT64
@@ -31,7 +33,7 @@ def constant_of_shape(node: OnnxNode, shape: Operand, *, value: Array | None = N
     if value is not None and value.size != 1:
         raise node.invalid(f"Its `value` has {value.size} elements.", "Give it one.")
     fill = node.number(0, FLOAT32) if value is None else node.constant(value.reshape(()))
-    return node.call("full", fill, shape=node.as_sizes(shape))
+    return node.call("full", fill, shape=sizes_of(node, shape))
 
 
 @converts("Shape")
@@ -49,13 +51,18 @@ def range_(node: OnnxNode, start: Operand, limit: Operand, delta: Operand, *, st
     """All three inputs decide the length. Float16 is counted in the `stash_type`."""
     dtype = node.dtype(start)
     start, limit, delta = (node.reshape(each, ()) for each in (start, limit, delta))
-    step = node.known(delta).item()
-    if dtype.is_integer:
+    length: Size
+    if any(is_computed(node, each) for each in (start, limit, delta)):
+        length = range_length(node, start, limit, delta)
+    elif dtype.is_integer:
+        step = node.known(delta).item()
         return node.call("arange", start=node.as_sizes(start)[0], end=node.as_sizes(limit)[0], step=step, dtype=dtype)
-    steps = (node.known(limit).item() - node.known(start).item()) / step if step else math.inf
-    if not math.isfinite(steps):
-        raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
+    else:
+        first, last, step = (node.known(each).item() for each in (start, limit, delta))
+        if not step or not math.isfinite(steps := (last - first) / step):
+            raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
+        length = min(max(math.ceil(steps), 0), INT64.highest)
     wide = element_type(stash_type, node.origin) if dtype is FLOAT16 else dtype
-    counts = node.call("arange", start=0, end=min(max(math.ceil(steps), 0), INT64.highest), dtype=wide)
+    counts = node.call("arange", start=0, end=length, dtype=wide)
     offsets = node.call("multiply", counts, node.cast(delta, wide))
     return node.cast(node.call("add", offsets, node.cast(start, wide)), dtype)

@@ -3,7 +3,10 @@
 from __future__ import annotations
 
 from compiler.common.counts import counted
+from compiler.frontends.graph.selections import top_places
+from compiler.frontends.onnx.computed_sizes import sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
+from compiler.ir import build
 from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand
 
@@ -36,4 +39,9 @@ def top_k_of_input(
     node: OnnxNode, x: Operand, k: Operand, *, axis: int, largest: int = 1, sorted: int = 1
 ) -> tuple[Operand, Operand]:
     """Where any order will do, so will the sorted one."""
-    return top_k(node, x, k=node.only_int(k), axis=axis, largest=largest)
+    if len(counts := sizes_of(node, k)) != 1:
+        raise node.invalid(f"`TopK` is given {len(counts)} numbers where it takes one.")
+    if (number := build.int_value(counts[0])) is not None:
+        return top_k(node, x, k=number, axis=axis, largest=largest)
+    places = top_places(node, x, counts[0], axis, largest=bool(largest))
+    return node.call("gather_elements", x, places, axis=axis), places

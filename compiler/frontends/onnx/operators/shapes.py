@@ -7,8 +7,10 @@ from itertools import zip_longest
 
 from compiler.common.counts import counted
 from compiler.frontends.graph.axes import squeezed
+from compiler.frontends.onnx.computed_sizes import entries, reshaped_sizes, sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
+from compiler.ir.expr import Expr
 from compiler.ir.graph import Operand
 from compiler.ops.sizes import same_shape, volume
 
@@ -21,7 +23,10 @@ def identity(node: OnnxNode, x: Operand | None = None) -> Operand | None:
 @converts("Reshape", since=5)
 def reshape(node: OnnxNode, x: Operand, shape: Operand, *, allowzero: int = 0) -> Operand:
     """A size of 0 copies the input's, and -1 takes what is left. So does a formula that comes to one of them."""
-    sizes = list(node.as_sizes(shape))
+    wanted = entries(node, shape)
+    sizes = [each for each in wanted if isinstance(each, Expr)]
+    if len(sizes) < len(wanted):
+        return node.reshape(x, reshaped_sizes(node, x, wanted, allowzero=bool(allowzero)))
     for axis, size in enumerate(sizes):
         is_kept = same_shape([size], node.shape(x)[axis : axis + 1])
         if node.given_size(size) == -1 or (node.given_size(size) == 0 and not (is_kept or allowzero)):
@@ -69,13 +74,19 @@ def concat(node: OnnxNode, *tensors: Operand, axis: int) -> Operand:
 @converts("Expand")
 def expand(node: OnnxNode, x: Operand, shape: Operand) -> Operand:
     """Broadcasting goes both ways: a 1 in `shape` keeps the tensor's size."""
-    one = build.index(1, node.origin)
-    pairs = list(zip_longest(reversed(node.shape(x)), reversed(node.as_sizes(shape)), fillvalue=one))[::-1]
+    one, sizes = build.index(1, node.origin), node.shape(x)
+
+    def settle(position: int, wanted: Operand) -> Operand:
+        axis = position - node.static_size(shape, 0) + len(sizes)
+        own = node.size_scalar(sizes[axis] if axis >= 0 else one)
+        return node.call("where", node.call("equal", wanted, 1), own, wanted)
+
+    pairs = list(zip_longest(reversed(sizes), reversed(sizes_of(node, shape, settle)), fillvalue=one))[::-1]
     return node.broadcast(x, [own if build.int_value(wanted) == 1 else wanted for own, wanted in pairs])
 
 
 @converts("Tile", since=6)
 def tile(node: OnnxNode, x: Operand, repeats: Operand) -> Operand:
-    if len(counts := node.as_sizes(repeats)) != node.rank(x):
+    if len(counts := sizes_of(node, repeats)) != node.rank(x):
         raise node.invalid(f"It has {counted(len(counts), 'repeat')} for a tensor of rank {node.rank(x)}.")
     return node.call("tile", x, repeats=counts)

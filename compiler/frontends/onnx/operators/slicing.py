@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.common.counts import counted
 from compiler.frontends.graph.movement import cut
+from compiler.frontends.onnx.computed_sizes import sizes_of, slice_bound
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
 from compiler.ir.dtype import INT32
@@ -31,15 +32,22 @@ def slice_(
     axes: Operand | None = None,
     steps: Operand | None = None,
 ) -> Operand:
-    begin = list(node.as_sizes(starts))
-    along = range(len(begin)) if axes is None else node.ints(axes)
-    strides = [1] * len(begin) if steps is None else node.ints(steps)
+    count = node.static(node.product(node.shape(starts)))
+    along = range(count) if axes is None else node.ints(axes)
+    strides = [1] * count if steps is None else node.ints(steps)
+
+    def bounds(given: Operand) -> list[Expr]:
+        if min(strides, default=1) < 0 or node.static(node.product(node.shape(given))) != len(along):
+            return list(node.as_sizes(given))
+        return sizes_of(node, given, lambda at, bound: slice_bound(node, bound, node.shape(x)[node.axis(x, along[at])]))
+
+    begin = bounds(starts)
     for position, (axis, start, stride) in enumerate(zip(along, begin, strides, strict=False)):
         if stride < 0:
             begin[position] = _backward_start(node, start, node.shape(x)[node.axis(x, axis)])
     strides = [min(max(stride, -INT32.highest), INT32.highest) for stride in strides]  # no axis is longer
     strided = strides if any(stride != 1 for stride in strides) else None
-    return node.call("strided_slice", x, axes=along, begin=begin, end=node.as_sizes(ends), strides=strided)
+    return node.call("strided_slice", x, axes=along, begin=begin, end=bounds(ends), strides=strided)
 
 
 def _backward_start(node: OnnxNode, start: Expr, size: Expr) -> Expr:
@@ -64,7 +72,7 @@ def split(
 ) -> list[Operand]:
     """Without lengths the parts are equal, though since opset 18 the last may be short."""
     axis, count = node.axis(x, axis), len(node.outputs)
-    lengths = node.sizes(split) if listed is None else node.as_sizes(listed)
+    lengths = node.sizes(split) if listed is None else sizes_of(node, listed)
     if (parts := len(lengths) or num_outputs or count) != count:
         raise node.invalid(f"It cuts {counted(parts, 'part')}, but has {counted(count, 'output')}.")
     if lengths:

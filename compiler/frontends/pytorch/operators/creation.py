@@ -71,7 +71,9 @@ def _bound(aten: Aten, value: Value) -> Size | float:
     if not isinstance(value, Tensor):
         return value
     if (known := aten.if_constant(value)) is None:
-        raise aten.refuse("a range whose length is read from an input's data")
+        if not aten.dtype(value).is_integer:
+            raise aten.refuse("a range whose bounds are floats that depend on data")
+        return aten.read_size(value)
     return float(known.item()) if aten.dtype(value).is_float else int(known.item())
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from compiler.frontends.graph.builder import terms
 from compiler.frontends.graph.movement import scattered
+from compiler.frontends.graph.selections import nonzero
 from compiler.frontends.pytorch.operators.arithmetic import add, masked_fill
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
@@ -112,8 +113,8 @@ def _as_integers(aten: Aten, index: Tensor | None) -> list[Tensor | None]:
     if index is None or aten.dtype(index).name not in ("bool", "uint8"):
         return [index]
     if (mask := aten.if_constant(index)) is None:
-        fix = "Keep the shape, with `torch.where` or `masked_fill`."
-        raise aten.refuse("indexing by a mask, whose result's size depends on the data", fix)
+        found = nonzero(aten, index)
+        return [aten.pick(found, axis) for axis in range(aten.rank(index))]
     return [aten.constant(places, "places") for places in np.nonzero(mask)]
 
 

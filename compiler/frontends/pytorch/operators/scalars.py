@@ -65,7 +65,7 @@ for _kind in (int, float, bool):
 def assert_scalar(aten: Aten, x: Value, assert_msg: str) -> None:
     if isinstance(x, Expr):
         message = f"The model was exported for other sizes: {assert_msg}".replace("{", "(").replace("}", ")")
-        aten.bind(g.AssertOp((g.Scalar(x, origin=aten.origin),), message, origin=aten.origin))
+        aten.require(x, message)
 
 
 @converts("_assert_async")

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
-from compiler.frontends.pytorch.graph import TorchNode
+from compiler.frontends.pytorch.graph import CONTROL, TorchNode
 from compiler.frontends.pytorch.operators import (  # noqa: F401 - importing a family declares its operators
     activations,
     arithmetic,
@@ -20,6 +20,7 @@ from compiler.frontends.pytorch.operators import (  # noqa: F401 - importing a f
     recurrent,
     reductions,
     scalars,
+    selections,
     views,
 )
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
@@ -31,7 +32,7 @@ from compiler.ir.origin import Origin, fault
 
 _NODES_NAMED = 3
 _ITEMS = ("item", "_local_scalar_dense")
-_PYTHON_ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg", "sqrt")
+_PYTHON_ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg", "sqrt", "floordiv", "remainder", "minimum", "maximum")
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "non_blocking", "implicit", "sparse_grad"}
 _PLAIN_TYPES: dict[str, Any] = {"int": int, "bool": int, "float": int | float, "Size": int | Expr}
 _OTHER_TYPES: dict[str, Any] = {"str": str, "DType": DType, "g.Operand": Tensor}  # unlike `Tensor`, it takes no number
@@ -54,7 +55,7 @@ def check_operators(nodes: Iterable[TorchNode]) -> None:
     """Names all the unknown operators at once, so that nobody has to find them one by one."""
     unknown: dict[str, list[str]] = {}
     for node in nodes:
-        if out_of_place(node.operator) not in CONVERTERS and node.operator != "cond":
+        if out_of_place(node.operator) not in CONVERTERS and node.operator not in CONTROL:
             unknown.setdefault(node.operator, []).append(node.place)
     if not unknown:
         return
@@ -131,7 +132,14 @@ def _converted(aten: Aten, value: Any, kind: str) -> Any:
     if kind == "DType" and type(value) is int:
         return numbered_type(value)
     if kind in _PLAIN_TYPES and isinstance(value, Tensor) and not aten.rank(value):
-        value = None if (known := aten.if_constant(value)) is None else known.item()
+        is_size = kind == "Size" and aten.dtype(value).is_integer
+        value = (
+            known.item()
+            if (known := aten.if_constant(value)) is not None
+            else aten.read_size(value)
+            if is_size
+            else None
+        )
     if not isinstance(value, (_PLAIN_TYPES | _OTHER_TYPES).get(kind, ())):
         raise _Misfit
     return value
