@@ -72,12 +72,12 @@ def run(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     `inputs` are arrays by name, the one array of a program with one input, or the path of an .npz or .npy file.
     The options are the command's, with underscores: `target="llvm"`, `dim={"n": 32}`.
     """
-    return result_of(_do(request_for(_submission(program, inputs, options))))
+    return result_of(_do(request_for(submission_of(program, inputs, options))))
 
 
 def compile(program: Program, inputs: Inputs = None, **options: Any) -> Result:
     """Lower a program to its sources without running it. No device is needed."""
-    return result_of(_do(request_for(_submission(program, inputs, options), to_run=False)))
+    return result_of(_do(request_for(submission_of(program, inputs, options), to_run=False)))
 
 
 def tune(
@@ -94,7 +94,7 @@ def tune(
         observer = RecordsFile(Path(records))
         records = observer.text
     return result_of(
-        _do(Tune(_submission(program, inputs, options | {"trials": trials, "records": records})), observer)
+        _do(Tune(submission_of(program, inputs, options | {"trials": trials, "records": records})), observer)
     )
 
 
@@ -103,13 +103,13 @@ def export(program: Program, directory: str | os.PathLike[str], inputs: Inputs =
     folder = Path(directory)
     if not may_hold_export(folder):
         raise FileExistsError(f"'{folder}' is not empty, and is not an earlier export. Name a new folder.")
-    outcome = _do(Export(_submission(program, inputs, options)))
+    outcome = _do(Export(submission_of(program, inputs, options)))
     if outcome.project:
         unpack_project(outcome.project, folder)
     return result_of(outcome)
 
 
-def _submission(program: Program, inputs: Inputs, options: dict[str, Any]) -> Submission:
+def submission_of(program: Program, inputs: Inputs, options: dict[str, Any]) -> Submission:
     if "torch" in sys.modules:
         from lowerlab import pytorch
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -60,6 +61,16 @@ class LoadedProgram:
             self._write(name)
         return self.call()
 
+    def set_arguments(self, values: Mapping[str, Array]) -> None:
+        """For the calls that follow. The other arguments, such as the weights, stay where they are."""
+        for name, value in values.items():
+            is_scalar = name not in self._handles
+            if not is_scalar:
+                self._memories[name].release(self._handles[name])
+            self._values[name] = _as_in_c(value)
+            self._placed[name] = self._place(name, scalar=is_scalar)
+        self._packed = pack(list(self._placed.values()))
+
     def record(self, recorder: TimelineRecorder, entry: JitEntry | None) -> None:
         """Copies the inputs in, calls `entry` or else the program's own, and copies the outputs out."""
         on_device = {name for name in self._handles if not isinstance(self._memories[name], HostMemory)}
@@ -103,9 +114,7 @@ class LoadedProgram:
         rooms = {name: more_room(self._values[name], self._found_shape(name)) for name in self._shape_holders}
         larger = {name: room for name, room in rooms.items() if room is not None}
         if larger:
-            self._values |= larger
-            self._placed |= {name: self._place(name, scalar=False) for name in larger}
-            self._packed = pack(list(self._placed.values()))
+            self.set_arguments(larger)
         return bool(larger)
 
     def _write(self, name: str) -> None:
