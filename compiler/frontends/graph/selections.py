@@ -24,8 +24,9 @@ def as_size_of(builder: EvaluatingBuilder, count: Operand, name: str = "n") -> S
 def nonzero(builder: EvaluatingBuilder, x: Operand) -> Operand:
     """The indices of the elements that are not zero, with a row for each axis."""
     mask = builder.cast(builder.reshape(x, builder.shape(x) or [1]), BOOL)
-    count = as_size_of(builder, builder.call("sum", builder.cast(mask, INT32)), "found")
-    return builder.call("nonzero", mask, size=count)
+    with builder.at(builder.origin, "count"):
+        count = builder.call("sum", builder.cast(mask, INT32))
+    return builder.call("nonzero", mask, size=as_size_of(builder, count, "found"))
 
 
 def places_of(builder: EvaluatingBuilder, mask: Operand) -> Operand:

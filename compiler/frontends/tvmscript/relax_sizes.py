@@ -29,13 +29,18 @@ class KnownSizes(EvaluatingBuilder):
     def __init__(self, constants: RelaxConstants) -> None:
         super().__init__((), [])
         self.constants = constants.arrays
+        self._stand_ins: set[g.Operand] = set()  # the names for constants whose data is not in the text
 
     def remember(self, binding: g.Binding) -> None:
         """A function's result, or a constant whose data is not in the text, is no better known than an input."""
         value = binding.value
-        is_given = all(constant.name in self.constants for constant in g.constants_read(value))
-        if is_given and not isinstance(value, g.CallLoops | g.CallGraph | g.CallHost | g.WhileLoop):
+        if self._reads_a_stand_in(value):
+            self._stand_ins.update([binding.var] if isinstance(value, g.Constant) else [])
+        elif not isinstance(value, g.CallLoops | g.CallGraph | g.CallHost | g.WhileLoop):
             self._definitions[binding.var] = value
+
+    def _reads_a_stand_in(self, value: g.GraphCall | g.Operand) -> bool:
+        return any(constant.name not in self.constants for constant in g.constants_read(value))
 
     def shape_from(self, tensor: g.Operand, origin: Origin) -> tuple[Expr, ...]:
         given = tensor.type
@@ -43,9 +48,10 @@ class KnownSizes(EvaluatingBuilder):
             message = f"`R.tensor_to_shape` needs a vector of integers, but {label(tensor)} is `{type_text(given)}`."
             raise fault(origin, "dtype-mismatch", message, 'Give it one such as `R.const([2, 3], "int64")`.')
         with self.at(origin, "size"):
+            if tensor in self._stand_ins or self._reads_a_stand_in(tensor):
+                raise self.refuse("a shape that is read from a constant whose data is not in the text", "Write it out.")
             with suppress(SizesNeeded, _DependsOnData):
-                if all(constant.name in self.constants for constant in g.constants_read(tensor)):
-                    return self.as_sizes(tensor)
+                return self.as_sizes(tensor)
             return tuple(self.read_size(self.pick(tensor, place)) for place in range(self.static_size(tensor, 0)))
 
     def input_value(self, param: g.GraphVar) -> Array:

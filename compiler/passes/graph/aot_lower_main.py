@@ -81,6 +81,8 @@ class _HostProgram:
         self.module, self.called = module, called
         self.spans_devices = target.kind is Side.DEVICE
         storage = self.storage = Storage(entry, spans_devices=self.spans_devices)
+        reads = (each.value for each in g.all_bindings(entry) if isinstance(each.value, g.ReadSize))
+        self.size_names = {read.args[0]: f"size {read.size.name}" for read in reads}  # for their copies' timings
         holders = {each.room: each.shape for each in storage.open_outputs}
         body = self._suite(entry)
         self.function = LoopFunction(
@@ -132,7 +134,8 @@ class _HostProgram:
             case g.WhileLoop() as loop:
                 return (*storage.declare(binding), *self._loop(loop, var))
             case g.Place(args=(source,)):
-                return (*storage.declare(binding), *map(self._copy, g.leaves(var), g.leaves(source)))
+                copies = map(self._copy, g.leaves(var), g.leaves(source))
+                return (*storage.declare(binding), *(each.replace(tensor=self.size_names.get(var)) for each in copies))
             case g.IfElse() as choice:
                 results = storage.declare(binding)
                 for branch in choice.branches:

@@ -65,7 +65,6 @@ def test_every_spelling_calls_the_loop_function(call):
         (f'R.call_dps_packed("twice", (x,), {ROW})', "shape-mismatch", "`B` of `double`"),
         ('R.call_tir(doubel, (x,), (2, 6), dtype="float32")', "undefined-name", "no function `doubel`"),
         ('R.call_tir(double, (x,), dtype="float32")', "syntax", "cannot be called like this"),
-        ('R.tensor_to_shape(R.astype(R.sum(x, 1), "int64"))', "unsupported", "depends on data"),
         ("R.tensor_to_shape(x)", "dtype-mismatch", "vector of integers"),
         ("R.layout_transform(x, lambda i: (i,))", "shape-mismatch", "index map of 1 index"),
         ("R.layout_transform(x, lambda i, j: (i, j // 2))", "bad-attribute", "several elements to one place"),

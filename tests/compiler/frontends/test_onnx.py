@@ -141,9 +141,10 @@ def branching(otherwise):
 
 
 @pytest.mark.parametrize("condition", [True, False])
-def test_if_is_decided_at_run_time_unless_it_decides_a_shape(condition):
+def test_if_is_decided_at_run_time_unless_it_decides_a_rank(condition):
     assert codes(agrees(branching("Sqrt"), x=normal(2, 3), c=condition)) == []
-    assert codes(agrees(branching("Transpose"), x=normal(2, 3), c=condition)) == ["specialised"]
+    assert codes(agrees(branching("Transpose"), x=normal(2, 3), c=condition)) == []
+    assert codes(agrees(branching("ReduceMax<keepdims = 0>"), x=normal(2, 3), c=condition)) == ["specialised"]
 
 
 def looping(condition):
@@ -155,8 +156,8 @@ def looping(condition):
 
 def test_a_loop_is_unrolled_unless_data_ends_it():
     agrees(looping("two = Constant<value_int = 2>() go = Less(i, two)"), x=normal(3))
-    on_data = looping("top = ReduceMax<keepdims = 0>(w) go = Cast<to = 9>(top)")
-    assert "depends on data" in refusal(on_data, inputs={"x": normal(3)}).message
+    on_data = looping("top = ReduceMax<keepdims = 0>(w) ten = Constant<value_float = 10.0>() go = Less(top, ten)")
+    assert codes(agrees(on_data, x=np.float32([1, 3, -2]))) == []
 
 
 def test_sequences_are_tuples():

@@ -24,19 +24,12 @@ NODE_TESTS = 1970
 REFUSED = """
     ai_onnx_ml_tree_ensemble_set_membership ai_onnx_ml_tree_ensemble_single_tree
     averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True bernoulli bernoulli_double
-    bernoulli_double_expanded bernoulli_expanded bernoulli_seed bernoulli_seed_expanded compress_0 compress_1
-    compress_default_axis compress_negative_axis dequantizepacked_empty image_decoder_decode_bmp_rgb
-    image_decoder_decode_jpeg2k_rgb image_decoder_decode_jpeg_bgr image_decoder_decode_jpeg_grayscale
-    image_decoder_decode_jpeg_rgb image_decoder_decode_png_rgb image_decoder_decode_pnm_rgb
-    image_decoder_decode_tiff_rgb image_decoder_decode_webp_rgb nonmaxsuppression_center_point_box_format
-    nonmaxsuppression_flipped_coordinates nonmaxsuppression_identical_boxes nonmaxsuppression_iou_threshold_boundary
-    nonmaxsuppression_limit_output_size nonmaxsuppression_scalar_inputs nonmaxsuppression_single_box
-    nonmaxsuppression_suppress_by_IOU nonmaxsuppression_suppress_by_IOU_and_scores nonmaxsuppression_two_batches
-    nonmaxsuppression_two_classes nonzero_example roialign_mode_max scan_sum training_dropout training_dropout_default
-    training_dropout_default_mask training_dropout_mask training_dropout_zero_ratio training_dropout_zero_ratio_mask
-    unique_length_1 unique_not_sorted_single_output unique_not_sorted_with_axis unique_not_sorted_without_axis
-    unique_not_sorted_without_axis_2d unique_sorted_with_axis unique_sorted_with_axis_3d
-    unique_sorted_with_negative_axis unique_sorted_without_axis
+    bernoulli_double_expanded bernoulli_expanded bernoulli_seed bernoulli_seed_expanded dequantizepacked_empty
+    image_decoder_decode_bmp_rgb image_decoder_decode_jpeg2k_rgb image_decoder_decode_jpeg_bgr
+    image_decoder_decode_jpeg_grayscale image_decoder_decode_jpeg_rgb image_decoder_decode_png_rgb
+    image_decoder_decode_pnm_rgb image_decoder_decode_tiff_rgb image_decoder_decode_webp_rgb roialign_mode_max scan_sum
+    training_dropout training_dropout_default training_dropout_default_mask training_dropout_mask
+    training_dropout_zero_ratio training_dropout_zero_ratio_mask
 """
 SMALL = ("mlp", "lenet")
 

@@ -96,11 +96,16 @@ CASES = {
         "R.logcumsumexp(x * 99, 1), R.logcumsumexp(x / 0, 0, exclusive=True), R.logcumsumexp(R.log(x), 2)",
         "R.topk(x, 2, 0), R.topk(i % 3, 0, 1), R.topk(R.sqrt(u), 5, 1, largest=False), R.topk(R.sqrt(u), 6, 1)",
         "R.topk(x, ret_type='indices', dtype='int64'), R.topk(one, 1, 1, 'values')",
+        "R.top_places(x, 2, 0), R.top_places(i % 3, 0), R.top_places(u, 3, 1, largest=False)",
+        "R.nonzero(x > 0, size=4), R.nonzero(i % 3, size=n * 9), R.nonzero(one, size=0)",
         "R.tile(x, [2, 1]), R.tile(one, [2, 1, n, 3]), R.tile(x, 0), R.repeat(x, 2), R.repeat(x, 3, 0)",
         "R.tril(x), R.triu(x, 1), R.tril(x < 0, -2), R.bitcast(x, 'int32'), R.bitcast(j, 'uint64')",
         "R.one_hot(j % 6 - 1, R.const(2.0), R.sum(x), 4), R.one_hot(i % 3, 1, 0, depth=3, axis=1)",
         "R.einsum((x, u), 'bik, bjk -> bij'), R.einsum([x], 'cBa'), R.einsum((x, one, x), '...k,...k,...j')",
         "R.einsum([j], '...ii->...i'), R.einsum([j], 'bii->'), R.einsum((x, one), 'bij,bij->j')",
+    ],
+    "corner: f32[2, 40, 2], side: f32[2, 40, 2]": [
+        "R.vision.survivors(R.concat((corner, corner + R.abs(side) + 2.0), 2), 0.2)"
     ],
     "a: f32[2, 1, n, 4], b: f32[3, 4, 6], v: f32[4], w: f32[6, 4], c: f32[6]": [
         "R.matmul(a, b), R.matmul(a, v), R.matmul(v, b), R.matmul(v, v), R.matmul(w, b, out_dtype='float64')",

@@ -173,7 +173,6 @@ def test_the_kernels_compute_the_same(model, feeds):
 @pytest.mark.parametrize(
     ("model", "feeds"),
     [
-        case("NonZero", 13, floats(3)),
         case("Det", 11, floats(40, 40)),
         case("DFT", 20, floats(1, 5000, 1)),
         case("QuantizeLinear", 21, floats(3), scales(), output_dtype=TensorProto.INT4),
