@@ -16,7 +16,7 @@ from compiler.frontends.schedule.methods import Methods
 from compiler.frontends.tvmscript.builtins import BINARY_NAMES, BUILTINS
 from compiler.frontends.tvmscript.relax_dialects import BEFORE_AND_SINCE
 from compiler.frontends.tvmscript.scope import Namespace
-from compiler.ir.dtype import SCALAR_TYPES, DType
+from compiler.ir.dtype import BFLOAT16, SCALAR_TYPES, DType
 from compiler.ir.intrinsics import INTRINSICS
 from compiler.ir.module import Module
 from compiler.ops.attributes import disputed_attributes
@@ -82,11 +82,14 @@ def _operator(operator: Operator, text: str) -> Entry:
 def _type(dtype: DType) -> Entry:
     if dtype.is_bool:
         what = "True or false"
+    elif dtype is BFLOAT16:
+        what = "The upper half of a float32: the same range, with 8 bits of precision"
     elif dtype.is_float:
         what = f"A floating-point number of {dtype.bits} bits"
     else:
         what = f"An integer from {dtype.lowest:,} to {dtype.highest:,}"
     sizes = " Called with no value, it declares a symbolic size." * (dtype.name in ("int32", "int64"))
+    what += ", which can be stored and converted but has no arithmetic" * dtype.is_for_storage
     return {"signature": "(value)", "help": f"{what}. It is a scalar's type, or makes a constant of that type.{sizes}"}
 
 

@@ -1,4 +1,8 @@
-"""Named arrays as .npz bytes. Nothing is ever unpickled."""
+"""Named arrays as .npz bytes. Nothing is ever unpickled.
+
+`numpy.save` writes a type that ml_dtypes adds, such as bfloat16, as raw bytes, and so loses it. We write the type's
+name in the header, which `numpy.load` understands wherever ml_dtypes has been imported.
+"""
 
 from __future__ import annotations
 
@@ -16,10 +20,12 @@ from numpy.typing import NDArray
 
 from compiler.common import limits
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.number_types import is_added
 
 Array = NDArray[Any]
 
 UNNAMED = ""  # the key of the one array in a .npy file
+_SAVED_E5M2 = b"'descr': '<f1'"  # what `numpy.save` writes for float8_e5m2, and `numpy.load` refuses
 _LONGEST_NAME = 65_000  # bytes: a zip file has 16 bits for the length of one
 
 
@@ -36,8 +42,27 @@ def pack_arrays(arrays: Mapping[str, Array]) -> bytes:
             check_name(name)
             # A fixed date makes equal arrays equal bytes, which content addressing relies on.
             with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                _write(member, array)
     return stream.getvalue()
+
+
+def _write(member: IO[bytes], array: Array) -> None:
+    if not is_added(array.dtype):
+        return np.save(member, array, allow_pickle=False)
+    header = {"descr": array.dtype.name, "fortran_order": False, "shape": array.shape}
+    np.lib.format.write_array_header_1_0(member, header)
+    member.write(as_bytes(np.ascontiguousarray(array)).data)
+
+
+def as_bytes(array: Array) -> Array:
+    """A view of a contiguous array. Python's buffers do not take the types that ml_dtypes adds."""
+    return array.reshape(-1).view(np.uint8)
+
+
+def retyped(array: Array, wanted: str) -> Array:
+    """An array of raw bytes in the type that `numpy.save` must have lost. Any other is left as it is."""
+    dtype = np.dtype(wanted)
+    return array.view(dtype) if is_added(dtype) and array.dtype == f"V{dtype.itemsize}" else array
 
 
 def unpack_arrays(data: bytes) -> dict[str, Array]:
@@ -79,6 +104,10 @@ def _read(member: IO[bytes], file_size: int, check: Callable[[int], None]) -> Ar
     """NumPy makes room for what the header promises, so the header is judged first."""
     npy = np.lib.format
     with member, warnings.catch_warnings(action="ignore"):
+        is_unreadable = _SAVED_E5M2 in member.read(32)
+        member.seek(0)
+        if is_unreadable:
+            return _read(io.BytesIO(member.read().replace(_SAVED_E5M2, b"'descr': '|V1'", 1)), file_size, check)
         read_header = npy.read_array_header_1_0 if npy.read_magic(member) == (1, 0) else npy.read_array_header_2_0
         try:
             shape, _, dtype = read_header(member)
@@ -91,4 +120,4 @@ def _read(member: IO[bytes], file_size: int, check: Callable[[int], None]) -> Ar
             raise ValueError(f"it is too short for an array of shape {shape}")
         member.seek(0)
         array: Array = npy.read_array(member, allow_pickle=False)
-    return array
+    return retyped(array, "bfloat16")  # no other added type has two bytes

@@ -9,6 +9,7 @@ import numpy as np
 
 from compiler.codegen.llvm.writer import c_identifier
 from compiler.common.arrays import Array
+from compiler.common.number_types import is_float
 from compiler.common.side import Side
 from compiler.ir.expr import Buffer
 from compiler.ir.module import Module
@@ -140,7 +141,7 @@ class Headers:
         answers_file, tolerances_file, count = "NULL", "NULL", 0
         if expected is not None:
             answers = expected[np.newaxis]
-            if expected.dtype.kind == "f":
+            if is_float(expected.dtype):
                 allowed = tolerance(expected, typical_magnitude(expected), expected.dtype.name)
                 allowed = np.asarray(allowed if slack is None else np.maximum(allowed, slack), np.float64)
                 tolerances_file = self._file(f"data/{name}.tolerance.bin", allowed)
@@ -150,5 +151,6 @@ class Headers:
         return f'  {{{self._position(argument)}, "{name}", {answers_file}, {tolerances_file}, {count}}},\n'
 
     def _file(self, path: str, value: Array) -> str:
-        self.files[path] = value.astype(value.dtype.newbyteorder(">" if self.is_big_endian else "<")).tobytes()
+        bits = value.view(f"u{value.itemsize}")
+        self.files[path] = bits.astype(bits.dtype.newbyteorder(">" if self.is_big_endian else "<")).tobytes()
         return f'"{path}"'

@@ -14,14 +14,14 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.frontends.dlpack import DLPACK_TYPES
 from compiler.ir.origin import NOWHERE, Origin, fault
 
 Tables = dict[str, list[Array | None]]
 
 _MAGIC = 0xDD5E40F096B4A13F
 _HEADER = struct.Struct("<Q16xiBBH")  # the magic number, padding and a device, then rank, type code, bits and lanes
-_KINDS = {0: "int", 1: "uint", 2: "float"}
-_BOOLS = {(1, 1), (6, 8)}  # as a one-bit integer, and by DLPack's later code; either takes a byte
+_TYPES = DLPACK_TYPES | {(1, 1): "bool"}  # it was once a one-bit integer, which took a byte too
 
 
 def decode_tables(json_text: str, origin: Origin = NOWHERE) -> Tables:
@@ -73,9 +73,9 @@ def _tensor(encoded: str) -> Array | None:
     elements = data[_HEADER.size + sizes.size :]
     if len(elements) < byte_count or min(shape, default=0) < 0:
         raise ValueError("a tensor lacks some of its data")
-    is_number = code in _KINDS and bits in (8, 16, 32, 64) and (code, bits) != (2, 8)
-    if lanes != 1 or not (is_number or (code, bits) in _BOOLS):
+    name = _TYPES.get((code, bits))
+    if lanes != 1 or name is None:
         return None
-    stored = np.dtype(f"{_KINDS[code]}{bits}" if is_number else "uint8")
+    stored = np.dtype(f"u{max(bits // 8, 1)}")
     array = np.frombuffer(elements[:byte_count], stored.newbyteorder("<")).reshape(shape)
-    return array.astype(stored if is_number else bool)
+    return array.astype(bool) if name == "bool" else array.astype(stored).view(name)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.number_types import is_float
 from compiler.frontends.model_comments import input_comment, node_comment, output_comment, printable
 from compiler.ir import graph as g
 from compiler.ir.dtype import SCALAR_TYPES
@@ -87,7 +88,7 @@ def _better_names(function: g.GraphFunction) -> dict[g.GraphVar, str]:
 
 
 def _is_weight(array: Array) -> bool:
-    return not is_printed(array) or (array.dtype.kind == "f" and array.size > _MAX_PRINTED_FLOATS)
+    return not is_printed(array) or (is_float(array.dtype) and array.size > _MAX_PRINTED_FLOATS)
 
 
 def _renamed(module: Module) -> list[str]:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.number_types import converted, integer_range, is_float, is_integer
 from compiler.ir import build, expr
 from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Expr
@@ -93,7 +94,7 @@ def _bitwise_not(x: Expr) -> Expr:
 
 
 def _division(on_integers: Callable[..., Any], on_floats: Callable[..., Any], a: Array, b: Array) -> Any:
-    if a.dtype.kind == "f":
+    if is_float(a.dtype):
         return on_floats(a, b)
     if np.broadcast(a, b).size and not b.all():
         raise ZeroDivisionError
@@ -164,7 +165,7 @@ def round_to_nearest(loops: Loops, x: Tensor, ties: str = "even") -> Tensor:
 
 @round_to_nearest.meaning
 def _round_meaning(x: Array, ties: str) -> Any:
-    if ties == "even" or x.dtype.kind != "f":
+    if ties == "even" or not is_float(x.dtype):
         return np.round(x)
     return np.where(np.abs(x) % 1 == 0.5, x + np.copysign(0.5, x), np.round(x))
 
@@ -200,8 +201,9 @@ def _clip_meaning(x: Array, lowest: float, highest: float) -> Any:
 
 
 def number_meaning(number: float, dtype: np.dtype[Any]) -> Array:
-    if isinstance(number, int) and dtype.kind in "iu":
-        return np.array(min(max(number, np.iinfo(dtype).min), np.iinfo(dtype).max), dtype)
+    if isinstance(number, int) and is_integer(dtype):
+        lowest, highest = integer_range(dtype)
+        return np.array(min(max(number, lowest), highest), dtype)
     return astype_meaning(np.array(number), dtype)
 
 
@@ -212,18 +214,18 @@ def astype(loops: Loops, x: Tensor, dtype: DType) -> Tensor:
 
 @astype.meaning
 def astype_meaning(x: Array, dtype: np.dtype[Any]) -> Array:
-    if x.dtype.kind != "f" or dtype.kind not in "iu":
-        return x.astype(dtype)
+    if not is_float(x.dtype) or not is_integer(dtype):
+        return np.asarray(converted(x, dtype))
     # NumPy leaves a float beyond the range to the processor. Here it saturates, and NaN becomes 0.
-    limits, exact = np.iinfo(dtype), x.astype(np.float64)
-    converted = np.where(np.isnan(exact), 0, exact).astype(dtype)
-    converted = np.where(exact >= float(limits.max), dtype.type(limits.max), converted)
-    return np.where(exact <= float(limits.min), dtype.type(limits.min), converted)
+    (lowest, highest), exact = integer_range(dtype), x.astype(np.float64)
+    whole = np.where(np.isnan(exact), 0, exact).astype(dtype)
+    whole = np.where(exact >= float(highest), dtype.type(highest), whole)
+    return np.where(exact <= float(lowest), dtype.type(lowest), whole)
 
 
 @operator("bitcast", Fusion.ELEMENTWISE)
 def bitcast(loops: Loops, x: Tensor, dtype: DType) -> Tensor:
-    need_elements(loops, "numbers", x)
+    need_elements(loops, "anything" if x.dtype.is_for_storage else "numbers", x)
     if dtype.bits != x.dtype.bits:
         raise bad_attribute(loops, f"cannot read {x.dtype} as {dtype}", f"Choose a type of {x.dtype.bits} bits.")
     return loops.compute(x.shape, lambda i: expr.Reinterpret(x[i], dtype=dtype, origin=loops.origin))

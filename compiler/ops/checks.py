@@ -7,8 +7,9 @@ from typing import Literal
 
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
+from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr
-from compiler.ir.origin import fault
+from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import show
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.sizes import same_shape, same_size, shape_text
@@ -37,9 +38,16 @@ def bad_attribute(loops: Loops, problem: str, fix: str) -> DiagnosticError:
     return fault(loops.origin, "bad-attribute", f"`R.{loops.operator}` {problem}.", fix)
 
 
+def no_arithmetic(origin: Origin, dtype: DType, conversion: str) -> DiagnosticError:
+    message = f"{dtype.scalar} is a type for storing numbers, and has no arithmetic."
+    return fault(origin, "dtype-mismatch", message, f"Convert it first, with `{conversion}` or the model's own cast.")
+
+
 def need_elements(loops: Loops, wanted: Elements, first: Tensor, *others: Tensor) -> None:
     """The tensors must all have one dtype, of the wanted sort."""
     kinds, suggestion = _KINDS[wanted]
+    if first.dtype.is_for_storage and wanted != "anything":
+        raise no_arithmetic(loops.origin, first.dtype, 'R.astype(..., "float32")')
     if first.dtype.kind not in kinds:
         message = f"`R.{loops.operator}` works on {wanted}, but {first.label} is {first.dtype}."
         raise fault(loops.origin, "dtype-mismatch", message, f'Convert it with `R.astype(..., "{suggestion}")`.')

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.number_types import is_float
 from compiler.ir import build
 from compiler.ir.dtype import BOOL, DType
 from compiler.ir.expr import Add, Expr
@@ -34,7 +35,7 @@ def product_term(left: Expr, right: Expr, dtype: DType) -> Expr:
 def factors_meaning(left: Array, right: Array, out_dtype: np.dtype[Any] | None) -> list[Array]:
     """Both operands in the result's type, and then, if that is a float, in the most exact one."""
     converted = [astype_meaning(each, out_dtype or left.dtype) for each in (left, right)]
-    return [each.astype(float) if each.dtype.kind == "f" else each for each in converted]
+    return [each.astype(float) if is_float(each.dtype) else each for each in converted]
 
 
 def _multiply(

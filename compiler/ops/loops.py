@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
 from compiler.ir import build
-from compiler.ir.dtype import FLOAT16, FLOAT32, DType
+from compiler.ir.dtype import FLOAT32, DType
 from compiler.ir.expr import Add, Binary, Buffer, Expr, Load, Max, Min, Mul, Var
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import Axis, AxisKind, Block, For, Init, Suite
@@ -195,8 +195,8 @@ def identity(combine: type[Binary], dtype: DType) -> float:
 
 
 def working_type(dtype: DType) -> DType:
-    """The type to do long arithmetic in. A float16 total stops growing at 2048 when its terms are ones."""
-    return FLOAT32 if dtype is FLOAT16 else dtype
+    """The type to do long arithmetic in. A sum of ones stops growing at 2048 in float16, and at 256 in bfloat16."""
+    return FLOAT32 if dtype.is_half else dtype
 
 
 def widened(value: Expr) -> Expr:

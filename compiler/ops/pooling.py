@@ -10,6 +10,7 @@ import numpy as np
 
 from compiler.analysis.polynomial import polynomial
 from compiler.common.arrays import Array
+from compiler.common.number_types import is_float, largest_float
 from compiler.ir import build
 from compiler.ir.expr import Add, Expr, Max
 from compiler.ops.attributes import Ints
@@ -75,7 +76,7 @@ def _declare_pool(rank: int, *, average: bool) -> None:
         slides = plan_slides(loops, data, image, window, strides, padding, dilation, ceil_mode, keep_outside)
         fill = identity(Add if average else Max, data.dtype)
         if fill == -math.inf and _may_see_only_padding(pool_size, padding, dilation, rank, keep_outside):
-            fill = float(np.finfo(data.dtype.name).min)
+            fill = -largest_float(data.dtype.name)
         padded = padded_image(loops, data, image, slides, fill)
         shape = result.from_standard([*image.to_standard(data.shape)[:2], *(slide.steps for slide in slides)])
 
@@ -117,8 +118,8 @@ def _declare_pool(rank: int, *, average: bool) -> None:
         if average:
             counts = fold(np.add, np.ones((1, 1, *image.shape[2:])), count_include_pad, 0)
             pooled = share_meaning(fold(np.add, _widest(image), 0), np.maximum(counts, 1))
-        elif data.dtype.kind == "f" and _may_see_only_padding(pool_size, padding, dilation, rank, keep_outside):
-            pooled = fold(np.maximum, image, float(np.finfo(data.dtype).min))
+        elif is_float(data.dtype) and _may_see_only_padding(pool_size, padding, dilation, rank, keep_outside):
+            pooled = fold(np.maximum, image, -largest_float(data.dtype))
         else:
             pooled = fold(np.maximum, image, range_meaning(data.dtype)[0])
         return relayout_meaning(pooled, letters, out_layout or layout)
@@ -173,7 +174,7 @@ def _declare_adaptive_pool(rank: int) -> None:
 
 
 def _widest(image: Array) -> Array:
-    return image.astype(f"{image.dtype.kind}8")
+    return image.astype(float if is_float(image.dtype) else f"{image.dtype.kind}8")
 
 
 class _AdaptiveAxis:

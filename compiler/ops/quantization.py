@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.number_types import integer_range, largest_float
 from compiler.ir import build
-from compiler.ir.dtype import FLOAT32, INT8, INT32, DType
+from compiler.ir.dtype import FLOAT32, INT4, INT8, INT32, UINT4, DType
 from compiler.ir.expr import Expr
 from compiler.ops.arithmetic import divide
 from compiler.ops.checks import axis_of, bad_attribute, need_elements, need_shape
@@ -49,7 +50,7 @@ def quantize(
 @quantize.meaning
 def _quantize_meaning(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: np.dtype[Any]) -> Any:
     steps = np.rint(data / _spread(scale, data, axis)).astype(float) + _spread(zero_point, data, axis)
-    return np.nan_to_num(steps).clip(np.iinfo(out_dtype).min, np.iinfo(out_dtype).max)
+    return np.nan_to_num(steps).clip(*integer_range(out_dtype))
 
 
 @operator("dequantize", Fusion.ELEMENTWISE)
@@ -57,11 +58,11 @@ def dequantize(
     loops: Loops, data: Tensor, scale: Tensor, zero_point: Tensor, axis: int = -1, out_dtype: DType = FLOAT32
 ) -> Tensor:
     """The result is kept finite, unless it is float32."""
-    need_elements(loops, "integers", data)
+    need_elements(loops, "anything" if data.dtype in (INT4, UINT4) else "integers", data)
     need_elements(loops, "floats", scale)
     if not out_dtype.is_float:
         raise bad_attribute(loops, f"cannot give {out_dtype}", 'Use a float type, such as "float32".')
-    largest = float(np.finfo(out_dtype.name).max)
+    largest = largest_float(out_dtype.name)
 
     def element(i: Index) -> Expr:
         step, zero = (_for_element(loops, each, data, axis, i) for each in (scale, zero_point))
@@ -76,4 +77,4 @@ def dequantize(
 @dequantize.meaning
 def _dequantize_meaning(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: np.dtype[Any]) -> Any:
     real = (data.astype(float) - _spread(zero_point, data, axis)) * _spread(scale, data, axis)
-    return real if out_dtype.itemsize > 2 else real.clip(np.finfo(out_dtype).min, np.finfo(out_dtype).max)
+    return real if out_dtype.itemsize > 2 else real.clip(-largest_float(out_dtype), largest_float(out_dtype))

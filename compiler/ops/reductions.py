@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.number_types import is_float
 from compiler.ir import build
 from compiler.ir.dtype import INT64, UINT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul, Or
@@ -71,7 +72,7 @@ def square(x: Expr) -> Expr:
 
 
 def exact(x: Array) -> Array:
-    return x.astype(float) if x.dtype.kind == "f" else x
+    return x.astype(float) if is_float(x.dtype) else x
 
 
 def _declare_fold(name: str, combine: type[Binary], meaning: Callable[..., Any]) -> None:
@@ -87,7 +88,7 @@ def _declare_fold(name: str, combine: type[Binary], meaning: Callable[..., Any])
 
 
 def range_meaning(dtype: np.dtype[Any]) -> tuple[float, float]:
-    return (-np.inf, np.inf) if dtype.kind == "f" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    return (-np.inf, np.inf) if is_float(dtype) else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
 
 _declare_fold("sum", Add, np.sum)
@@ -103,7 +104,7 @@ def mean_meaning(x: Array, axis: Ints | None, keepdims: bool = True) -> Any:
 
 
 def share_meaning(total: Any, count: Any) -> Any:
-    if total.dtype.kind == "f":
+    if is_float(total.dtype):
         return total / count
     whole = np.maximum(count, 1).astype(total.dtype)
     return (total - np.fmod(total, whole)) // whole

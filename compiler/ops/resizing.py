@@ -10,7 +10,7 @@ import numpy as np
 
 from compiler.common.arrays import Array
 from compiler.ir import build
-from compiler.ir.dtype import FLOAT16, FLOAT32, INT32, DType
+from compiler.ir.dtype import BFLOAT16, FLOAT16, FLOAT32, INT32, DType
 from compiler.ir.expr import Expr, Or
 from compiler.ir.origin import unsupported
 from compiler.ops.arithmetic import astype_meaning, divide
@@ -99,7 +99,7 @@ def _declare_resize(axes: str, rounds: str) -> None:
         need_choice(loops, "coordinate_transformation_mode", mode, _MODES)
         need_choice(loops, "rounding_method", rounding_method, [*_ROUNDINGS, ""])
         need_sizes(loops, size)
-        if method != "nearest_neighbor" and data.dtype not in (FLOAT16, FLOAT32):
+        if method != "nearest_neighbor" and data.dtype not in (FLOAT16, BFLOAT16, FLOAT32):
             fix = 'Convert it first, with `R.astype(x, "float32")`.'
             raise unsupported(loops.origin, f"interpolating {data.dtype}, which TVM does in float32", fix)
         if len(size) not in (1, rank) or (mode == _CROP and len(roi or [0]) not in (1, 2 * rank)):

@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
+from compiler.common.number_types import converted, integer_range, is_float, is_integer
 from compiler.ir import expr
 from compiler.reference.lanes import Value
 
 
 def _divide(left: Value, right: Value) -> Value:
-    return left / right if left.dtype.kind == "f" else (left - np.fmod(left, right)) // right
+    return left / right if is_float(left.dtype) else (left - np.fmod(left, right)) // right
 
 
 def _shift_count(count: Value) -> Value:
@@ -54,13 +55,13 @@ def on_bools(kind: type[expr.Binary], left: Value, right: Value) -> Value:
 
 
 def convert(value: Value, dtype: np.dtype[Any]) -> Value:
-    if value.dtype.kind != "f" or dtype.kind not in "iu":
-        return value.astype(dtype)
-    limits = np.iinfo(dtype)
+    if not is_float(value.dtype) or not is_integer(dtype):
+        return converted(value, dtype)
+    lowest, highest = integer_range(dtype)
     wide = value.astype(np.float64)
-    too_high = wide >= float(limits.max + 1)  # a power of two, which a double holds exactly
-    fitting = np.where(too_high | np.isnan(wide), 0.0, np.maximum(wide, float(limits.min)))
-    return np.where(too_high, dtype.type(limits.max), fitting.astype(dtype))[()]
+    too_high = wide >= float(highest + 1)  # a power of two, which a double holds exactly
+    fitting = np.where(too_high | np.isnan(wide), 0.0, np.maximum(wide, float(lowest)))
+    return np.where(too_high, dtype.type(highest), fitting.astype(dtype))[()]
 
 
 def _each(function: Callable[[float], float], value: Value) -> Value:

@@ -18,13 +18,16 @@ import numpy as np
 from compiler.common.arrays import Array
 from compiler.common.counts import counted
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.number_types import ADDED_FLOATS, is_float, widened_array
 from compiler.results.ranking import top_scores
 from compiler.results.report import Check, OutputSummary
 
-TOLERANCES = {"float16": 1e-2, "float32": 5e-5, "float64": 1e-11}
+# From the coarsest. Nothing is computed in a float of 8 bits or fewer, so only slack lets one be off.
+TOLERANCES = {"bfloat16": 4e-2, "float16": 1e-2, "float32": 5e-5, "float64": 1e-11}
+TOLERANCES |= {name: 1e-11 for name in ADDED_FLOATS if name not in TOLERANCES}
 
 # Devices may flush subnormal singles and doubles to zero. Halves keep theirs, and may be off by one of them.
-_NEGLIGIBLE = {"float16": 2.0**-24, "float32": 2.0**-126, "float64": 2.0**-1022}
+_NEGLIGIBLE = {"bfloat16": 2.0**-126, "float16": 2.0**-24, "float32": 2.0**-126, "float64": 2.0**-1022}
 _SAMPLE_SIZE = 1 << 16
 _PIECE_SIZE = 1 << 20  # elements compared at a time, so that the temporaries stay small
 
@@ -50,7 +53,7 @@ def judge(
             verdict = "differs" if complaint else "matches"
             if complaint:
                 diagnostics.append(_wrong_result(complaint))
-        if output.dtype.kind == "f" and output.size and np.isnan(output).all():
+        if is_float(output.dtype) and output.size and np.isnan(output).all():
             diagnostics.append(_all_nan(key))
         summaries.append(_summarize(key, output, verdict, error))
     diagnostics += [_wrong_result(f"Output `{key}` is missing.") for key in expected if key not in outputs]
@@ -70,7 +73,7 @@ def disputed(outputs: Mapping[str, Array], expected: Mapping[str, Array], slack:
 
 def differing(output: Array, expected: Array, slack: Array | None = None) -> Array:
     """Which elements are wrong. The arrays have one shape and one type."""
-    if expected.dtype.kind != "f":
+    if not is_float(expected.dtype):
         wrong = np.asarray(output != expected)
         return wrong if slack is None else np.asarray(wrong & (output != slack).all(axis=0))
     magnitude = typical_magnitude(expected)
@@ -89,7 +92,8 @@ def differing(output: Array, expected: Array, slack: Array | None = None) -> Arr
 def tolerance(expected: Array, magnitude: float, precision: str) -> Array:
     """How far each element may be off, when it was computed in the float type named `precision`."""
     relative = TOLERANCES[precision]
-    return np.asarray(relative * np.abs(expected, dtype=np.float64) + (relative * magnitude + _NEGLIGIBLE[precision]))
+    least = relative * magnitude + _NEGLIGIBLE.get(precision, 0)
+    return np.asarray(relative * np.abs(expected, dtype=np.float64) + least)
 
 
 def typical_magnitude(tensor: Array) -> float:
@@ -97,14 +101,16 @@ def typical_magnitude(tensor: Array) -> float:
     flat = tensor.reshape(-1)
     if flat.size > _SAMPLE_SIZE:
         flat = flat[np.random.default_rng(0).integers(flat.size, size=_SAMPLE_SIZE)]
+    flat = widened_array(flat)
     sizes = np.unique(np.abs(flat[np.isfinite(flat) & (flat != 0)]))
     return float(sizes[(sizes.size - 1) * 3 // 4]) if sizes.size else 0.0
 
 
 def distance(left: Array, right: Array) -> Array:
     """The absolute differences as doubles: 0 where NaNs or infinities agree, and infinite where they do not."""
+    left, right = widened_array(left), widened_array(right)
     with np.errstate(all="ignore"):
-        if left.dtype.kind != "f":  # subtract as unsigned, since doubles cannot tell large neighbours apart
+        if not is_float(left.dtype):  # subtract as unsigned, since doubles cannot tell large neighbours apart
             larger, smaller = np.maximum(left, right), np.minimum(left, right)
             return np.asarray(larger.astype(np.uint64) - smaller.astype(np.uint64), np.float64)
         gap = np.abs(left.astype(np.float64) - right)
@@ -153,11 +159,12 @@ def _overall(summaries: list[OutputSummary], diagnostics: list[Diagnostic], unch
 def _summarize(
     key: str, output: Array, verdict: Literal["matches", "differs", "skipped"], error: float | None
 ) -> OutputSummary:
+    dtype, output = output.dtype.name, widened_array(output)
     # fmin and fmax pass over NaN, unless there is nothing else.
     minimum, maximum = (str(pick.reduce(output, axis=None)) if output.size else "" for pick in (np.fmin, np.fmax))
     return OutputSummary(
         name=key,
-        dtype=output.dtype.name,
+        dtype=dtype,
         shape=list(output.shape),
         minimum=minimum,
         maximum=maximum,

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from compiler.common.arrays import Array, pack_arrays, unpack_given
+from compiler.common.arrays import Array, pack_arrays, retyped, unpack_given
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.number_types import is_float
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.module import Blank, Module
@@ -80,7 +81,7 @@ def fill_constants(
 
 
 def _is_kept(array: Array, kept: Array | None) -> bool:
-    return kept is not None and np.array_equal(array, kept, equal_nan=array.dtype.kind == kept.dtype.kind == "f")
+    return kept is not None and np.array_equal(array, kept, equal_nan=is_float(array.dtype) and is_float(kept.dtype))
 
 
 def unprinted_constants(module: Module) -> dict[str, Array]:
@@ -113,6 +114,7 @@ def _checked(name: str, blank: Blank, array: Array) -> Array:
     if array.shape != blank.shape:
         message = f"The constant `{name}` has shape {blank.shape} here, but the array given for it has {array.shape}."
         raise fault(blank.origin, "shape-mismatch", message, "Make them agree, or rename it to get stand-in values.")
+    array = retyped(array, blank.dtype.name)
     if array.dtype.name != blank.dtype.name:
         message = f"The constant `{name}` is {blank.dtype} here, but the array given for it is {array.dtype.name}."
         raise fault(blank.origin, "dtype-mismatch", message, f'Convert the array with `.astype("{blank.dtype}")`.')

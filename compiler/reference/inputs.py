@@ -8,9 +8,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from compiler.common.arrays import Array
+from compiler.common.arrays import Array, retyped
 from compiler.common.counts import counted
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.number_types import is_float, is_numeric
 from compiler.ir.expr import Var
 from compiler.ir.graph import GraphFunction
 from compiler.ir.module import Module
@@ -168,7 +169,7 @@ def _refuse_unknown_names(params: Sequence[EntryParameter], given: Mapping[str, 
 
 def _checked(param: EntryParameter, given: Array) -> Array:
     """The array in the parameter's type, in C order and this machine's byte order."""
-    array, name = np.asarray(given), param.name
+    array, name = retyped(np.asarray(given), param.dtype.name), param.name
     if array.ndim != len(param.shape):
         wanted = f"has rank {len(param.shape)}" if param.shape else "is a single number"
         message = f"The input `{name}` has shape {array.shape}, but the parameter {wanted}."
@@ -187,10 +188,10 @@ def _checked(param: EntryParameter, given: Array) -> Array:
 
 def _survives(scalar: Array, param: EntryParameter) -> bool:
     """Whether a scalar of another type keeps its value. A float may be rounded to a float, though not to infinity."""
-    if scalar.dtype.kind not in "biuf":
+    if not is_numeric(scalar.dtype):
         return False
     with np.errstate(all="ignore"):
         converted = scalar.astype(param.dtype.name)
-    if scalar.dtype.kind == "f" and param.dtype.is_float:
+    if is_float(scalar.dtype) and param.dtype.is_float:
         return bool(np.isfinite(converted) == np.isfinite(scalar))
     return bool(converted.item() == scalar.item())

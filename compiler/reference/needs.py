@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from compiler.common.arrays import Array
-from compiler.ir.dtype import BOOL, DType
+from compiler.ir.dtype import BOOL, FLOAT8_E8M0, DType
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ def draw(name: str, shape: tuple[int, ...], dtype: DType, need: Need, seed: int)
     elif dtype is BOOL:
         values = random.integers(int(need.nonzero or need.lowest > 0), 1, count, dtype=bool, endpoint=True)
     elif dtype.is_float:
-        values = _floats(random, count, dtype, need)
+        values = _floats(random, count, dtype, need & positive(dtype) if dtype is FLOAT8_E8M0 else need)
     else:
         values = _integers(random, count, dtype, need, usual=(-100, 100) if shape else (1, 8))
     return values.astype(dtype.name, copy=False).reshape(shape)
@@ -92,7 +92,7 @@ def _integers(random: np.random.Generator, count: int, dtype: DType, need: Need,
     if need.distinct and count <= last - first + 1 < 1 << 62:
         values: Array = random.choice(last - first + 1, count, replace=False) + first
     else:
-        values = random.integers(first, last, count, dtype=np.dtype(dtype.name), endpoint=True)
+        values = random.integers(first, last, count, dtype=np.int8 if dtype.bits < 8 else dtype.name, endpoint=True)
     if need.repeating:
         values[1:2] = values[-1:] = values[:1]
     if need.nonzero:

@@ -8,7 +8,7 @@ import numpy as np
 
 from compiler.common.arrays import Array
 
-AMOUNTS = {"float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
+AMOUNTS = {"bfloat16": 2.0**-6, "float16": 2.0**-9, "float32": 2.0**-17, "float64": 2.0**-44}  # relative
 
 # The intrinsics and the operators whose results a device need not round correctly.
 _APPROXIMATED = (
@@ -29,7 +29,7 @@ class Nudge(NamedTuple):
 
         Small round numbers stay put: arithmetic on them is exact, and they are what tests of rounding are made of.
         """
-        if array.dtype.kind != "f":
+        if array.dtype.name not in AMOUNTS:
             return array
         with np.errstate(all="ignore"):
             scrambled = array.view(f"u{array.itemsize}").astype(np.uint64) + np.uint64(self.pattern)

@@ -17,6 +17,7 @@ import numpy as np
 
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.number_types import is_float
 from compiler.ir.expr import Binary, Call, Cast
 from compiler.ir.graph import CallOperator, leaf_types, module_bindings
 from compiler.ir.module import Module
@@ -68,7 +69,7 @@ class Slack:
 
     def _accept(self, key: str, wanted: Array, result: Array) -> None:
         earlier = self.by_output.get(key)
-        if wanted.dtype.kind != "f":
+        if not is_float(wanted.dtype):
             if not np.array_equal(result, wanted):
                 self.by_output[key] = np.stack([*(() if earlier is None else earlier), result])
             return

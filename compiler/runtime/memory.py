@@ -9,7 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from compiler.common import limits
-from compiler.common.arrays import Array
+from compiler.common.arrays import Array, as_bytes
 from compiler.common.diagnostic import DiagnosticError
 from compiler.targets.host_abi import HOST_ALIGNMENT
 
@@ -56,7 +56,7 @@ class HostMemory:
 
 def _timed_copy(destination: Array, source: Array) -> float:
     start = time.perf_counter()
-    np.copyto(destination.reshape(-1).view(np.uint8), source.reshape(-1).view(np.uint8))
+    np.copyto(as_bytes(destination), as_bytes(source))
     return (time.perf_counter() - start) * 1000
 
 

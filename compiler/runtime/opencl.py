@@ -12,7 +12,7 @@ from typing import Any
 
 import pyopencl as cl
 
-from compiler.common.arrays import Array
+from compiler.common.arrays import Array, as_bytes
 from compiler.common.diagnostic import DiagnosticError
 from compiler.job.machine import Device
 from compiler.results.line_origin import LineOrigin
@@ -49,10 +49,10 @@ class DeviceMemory:
         del self.buffers[handle]  # the driver keeps the memory until the kernels that use it have run
 
     def write(self, handle: int, source: Array) -> float:
-        return self._copy(self.buffers[handle], source) if source.size else 0.0
+        return self._copy(self.buffers[handle], as_bytes(source)) if source.size else 0.0
 
     def read(self, handle: int, destination: Array) -> float:
-        return self._copy(destination, self.buffers[handle]) if destination.size else 0.0
+        return self._copy(as_bytes(destination), self.buffers[handle]) if destination.size else 0.0
 
     def duplicate(self, destination: int, source: int, size: int) -> None:
         self._copy(self.buffers[destination], self.buffers[source], byte_count=size)

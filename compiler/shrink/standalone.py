@@ -10,6 +10,7 @@ import numpy as np
 
 from compiler.common.arrays import Array, unpack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.number_types import is_float
 from compiler.compile import Compilation
 from compiler.engines.engine import Program
 from compiler.engines.tvm.events import TvmJob
@@ -209,7 +210,7 @@ def _check(output: str, expected: Array, slack: Array | None) -> list[str]:
     """It allows what the reference allows."""
     lines = [f"expected = {array_literal(expected)}"]
     lines += [f"assert ({output}.shape, {output}.dtype) == (expected.shape, expected.dtype), {output}"]
-    if expected.dtype.kind != "f":
+    if not is_float(expected.dtype):
         if slack is None or (slack == expected).all():
             return [*lines, f"np.testing.assert_array_equal({output}, expected)"]
         lines.append(f"is_certain = {array_literal(np.asarray((slack == expected).all(axis=0)))}")

@@ -10,6 +10,7 @@ from itertools import pairwise
 from compiler.common.arrays import unpack_arrays
 from compiler.common.diagnostic import DiagnosticError
 from compiler.common.files import is_uncompressed
+from compiler.common.number_types import is_numeric
 from compiler.results.diagram import Diagram
 from compiler.results.lifetimes import Lifetimes
 from compiler.results.memory_behaviour import MemoryBehaviour
@@ -181,7 +182,7 @@ def _graph(graph: Diagram) -> _Claims:
 
 def _are_plain_arrays(outputs: bytes) -> bool:
     try:
-        return is_uncompressed(outputs) and all(each.dtype.kind in "biuf" for each in unpack_arrays(outputs).values())
+        return is_uncompressed(outputs) and all(is_numeric(each.dtype) for each in unpack_arrays(outputs).values())
     except DiagnosticError:
         return False
 

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from enum import IntEnum
 
+from compiler.common.number_types import ADDED_TYPES
+
 # An argument's element type is its position here. The names are NumPy's too.
 ELEMENT_TYPES = (
     "bool",
     *("int8", "int16", "int32", "int64"),
     *("uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64"),
+    *ADDED_TYPES,
 )
 SCALAR_RANK = -1
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import NamedTuple
 
+from compiler.codegen.emulation import Conversion, conversion_for, in_wide_type
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.intrinsics import call_intrinsic
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
@@ -31,6 +33,8 @@ class Expressions:
 
     def value(self, expr: ir.Expr) -> Value:
         out = self.out
+        if wide := in_wide_type(expr):
+            return self.value(wide)
         match expr:
             case ir.Var():
                 return self.variables[expr]
@@ -44,6 +48,8 @@ class Expressions:
                 return arithmetic.binary(out, type(expr), self.value(left), self.value(right))
             case ir.Load(buffer, (index,)):
                 return self._load(buffer, index)
+            case ir.Cast(inner) if conversion := conversion_for(expr):
+                return self._convert(conversion, self.value(inner), expr.dtype)
             case ir.Cast(inner):
                 return arithmetic.cast(out, self.value(inner), expr.dtype)
             case ir.Select(condition, when_true, when_false):
@@ -87,6 +93,13 @@ class Expressions:
         for position, address in enumerate(addresses):
             part = value if len(addresses) == 1 else arithmetic.lane(self.out, value, position)
             self.out.emit(f"store {part}, {address}{_alignment(part.dtype)}")
+
+    def _convert(self, conversion: Conversion, value: Value, dtype: DType) -> Value:
+        self.out.comment(conversion.summary)
+        self.variables[conversion.parameter] = Value(conversion.parameter.dtype, value.text)
+        for var, step in conversion.steps:
+            self.variables[var] = self.out.name_result(var.name, partial(self.value, step))
+        return Value(dtype, self.value(conversion.result).text)
 
     def _load(self, buffer: ir.Buffer, index: ir.Expr) -> Value:
         addresses = self._addresses(buffer, index)

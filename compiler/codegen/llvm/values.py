@@ -6,6 +6,7 @@ import math
 import struct
 from typing import NamedTuple
 
+from compiler.codegen.emulation import bits_of, bits_type
 from compiler.ir.dtype import BOOL, UINT8, DType
 
 _FLOAT_TYPES = {16: "half", 32: "float", 64: "double"}
@@ -27,6 +28,8 @@ def llvm_type(dtype: DType) -> str:
         return f"<{dtype.lanes} x {llvm_type(dtype.scalar)}>"
     if dtype.kind == "handle":
         return "ptr"
+    if dtype.is_emulated:
+        return llvm_type(bits_type(dtype))
     return _FLOAT_TYPES[dtype.bits] if dtype.is_float else f"i{dtype.bits}"
 
 
@@ -47,6 +50,8 @@ def constant(number: float, dtype: DType) -> Value:
         return Value(dtype, f"splat ({constant(number, dtype.scalar)})", number)
     if dtype is BOOL:
         return Value(dtype, "true" if number else "false", number)
+    if dtype.is_emulated:
+        return Value(dtype, str(bits_of(number, dtype)), number)
     return Value(dtype, _float_text(float(number)) if dtype.is_float else str(int(number)), number)
 
 

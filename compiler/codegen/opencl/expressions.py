@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
 from compiler.analysis.polynomial import is_index_arithmetic, polynomial
+from compiler.codegen.emulation import Conversion, conversion_for, in_wide_type
 from compiler.codegen.opencl.helpers import Helpers
-from compiler.codegen.opencl.language import has_vector_type, literal, value_type
+from compiler.codegen.opencl.language import c_names, has_vector_type, literal, value_type
 from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.dtype import FLOAT16, DType
@@ -125,6 +126,8 @@ class ExprWriter:
             return CExpression(
                 f"({c_type})({', '.join(self(self.lane(expr, n)) for n in range(expr.dtype.lanes))})", _UNARY
             )
+        if wide := in_wide_type(expr):
+            return self.code(wide)
         match expr:
             case Var():
                 return CExpression(self.names[expr])
@@ -145,6 +148,8 @@ class ExprWriter:
                 test = self._infix(condition) if expr.dtype.lanes > 1 else self.code(condition)
                 sides = [self.code(side).within(_OR) for side in (when_true, when_false)]
                 return _narrowed(CExpression(f"{test.within(_OR)} ? {sides[0]} : {sides[1]}", _CHOICE), expr.dtype)
+            case e.Cast(value) if conversion := conversion_for(expr):
+                return self._convert(conversion, value)
             case e.Cast(value):
                 return self._cast(value, expr.dtype)
             case e.Reinterpret(value):
@@ -271,6 +276,11 @@ class ExprWriter:
             return CExpression(f"convert_{c_type}({code.text})")
         return code if value_type(value.dtype) == c_type else CExpression(f"({c_type}){code.within(_UNARY)}", _UNARY)
 
+    def _convert(self, conversion: Conversion, value: Expr) -> CExpression:
+        if conversion.name not in self.helpers.definitions:
+            self.helpers.definitions[conversion.name] = _definition(conversion, self.helpers)
+        return CExpression(f"{conversion.name}({self(value)})")
+
     def _reinterpret(self, value: Expr, dtype: DType) -> CExpression:
         if dtype is FLOAT16:
             return CExpression(self.helpers.call("half_from_bits", "ushort", self(value)))
@@ -286,6 +296,19 @@ class ExprWriter:
 
     def _rounded(self, code: CExpression, dtype: DType) -> CExpression:
         return CExpression(self.helpers.call("round_half", "float", code.text)) if dtype is FLOAT16 else code
+
+
+def _definition(conversion: Conversion, helpers: Helpers) -> str:
+    """The conversion as a function of C."""
+    names, parameter, result = c_names(), conversion.parameter, conversion.result
+    code = ExprWriter(names, helpers, Facts())
+    lines = [
+        f"// {conversion.summary}",
+        f"{value_type(result.dtype)} {conversion.name}({value_type(parameter.dtype)} {names.declare(parameter)}) {{",
+        *(f"    const {value_type(var.dtype)} {names.declare(var)} = {code(step)};" for var, step in conversion.steps),
+        f"    return {code(result)};",
+    ]
+    return "\n".join([*lines, "}"])
 
 
 def _operands(expr: Expr) -> list[Expr]:

@@ -99,7 +99,7 @@ _SUB_GROUPS = """
     #define sub_group_reduce_min(value) (value)
     #define sub_group_reduce_max(value) (value)
     #endif"""
-HELPER_KINDS = tuple(_HELPERS)
+HELPER_KINDS = (*_HELPERS, "widen", "narrow_to")  # the last two are those of `emulation.py`
 
 
 class Helpers:

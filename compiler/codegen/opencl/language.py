@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 
+from compiler.codegen.emulation import bits_of, bits_type
 from compiler.codegen.opencl.helpers import HELPER_KINDS
 from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64, INT32, INT64, UINT32, UINT64, DType
 from compiler.ir.expr import FloatConst, IntConst
@@ -14,7 +15,7 @@ from compiler.targets.opencl_c import OPENCL_C
 
 _INTEGERS = {8: "char", 16: "short", 32: "int", 64: "long"}
 _SUFFIXES = {INT32: "", UINT32: "u", INT64: "L", UINT64: "UL"}
-_HELPER = re.compile(f"({'|'.join(HELPER_KINDS)})_[a-z]+\\d*")
+_HELPER = re.compile(f"({'|'.join(HELPER_KINDS)})_[a-z]+\\d*(_e\\dm\\d[a-z]*)?")
 
 
 def c_names() -> Names:
@@ -36,6 +37,8 @@ def _clean(name: str) -> str:
 
 def value_type(dtype: DType) -> str:
     """A float16 is held in a float, rounded after each operation, so that no device needs cl_khr_fp16."""
+    if dtype.is_emulated:
+        return value_type(bits_type(dtype))
     if dtype.is_float:
         scalar = "double" if dtype.bits == 64 else "float"
     else:
@@ -49,13 +52,16 @@ def element_type(dtype: DType) -> str:
 
 def has_vector_type(dtype: DType) -> bool:
     """Other vectors are handled a lane at a time. OpenCL has none of bools, and its comparisons give -1 for true."""
-    return dtype.lanes in OPENCL_C.vector_widths and dtype.kind != "bool" and dtype.scalar is not FLOAT16
+    is_native = not (dtype.is_bool or dtype.is_emulated or dtype.scalar is FLOAT16)
+    return is_native and dtype.lanes in OPENCL_C.vector_widths
 
 
 def literal(constant: IntConst | FloatConst) -> str:
     dtype, value = constant.dtype, constant.value
     if dtype.kind == "bool":
         return "true" if value else "false"
+    if dtype.is_emulated:
+        return f"({value_type(dtype)}){bits_of(value, dtype):#x} /* {number(constant)} */"
     if dtype.is_float and not math.isfinite(value):
         name = "NAN" if math.isnan(value) else "INFINITY"
         return ("-" if value < 0 else "") + (f"(double){name}" if dtype is FLOAT64 else name)

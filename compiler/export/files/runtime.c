@@ -132,7 +132,7 @@ size_t lowerlab_count(const lowerlab_argument *argument) {
 }
 
 size_t lowerlab_element_bytes(int32_t dtype) {
-  static const size_t bytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8};
+  static const size_t bytes[] = {1, 1, 2, 4, 8, 1, 2, 4, 8, 2, 4, 8, 2, 1, 1, 1, 1, 1, 1, 1, 1};
   return bytes[dtype];
 }
 

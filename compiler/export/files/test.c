@@ -16,14 +16,17 @@ typedef struct {
 
 #include "test_case.h"
 
-static double from_half(uint16_t bits) {
-  int exponent = bits >> 10 & 31, fraction = bits & 1023;
-  double finite = exponent ? ldexp(1024 + fraction, exponent - 25) : ldexp(fraction, -24);
-  double size = exponent < 31 ? finite : fraction ? NAN : INFINITY;
-  return bits >> 15 ? -size : size;
+/* A float with a sign, an exponent and a fraction. Sizes past `largest` are NaN, unless their fraction is 0. */
+static double from_bits(int bits, int width, int fraction_bits, int bias, int largest) {
+  int sign = 1 << (width - 1), one = 1 << fraction_bits, size = bits & (sign - 1);
+  int exponent = size >> fraction_bits, fraction = size & (one - 1);
+  double finite = ldexp(exponent ? one + fraction : fraction, (exponent ? exponent : 1) - bias - fraction_bits);
+  double value = size <= largest ? finite : fraction ? NAN : INFINITY;
+  return bits & sign ? -value : value;
 }
 
 static double element(const void *data, int32_t dtype, size_t i) {
+  uint8_t byte = ((const uint8_t *)data)[i];
   switch (dtype) {
     case LOWERLAB_INT8: return ((const int8_t *)data)[i];
     case LOWERLAB_INT16: return ((const int16_t *)data)[i];
@@ -32,10 +35,18 @@ static double element(const void *data, int32_t dtype, size_t i) {
     case LOWERLAB_UINT16: return ((const uint16_t *)data)[i];
     case LOWERLAB_UINT32: return ((const uint32_t *)data)[i];
     case LOWERLAB_UINT64: return (double)((const uint64_t *)data)[i];
-    case LOWERLAB_FLOAT16: return from_half(((const uint16_t *)data)[i]);
+    case LOWERLAB_FLOAT16: return from_bits(((const uint16_t *)data)[i], 16, 10, 15, 0x7bff);
     case LOWERLAB_FLOAT32: return ((const float *)data)[i];
     case LOWERLAB_FLOAT64: return ((const double *)data)[i];
-    default: return ((const uint8_t *)data)[i];
+    case LOWERLAB_BFLOAT16: return from_bits(((const uint16_t *)data)[i], 16, 7, 127, 0x7f7f);
+    case LOWERLAB_FLOAT8_E4M3FN: return from_bits(byte, 8, 3, 7, 0x7e);
+    case LOWERLAB_FLOAT8_E4M3FNUZ: return byte == 0x80 ? NAN : from_bits(byte, 8, 3, 8, 0x7f);
+    case LOWERLAB_FLOAT8_E5M2: return from_bits(byte, 8, 2, 15, 0x7b);
+    case LOWERLAB_FLOAT8_E5M2FNUZ: return byte == 0x80 ? NAN : from_bits(byte, 8, 2, 16, 0x7f);
+    case LOWERLAB_FLOAT8_E8M0FNU: return byte == 0xff ? NAN : ldexp(1, byte - 127);
+    case LOWERLAB_FLOAT4_E2M1FN: return from_bits(byte, 4, 1, 1, 7);
+    case LOWERLAB_INT4: return ((byte & 15) ^ 8) - 8;
+    default: return byte;
   }
 }
 

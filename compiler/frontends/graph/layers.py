@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 
 from compiler.frontends.graph.builder import Builder
-from compiler.ir.dtype import FLOAT16, FLOAT32, DType
+from compiler.ir.dtype import FLOAT32, DType
 from compiler.ir.graph import Operand
 from compiler.ops.slicing import MAX_PARTS
 
 
 def wider_type(dtype: DType) -> DType | None:
     """The `out_dtype` of a product that a factor or a bias may bring back into range. None leaves it as it is."""
-    return FLOAT32 if dtype is FLOAT16 else None
+    return FLOAT32 if dtype.is_half else None
 
 
 def with_bias(builder: Builder, image: Operand, bias: Operand | None, dtype: DType) -> Operand:

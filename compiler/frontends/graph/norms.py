@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import reduce
 
 from compiler.frontends.graph.builder import Builder, Size
+from compiler.ir.dtype import promote
 from compiler.ir.graph import Operand
 from compiler.ops.sizes import same_shape
 
@@ -13,7 +15,7 @@ _NEUTRAL = ("ones", "zeros", "zeros", "ones")  # a scale, a shift, a mean and a 
 
 def norm_inputs(builder: Builder, x: Operand, shape: Sequence[Size], *weights: Operand | None) -> list[Operand]:
     """The data and its weights in the widest of their types. A weight that is left out is made, with this shape."""
-    dtype = max(map(builder.dtype, [x, *filter(None, weights)]), key=lambda each: each.bits)
+    dtype = reduce(promote, map(builder.dtype, [x, *filter(None, weights)]))
     pairs = zip([x, *weights], ("", *_NEUTRAL), strict=False)
     return [builder.cast(each, dtype) if each else builder.call(fill, shape=shape, dtype=dtype) for each, fill in pairs]
 

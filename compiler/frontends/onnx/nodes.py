@@ -18,7 +18,7 @@ from compiler.frontends.onnx.table import find_converter
 from compiler.frontends.onnx.tensors import read_tensor
 from compiler.frontends.onnx.windows import WINDOW_ATTRIBUTES
 from compiler.ir import graph as g
-from compiler.ir.dtype import FLOAT16, FLOAT32, DType
+from compiler.ir.dtype import FLOAT32, DType
 from compiler.ir.expr import Var
 from compiler.ir.origin import Origin, fault, require_within, unsupported
 
@@ -112,11 +112,11 @@ class Walker:
                     result = self._call(convert, inputs, attributes, defaults, scope)
                 return result if isinstance(result, list | tuple) else [result]
             # A body is written for real numbers. In float16 its steps may overflow where its result does not.
-            widens = _is_in_halves(inputs) and not any(each.HasField("g") for each in attributes.values())
-            inputs = self._retyped(inputs, FLOAT16, FLOAT32) if widens else inputs
+            half = None if any(each.HasField("g") for each in attributes.values()) else _only_half(inputs)
+            inputs = self._retyped(inputs, half, FLOAT32) if half else inputs
             if body := schemas.function_body(schema, opset, node, defaults | attributes, inputs):
                 results = self._expand(body, node, inputs, defaults | attributes, scope)
-                return self._retyped(results, FLOAT32, FLOAT16) if widens else results
+                return self._retyped(results, FLOAT32, half) if half else results
         raise unsupported(origin, f"this use of `{node.op_type}`", "Export this part of the model another way.")
 
     def _retyped(self, values: Sequence[Value], old: DType, new: DType) -> list[Value]:
@@ -196,8 +196,10 @@ def _element_type(value: Value) -> DType | None:
     return value.type.dtype if value and isinstance(value.type, g.TensorType) else None
 
 
-def _is_in_halves(inputs: Sequence[Value]) -> bool:
-    return {dtype for dtype in map(_element_type, inputs) if dtype and dtype.is_float} == {FLOAT16}
+def _only_half(inputs: Sequence[Value]) -> DType | None:
+    """float16 or bfloat16, if all the floats are of that type."""
+    floats = {dtype for dtype in map(_element_type, inputs) if dtype and dtype.is_float}
+    return next((dtype for dtype in floats if dtype.is_half and len(floats) == 1), None)
 
 
 def _resolved(node: NodeProto, scope: GraphScope) -> dict[str, AttributeProto]:

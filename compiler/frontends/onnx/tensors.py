@@ -9,7 +9,8 @@ from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.origin import Origin, fault, unsupported
 
 _INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
-_NAMES = {"FLOAT": "float32", "DOUBLE": "float64"} | {name.upper(): name for name in ("float16", "bool", *_INTEGERS)}
+_NAMES = {name.upper(): name for name in ("float16", "bfloat16", "bool", *_INTEGERS)}
+_NAMES |= {"FLOAT": "float32", "DOUBLE": "float64"}
 
 ELEMENT_TYPES: dict[int, DType] = {getattr(TensorProto, name): SCALAR_TYPES[ours] for name, ours in _NAMES.items()}
 
@@ -17,7 +18,7 @@ ELEMENT_TYPES: dict[int, DType] = {getattr(TensorProto, name): SCALAR_TYPES[ours
 def element_type(code: int, origin: Origin, holder: str = "") -> DType:
     if code not in ELEMENT_TYPES:
         name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else f"number {code}"
-        fix = "Export the model with float16, float32, float64, bool, or integers of 8 to 64 bits."
+        fix = "Export the model with bfloat16, float16, float32, float64, bool, or integers of 8 to 64 bits."
         raise unsupported(origin, f"the element type {name}" + f", which `{holder}` has" * bool(holder), fix)
     return ELEMENT_TYPES[code]
 

@@ -15,6 +15,13 @@ from compiler.ir.origin import NOWHERE, unsupported
 # By their numbers in `c10::ScalarType`, which traces use.
 _FIRST_TYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
 TYPE_NAMES = dict(enumerate(_FIRST_TYPES.split())) | {15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
+TYPE_NAMES |= {
+    23: "float8_e5m2",
+    24: "float8_e4m3fn",
+    25: "float8_e5m2fnuz",
+    26: "float8_e4m3fnuz",
+    44: "float8_e8m0fnu",
+}
 
 
 def element_type(name: str) -> DType:
@@ -39,7 +46,8 @@ class StoredTensor:
     def array(self) -> Array:
         """A row-major copy."""
         native = np.dtype(element_type(self.type_name).name)
-        stored = native.newbyteorder(">" if self.archive.is_big_endian else "<")
+        bits = np.dtype(f"u{native.itemsize}")
+        stored = bits.newbyteorder(">" if self.archive.is_big_endian else "<")
         numbers = (*self.shape, *self.strides, self.offset)
         if len(self.shape) != len(self.strides) or not all(type(each) is int and each >= 0 for each in numbers):
             raise damaged(f"the tensor in `{self.path}` has impossible sizes or strides")
@@ -55,4 +63,4 @@ class StoredTensor:
             view = np.ndarray(self.shape, stored, data, self.offset * native.itemsize, steps)
         except (ValueError, TypeError, OverflowError):
             raise damaged(f"`{self.path}` is too short for a tensor of shape {self.shape}") from None
-        return np.array(view.view(np.uint8) != 0) if native == np.bool_ else view.astype(native, order="C")
+        return np.array(view != 0) if native == np.bool_ else view.astype(bits, order="C").view(native)

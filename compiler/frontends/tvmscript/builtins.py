@@ -6,8 +6,7 @@ import math
 from collections.abc import Callable
 from functools import partial, reduce
 
-import numpy as np
-
+from compiler.common.number_types import largest_float
 from compiler.frontends.tvmscript.composed import COMPOSED, regroup_bits
 from compiler.frontends.tvmscript.externs import ARITIES, function_called
 from compiler.frontends.tvmscript.operands import (
@@ -137,7 +136,7 @@ def _reinterpret(origin: Origin, dtype: Value, value: Value) -> Expr:
 def _limit(sign: int, origin: Origin, dtype: Value) -> Expr:
     target = as_dtype(dtype, origin)
     if target.is_float:
-        return build.const(sign * float(np.finfo(target.scalar.name).max), target, origin)
+        return build.const(sign * largest_float(target.scalar.name), target, origin)
     return build.const(target.highest if sign > 0 else target.lowest, target, origin)
 
 

@@ -11,6 +11,7 @@ from compiler.ir.dtype import BOOL, FLOAT32, HANDLE, INT32, INT64, UINT64, DType
 from compiler.ir.expr import Buffer, Expr
 from compiler.ir.intrinsics import INTRINSICS
 from compiler.ir.origin import Origin, fault, unsupported
+from compiler.ops.checks import no_arithmetic
 
 _ON_BOOLS: dict[type[e.Binary], type[e.Binary]] = {
     e.BitAnd: e.And,
@@ -22,6 +23,7 @@ _ON_BOOLS: dict[type[e.Binary], type[e.Binary]] = {
     e.Equal: e.Equal,
     e.NotEqual: e.NotEqual,
 }
+_WIDENING = 'T.Cast("float32", ...)'
 _INTEGERS_ONLY = (e.BitAnd, e.BitOr, e.BitXor, e.ShiftLeft, e.ShiftRight)
 
 
@@ -36,9 +38,7 @@ def as_dtype(value: Value, origin: Origin) -> DType:
         raise fault(origin, "syntax", "A dtype is needed here.", 'Write its name in quotes, such as "float32".')
     dtype = find_dtype(value)
     if dtype is None or dtype.kind == "handle":
-        raise unsupported(
-            origin, f"the dtype `{value}`", "Use bool, or int, uint or float with 8 (not float) to 64 bits."
-        )
+        raise unsupported(origin, f"the dtype `{value}`", 'Use a type such as "int8", "bfloat16" or "float32".')
     return dtype
 
 
@@ -128,6 +128,8 @@ def apply_binary(operator: type[e.Binary], left: Value, right: Value, origin: Or
             operator = _ON_BOOLS[operator]
         else:
             a, b = (build.cast(side, INT32.with_lanes(a.dtype.lanes)) for side in (a, b))
+    if a.dtype.is_for_storage and not issubclass(operator, e.Compare):
+        raise no_arithmetic(origin, a.dtype, _WIDENING)
     if a.dtype.is_float and operator in _INTEGERS_ONLY:
         raise fault(
             origin,
@@ -144,6 +146,8 @@ def apply_binary(operator: type[e.Binary], left: Value, right: Value, origin: Or
 def apply_intrinsic(name: str, values: list[Value], origin: Origin) -> Expr:
     args = meet(values, origin)
     dtype, wanted = args[0].dtype, INTRINSICS[name].operands
+    if dtype.is_for_storage:
+        raise no_arithmetic(origin, dtype, _WIDENING)
     if dtype.is_integer and name in ("floor", "ceil", "trunc", "nearbyint", "round_away"):
         return args[0]
     if dtype.kind == "bool" or wanted == ("integer" if dtype.is_float else "float"):

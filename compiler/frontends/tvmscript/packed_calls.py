@@ -8,13 +8,13 @@ from __future__ import annotations
 import ast
 from collections.abc import Mapping, Sequence
 
+from compiler.frontends.dlpack import DLPACK_TYPES
 from compiler.frontends.tvmscript.rewriting import argument, attributes_of, calls_to, expression, statement
 from compiler.frontends.tvmscript.scope import Scope
 from compiler.ir.origin import unsupported
 
 _TYPE, _VALUE = 13, 15  # fields of an argument or a result
 _RESULT_TYPES: dict[object, str] = {1: "T.int64", 2: "T.bool", 3: "T.float64"}
-_TYPE_NAMES = {0: "int", 1: "uint", 2: "float", 6: "bool"}  # by DLPack's codes
 _LAUNCHES = ("T.call_ffi_kernel", "T.call_packed", "T.tvm_call_packed")
 _ALLOCATE = "T.TVMBackendAllocWorkspace"
 
@@ -99,8 +99,8 @@ class PackedCalls:
 
     def _workspace(self, name: str, call: ast.Call) -> ast.stmt:
         match call.args:
-            case [_, _, size, ast.Constant(int(code)), ast.Constant(int(bits))] if code in _TYPE_NAMES and bits >= 8:
-                dtype = _TYPE_NAMES[code] + ("" if _TYPE_NAMES[code] == "bool" else str(bits))
+            case [_, _, size, ast.Constant(int(code)), ast.Constant(int(bits))] if (code, bits) in DLPACK_TYPES:
+                dtype = DLPACK_TYPES[code, bits]
                 count = f"T.Cast('int64', {ast.unparse(size)}) // {bits // 8}"
                 match size:
                     case ast.Call(args=[ast.Constant(int(known))]):

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from compiler.frontends.dlpack import DLPACK_TYPES
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_dtype
 from compiler.frontends.tvmscript.packed_calls import PackedCalls
@@ -23,7 +24,7 @@ from compiler.ir.target import device_of_type
 _OF_ARGUMENT = {13: "type", 15: "value"}
 _OF_TENSOR = dict(enumerate(["data", "shape", "strides", "rank", "code", "bits", "lanes", "offset", "id", "device"], 1))
 _OF_ARRAY = {"shape": "size", "strides": "stride"}
-_TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bool": 6}  # DLPack's
+_TYPE_CODES = {name: code for (code, _), name in DLPACK_TYPES.items()}
 _FRAMES = ("storage_alignment", "device_id", "device_type", "compute_scope")
 
 
@@ -200,7 +201,7 @@ class _PackedSignature(ast.NodeTransformer):
             dtype = as_dtype(read_value(given, self.scope) if given else "float32", origin)
             declared = {
                 "rank": len(getattr(call.args[0], "elts", [call])),
-                "code": _TYPE_CODES.get(dtype.kind),
+                "code": _TYPE_CODES.get(dtype.scalar.name),
                 "bits": dtype.scalar.bytes * 8,
                 "lanes": dtype.lanes,
                 "offset": 0,

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import FLOAT16
 from compiler.ir.module import Module
 from compiler.ir.origin import Origin, join_origins
 from compiler.ops.attributes import make_call
@@ -77,8 +76,8 @@ class _Simplifier(GraphRewriter):
     def _is_wanted(self, var: g.GraphVar, call: g.CallOperator) -> bool:
         if call.operator not in ("nn.batch_norm", "nn.dropout") or call.attributes.get("training") or _is_placed(var):
             return False
-        if call.operator == "nn.batch_norm" and _tensor(call.args[0]).dtype is FLOAT16:
-            self.context.remark(f"`{var.name}` stays: it works in float32, and a float16 shift would lose digits.")
+        if call.operator == "nn.batch_norm" and (dtype := _tensor(call.args[0]).dtype).is_half:
+            self.context.remark(f"`{var.name}` stays: it works in float32, and a {dtype} shift would lose digits.")
             return False
         return True
 

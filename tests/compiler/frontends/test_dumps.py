@@ -364,7 +364,7 @@ def test_the_entry_is_chosen_among_several():
         (primfn('@tir.call_extern("gemm", X_2, dtype=int32)'), "unsupported", 4),
         (primfn("@tir.tvm_access_ptr(@tir.type_annotation(, dtype=float32), X_2, 0, 4, 1)"), "unsupported", 4),
         (primfn("Y_2[0] = 1f32 if (1 < 0)"), "unsupported", 4),
-        (primfn("0", x="bfloat16, [4]"), "unsupported", 2),
+        (primfn("0", x="float128, [4]"), "unsupported", 2),
         (primfn("0").replace("[4, 8], []", "[4, 8], [16, 1]"), "unsupported", 2),
         ("primfn(args: handle, n: int32) -> int32 {\n0\n}", "unsupported", 1),
         ("for (i, 0, 4) {\nT(i).value[0] =1\n}", "unsupported", 2),

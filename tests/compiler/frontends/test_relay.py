@@ -193,7 +193,7 @@ def test_unknown_operators_are_listed_at_once():
         ("exp(%x) /* ty", "syntax", 9, "`*/`"),
         ("add(%x)", "syntax", 1, "`add(%x, %y)`"),
         ("exp(meta[relay.Constant][0])", "syntax", 5, "/* ty="),
-        ("%x + meta[relay.Constant][0] /* ty=bfloat16 */", "unsupported", 6, "`bfloat16`"),
+        ("%x + meta[relay.Constant][0] /* ty=float128 */", "unsupported", 6, "`float128`"),
         ("%0 = %x > 0f; %x + %0", "dtype-mismatch", 15, "`%0`"),
         ("nn.dense(%x, transpose(%x))", "shape-mismatch", 1, "`nn.dense`"),
         ("nn.dense(%x, %x, units=3)", "shape-mismatch", 1, "`units`"),

@@ -66,7 +66,7 @@ def test_types_and_their_plainest_spelling(text, dtype, printed):
         ("v = T.axis.spatial(4, 0)", "syntax", 3, "belongs to a block"),
         ("n = T.int32()\nfor i in range(n):\n    F[0] = 1", "undefined-name", 3, "Nothing gives `n`"),
         ("total = 0\nfor i in range(4):\n    total += F[i]", "dtype-mismatch", 5, "T.float32(0)"),
-        ('X = T.alloc_buffer((4,), "bfloat16")', "unsupported", 3, "bfloat16"),
+        ('X = T.alloc_buffer((4,), "float128")', "unsupported", 3, "float128"),
         ('X = T.alloc_buffer((4,), scope="wmma.matrix_a")', "unsupported", 3, "wmma.matrix_a"),
         ('T.call_extern("int32", "system", 0)', "unsupported", 3, "system"),
         ("T.ptx_wait_group(0)", "unsupported", 3, "T.ptx_wait_group"),

@@ -50,7 +50,7 @@ PARAMETERS = "x: f32[n, 6], y: f32[4, 5], i: i32[6], image: f32[n, 3, h, 4], k: 
         ("R.strided_slice(y, [0], [0], [4], [0])", "bad-attribute", "stride"),
         ("R.nn.pad(R.arange(0), [1, 1], 'reflect')", "shape-mismatch", "no elements to repeat"),
         ("R.exp(R.split(x, 2, axis=1))", "dtype-mismatch", "is a tuple"),
-        ("R.astype(x, 'bfloat16')", "unsupported", "bfloat16"),
+        ("R.astype(x, 'float128')", "unsupported", "float128"),
         ("R.zeros((2**40, 2**40), 'int8') + R.flatten(R.zeros((2**40, 2**40), 'int8'))", "limit-exceeded", "64 bits"),
         ("R.add(x)", "syntax", "`x2`"),
         ("R.exp(x, x)", "syntax", "too many"),

@@ -12,7 +12,7 @@ from compiler.frontends.graph.builder import Size
 from compiler.frontends.onnx.computed_sizes import is_computed, range_length, sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
-from compiler.ir.dtype import FLOAT16, FLOAT32, INT64
+from compiler.ir.dtype import FLOAT32, INT64
 from compiler.ir.graph import Operand
 
 _LITERALS = {"value_float": "float32", "value_floats": "float32", "value_int": "int64", "value_ints": "int64"}
@@ -62,7 +62,7 @@ def range_(node: OnnxNode, start: Operand, limit: Operand, delta: Operand, *, st
         if not step or not math.isfinite(steps := (last - first) / step):
             raise node.invalid("This range would never end.", "Use finite bounds, and a step other than 0.")
         length = min(max(math.ceil(steps), 0), INT64.highest)
-    wide = element_type(stash_type, node.origin) if dtype is FLOAT16 else dtype
+    wide = element_type(stash_type, node.origin) if dtype.is_half else dtype
     counts = node.call("arange", start=0, end=length, dtype=wide)
     offsets = node.call("multiply", counts, node.cast(delta, wide))
     return node.cast(node.call("add", offsets, node.cast(start, wide)), dtype)

@@ -6,10 +6,11 @@ from functools import partial, reduce
 
 import numpy as np
 
+from compiler.common.number_types import largest_float
 from compiler.frontends.graph.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.tensors import element_type
-from compiler.ir.dtype import FLOAT16, FLOAT32, FLOAT64
+from compiler.ir.dtype import FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
 
 _SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
@@ -61,11 +62,11 @@ def reciprocal(node: OnnxNode, x: Operand) -> Operand:
 
 @converts("Log")
 def log(node: OnnxNode, x: Operand) -> Operand:
-    """A sum of float16 accumulates in float32. Its logarithm is taken before it is rounded, as in ReduceLogSum."""
+    """A sum of halves accumulates in float32. Its logarithm is taken before it is rounded, as in ReduceLogSum."""
     made = node.definition(x)
-    if node.dtype(x) is FLOAT16 and isinstance(made, CallOperator) and made.operator == "sum":
+    if node.dtype(x).is_half and isinstance(made, CallOperator) and made.operator == "sum":
         total = node.call("sum", node.cast(made.args[0], FLOAT32), **made.attributes)
-        return node.cast(node.call("log", total), FLOAT16)
+        return node.cast(node.call("log", total), node.dtype(x))
     return node.call("log", x)
 
 
@@ -123,7 +124,7 @@ def clip(node: OnnxNode, x: Operand, lowest: Operand | None = None, highest: Ope
         if bound is not None:
             x = node.call(operator, x, node.reshape(bound, ()))
         elif node.dtype(x).is_float:
-            x = node.call(operator, x, sign * float(np.finfo(node.dtype(x).name).max))
+            x = node.call(operator, x, sign * largest_float(node.dtype(x).name))
     return x
 
 

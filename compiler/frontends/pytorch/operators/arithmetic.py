@@ -7,12 +7,11 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Literal
 
-import numpy as np
-
+from compiler.common.number_types import largest_float
 from compiler.frontends.graph.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts, rounds_once
-from compiler.ir.dtype import FLOAT16, FLOAT32, UINT8, DType
+from compiler.ir.dtype import FLOAT32, UINT8, DType
 
 _ON_BOOLS = {"add": "logical_or", "maximum": "logical_or", "multiply": "logical_and", "minimum": "logical_and"}
 
@@ -20,8 +19,8 @@ _ON_BOOLS = {"add": "logical_or", "maximum": "logical_or", "multiply": "logical_
 def binary(aten: Aten, operator: str, x: Value, other: Value, dtype: DType | None = None) -> Tensor:
     dtype = dtype or aten.common_type(x, other)
     is_scaled = operator in ("multiply", "divide") and not (isinstance(other, Tensor) and aten.rank(other))
-    if dtype is FLOAT16 and is_scaled:  # the factor keeps its digits, and may be beyond float16's range
-        return aten.cast(binary(aten, operator, x, other, FLOAT32), FLOAT16)
+    if dtype.is_half and is_scaled:  # the factor keeps its digits, and may be beyond float16's range
+        return aten.cast(binary(aten, operator, x, other, FLOAT32), dtype)
     if dtype.is_bool and operator.startswith(("less", "greater")):
         dtype = UINT8
     operator = _ON_BOOLS.get(operator, operator) if dtype.is_bool else operator
@@ -184,7 +183,7 @@ def nan_to_num(
 ) -> Tensor:
     if not aten.dtype(x).is_float:
         return x
-    largest = float(np.finfo(aten.dtype(x).name).max)
+    largest = largest_float(aten.dtype(x).name)
     result = masked_fill(aten, x, aten.call("equal", x, math.inf), largest if posinf is None else posinf)
     result = masked_fill(aten, result, aten.call("equal", x, -math.inf), -largest if neginf is None else neginf)
     return masked_fill(aten, result, aten.call("isnan", x), nan or 0.0)

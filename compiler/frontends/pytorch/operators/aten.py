@@ -11,7 +11,7 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.graph.constants import EvaluatingBuilder
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType
+from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType, promote
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.origin import diagnostic_at, fault
 
@@ -120,4 +120,6 @@ def _kind(dtype: DType) -> int:
 def _promoted(left: DType, right: DType) -> DType:
     if {left.name, right.name} == {"int8", "uint8"}:
         return INT16
+    if left.is_float and right.is_float:
+        return promote(left, right)
     return max(left, right, key=lambda dtype: (_kind(dtype), dtype.bits))

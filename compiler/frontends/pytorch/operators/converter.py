@@ -16,7 +16,6 @@ from functools import wraps
 from typing import Any, TypeVar, cast
 
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
-from compiler.ir.dtype import FLOAT16
 
 Converter = Callable[..., Any]
 AnyConverter = TypeVar("AnyConverter", bound=Converter)
@@ -45,14 +44,14 @@ def converts(*names: str, shares: Sharing | None = None) -> Callable[[AnyConvert
 
 
 def rounds_once(converter: AnyConverter) -> AnyConverter:
-    """The tensors are promoted to one type. If that is float16, the steps are in float32."""
+    """The tensors are promoted to one type. If that is float16 or bfloat16, the steps are in float32."""
 
     @wraps(converter)
     def promoted(aten: Aten, *args: Any, **keywords: Any) -> Any:
         dtype = aten.common_type(*(each for each in args if isinstance(each, Tensor)))
         wide = (aten.widened(aten.cast(each, dtype)) if isinstance(each, Tensor) else each for each in args)
         results = converter(aten, *wide, **keywords)
-        return _each(results, lambda result: aten.cast(result, FLOAT16)) if dtype is FLOAT16 else results
+        return _each(results, lambda result: aten.cast(result, dtype)) if dtype.is_half else results
 
     return cast(AnyConverter, promoted)
 
