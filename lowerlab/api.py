@@ -25,6 +25,7 @@ from compiler.results.report import Report
 from compiler.results.trace import Trace
 from lowerlab.launchers import start_launchers
 from lowerlab.local import do_job
+from lowerlab.model_files import model_in, read_with_data
 from lowerlab.records import RecordsFile
 from lowerlab.stage_files import with_files_beside
 from tasks.steps import Observer, Outcome
@@ -115,10 +116,10 @@ def submission_of(program: Program, inputs: Inputs, options: dict[str, Any]) -> 
 
         if pytorch.is_model(program):
             program, inputs = pytorch.saved(program, inputs)
-    path = _path_of(program)
-    base = Submission(_read(program), inputs=_packed(inputs))
-    if path:
-        base = with_files_beside(base.program, path.parent, base.inputs)
+    if path := _path_of(program):
+        base = with_files_beside(read_with_data(model_in(path)), path.parent, _packed(inputs))
+    else:
+        base = Submission(_read(program), inputs=_packed(inputs))
     return replace(base, options=_options(base.options.model_dump(exclude_defaults=True) | options))
 
 

@@ -24,6 +24,7 @@ from tasks.sandbox.child import Child, ChildStopped
 from tasks.sandbox.drivers import left_out
 from tasks.sandbox.launcher import Launcher
 from tasks.scripts import script_in_sandbox
+from tasks.settings import Settings
 from tasks.steps import Observer, Outcome, compile_in, execute_in, shrink_in, start_engine_request
 from tasks.survey import describe_host, list_devices, self_test_request
 from tasks.witnesses import with_witnesses
@@ -39,6 +40,8 @@ def do_job(launchers: Launchers, request: Request, observer: Observer) -> Outcom
         engines = [] if name == OUR_ENGINE else [choose_engine(installed_engines(), name)]
     except DiagnosticError as error:
         return Outcome(Report().stopped("rejected", error.diagnostic))
+    for launcher in launchers:
+        launcher.settings = Settings.from_environment().with_room_for(submission.size)
     if submission.options.script:
         return _do_script(launchers.compiling, request, observer)
     with _runner(launchers.running, submission.options, will_run(request), engines) as (runner, devices, environment):

@@ -158,4 +158,4 @@ def _as_form(submission: Submission) -> dict[str, Any]:
     files = {name: (f"{name}.npz", archive) for name, archive in archives.items() if archive is not None}
     options = submission.options.model_dump_json(exclude_defaults=True)
     name = submission.name or "program"  # a part with no file name counts as text, which has a far smaller limit
-    return {"data": {"options": options}, "files": {"file": (name, submission.program), **files}}
+    return {"data": {"options": options}, "files": {"file": (name, bytes(submission.program)), **files}}

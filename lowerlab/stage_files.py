@@ -13,6 +13,7 @@ from typing import Annotated
 
 from pydantic import Field, ValidationError
 
+from compiler.common.contents import Contents
 from compiler.common.record import Record
 from compiler.common.text import text_unless_binary
 from compiler.job.options import Options
@@ -49,7 +50,7 @@ def write_beside(folder: Path, submission: Submission, constants: bytes | None) 
     return Beside.model_validate(names | submission.options.model_dump(include={"target", "seed", "dim"}))
 
 
-def with_files_beside(program: bytes, folder: Path, inputs: bytes | None) -> Submission:
+def with_files_beside(program: Contents, folder: Path, inputs: bytes | None) -> Submission:
     """The user's own `inputs` take the place of the text's inputs and sizes."""
     if not (found := _COMMENT.search(text_unless_binary(program) or "")):
         return Submission(program, inputs=inputs)

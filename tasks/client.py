@@ -136,7 +136,7 @@ class Jobs:
             except StoreFull:
                 raise
             except DiagnosticError as error:
-                self._refuse(order, submission.program, error.diagnostic, holder)
+                self._refuse(order, bytes(submission.program), error.diagnostic, holder)
             else:
                 digests = (worker.compiler_digest for worker in workers)
                 self._scheduler.submit(holder.job, order.replace(cache_key=cache_key(order, digests)))
@@ -303,7 +303,7 @@ class Jobs:
         blobs = self._store.blobs
         if submission.constants is None and constants and not blobs.renew([constants], holder, "submission"):
             raise DiagnosticError(faults.weights_expired())
-        given = {"program": submission.program, "inputs": submission.inputs, "constants": submission.constants}
+        given = {"program": bytes(submission.program), "inputs": submission.inputs, "constants": submission.constants}
         named = {field: (name_of(data), data) for field, data in given.items() if data is not None}
         blobs.put_all(dict(named.values()), holder, "submission")
         return order.replace(**{"constants": constants} | {field: name for field, (name, _) in named.items()})

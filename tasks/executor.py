@@ -154,7 +154,7 @@ class Executor:
             return
         blobs = progress.keep(outcome)
         if outcome.bundle:
-            bundle = self._store.blobs.put(outcome.bundle, progress.holder, private=step.id)
+            bundle = self._store.blobs.put(bytes(outcome.bundle), progress.holder, private=step.id)
             self._scheduler.finish(step, order, [new_step(step.job, order, "run", bundle, step.attempt)], **blobs)
             return
         if not order.is_search and is_repeatable(outcome.report) and (last := self._store.jobs.last(step.job)):

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from typing import get_args
+from typing import Any, get_args
 
+from compiler.common.contents import Contents
 from compiler.job.options import Options
 from compiler.job.requests import Request
 from compiler.job.submission import Submission
 
 
-def request_as_parts(request: Request) -> dict[str, bytes]:
+def request_as_parts(request: Request) -> dict[str, Contents]:
     fields = dict(vars(request))
     files = dict(vars(fields.pop("submission")))
     del files["name"]  # no result may depend on it
@@ -20,7 +21,7 @@ def request_as_parts(request: Request) -> dict[str, bytes]:
     return {"request": json.dumps(head).encode()} | {name: data for name, data in files.items() if data is not None}
 
 
-def request_from_parts(parts: Mapping[str, bytes]) -> Request:
+def request_from_parts(parts: Mapping[str, Any]) -> Request:
     head = json.loads(parts["request"])
     submission = Submission(parts["program"], Options(**head["options"]), parts.get("inputs"), parts.get("constants"))
     kinds: dict[str, type[Request]] = {each.__name__: each for each in get_args(Request)}

@@ -4,14 +4,23 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter, ValidationError
 
+from compiler.common.contents import LARGE_BYTES
 from compiler.common.limits import Limits
 
 _LARGEST = 10**7
+_FOR_EACH_MB_OF_MODEL = {
+    "model_mb": 8,  # weights of 4 bits may be widened to 32
+    "tensor_mb": 8,
+    "memory_mb": 12,
+    "file_mb": 2,  # TVM is handed its weights in files
+    "scratch_mb": 8,
+    "model_seconds": 2,
+}
 
 
 class SettingsError(Exception):
@@ -56,6 +65,14 @@ class Settings(Limits):
         access_token(environment)  # checked with the rest, at start
         given = {field.name: environment.get(variable(field.name), "").strip() for field in fields(cls)}
         return cls(**{name: _whole_number(name, text) for name, text in given.items() if text})
+
+    def with_room_for(self, model_bytes: int, environment: Mapping[str, str] = os.environ) -> Settings:
+        """On the user's own machine, the limits that no variable sets grow with a large model."""
+        if model_bytes <= LARGE_BYTES:
+            return self
+        megabytes = model_bytes >> 20
+        grown = {name: getattr(Settings, name) + megabytes * each for name, each in _FOR_EACH_MB_OF_MODEL.items()}
+        return replace(self, **{name: grown[name] for name in grown if not environment.get(variable(name), "").strip()})
 
 
 def access_token(environment: Mapping[str, str] = os.environ) -> str:

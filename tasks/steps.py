@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+from compiler.common.contents import Contents, Spool
 from compiler.common.counts import counted
 from compiler.common.diagnostic import Diagnostic
 from compiler.job.choose import needs_device, no_device
@@ -21,7 +22,7 @@ from tasks import faults
 from tasks.replies import outputs_of_run, report_of_run
 from tasks.request_parts import request_as_parts
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Child, ChildStopped
+from tasks.sandbox.child import Child, ChildStopped, OutOfMemory
 from tasks.settings import Settings
 
 _LARGE_BYTES = 2**20  # of weights: from here on, a job gets the extra time of a model
@@ -54,7 +55,7 @@ class Observer:
 class Outcome:
     report: Report
     trace: bytes | None = None  # a Trace, as JSON
-    bundle: bytes | None = None  # only if the job should go on to run
+    bundle: Contents | None = None  # only if the job should go on to run
     outputs: bytes | None = None  # .npz
     project: bytes | None = None  # .zip, in place of a run
     tasks: bytes | None = None  # the kernels that can be tuned, as JSON Lines, in place of a bundle
@@ -76,6 +77,7 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
     pass_name: str | None = "Parse"
     constants = submission.constants
     pieces: list[dict[str, bytes]] = []  # a stage each
+    bundle = Spool()
 
     def follow(progress: Message) -> None:
         nonlocal so_far, pass_name, constants
@@ -84,6 +86,8 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
             observer.step(f"Running {pass_name}")
         elif progress.kind == "staged":
             pieces.append(progress.parts)
+        elif progress.kind == "bundled":
+            _add_to(bundle, progress.parts["piece"], child)
         elif progress.kind == "shrinking":
             observer.step(f"Shrinking: {counted(int(progress.parts['left']), 'statement')} left")
         elif progress.kind == "imported":
@@ -100,7 +104,10 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
 
     sends_constants = json.dumps(observer.wants_weights or keeps).encode()
     parts = {"machine": machine.model_dump_json().encode(), "sends constants": sends_constants}
-    message, seconds = Message("compile", parts | request_as_parts(request)), _seconds_for(request, child.settings)
+    message, seconds = (
+        Message.holding("compile", parts | request_as_parts(request)),
+        _seconds_for(request, child.settings),
+    )
     try:
         outcome = _compiled(child.ask(message, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
@@ -108,13 +115,21 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
         if pieces and not so_far.trace:
             so_far = _pieced_together(pieces, so_far.report.model)
         return Outcome(so_far.report.stopped("rejected", fault), so_far.trace, was_killed=faults.was_killed(stop))
+    outcome = replace(outcome, bundle=bundle.finish() or None)
     runnable = machine.device or not needs_device(options_in_force(submission.options, outcome.report.script_options))
     if outcome.bundle and not runnable:
         return Outcome(outcome.report.stopped("rejected", no_device()), outcome.trace)
     return replace(outcome, constants=constants) if keeps else outcome
 
 
-def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer, instead_on: str = "") -> Outcome:
+def _add_to(bundle: Spool, piece: bytes, child: Child) -> None:
+    """It is no larger than what its maker could hold."""
+    if bundle.size + len(piece) > child.settings.memory_mb << 20:
+        raise OutOfMemory("it ran out of memory")
+    bundle.write(piece)
+
+
+def execute_in(child: Child, bundle: Contents, report: Report, observer: Observer, instead_on: str = "") -> Outcome:
     """Run what `compile_in` made. A kernel may have overwritten anything in this child, its reply included.
 
     With the id of another device than the one that it was made for, it is run there, for its verdict alone.
@@ -136,7 +151,7 @@ def execute_in(child: Child, bundle: bytes, report: Report, observer: Observer, 
     parts = {"bundle": bundle, "report": report.model_dump_json().encode(), "seconds": str(seconds).encode()}
     parts |= {"device": instead_on.encode()} if instead_on else {}
     try:
-        reply = child.ask(Message("execute", parts), seconds, follow, observer.abandoned)
+        reply = child.ask(Message.holding("execute", parts), seconds, follow, observer.abandoned)
         return Outcome(report_of_run(report, reply), outputs=outputs_of_run(reply))
     except ChildStopped as stop:
         fault = faults.execution_stopped(stop, step, replace(child.settings, run_seconds=seconds))
@@ -167,7 +182,7 @@ def shrink_in(child: Child, request: Request, machine: Machine, ran: Outcome, ob
         observer.step(f"Shrinking: {int(progress.parts.get('left', b'')):,} left")
 
     observer.step("Shrinking")
-    message = Message("shrink", {"machine": machine.model_dump_json().encode()} | request_as_parts(request))
+    message = Message.holding("shrink", {"machine": machine.model_dump_json().encode()} | request_as_parts(request))
     seconds = _seconds_for(request, child.settings) + child.settings.run_seconds
     try:
         shrunk = Shrunk.model_validate_json(child.ask(message, seconds, follow, observer.abandoned).get("shrunk", b""))
@@ -178,7 +193,7 @@ def shrink_in(child: Child, request: Request, machine: Machine, ran: Outcome, ob
 
 def _seconds_for(request: Request, settings: Settings) -> int:
     submission = request.submission
-    is_large = len(submission.program) + len(submission.constants or b"") > _LARGE_BYTES
+    is_large = submission.size > _LARGE_BYTES
     is_large |= isinstance(request, Replay) or submission.options.script  # who knows what a script builds
     return (
         settings.compile_seconds
@@ -206,5 +221,5 @@ def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:
     is_on_host = is_unbuilt or not needs_device(options_in_force(Options(), report.script_options))
     if (device := machine.device) and not is_on_host:  # now, since a kernel that crashes leaves no report
         report = report.replace(device=DeviceSummary(name=device.name, kind=device.kind, driver=device.driver))
-    bundle, outputs, project, tasks = map(parts.get, ("bundle", "outputs", "project", "tasks"))
-    return Outcome(report, parts["trace"], bundle, outputs, project, tasks)
+    outputs, project, tasks = map(parts.get, ("outputs", "project", "tasks"))
+    return Outcome(report, parts["trace"], None, outputs, project, tasks)

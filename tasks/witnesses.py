@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import replace
 
+from compiler.common.contents import Contents
 from compiler.job.choose import preference
 from compiler.job.machine import Machine
 from compiler.results.report import Check
@@ -15,7 +16,7 @@ from tasks.survey import list_devices
 
 
 def with_witnesses(
-    ran: Outcome, bundle: bytes, machine: Machine, start_child: Callable[[], Child], observer: Observer
+    ran: Outcome, bundle: Contents, machine: Machine, start_child: Callable[[], Child], observer: Observer
 ) -> Outcome:
     """Each runs in a child of its own, so that one which crashes or hangs loses nothing.
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 
+from compiler.common.contents import Contents
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 
 
@@ -62,7 +63,7 @@ def exceeded(name: str, subject: str, amount: int, advice: str) -> Diagnostic:
     return Diagnostic(code="limit-exceeded", message=message, fix=or_raise(name, advice))
 
 
-def source_size(program: bytes) -> int:
+def source_size(program: Contents) -> int:
     """Weights that are written out in the text count as a model, not as source."""
     return len(program) - sum(match.end() - match.start() for match in _SAVED_TENSOR.finditer(program))
 

@@ -7,6 +7,7 @@ from collections.abc import Set
 from dataclasses import replace
 
 from compiler.common.arrays import unpack_given
+from compiler.common.contents import Contents
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.limits import allowed, source_size
 from compiler.common.text import text_unless_binary
@@ -53,7 +54,7 @@ def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int]
                 ignored |= shown_lines(text := decode_text(data)) - set(excerpt.lines)
                 notes += ignored_note(ignored - used, text)
             data, given = excerpt.text.encode() if excerpt else data, unpack_given(submission.inputs)
-            module = import_onnx(data, given, own)
+            module = import_onnx(bytes(data), given, own)
         imported = as_text(module, "ONNX", own)
         notes += own
         if not is_tvm(submission.options):
@@ -112,7 +113,7 @@ def read_script_steps(submission: Submission) -> Script:
     return read_steps(source, decode_text(submission.program), is_for_tvm=is_for_tvm) if source else Script()
 
 
-def _script(data: bytes, words: re.Pattern[str]) -> Source | None:
+def _script(data: Contents, words: re.Pattern[str]) -> Source | None:
     """The Python of a text that has these words."""
     if not _is_text(data) or not words.search(text := decode_text(data)):
         return None
@@ -126,11 +127,11 @@ def _script(data: bytes, words: re.Pattern[str]) -> Source | None:
     return source
 
 
-def _onnx_text(data: bytes) -> Excerpt | None:
+def _onnx_text(data: Contents) -> Excerpt | None:
     if not _is_text(data) or not (excerpt := find_onnx(text := decode_text(data))):
         return None
     return excerpt if is_onnx(data) or not (is_relay(text) or TVMSCRIPT.search(text)) else None
 
 
-def _is_text(data: bytes) -> bool:
+def _is_text(data: Contents) -> bool:
     return not is_pytorch(data) and text_unless_binary(data) is not None

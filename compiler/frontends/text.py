@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+from compiler.common.contents import Contents
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.text import text_of, text_unless_binary
 from compiler.ir.origin import NOWHERE, Origin, diagnostic_at, fault
@@ -21,7 +22,7 @@ _CURLY_IN_CODE = re.compile(rf"(?>(?:(?!//)[^#{_CURLY}]|(?<=\w)\u2019(?=\w))*)([
 _MOST_RANGES = 8
 
 
-def decode_text(data: bytes) -> str:
+def decode_text(data: Contents) -> str:
     if (text := text_unless_binary(data)) is None:
         message = "This file is not text, and is not an ONNX model or a PyTorch archive either."
         fix = "Give it TVMScript or Relay saved as UTF-8, or a model: `.onnx`, `.pt2` or a traced `.pt`."
@@ -30,7 +31,7 @@ def decode_text(data: bytes) -> str:
 
 
 @contextmanager
-def naming_curly_quotes(data: bytes, notes: list[Diagnostic]) -> Iterator[set[int]]:
+def naming_curly_quotes(data: Contents, notes: list[Diagnostic]) -> Iterator[set[int]]:
     """Tells of the quotes that `decode_text` straightens, except on the lines that are added to this set as prose."""
     text, prose = text_of(data), set[int]()
     lines = text.split("\n") if re.search(f"[{_CURLY}]", text) else []

@@ -6,6 +6,7 @@ from contextlib import suppress
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.contents import release_mapped_pages
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -96,7 +97,9 @@ def _packing(function: LoopFunction, param: Buffer) -> tuple[Stmt, Buffer] | Non
 
 def _run(stmt: Stmt, param: Buffer, packed: Buffer, source: Array) -> Array:
     alone = LoopFunction("pack", (param, packed), (stmt,), origin=stmt.origin)
-    return np.asarray(evaluate(Module({"pack": alone}, "pack"), {param.name: source})[packed.name])
+    result = np.asarray(evaluate(Module({"pack": alone}, "pack"), {param.name: source})[packed.name])
+    release_mapped_pages()
+    return result
 
 
 def _without(function: LoopFunction, stmt: Stmt, param: Buffer, packed: Buffer) -> LoopFunction:

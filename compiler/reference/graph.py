@@ -11,6 +11,7 @@ import numpy as np
 
 from compiler.analysis.facts import MAX_SIZE
 from compiler.common.arrays import Array
+from compiler.common.contents import release_mapped_pages
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -69,6 +70,7 @@ class _Call:
         )
         for binding in bindings:
             self.values[binding.var] = self.bound_value(binding)
+            release_mapped_pages()
             for var in g.variables_read(binding.value):
                 readers[var] -= 1
                 if not readers[var] and var in own:

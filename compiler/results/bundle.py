@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
 
-from compiler.common.arrays import Array, pack_arrays, unpack_arrays
+from compiler.common.arrays import Array
+from compiler.common.contents import PIECE_BYTES, Contents, in_pieces
 from compiler.common.record import Record
 from compiler.common.side import Side
 from compiler.job.machine import Host
@@ -99,21 +102,41 @@ class Bundle:
     original_values: dict[str, Array] = field(default_factory=dict)  # those of `program.original` that `values` lacks
     files: dict[str, Array] = field(default_factory=dict)  # the bytes of those that `program.engine_job` needs
 
+    def pieces(self) -> Iterator[bytes]:
+        """The length of a header, that header, and the arrays' own bytes. No large array is copied whole."""
+        arrays = [(group, name, np.asarray(each)) for group in _GROUPS for name, each in getattr(self, group).items()]
+        listed = [(group, name, array.dtype.name, array.shape) for group, name, array in arrays]
+        header = BundleHeader(program=self.program, arrays=listed).model_dump_json().encode()
+        pending = bytearray(len(header).to_bytes(_ALIGNMENT) + header + bytes(-len(header) % _ALIGNMENT))
+        for _, _, array in arrays:
+            for piece in in_pieces(np.ascontiguousarray(array, array.dtype.name).reshape(-1).view(np.uint8).data):
+                pending += piece
+                if len(pending) >= PIECE_BYTES:
+                    yield bytes(pending)
+                    pending.clear()
+            pending += bytes(-array.nbytes % _ALIGNMENT)
+        yield bytes(pending)
+
     def to_bytes(self) -> bytes:
-        arrays = {"program": np.frombuffer(self.program.model_dump_json().encode(), np.uint8)}
-        for group in _GROUPS:
-            arrays |= {f"{group}/{name}": array for name, array in getattr(self, group).items()}
-        return pack_arrays(arrays)
+        return b"".join(self.pieces())
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> Bundle:
-        arrays = unpack_arrays(data)
-        program = BuiltProgram.model_validate_json(arrays.pop("program").tobytes())
+    def from_bytes(cls, data: Contents) -> Bundle:
+        """Its arrays are views of `data`, and cannot be written."""
+        end = _ALIGNMENT + int.from_bytes(data[:_ALIGNMENT])
+        header = BundleHeader.model_validate_json(data[_ALIGNMENT:end])
         groups: dict[str, dict[str, Array]] = {group: {} for group in _GROUPS}
-        for path, array in arrays.items():
-            group, _, name = path.partition("/")
-            groups[group][name] = array
-        return cls(program, **groups)
+        for group, name, dtype, shape in header.arrays:
+            start = end + -end % _ALIGNMENT
+            groups[group][name] = array = np.frombuffer(data, dtype, math.prod(shape), start).reshape(shape)
+            end = start + array.nbytes
+        return cls(header.program, **groups)
+
+
+class BundleHeader(Record):
+    program: BuiltProgram
+    arrays: list[tuple[str, str, str, tuple[int, ...]]]  # each one's group, name, element type and shape
 
 
 _GROUPS = ("values", "expected", "slack", "original_values", "files")
+_ALIGNMENT = 64

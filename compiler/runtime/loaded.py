@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 
 from compiler.common.arrays import Array
+from compiler.common.contents import release_mapped_pages
 from compiler.results.bundle import Bundle
 from compiler.results.open_shapes import filled_part, more_room
 from compiler.results.report import CopyTiming
@@ -119,6 +120,7 @@ class LoadedProgram:
 
     def _write(self, name: str) -> None:
         self._memories[name].write(self._handles[name], self._values[name])
+        release_mapped_pages()
 
     def _place(self, name: str, *, scalar: bool) -> PackedArgument:
         """Scalars stay on the host. Tensors go to the memory where the entry function expects them."""
@@ -127,6 +129,7 @@ class LoadedProgram:
             return PackedArgument.describe(value, value.ctypes.data, MemoryKind.HOST, scalar=True)
         handle = self._handles[name] = self._memories[name].allocate(value.nbytes)
         self._record_copy(name, "to-device", self._memories[name].write(handle, value))
+        release_mapped_pages()
         on_host = isinstance(self._memories[name], HostMemory)
         return PackedArgument.describe(value, handle, MemoryKind.HOST if on_host else MemoryKind.DEVICE)
 

@@ -61,7 +61,7 @@ class Descent(ABC, Generic[Form]):
             return False
         if (submission := self.submission(edited)).program in tried:
             return False
-        tried.add(submission.program)
+        tried.add(bytes(submission.program))
         found = self.attempt(submission)
         if signature(found.report, self.fixed_words) != signature(self.best.report, self.fixed_words):
             return False
@@ -81,4 +81,5 @@ class Descent(ABC, Generic[Form]):
             summary += f", keeping {kept}. {end}"
         if needs_data := bool(smallest.inputs or smallest.constants):
             summary += " It needs the same inputs and weights."
-        return Shrunk(text=smallest.program.decode(), needs_data=needs_data, is_smaller=after < before, summary=summary)
+        text = bytes(smallest.program).decode()
+        return Shrunk(text=text, needs_data=needs_data, is_smaller=after < before, summary=summary)

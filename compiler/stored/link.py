@@ -158,7 +158,7 @@ def freeze(
 ) -> Link:
     """`weights` are those that the text of an imported model needs."""
     contents: Mapping[PartName, bytes | None] = {
-        "program": submission.program,
+        "program": bytes(submission.program),
         "options": submission.options.model_dump_json().encode(),
         "inputs": submission.inputs,
         "constants": submission.constants,

@@ -6,6 +6,7 @@ import io
 import zipfile
 from typing import IO
 
+from compiler.common.contents import Contents, as_stream
 from compiler.stored.link import Link, UnreadableLink
 from compiler.stored.soundness import check_soundness
 from compiler.stored.unzip import ZIP_FAULTS, open_zip, read_entry
@@ -19,14 +20,14 @@ _LONGEST_DIRECTORY = 2**20  # a zip ends in the list of its entries
 _PARTS = "parts/"
 
 
-def is_repro(data: bytes) -> bool:
+def is_repro(data: Contents) -> bool:
     """We put the manifest first, so even a file that was cut short is known. Zipped again, it may be anywhere."""
     if not data.startswith(b"PK\x03\x04"):
         return False
     if data.startswith(MANIFEST.encode(), 30):
         return True
     try:
-        return MANIFEST.encode() in data[-_LONGEST_DIRECTORY:] and bool(_folders_of_links(open_zip(io.BytesIO(data))))
+        return MANIFEST.encode() in data[-_LONGEST_DIRECTORY:] and bool(_folders_of_links(open_zip(as_stream(data))))
     except ZIP_FAULTS:
         return False
 
@@ -45,11 +46,11 @@ def largest_repro(link_mb: int) -> int:
     return (link_mb << 20) * 1001 // 1000 + 2**16
 
 
-def unpack_repro(data: bytes | IO[bytes], link_mb: int = USUAL_LINK_MB) -> Link:
+def unpack_repro(data: Contents | IO[bytes], link_mb: int = USUAL_LINK_MB) -> Link:
     """The file is a stranger's. Every part is read and checked now, so a link that is returned is fit to show."""
     link_mb = max(link_mb, USUAL_LINK_MB)  # a lower limit is for a store to enforce
     try:
-        entries = _unzip(io.BytesIO(data) if isinstance(data, bytes) else data, link_mb)
+        entries = _unzip(as_stream(data) if isinstance(data, Contents) else data, link_mb)
         manifest_json = entries[MANIFEST]
     except ZIP_FAULTS as error:
         raise UnreadableLink("This is not a whole repro file. Download it again from its link.") from error

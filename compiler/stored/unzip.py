@@ -5,10 +5,12 @@ from __future__ import annotations
 import bz2
 import copy
 import lzma
+import struct
 import zipfile
 import zlib
 from typing import IO
 
+from compiler.common.contents import Contents, in_pieces, release_mapped_pages
 from compiler.stored.link import UnreadableLink
 
 ZIP_FAULTS = (
@@ -16,13 +18,17 @@ ZIP_FAULTS = (
     *(EOFError, KeyError, OSError, OverflowError, RuntimeError, ValueError),
 )
 
+_HEADER_BYTES = 30  # before an entry's name. They end in the lengths of that and of its extra field
 _MOST_ENTRIES = 100_000  # those of the archives inside it may show through
 _LZMA_MEMORY = 300 * 2**20  # for the largest dictionary that archivers choose by themselves
 
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
-    pieces = iter(lambda: file.read(2**20), b"")
-    if sum(piece.count(b"PK\x01\x02") for piece in pieces) > _MOST_ENTRIES:  # zipfile would make an object of each
+    count = 0
+    while piece := file.read(2**20):
+        count += piece.count(b"PK\x01\x02")
+        release_mapped_pages()
+    if count > _MOST_ENTRIES:  # zipfile would make an object of each
         raise zipfile.BadZipFile("a link has a few parts")
     return zipfile.ZipFile(file)
 
@@ -43,6 +49,22 @@ def read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
     if zlib.crc32(data) != entry.CRC:
         raise zipfile.BadZipFile("an entry is not what its checksum says")
     return data
+
+
+def view_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, data: Contents) -> memoryview:
+    """An entry that is not compressed is left where it lies in `data`, the archive's own bytes."""
+    if entry.compress_type != zipfile.ZIP_STORED:
+        unpacked = read_entry(archive, entry)
+        release_mapped_pages()
+        return memoryview(unpacked)
+    archive.open(entry).close()  # which checks its header
+    name, extra = struct.unpack_from("<HH", data, entry.header_offset + _HEADER_BYTES - 4)
+    view, checksum = memoryview(data)[entry.header_offset + _HEADER_BYTES + name + extra :][: entry.file_size], 0
+    for piece in in_pieces(view):
+        checksum = zlib.crc32(piece, checksum)
+    if checksum != entry.CRC:
+        raise zipfile.BadZipFile("an entry is not what its checksum says")
+    return view
 
 
 def _packed(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

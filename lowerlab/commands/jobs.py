@@ -331,7 +331,7 @@ def _show_diagnostics(report: Report, submission: Submission, file: ProgramFile,
     panes = {
         "source": SourceFile(f"{name} as Relax", model.text.encode())
         if model
-        else SourceFile(name, submission.program),
+        else SourceFile(name, bytes(submission.program)),
     }
     for pane in ("schedule", "kernels"):
         panes[pane] = SourceFile(getattr(given.get(pane), "name", pane), getattr(submission.options, pane).encode())

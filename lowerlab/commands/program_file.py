@@ -1,4 +1,4 @@
-"""The FILE of a command: a path, `-`, or a link's URL."""
+"""The FILE of a command: a path, a model's folder, `-`, or a link's URL."""
 
 from __future__ import annotations
 
@@ -6,11 +6,13 @@ import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
 if TYPE_CHECKING:
+    from compiler.common.contents import Contents
     from compiler.stored.link import Link
 
 _LINK_URL = re.compile(r"(?P<server>https?://[^?#]+)/s/(?P<id>\w+)/?([?#].*)?")
@@ -19,7 +21,7 @@ _LINK_URL = re.compile(r"(?P<server>https?://[^?#]+)/s/(?P<id>\w+)/?([?#].*)?")
 @dataclass
 class ProgramFile:
     name: str
-    data: bytes
+    data: Contents
 
     @cached_property
     def link(self) -> Link | None:
@@ -39,8 +41,7 @@ class ProgramFileType(click.ParamType):  # type: ignore[type-arg]  # generic onl
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> ProgramFile:
         if not value.startswith(("http://", "https://")):
-            file = click.File("rb").convert(value, param, ctx)
-            return ProgramFile(getattr(file, "name", "-"), file.read())
+            return self._read(value, param, ctx)
         from compiler.stored.repro import is_repro
         from lowerlab.remote import Refused, download_repro
 
@@ -55,3 +56,17 @@ class ProgramFileType(click.ParamType):  # type: ignore[type-arg]  # generic onl
         if not is_repro(data):
             self.fail(f"{url['server']} does not answer as a lowerlab playground does.", param, ctx)
         return ProgramFile(f"link {url['id']}", data)
+
+    def _read(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> ProgramFile:
+        from compiler.common.contents import read_contents
+        from lowerlab.model_files import model_in, read_with_data
+
+        try:
+            if value == "-":
+                file = click.File("rb").convert(value, param, ctx)
+                return ProgramFile(getattr(file, "name", "-"), read_contents(file))
+            path = model_in(Path(value))
+            return ProgramFile(str(path) if os.path.isdir(value) else value, read_with_data(path))
+        except OSError as error:
+            name = click.format_filename(error.filename or value)
+            self.fail(f"'{name}': {error.strerror}" if error.strerror else str(error), param, ctx)

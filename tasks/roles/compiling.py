@@ -91,7 +91,8 @@ def compile_program(parts: dict[str, bytes], send: Send) -> dict[str, bytes]:
         case _:
             compilation = compile_request(request, machine, progress=progress, gpu_tools=gpu_tools_folder())
     if compilation.bundle and not isinstance(request, Tune):
-        reply["bundle"] = compilation.bundle.to_bytes()
+        for piece in compilation.bundle.pieces():
+            send(Message("bundled", {"piece": piece}))
     return reply | as_reply(compilation)
 
 

@@ -15,7 +15,7 @@ from compiler.common.diagnostic import DiagnosticError
 from compiler.execute import Execution, execute
 from compiler.job.machine import Machine
 from compiler.job.requests import Shrink
-from compiler.results.bundle import BuiltProgram, Bundle
+from compiler.results.bundle import Bundle, BundleHeader
 from compiler.results.report import Report
 from compiler.results.search import Measurement
 from compiler.runtime import devices
@@ -58,7 +58,7 @@ def peaks(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
-    bundle = Bundle.from_bytes(request.pop("bundle"))  # popped, so that a large one is not held twice
+    bundle = Bundle.from_bytes(request["bundle"])
     if device := request.get("device"):
         bundle = replace(bundle, program=bundle.program.replace(device=device.decode(), repeat=1, suspect=None))
     execution = execute(
@@ -115,7 +115,7 @@ def _with_answers(default: bytes) -> Bundle:
 
 def warm_up() -> None:
     """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
-    BuiltProgram.model_rebuild()
+    BundleHeader.model_rebuild()
     Report.model_rebuild()
     importlib.import_module("compiler.engines.tvm.running")
 

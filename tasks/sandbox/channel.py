@@ -1,20 +1,30 @@
 """Messages between a parent and its child: a JSON header, then named runs of bytes.
 
 A child runs users' kernels, so the parent believes nothing that it sends and never unpickles it.
+A parent may also lend its child a mapped file, so that both see one copy. Only the descriptor is sent then.
 """
 
 from __future__ import annotations
 
 import contextlib
+import io
 import json
 import math
+import os
 import socket
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from typing import TypeVar
+
+from compiler.common.contents import Contents, MappedFile
 
 _LENGTH_BYTES = 4
 _MAX_HEADER_BYTES = 4096
 _CHUNK_BYTES = 1 << 20
+_LENDING = "lending"
+
+Answer = TypeVar("Answer")
 
 
 class ChannelClosed(Exception):
@@ -25,6 +35,12 @@ class ChannelClosed(Exception):
 class Message:
     kind: str
     parts: dict[str, bytes] = field(default_factory=dict)
+    files: dict[str, MappedFile] = field(default_factory=dict)
+
+    @classmethod
+    def holding(cls, kind: str, contents: Mapping[str, Contents]) -> Message:
+        parts = {name: each for name, each in contents.items() if isinstance(each, bytes)}
+        return cls(kind, parts, {name: each for name, each in contents.items() if isinstance(each, MappedFile)})
 
 
 Send = Callable[[Message], None]
@@ -41,6 +57,9 @@ class Channel:
         self._max_bytes = max_bytes
 
     def send(self, message: Message) -> None:
+        for name, file in message.files.items():
+            self.send(Message(_LENDING, {"name": name.encode()}))
+            self._patiently(partial(socket.send_fds, self._connection, [b"f"], [file.descriptor]))
         header = json.dumps([message.kind, {name: len(part) for name, part in message.parts.items()}]).encode()
         for data in (len(header).to_bytes(_LENGTH_BYTES) + header, *message.parts.values()):
             self._write(data)
@@ -48,6 +67,15 @@ class Channel:
     def receive(self) -> Message:
         kind, sizes = self._read_header()
         return Message(kind, {name: self._read(size) for name, size in sizes.items()})
+
+    def receive_with_files(self) -> Message:
+        """For a child. A parent takes no descriptors."""
+        files = {}
+        while (message := self.receive()).kind == _LENDING:
+            _, (descriptor,), _, _ = socket.recv_fds(self._connection, 1, 1)
+            os.set_inheritable(descriptor, False)
+            files[message.parts["name"].decode()] = MappedFile(descriptor)
+        return replace(message, files=files)
 
     def close(self) -> None:
         self._connection.close()
@@ -67,26 +95,21 @@ class Channel:
     def _write(self, data: bytes) -> None:
         rest = memoryview(data)
         while rest:
-            self._watch()
-            try:
-                rest = rest[self._connection.send(rest[:_CHUNK_BYTES]) :]
-            except TimeoutError:
-                continue
-            except ConnectionError as error:
-                raise ChannelClosed from error
+            rest = rest[self._patiently(partial(self._connection.send, rest[:_CHUNK_BYTES])) :]
 
     def _read(self, size: int) -> bytes:
-        chunks = []
-        while size:
+        received = io.BytesIO()  # it grows in place, where joining chunks would hold everything twice
+        while left := size - received.tell():
+            if not received.write(self._patiently(partial(self._connection.recv, min(left, _CHUNK_BYTES)))):
+                raise ChannelClosed
+        return received.getvalue()
+
+    def _patiently(self, attempt: Callable[[], Answer]) -> Answer:
+        while True:
             self._watch()
             try:
-                chunk = self._connection.recv(min(size, _CHUNK_BYTES))
+                return attempt()
             except TimeoutError:
                 continue
             except ConnectionError as error:
                 raise ChannelClosed from error
-            if not chunk:
-                raise ChannelClosed
-            chunks.append(chunk)
-            size -= len(chunk)
-        return b"".join(chunks)

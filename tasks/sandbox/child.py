@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict
 from typing import Self
 
+from compiler.common.contents import MappedFile
 from compiler.job.engines import InstalledEngine
 from tasks.data_folder import data_folder
 from tasks.sandbox import usage
@@ -78,6 +79,7 @@ class Child:
         self._pid, self._scratch = 0, ""
         self._unread_replies = 0
         self._processes: set[int] = set()  # at the last check of its group
+        self._lent: list[MappedFile] = []
         self._next_measurement = self._next_group_check = 0.0
         self._allow(START_SECONDS, lambda: False)
         start = {
@@ -120,6 +122,7 @@ class Child:
         """The parts of its reply. Raises ChildStopped."""
         self.wait_until_ready(abandoned)
         self._allow(seconds, abandoned)
+        self._lent += request.files.values()
         return self._exchange(request, on_progress)
 
     def close(self) -> Died:
@@ -127,6 +130,7 @@ class Child:
         if self._death is None:
             self._death = self._end()
             self._channel.close()
+            self._lent.clear()
             if self._scratch:  # the fork server has removed it, unless it was killed
                 shutil.rmtree(self._scratch, ignore_errors=True)
         return self._death
@@ -179,7 +183,7 @@ class Child:
         processes, room = usage.process_group(self._pid), self.settings.scratch_mb << 20
         if len(processes) > self.settings.job_processes:
             raise OverLimit(f"limit of {self.settings.job_processes:,} processes", "job_processes")
-        if usage.scratch_bytes(self._scratch, processes, room) > room:
+        if usage.scratch_bytes(self._scratch, processes, room, [each.descriptor for each in self._lent]) > room:
             raise OverLimit(f"scratch space limit of {self.settings.scratch_mb:,} MB", "scratch_mb")
         self._check_threads(processes)
         for pid in processes:

@@ -12,7 +12,7 @@ import sys
 import traceback
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NoReturn, Protocol, cast
+from typing import Any, NoReturn, Protocol, cast
 
 from compiler.common import limits
 from compiler.engines.installed import offer
@@ -23,7 +23,7 @@ from tasks.sandbox.confine import confine
 from tasks.sandbox.drivers import drivers, show_to_loader
 from tasks.settings import Settings
 
-Handler = Callable[[dict[str, bytes], Send], dict[str, bytes]]
+Handler = Callable[[dict[str, Any], Send], dict[str, bytes]]  # it is given bytes, and any files that were lent
 
 
 class Role(Protocol):
@@ -76,8 +76,9 @@ def _answer_requests(channel: Channel, role: Role, scratch: Path) -> NoReturn:
     facts = {"pid": b"%d" % os.getpid(), "scratch": bytes(scratch), "missing": json.dumps(missing).encode()}
     channel.send(Message("reply", facts))
     while True:
-        request = channel.receive()
-        parts = {} if request.kind == "ping" else role.HANDLERS[request.kind](request.parts, channel.send)
+        request = channel.receive_with_files()
+        contents = request.parts | request.files
+        parts = {} if request.kind == "ping" else role.HANDLERS[request.kind](contents, channel.send)
         channel.send(Message("reply", parts))
 
 

@@ -35,7 +35,7 @@ class Launcher:
         """`within` is a command that runs the rest of its arguments in a sandbox, with process ids of its own."""
         self._within = within
         self._arguments = [role, "warm" if warm else "cold"]
-        self._settings = settings
+        self.settings = settings
         self._log = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115 (it lives as long as the launcher)
         self._start_server()
 
@@ -61,7 +61,7 @@ class Launcher:
             if not linux.AVAILABLE:  # macOS may shut a socket whose sender closes it before it has arrived
                 select.select([self._control], [], [])
                 self._control.recv(1)
-        return Child(ours, settings or self._settings, environment or {}, engines, self._end_child, self._outer_pid)
+        return Child(ours, settings or self.settings, environment or {}, engines, self._end_child, self._outer_pid)
 
     def close(self) -> None:
         self._stop_server()

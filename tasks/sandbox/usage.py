@@ -59,9 +59,14 @@ def thread_count(pid: int) -> int:
         return 0
 
 
-def scratch_bytes(folder: str, pids: Iterable[int], enough: int) -> float:
-    """Counts until it is past `enough`. A folder that cannot be measured is taken to be full."""
-    total = sum({file.st_ino: file.st_blocks * _BLOCK_BYTES for file in _unnamed_files(pids)}.values())
+def scratch_bytes(folder: str, pids: Iterable[int], enough: int, lent: Iterable[int] = ()) -> float:
+    """Counts until it is past `enough`. A folder that cannot be measured is taken to be full.
+
+    `lent` are our descriptors of the files that it was given to read.
+    """
+    unnamed = {(file.st_dev, file.st_ino): file.st_blocks * _BLOCK_BYTES for file in _unnamed_files(pids)}
+    ours = {(file.st_dev, file.st_ino) for file in map(os.fstat, lent)}
+    total = sum(size for file, size in unnamed.items() if file not in ours)
     folders = [folder]
     while folders and total <= enough:
         try:

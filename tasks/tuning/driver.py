@@ -135,7 +135,7 @@ class Search:
         if not (outcome.bundle and outcome.trace):
             return outcome
         report = outcome.report.model_dump_json().encode()
-        bundle, report_name, trace = map(self._storage.put, (outcome.bundle, report, outcome.trace))
+        bundle, report_name, trace = map(self._storage.put, (bytes(outcome.bundle), report, outcome.trace))
         return [Batch(program=TunedProgram(bundle=bundle, report=report_name, trace=trace))]
 
     def _compile_defaults(self, compilers: Children) -> None:

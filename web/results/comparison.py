@@ -54,7 +54,7 @@ class ComparedResult:
     def title(self) -> str:
         """The program, as its user knows it."""
         report, trace, _ = self.evidence
-        text = self.submission.program.strip()
+        text = bytes(self.submission.program).strip()
         example = next((each.title for each in EXAMPLES if each.source.encode().strip() == text), "")
         listings = [trace.listings[part] for part in trace.stages[0].parts] if trace and trace.stages else []
         functions = [f"`{each.function}`" for each in listings if each.function]

@@ -98,7 +98,7 @@ def draft_of_faulty_pass(job_id: str) -> ResponseReturnValue:
     if not alone:
         abort(404, NO_PASS_AT_FAULT)
     options = alone.options.model_dump(include={"engine", "target"})
-    return {"source": alone.program.decode(), "options": options, "constants": job.constants}
+    return {"source": bytes(alone.program).decode(), "options": options, "constants": job.constants}
 
 
 @blueprint.get("/jobs/<job_id>/listings/<int:index>")

@@ -25,6 +25,7 @@ from compiler.common.arrays import Array
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.graph.builder import Size
 from compiler.frontends.graph.constants import EvaluatingBuilder, SizesNeeded
+from compiler.frontends.onnx.external import ModelFiles
 from compiler.ir import build
 from compiler.ir.expr import Expr, Var
 from compiler.ir.graph import Constant, GraphVar, Number, Operand, variables_in
@@ -48,8 +49,16 @@ class OnnxNode(EvaluatingBuilder):
     opset = 0  # of the operator's domain, in this model
     outputs: Sequence[str] = ()  # an optional one that is left out is ""
 
-    def __init__(self, reserved: Iterable[str], given: Mapping[GraphVar, Array | None], *, may_defer: bool) -> None:
+    def __init__(
+        self,
+        reserved: Iterable[str],
+        given: Mapping[GraphVar, Array | None],
+        *,
+        may_defer: bool,
+        files: ModelFiles | None = None,
+    ) -> None:
         super().__init__(reserved, [])
+        self.files = files or ModelFiles()
         self.may_defer, self.has_deferred = may_defer, False  # what could be specialised, to when the program runs
         self.specialised: dict[GraphVar, Array] = {}
         self._given, self._constant_bytes = given, 0

@@ -3,33 +3,69 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 
 from google.protobuf.message import DecodeError, Message  # type: ignore[import-untyped]
-from onnx import ModelProto, defs, helper, parser
+from onnx import ModelProto, TensorProto, defs, helper, parser
 
+from compiler.common import limits
+from compiler.common.contents import Contents
 from compiler.frontends.nesting import check_brackets
 from compiler.frontends.onnx.detect import LFS_POINTER, is_onnx_text
+from compiler.frontends.onnx.external import ModelFiles
+from compiler.frontends.onnx.wire import external_locations, without_large_data
 from compiler.frontends.text import decode_text
 from compiler.ir.origin import NOWHERE, Origin, fault
 
 _WORD = re.compile(r'"(?:\\.|[^"\\])*"|#.*|(\w+)')
 
 
-def load_model(data: bytes) -> ModelProto:
-    if data.startswith(LFS_POINTER):
+def load_model(data: Contents) -> ModelProto:
+    """With all its data in it, as if it had been saved as one file."""
+    model, files = open_model(data)
+    total = 0
+    for tensor in _tensors(model):
+        files.move_into(tensor)
+        total += tensor.ByteSize()  # many tensors may point at the same data
+        limits.require("model_mb", "The model unpacks to", total, "Use a smaller model, or a part of this one")
+    return model
+
+
+def open_model(data: Contents) -> tuple[ModelProto, ModelFiles]:
+    """The data of large and external tensors stays where it is, and is read through the files."""
+    files = ModelFiles(data)
+    return _parse(files), files
+
+
+def _parse(files: ModelFiles) -> ModelProto:
+    data = files.model
+    if data[: len(LFS_POINTER)] == LFS_POINTER:
         message = "This file is a Git LFS pointer: it says where a model is stored, but does not hold it."
         raise fault(NOWHERE, "bad-model", message, "Fetch the model with `git lfs pull`, and submit that.")
     if is_onnx_text(data):
-        return _parse_text(decode_text(data))
+        text_model = _parse_text(decode_text(bytes(data)))
+        files.require(external_locations(memoryview(text_model.SerializeToString())))
+        return text_model
     try:
-        model: ModelProto = ModelProto.FromString(data)
+        model: ModelProto = ModelProto.FromString(without_large_data(data))
         if model.HasField("graph") and model.opset_import:  # a cut between two fields leaves valid protobuf
             _decode_names(model)
+            files.require(external_locations(data))
             return model
-    except DecodeError:
+    except (DecodeError, ValueError):
         pass
     message = f"This file starts like an ONNX model, but is truncated or damaged. It has {len(data):,} bytes."
     raise fault(NOWHERE, "bad-model", message, "Compare its size with the original's, and copy or export it again.")
+
+
+def _tensors(message: Message) -> Iterator[TensorProto]:
+    if isinstance(message, TensorProto):
+        yield message
+        return
+    for field, value in message.ListFields():
+        if field.type == field.TYPE_MESSAGE:
+            for each in value if hasattr(value, "extend") else [value]:
+                yield from _tensors(each)
 
 
 def _decode_names(message: Message) -> None:

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import zipfile
-import zlib
 
 from compiler.common import limits
+from compiler.common.contents import Contents, as_stream
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir.origin import NOWHERE, fault
+from compiler.stored.unzip import ZIP_FAULTS, view_entry
 
 HOW_TO_EXPORT = (
     "Export the model, and submit `model.pt2`:\n"
@@ -32,9 +32,9 @@ def check_unpacked(subject: str, size: int) -> None:
 class Archive:
     """PyTorch puts everything in one folder, named after the file. Paths here are within that folder."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Contents) -> None:
         try:
-            self._zip = zipfile.ZipFile(io.BytesIO(data))
+            self._zip = zipfile.ZipFile(as_stream(data))
         except (zipfile.BadZipFile, NotImplementedError, ValueError):
             message = (
                 f"The file starts like a PyTorch archive, but its {len(data):,} bytes do not end in a readable "
@@ -44,12 +44,17 @@ class Archive:
         members = self._zip.infolist()
         check_unpacked("The archive unpacks to", sum(member.file_size for member in members))
         self.members = {member.filename.split("/", 1)[-1]: member for member in members if not member.is_dir()}
-        self._unpacked: dict[str, bytes] = {}
+        self._data = data
+        self._unpacked: dict[str, memoryview] = {}
 
     def __contains__(self, path: str) -> bool:
         return path in self.members
 
     def read(self, path: str) -> bytes:
+        return bytes(self.view(path))
+
+    def view(self, path: str) -> memoryview:
+        """PyTorch does not compress its tensors, so they can be used where they lie."""
         if path not in self._unpacked:
             if path not in self.members:
                 raise damaged(f"`{path}` is missing")
@@ -57,9 +62,8 @@ class Archive:
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):  # others unpack without bound
                 raise damaged(f"`{path}` is compressed in a way that PyTorch does not use")
             try:
-                with self._zip.open(member) as stream:
-                    self._unpacked[path] = stream.read(member.file_size + 1)
-            except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, ValueError) as error:
+                self._unpacked[path] = view_entry(self._zip, member, self._data)
+            except ZIP_FAULTS as error:
                 raise damaged(f"`{path}` cannot be unpacked ({error})") from None
         return self._unpacked[path]
 

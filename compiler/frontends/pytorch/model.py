@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 
 from compiler.common.arrays import Array
+from compiler.common.contents import Contents
 from compiler.common.diagnostic import Diagnostic
 from compiler.frontends.pytorch.archive import Archive, bad_model, damaged
 from compiler.frontends.pytorch.detect import ZIP
@@ -17,10 +18,10 @@ from compiler.ir.module import Module
 from compiler.stored.repro import MANIFEST
 
 
-def import_pytorch(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:
+def import_pytorch(data: Contents, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:
     """`inputs` give a trace its shapes. What the user should know about the import is added to `notes`."""
     if not data.startswith(ZIP):
-        raise not_a_graph(data)
+        raise not_a_graph(bytes(data))
     try:
         graph = _read(Archive(data), inputs, notes)
     except (LookupError, TypeError, ValueError, AttributeError, SyntaxError, RecursionError, OverflowError) as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import re
 
+from compiler.common.contents import Contents
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.limits import allowed, source_size
 from compiler.common.text import text_unless_binary
@@ -20,7 +21,7 @@ _OF_READING = ("syntax", "unsupported", "undefined-name")  # any other fault is 
 _FIX = "Use `--script`, which executes it in a sandbox. Or record it where it runs, with `lowerlab capture`."
 
 
-def with_offer(fault: Diagnostic, program: bytes) -> list[Diagnostic]:
+def with_offer(fault: Diagnostic, program: Contents) -> list[Diagnostic]:
     """Where the script has no TVMScript at all, what the reader made of it would only mislead."""
     if fault.code not in _OF_READING or not _is_script(program):
         return [fault]
@@ -31,7 +32,7 @@ def with_offer(fault: Diagnostic, program: bytes) -> list[Diagnostic]:
     return [fault, offer.replace(severity="note", message=message)]
 
 
-def _is_script(program: bytes) -> bool:
+def _is_script(program: Contents) -> bool:
     """It imports TVM, and calls something. One with Relay or a dump in it is for a TVM that is no longer to be had."""
     if text_unless_binary(program) is None or source_size(program) > allowed("source_kb"):
         return False
