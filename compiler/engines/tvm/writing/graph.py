@@ -37,6 +37,7 @@ class RelaxPrinter(GraphPrinter):
 
     def function(self, function: g.GraphFunction, out: Writer) -> None:
         """TVM infers the type of each binding, so that a fault in its rules shows."""
+        self.sizes_read = set(g.sizes_read(function))  # which a signature cannot name
         every = frozenset(binding.var for binding in g.all_bindings(function))
         is_primitive = function.is_primitive and not (function.composite or function.codegen)  # as it is in Relay
         super().function(function.replace(unannotated=every, is_primitive=is_primitive), out)
@@ -80,6 +81,8 @@ class RelaxPrinter(GraphPrinter):
 
     def type(self, shown: g.GraphType, in_signature: bool = False) -> str:
         match shown:
+            case g.TensorType(shape, dtype) if in_signature and self.sizes_read.intersection(g.variables_in(shape)):
+                return f'R.Tensor(dtype="{dtype}", ndim={len(shape)})'
             case g.TensorType(shape, dtype, Side() as side):
                 return f"{super().type(g.TensorType(shape, dtype), in_signature)[:-1]}, vdevice={self._device(side)})"
             case g.ScalarType(dtype) if self.dialect.release >= _PRIM_IS_A_SIZE:
