@@ -11,6 +11,7 @@ import numpy as np
 from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.common.arrays import Array
 from compiler.common.counts import counted
+from compiler.common.number_types import is_float
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64, DType
 from compiler.ir.expr import And, Expr, Or
@@ -58,7 +59,7 @@ def _declare_scan(
     @scan.meaning
     def scan_meaning(data: Array, axis: int | None, dtype: np.dtype[Any] | None, exclusive: bool) -> Array:
         terms = astype_meaning(data.ravel() if axis is None else data, dtype or data.dtype)
-        totals = meaning.accumulate(terms, axis or 0, float if terms.dtype.kind == "f" else terms.dtype)
+        totals = meaning.accumulate(terms, axis or 0, float if is_float(terms.dtype) else terms.dtype)
         if exclusive:
             totals = np.roll(totals, 1, axis or 0)
             np.moveaxis(totals, axis or 0, 0)[:1] = meaning.identity

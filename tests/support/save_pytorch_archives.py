@@ -128,7 +128,6 @@ def main():
         "unknown_operators": Program(lambda x, y: (x.lgamma().lgamma(), y.nonzero()), []),
         "unsure_alias": Program(unsure_alias, []),
         "training": Program(lambda x, y, dropout: dropout(x), [nn.Dropout()]),
-        "bfloat16": Program(lambda x, y: x.bfloat16(), []),
     }
     for name, model in refused.items():
         for form in ("export", "trace"):

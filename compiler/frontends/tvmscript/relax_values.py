@@ -240,6 +240,8 @@ class ValueReader:
             raise _unknown_operator(f"R.{name}", origin)
         values = [self.value(arg, scope) for arg in node.args]
         keywords = {str(each.arg): self.value(each.value, scope) for each in node.keywords}
+        if name in ("nonzero", "unique") and "size" not in keywords:
+            keep(scope, f"R.{name}", origin)  # TVM is given our steps, and not its own operator
         if helper:
             with self.building(origin):
                 result = call_with(helper, node, scope, values, keywords)

@@ -207,7 +207,7 @@ def one_node(node, x="float[2, 3]", opset=21):
 
 REFUSED = [
     (with_external_data(), "bad-model", "external file `weights.bin`"),
-    (one_node("y = Relu(x)", x="bfloat16[2]"), "unsupported", "element type bfloat16, which `x` has"),
+    (one_node("y = Relu(x)", x="complex64[2]"), "unsupported", "element type complex64, which `x` has"),
     (one_node("y = Relu(x)", opset=999), "unsupported", "opset 999"),
     (one_node("y = Relu(z)"), "undefined-name", "`z`"),
     (one_node("y = Relu(x, x)"), "bad-attribute", "cannot take 2 inputs"),

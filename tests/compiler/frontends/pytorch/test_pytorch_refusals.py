@@ -35,7 +35,6 @@ def test_a_file_without_a_graph_is_told_how_to_export(name, code, words):
         ("unknown_operators", "`lgamma` (at lgamma, lgamma_1)"),
         ("unsure_alias", "may or may not have changed it"),
         ("training", "At `layers.0/dropout`: lowerlab does not support dropout in training mode"),
-        ("bfloat16", "tensors of type bfloat16"),
     ],
 )
 def test_what_is_unsupported_is_named(name, suffix, words):
