@@ -1,4 +1,4 @@
-"""The node tests of the installed `onnx` package whose inputs and outputs are all plain tensors."""
+"""The node tests of the installed `onnx` package whose inputs and outputs are all tensors of types that we have."""
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ class Case(NamedTuple):
     operator: str
     rtol: float
     atol: float
+    is_narrow: bool  # an input or an output is of a type that NumPy lacks, such as bfloat16
 
     @property
     def model(self) -> bytes:
@@ -32,19 +33,23 @@ class Case(NamedTuple):
         return unpack_arrays((_folder() / f"{self.name}.{side}.npz").read_bytes())
 
 
-def load_cases() -> list[Case]:
-    """The package generates its tests, which is slow, so they are kept in a temporary folder."""
+def load_cases(*, narrow: bool = False) -> list[Case]:
+    """Those of plain types, or else those of narrow ones.
+
+    The package generates its tests, which is slow, so they are kept in a temporary folder.
+    """
     if not _folder().exists():
         with tempfile.TemporaryDirectory() as scratch:
             made = Path(scratch, "cases")
             _generate(made)
             if not _folder().exists():
                 made.rename(_folder())
-    return [Case(*row) for row in json.loads((_folder() / "index.json").read_text())]
+    cases = (Case(*row) for row in json.loads((_folder() / "index.json").read_text()))
+    return [case for case in cases if case.is_narrow == narrow]
 
 
 def _folder() -> Path:
-    return Path(tempfile.gettempdir(), f"lowerlab-onnx-{onnx.__version__}-cases")
+    return Path(tempfile.gettempdir(), f"lowerlab-onnx-{onnx.__version__}-node-tests")
 
 
 def _generate(folder: Path) -> None:
@@ -57,13 +62,15 @@ def _generate(folder: Path) -> None:
     cases = []
     for test in tests:
         graph = test.model.graph
-        if all(each.type.tensor_type.elem_type in ELEMENT_TYPES for each in (*graph.input, *graph.output)):
+        codes = {each.type.tensor_type.elem_type for each in (*graph.input, *graph.output)}
+        if codes <= ELEMENT_TYPES.keys():
             (folder / f"{test.name}.onnx").write_bytes(test.model.SerializeToString())
             for side, declared, values in zip(("inputs", "outputs"), (graph.input, graph.output), test.data_sets[0]):  # noqa: B905
                 arrays = {each.name: _array(value) for each, value in zip(declared, values, strict=True)}
                 (folder / f"{test.name}.{side}.npz").write_bytes(pack_arrays(arrays))
             operator = operators.get(test.name.partition("_expanded")[0], operators[test.name])
-            cases.append(Case(test.name, operator, test.rtol, max(test.atol, LEAST_ATOL)))
+            is_narrow = any(ELEMENT_TYPES[code].is_emulated for code in codes)
+            cases.append(Case(test.name, operator, test.rtol, max(test.atol, LEAST_ATOL), is_narrow))
     (folder / "index.json").write_text(json.dumps(sorted(cases)))
 
 

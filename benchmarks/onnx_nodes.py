@@ -18,6 +18,7 @@ import onnx
 from benchmarks.onnx_cases import Case, load_cases
 from compiler.common.arrays import Array, pack_arrays, unpack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
+from compiler.common.number_types import widened_array
 from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.frontends.onnx.model import import_onnx
@@ -30,8 +31,10 @@ from lowerlab.certify.exercises import DeviceRunner, warm_launchers
 from lowerlab.onnx_backend import this_machine
 
 VERDICTS = ("pass", "unsupported", "WRONG", "error")
+TYPES = {"plain": False, "narrow": True}
 PAGE = Path(__file__).parents[1] / "docs" / "reference" / "onnx-conformance.md"
 PATIENCE_SECONDS = 300
+BFLOAT16_RTOL = 2**-6  # as ONNX's own runner allows
 
 
 class Outcome(NamedTuple):
@@ -91,9 +94,9 @@ def _compare(case: Case, outputs: Mapping[str, Array]) -> Outcome:
         got = outputs[str(position)]
         if (got.shape, got.dtype) != (wanted.shape, wanted.dtype):
             return Outcome("WRONG", f"{name} is {got.dtype}{got.shape} instead of {wanted.dtype}{wanted.shape}")
-        close = (
-            np.isclose(got, wanted, case.rtol, case.atol, equal_nan=True) if got.dtype.kind == "f" else got == wanted
-        )
+        rtol = max(case.rtol, BFLOAT16_RTOL) if got.dtype.name == "bfloat16" else case.rtol
+        got, wanted = widened_array(got), widened_array(wanted)
+        close = np.isclose(got, wanted, rtol, case.atol, equal_nan=True) if got.dtype.kind == "f" else got == wanted
         if not close.all():
             wrong = f"{got[~close][0]} instead of {wanted[~close][0]}"
             return Outcome("WRONG", f"{name} differs in {np.sum(~close)} of {got.size} elements: {wrong}")
@@ -134,17 +137,30 @@ def run_cases(cases: Sequence[Case], target: str | None, jobs: int, **options: A
             pipe.send(waiting.pop() if waiting else None)
 
 
+def _outcomes_of(outcomes: Mapping[Case, Outcome], *, narrow: bool) -> Counter[str]:
+    return Counter(outcome.verdict for case, outcome in outcomes.items() if case.is_narrow == narrow)
+
+
+def _in_words(totals: Counter[str]) -> str:
+    return (
+        f"**{totals['pass']:,} pass**, {totals['unsupported']:,} are refused as unsupported, {totals['error']:,} end in"
+        f" another diagnostic, and {totals['WRONG']:,} give a wrong value."
+    )
+
+
 def conformance_page(outcomes: Mapping[Case, Outcome]) -> str:
-    totals = Counter(outcome.verdict for outcome in outcomes.values())
+    plain, narrow = (_outcomes_of(outcomes, narrow=each) for each in (False, True))
     tests = Counter(case.operator for case in outcomes)
     passes = Counter(case.operator for case, outcome in outcomes.items() if outcome.verdict == "pass")
     device = this_machine("opencl").device
     lines = [
         "# ONNX conformance\n",
         f"`python -m benchmarks.onnx_nodes --write-docs` wrote this page. onnx {onnx.__version__} has",
-        f"{len(outcomes):,} node tests of plain tensors. Through OpenCL kernels on `{device and device.name}`,",
-        f"**{totals['pass']:,} pass**, {totals['unsupported']:,} are refused as unsupported, {totals['error']:,} end in"
-        f" another diagnostic, and {totals['WRONG']:,} give a wrong value.",
+        f"{plain.total():,} node tests of plain tensors. Through OpenCL kernels on `{device and device.name}`,",
+        _in_words(plain),
+        "",
+        f"It has {narrow.total():,} more of [bfloat16, floats of 8 bits and types of 4](number-types.md). Of those,",
+        f"{_in_words(narrow)} The table counts both sets.",
         "",
         "| Operator | Tests that pass |",
         "|---|---|",
@@ -157,6 +173,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("patterns", nargs="*", help="regular expressions for the names of tests or of operators")
     parser.add_argument("--target", choices=["llvm", "opencl"], default="opencl")
+    parser.add_argument("--types", choices=list(TYPES), help="only NumPy's own types, or only the others")
     parser.add_argument("--reference-only", action="store_true", help="test the importer alone, and compile nothing")
     parser.add_argument("--device", help="the OpenCL device, as for `lowerlab run`")
     parser.add_argument("--profile", help="what to compile for, as for `lowerlab run`")
@@ -166,24 +183,27 @@ def main() -> int:
     parser.add_argument("--write-docs", action="store_true", help="rewrite docs/reference/onnx-conformance.md")
     args = parser.parse_args()
     options = {"device": args.device, "profile": args.profile}
-    is_part = args.patterns or args.every > 1 or args.reference_only
+    is_part = args.patterns or args.types or args.every > 1 or args.reference_only
     if args.write_docs and (is_part or args.target != "opencl" or any(options.values())):
         parser.error("--write-docs needs a run of every test on the default OpenCL device")
     if args.confined and (args.reference_only or args.jobs > 1):
         parser.error("--confined compiles the tests, one at a time")
     pattern = re.compile("|".join(args.patterns))
-    cases = [case for case in load_cases() if pattern.search(case.name) or pattern.fullmatch(case.operator)]
+    sets = {name: narrow for name, narrow in TYPES.items() if args.types in (None, name)}
+    offered = (case for narrow in sets.values() for case in load_cases(narrow=narrow))
+    cases = [case for case in offered if pattern.search(case.name) or pattern.fullmatch(case.operator)]
     cases, outcomes = cases[:: max(args.every, 1)], {}
     unconfined = run_cases(cases, None if args.reference_only else args.target, max(args.jobs, 1), **options)
     for case, outcome in run_confined(cases, args.target, **options) if args.confined else unconfined:
         outcomes[case] = outcome
         if outcome.verdict != "pass":
             print(f"{outcome.verdict:11} {case.name}: {outcome.reason}", flush=True)
-    totals = Counter(outcome.verdict for outcome in outcomes.values())
-    print(", ".join(f"{totals[verdict]} {verdict}" for verdict in VERDICTS), f"of {len(cases)}")
+    for name, narrow in sets.items():
+        totals = _outcomes_of(outcomes, narrow=narrow)
+        print(f"{name} types:", ", ".join(f"{totals[each]} {each}" for each in VERDICTS), f"of {totals.total()}")
     if args.write_docs:
         PAGE.write_text(conformance_page(outcomes))
-    return int(bool(totals["WRONG"] or totals["error"]))
+    return int(any(outcome.verdict in ("WRONG", "error") for outcome in outcomes.values()))
 
 
 if __name__ == "__main__":

@@ -6,15 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from compiler.analysis.polynomial import polynomial
 from compiler.common.arrays import Array
 from compiler.common.number_types import integer_range, largest_float
-from compiler.ir import build
-from compiler.ir.dtype import FLOAT32, INT4, INT8, INT32, UINT4, DType
+from compiler.ir import build, expr
+from compiler.ir.dtype import FLOAT32, INT4, INT8, INT32, UINT4, UINT8, DType
 from compiler.ir.expr import Expr
 from compiler.ops.arithmetic import divide
-from compiler.ops.checks import axis_of, bad_attribute, need_elements, need_shape
+from compiler.ops.checks import axis_of, bad_attribute, need_elements, need_rank, need_shape
 from compiler.ops.loops import Index, Loops, Tensor
 from compiler.ops.operator import Fusion, operator
+from compiler.ops.sizes import as_size
 
 
 def _for_element(loops: Loops, parameter: Tensor, data: Tensor, axis: int, i: Index) -> Expr:
@@ -78,3 +80,24 @@ def dequantize(
 def _dequantize_meaning(data: Array, scale: Array, zero_point: Array, axis: int, out_dtype: np.dtype[Any]) -> Any:
     real = (data.astype(float) - _spread(zero_point, data, axis)) * _spread(scale, data, axis)
     return real if out_dtype.itemsize > 2 else real.clip(-largest_float(out_dtype), largest_float(out_dtype))
+
+
+@operator("unpack", Fusion.INJECTIVE)
+def unpack(loops: Loops, x: Tensor, dtype: DType = UINT4) -> Tensor:
+    """Each byte along the last axis becomes two elements of 4 bits, its lower half first."""
+    need_rank(loops, x, 1, or_more=True)
+    if x.dtype is not UINT8 or dtype.bits != 4:
+        fix = 'Give it uint8, and ask for "int4", "uint4" or "float4_e2m1fn".'
+        raise bad_attribute(loops, f"cannot make {dtype} from {x.dtype}", fix)
+
+    def element(i: Index) -> Expr:
+        byte, shift = x[[*i[:-1], build.floordiv(i[-1], 2)]], build.mul(build.floormod(i[-1], 2), 4)
+        half = build.cast(build.binary(expr.ShiftRight, byte, shift), UINT4)
+        return half if dtype is UINT4 else expr.Reinterpret(half, dtype=dtype, origin=loops.origin)
+
+    return loops.compute((*x.shape[:-1], as_size(polynomial(x.shape[-1]) * 2, loops.origin)), element)
+
+
+@unpack.meaning
+def _unpack_meaning(x: Array, dtype: np.dtype[Any]) -> Any:
+    return np.stack([x & 15, x >> 4], -1).reshape(*x.shape[:-1], 2 * x.shape[-1]).view(dtype)

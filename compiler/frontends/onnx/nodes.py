@@ -14,8 +14,8 @@ from onnx import AttributeProto, FunctionProto, GraphProto, ModelProto, NodeProt
 from compiler.common.diagnostic import DiagnosticError
 from compiler.frontends.onnx import schemas
 from compiler.frontends.onnx.converter import OnnxNode
+from compiler.frontends.onnx.narrow_types import stored_constant
 from compiler.frontends.onnx.table import find_converter
-from compiler.frontends.onnx.tensors import read_tensor
 from compiler.frontends.onnx.windows import WINDOW_ATTRIBUTES
 from compiler.ir import graph as g
 from compiler.ir.dtype import FLOAT32, DType
@@ -59,7 +59,9 @@ class Walker:
             raise unsupported(self.builder.origin, "sparse initializers", "Store them as dense tensors.")
         for tensor in graph.initializer:
             if tensor.name not in inputs:
-                scope.values[tensor.name] = self.builder.constant(read_tensor(tensor, self.builder.origin), tensor.name)
+                with self.builder.at(self.builder.origin, f"{tensor.name}_unpacked"):
+                    array = self.builder.files.read(tensor, self.builder.origin)
+                    scope.values[tensor.name] = stored_constant(self.builder, array, tensor.name)
         return self._run(graph.node, [output.name for output in graph.output], scope)
 
     def _subgraph(self, graph: GraphProto, around: GraphScope, *inputs: Value) -> list[Value]:
@@ -152,7 +154,7 @@ class Walker:
         value = helper.get_attribute_value(attribute)
         match attribute.type:
             case AttributeProto.TENSOR:
-                return read_tensor(value, self.builder.origin)
+                return self.builder.files.read(value, self.builder.origin)
             case AttributeProto.GRAPH:
                 return partial(self._subgraph, value, scope)
             case AttributeProto.STRING:

@@ -8,9 +8,10 @@ from compiler.common.arrays import Array
 from compiler.ir.dtype import SCALAR_TYPES, DType
 from compiler.ir.origin import Origin, fault, unsupported
 
-_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+_INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (4, 8, 16, 32, 64)]
 _NAMES = {name.upper(): name for name in ("float16", "bfloat16", "bool", *_INTEGERS)}
-_NAMES |= {"FLOAT": "float32", "DOUBLE": "float64"}
+_NAMES |= {"FLOAT": "float32", "DOUBLE": "float64", "FLOAT4E2M1": "float4_e2m1fn", "FLOAT8E8M0": "float8_e8m0fnu"}
+_NAMES |= {f"FLOAT8{name.upper()}": f"float8_{name}" for name in ("e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz")}
 
 ELEMENT_TYPES: dict[int, DType] = {getattr(TensorProto, name): SCALAR_TYPES[ours] for name, ours in _NAMES.items()}
 
@@ -18,18 +19,12 @@ ELEMENT_TYPES: dict[int, DType] = {getattr(TensorProto, name): SCALAR_TYPES[ours
 def element_type(code: int, origin: Origin, holder: str = "") -> DType:
     if code not in ELEMENT_TYPES:
         name = TensorProto.DataType.Name(code).lower() if code in TensorProto.DataType.values() else f"number {code}"
-        fix = "Export the model with bfloat16, float16, float32, float64, bool, or integers of 8 to 64 bits."
+        fix = "Export the model with bools, or with floats or integers of 4, 8, 16, 32 or 64 bits."
         raise unsupported(origin, f"the element type {name}" + f", which `{holder}` has" * bool(holder), fix)
     return ELEMENT_TYPES[code]
 
 
 def read_tensor(tensor: TensorProto, origin: Origin) -> Array:
-    """A model's own bytes are all that is read: a path in it is never opened."""
-    if tensor.data_location == TensorProto.EXTERNAL:
-        file = next((entry.value for entry in tensor.external_data if entry.key == "location"), "")
-        message = f"The data of `{tensor.name}` is not in the model, but in the external file `{file}`."
-        fix = 'Save the model as one file: `onnx.save(onnx.load("model.onnx"), "whole.onnx")`.'
-        raise fault(origin, "bad-model", message, fix)
     element_type(tensor.data_type, origin, tensor.name)
     try:
         if min(tensor.dims, default=0) >= 0:

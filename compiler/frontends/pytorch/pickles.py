@@ -10,6 +10,7 @@ from contextlib import suppress
 from typing import Any, ClassVar
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.common.number_types import FLOAT8_TYPES
 from compiler.frontends.pytorch.archive import HOW_TO_EXPORT, Archive, bad_model, damaged
 from compiler.frontends.pytorch.pickle_size import check_pickle
 from compiler.frontends.pytorch.storage import StoredTensor
@@ -27,6 +28,7 @@ _STORAGES = {
     "torch.BoolStorage": "bool",
     "torch.ComplexFloatStorage": "complex64",
     "torch.ComplexDoubleStorage": "complex128",
+    **{f"torch.{name.capitalize()}Storage": name for name in FLOAT8_TYPES},
 }
 
 

@@ -15,13 +15,8 @@ from compiler.ir.origin import NOWHERE, unsupported
 # By their numbers in `c10::ScalarType`, which traces use.
 _FIRST_TYPES = "uint8 int8 int16 int32 int64 float16 float32 float64 complex32 complex64 complex128 bool"
 TYPE_NAMES = dict(enumerate(_FIRST_TYPES.split())) | {15: "bfloat16", 27: "uint16", 28: "uint32", 29: "uint64"}
-TYPE_NAMES |= {
-    23: "float8_e5m2",
-    24: "float8_e4m3fn",
-    25: "float8_e5m2fnuz",
-    26: "float8_e4m3fnuz",
-    44: "float8_e8m0fnu",
-}
+TYPE_NAMES |= {23: "float8_e5m2", 24: "float8_e4m3fn", 25: "float8_e5m2fnuz", 26: "float8_e4m3fnuz"}
+TYPE_NAMES |= {44: "float8_e8m0fnu"}
 
 
 def element_type(name: str) -> DType:
@@ -44,7 +39,7 @@ class StoredTensor:
     offset: int
 
     def array(self) -> Array:
-        """A row-major copy."""
+        """Row-major, and a view of the archive where it is stored so."""
         native = np.dtype(element_type(self.type_name).name)
         bits = np.dtype(f"u{native.itemsize}")
         stored = bits.newbyteorder(">" if self.archive.is_big_endian else "<")
@@ -56,11 +51,11 @@ class StoredTensor:
         if 0 in self.shape:
             return np.zeros(self.shape, native)
         steps = [stride * native.itemsize * (count > 1) for count, stride in zip(self.shape, self.strides, strict=True)]
-        data = self.archive.read(self.path)
+        data = self.archive.view(self.path)
         try:
             if not data:  # NumPy checks the bounds of any other buffer
                 raise ValueError
             view = np.ndarray(self.shape, stored, data, self.offset * native.itemsize, steps)
         except (ValueError, TypeError, OverflowError):
             raise damaged(f"`{self.path}` is too short for a tensor of shape {self.shape}") from None
-        return np.array(view != 0) if native == np.bool_ else view.astype(bits, order="C").view(native)
+        return np.array(view != 0) if native == np.bool_ else view.astype(bits, order="C", copy=False).view(native)

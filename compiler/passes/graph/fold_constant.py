@@ -10,6 +10,7 @@ from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.ir import build
 from compiler.ir import graph as g
+from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.module import Module
 from compiler.ir.printer.expressions import python_names
@@ -33,9 +34,10 @@ def fold_constant(module: Module, context: Context) -> Module:
     is rounded to its type, as a kernel would round it. An `if` whose condition is known becomes the branch that it
     takes, and a check that is known to hold goes.
 
-    Two kinds of line stay. One is a result much larger than what it is made from, such as a broadcast: reading it from
-    memory would cost more than computing it. The other is one that fails, such as a division by zero, which is an error
-    only if the program gets there.
+    Three kinds of line stay. One is a result much larger than what it is made from, such as a broadcast: reading it
+    from memory would cost more than computing it. Another widens weights that were stored in floats of 8 bits, or in 4
+    bits, to save memory. The last is one that fails, such as a division by zero, which is an error only if the program
+    gets there.
     """
     store = _Store(module)
     folded = map_open_functions(module, lambda function: _Folder(store, context).run(function))
@@ -153,6 +155,9 @@ class _Folder(GraphRewriter):
         if count > max(MAX_GROWTH * _elements(args), MAX_PRINTED_ELEMENTS):
             self.context.remark(f"`{var.name}` is constant, but its {count:,} elements are cheaper to compute.")
             raise _Unknown
+        if count > MAX_PRINTED_ELEMENTS and _widens_storage(call, types[0].dtype):
+            self.context.remark(f"`{var.name}` is constant, but is left to a kernel so that the weights stay small.")
+            raise _Unknown
         if count == 0 or count * max(each.dtype.bytes for each in types) > self.store.room:
             raise _Unknown
         try:
@@ -166,8 +171,13 @@ class _Folder(GraphRewriter):
         return tuple(rounded) if isinstance(var.type, g.TupleType) else rounded[0]
 
 
+def _widens_storage(call: g.CallOperator, result: DType) -> bool:
+    reads_storage = any(leaf.dtype.is_for_storage for arg in call.args for leaf in g.leaf_types(arg.type))
+    return call.operator == "unpack" or (reads_storage and not result.is_for_storage)
+
+
 def _rounded(exact: Value, wanted: g.TensorType | g.ScalarType, shape: tuple[int, ...]) -> Array:
-    array = np.asarray(np.asarray(exact).astype(wanted.dtype.name, copy=False), order="C")
+    array = np.asarray(exact).astype(wanted.dtype.name, copy=False)  # a transposed weight stays a view
     assert array.shape == shape, "an operator's meaning disagrees with its type"
     return array
 

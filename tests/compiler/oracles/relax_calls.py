@@ -136,6 +136,11 @@ def _astype(d):
     return _any(d, [source]), target, {}
 
 
+@draws("unpack")
+def _unpack(d):
+    return d.between(d.shape(1), "uint8", 0, 255), d.pick("int4", "uint4", "float4_e2m1fn"), {}
+
+
 @draws("bitcast")
 def _bitcast(d):
     x = _any(d, NUMBERS)

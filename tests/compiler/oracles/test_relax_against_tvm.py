@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import onnx
 import pytest
 
 from compiler.common.diagnostic import DiagnosticError
@@ -132,8 +133,16 @@ def ask_pytorch(call):
     return Answer([terms.logcumsumexp(0).movedim(0, axis or 0).to(x.dtype).numpy()])
 
 
+def ask_onnx_to_unpack(call):
+    x, code = call.inputs["x0"], onnx.helper.np_dtype_to_tensor_dtype(np.dtype(call.args[1]))
+    stored = onnx.TensorProto(dims=[*x.shape[:-1], 2 * x.shape[-1]], data_type=code, raw_data=x.tobytes())
+    return Answer([onnx.numpy_helper.to_array(stored)])
+
+
 def ask(tvm, call):
     """The right outputs. TVM is asked in a way that avoids those of its faults that can be avoided."""
+    if call.operator == "unpack":
+        return ask_onnx_to_unpack(call)
     if call.operator in ONLY_OURS:
         return ask_pytorch(call)
     inputs = dict(call.inputs)

@@ -11,6 +11,7 @@ from compiler.common.arrays import Array
 from compiler.frontends.graph.builder import Size
 from compiler.frontends.onnx.computed_sizes import is_computed, range_length, sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
+from compiler.frontends.onnx.narrow_types import stored_constant
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT32, INT64
 from compiler.ir.graph import Operand
@@ -25,7 +26,7 @@ def constant(node: OnnxNode, **attributes: Any) -> Operand:
     [(name, value)] = attributes.items()
     if name != "value" and name not in _LITERALS:
         raise node.unsupported(f"with `{name}`", "Store a dense tensor of numbers.")
-    return node.constant(value if name == "value" else np.array(value, _LITERALS[name]), node.outputs[0])
+    return stored_constant(node, value if name == "value" else np.array(value, _LITERALS[name]), node.outputs[0])
 
 
 @converts("ConstantOfShape")

@@ -8,12 +8,14 @@ import numpy as np
 
 from compiler.common.number_types import largest_float
 from compiler.frontends.graph.integers import LARGEST_EXACT, power_of_float, power_of_integer, shifted
+from compiler.frontends.graph.narrowing import computable
 from compiler.frontends.onnx.converter import OnnxNode, converts
+from compiler.frontends.onnx.narrow_types import cast_to
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir.dtype import FLOAT32, FLOAT64
 from compiler.ir.graph import CallOperator, Operand
 
-_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor IsNaN Log1p Round Sigmoid Sign"
+_SAME_NAME = "Abs Acos Acosh Asin Asinh Atan Atanh Ceil Cos Cosh Exp Expm1 Floor Log1p Round Sigmoid Sign"
 _OURS = {name: name.lower() for name in (*_SAME_NAME.split(), "Sin", "Sinh", "Sqrt", "Tan", "Tanh")}
 _OURS |= {"Neg": "negative", "Not": "logical_not", "BitwiseNot": "bitwise_not", "Relu": "nn.relu"}
 _OURS |= {
@@ -76,8 +78,14 @@ def erf(node: OnnxNode, x: Operand) -> Operand:
     return node.cast(node.call("erf", x if dtype.is_float else node.cast(x, FLOAT32)), dtype)
 
 
+@converts("IsNaN")
+def is_nan(node: OnnxNode, x: Operand) -> Operand:
+    return node.call("isnan", computable(node, x))
+
+
 @converts("IsInf")
 def is_inf(node: OnnxNode, x: Operand, *, detect_negative: int, detect_positive: int) -> Operand:
+    x = computable(node, x)
     if detect_negative and detect_positive:
         return node.call("isinf", x)
     if detect_negative or detect_positive:
@@ -130,10 +138,9 @@ def clip(node: OnnxNode, x: Operand, lowest: Operand | None = None, highest: Ope
 
 @converts("Cast")
 def cast(node: OnnxNode, x: Operand, *, to: int, saturate: int = 1, round_mode: str = "up") -> Operand:
-    """`saturate` and `round_mode` concern only 8-bit floats."""
-    return node.cast(x, element_type(to, node.origin))
+    return cast_to(node, x, element_type(to, node.origin), saturate=bool(saturate), round_mode=round_mode)
 
 
 @converts("CastLike")
 def cast_like(node: OnnxNode, x: Operand, like: Operand, *, saturate: int = 1, round_mode: str = "up") -> Operand:
-    return node.cast(x, node.dtype(like))
+    return cast_to(node, x, node.dtype(like), saturate=bool(saturate), round_mode=round_mode)

@@ -1,17 +1,21 @@
-"""Integers that stand for real numbers: `real = (integer - zero_point) * scale`."""
+"""Integers, or narrow floats, that stand for real numbers: `real = (integer - zero_point) * scale`."""
 
 from __future__ import annotations
 
 from typing import Any
 
 from compiler.frontends.graph.axes import along
+from compiler.frontends.graph.narrowing import computable
 from compiler.frontends.onnx.converter import OnnxNode, converts
+from compiler.frontends.onnx.narrow_types import cast_to
 from compiler.frontends.onnx.operators.convolution import convolution
 from compiler.frontends.onnx.tensors import element_type
 from compiler.ir import build
 from compiler.ir.dtype import FLOAT32, INT32, UINT8, DType
 from compiler.ir.graph import Operand
 from compiler.ops.loops import working_type
+
+_NARROWER = "Quantize to integers, or to floats of 8 bits or 4."
 
 
 def _is_single(node: OnnxNode, parameter: Operand) -> bool:
@@ -31,21 +35,21 @@ def _spread(node: OnnxNode, parameter: Operand, x: Operand, axis: int, block_siz
     return node.call("broadcast_to", spread, shape=node.shape(x))
 
 
-def _rounded(node: OnnxNode, steps: Operand, zero_point: Operand | None, dtype: DType) -> Operand:
-    """Halves go to the even side, and `astype` saturates."""
-    if not dtype.is_integer:
-        raise node.unsupported(f"to {dtype}", "Quantize to integers of 8 or 16 bits.")
-    whole = node.call("round", node.widened(steps))
+def _rounded(node: OnnxNode, steps: Operand, zero_point: Operand | None, dtype: DType, saturate: int = 1) -> Operand:
+    """Halves go to the even side. An integer always saturates, as `astype` does."""
+    if not (dtype.is_integer or dtype.is_for_storage):
+        raise node.unsupported(f"to {dtype}", _NARROWER)
+    steps = node.call("round", node.widened(steps)) if dtype.is_integer else node.widened(steps)
     if zero_point is not None:
-        whole = node.call("add", whole, node.cast(zero_point, node.dtype(whole)))
-    return node.cast(whole, dtype)
+        steps = node.call("add", steps, node.cast(zero_point, node.dtype(steps)))
+    return node.cast(steps, dtype) if dtype.is_integer else cast_to(node, steps, dtype, saturate=bool(saturate))
 
 
 def _centred(node: OnnxNode, x: Operand, zero_point: Operand | None) -> Operand:
-    if not node.dtype(x).is_integer:
-        raise node.unsupported(f"of {node.dtype(x)}", "Quantize to integers of 8 or 16 bits.")
-    wide = node.cast(x, INT32)
-    return wide if zero_point is None else node.call("subtract", wide, node.cast(zero_point, INT32))
+    if not ((dtype := node.dtype(x)).is_integer or dtype.is_for_storage):
+        raise node.unsupported(f"of {dtype}", _NARROWER)
+    wide = node.cast(x, INT32 if dtype.is_integer else FLOAT32)
+    return wide if zero_point is None else node.call("subtract", wide, node.cast(zero_point, node.dtype(wide)))
 
 
 @converts("QuantizeLinear")
@@ -59,15 +63,15 @@ def quantize(
     block_size: int = 0,
     output_dtype: int = 0,
     precision: int = 0,
-    saturate: int = 1,  # concerns only 8-bit floats
+    saturate: int = 1,
 ) -> Operand:
     dtype = node.dtype(zero_point) if zero_point else UINT8
     dtype = element_type(output_dtype, node.origin) if output_dtype else dtype
-    exact = element_type(precision, node.origin) if precision else node.dtype(scale)
+    exact = element_type(precision, node.origin) if precision else node.dtype(computable(node, scale))
     if not exact.is_float:
         raise node.unsupported(f"with a division in {exact}", "Use a float32 scale.")
     steps = node.call("divide", node.cast(x, exact), _spread(node, node.cast(scale, exact), x, axis, block_size))
-    return _rounded(node, steps, zero_point and _spread(node, zero_point, x, axis, block_size), dtype)
+    return _rounded(node, steps, zero_point and _spread(node, zero_point, x, axis, block_size), dtype, saturate)
 
 
 @converts("DequantizeLinear")
@@ -81,7 +85,7 @@ def dequantize(
     block_size: int = 0,
     output_dtype: int = 0,
 ) -> Operand:
-    dtype = element_type(output_dtype, node.origin) if output_dtype else node.dtype(scale)
+    dtype = element_type(output_dtype, node.origin) if output_dtype else node.dtype(computable(node, scale))
     steps = _centred(node, x, zero_point and _spread(node, zero_point, x, axis, block_size))
     factor = _spread(node, node.cast(scale, working_type(dtype)), x, axis, block_size)
     return node.cast(node.call("multiply", node.cast(steps, working_type(dtype)), factor), dtype)

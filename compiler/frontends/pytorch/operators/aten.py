@@ -9,9 +9,10 @@ from typing import TypeAlias
 
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.frontends.graph.constants import EvaluatingBuilder
+from compiler.frontends.graph.narrowing import within_range
 from compiler.ir import build
 from compiler.ir import graph as g
-from compiler.ir.dtype import BOOL, FLOAT32, INT16, INT64, UINT8, DType, promote
+from compiler.ir.dtype import BOOL, FLOAT8_E4M3, FLOAT8_E8M0, FLOAT32, INT16, INT64, UINT8, DType, promote
 from compiler.ir.expr import Expr, FloatConst, IntConst
 from compiler.ir.origin import diagnostic_at, fault
 
@@ -80,6 +81,10 @@ class Aten(EvaluatingBuilder):
             return self.number(value, dtype)
         if dtype is UINT8 and self.dtype(value).is_float:  # PyTorch wraps round, where `astype` would saturate
             value = self.cast(value, INT64)
+        if dtype is FLOAT8_E4M3:  # the only float in which PyTorch saturates
+            value = within_range(self, value, dtype)
+        if dtype is FLOAT8_E8M0 and self.dtype(value) is not dtype:  # it drops the sign, and takes 0 for its least
+            value = self.call("maximum", self.call("abs", self.cast(value, FLOAT32)), 2.0**-127)
         return super().cast(value, dtype)
 
     def floats(self, value: Value) -> Tensor:
