@@ -6,13 +6,7 @@ Other keywords are options of the command, such as `disable_pass`.
 
 from __future__ import annotations
 
-import atexit
-import os
-import shutil
-import tempfile
 from collections.abc import Mapping, Sequence
-from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -25,40 +19,11 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.compile import compile_request
 from compiler.execute import execute
 from compiler.frontends.onnx.support import check_operators
-from compiler.job.choose import choose_device, needs_device
-from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.requests import Run
 from compiler.job.submission import Submission
-from compiler.runtime.host import this_host
-from lowerlab.notices import warn_of_drivers
-from tasks import roles
-from tasks.sandbox.drivers import drivers, leaving_out, show_to_loader, unregistered
-from tasks.sandbox.launcher import Launcher
+from lowerlab.this_process import this_machine
 from tasks.settings import Settings
-from tasks.survey import load_drivers
-
-
-@cache
-def this_machine(target: str, device: str | None = None) -> Machine:
-    if not needs_device(Options(target=target)):
-        return Machine(host=this_host())
-    from compiler.runtime.devices import list_devices  # only now, so that `llvm` never loads OpenCL
-
-    _choose_drivers()
-    return Machine(host=this_host(), device=choose_device(list_devices(), device))
-
-
-@cache
-def _choose_drivers() -> None:
-    """One that crashes as it loads would take this process along, and with it the other drivers' devices."""
-    if len(offered := drivers()) > 1 or unregistered():
-        with Launcher(roles.RUNNING, Settings()) as launcher:
-            broken = load_drivers(launcher, {}).broken
-        warn_of_drivers(broken)
-        os.environ.update(leaving_out(broken))
-        atexit.register(shutil.rmtree, folder := tempfile.mkdtemp(prefix="lowerlab-"), ignore_errors=True)
-        show_to_loader(offered, Path(folder))
 
 
 class PreparedModel(BackendRep):

@@ -14,6 +14,9 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from lowerlab.nested import flat_names
+from lowerlab.tensors import array_of, tensor_of
+
 
 def is_model(program: object) -> bool:
     return isinstance(program, torch.nn.Module | torch.export.ExportedProgram | torch.jit.ScriptFunction)
@@ -39,17 +42,27 @@ def saved(model: Any, inputs: Any) -> tuple[bytes, dict[str, Any] | None]:
     with warnings.catch_warnings(action="ignore"):
         torch.export.save(model, stream)
     names = [spec.arg.name for spec in model.graph_signature.input_specs if spec.kind.name == "USER_INPUT"]
-    keywords = {name if name in names else name.lower(): each for name, each in keywords.items()}  # as export does
-    return stream.getvalue(), None if inputs is None else _named(_paired(names, tree_leaves(args)) | keywords)
+    if inputs is None:
+        return stream.getvalue(), None
+    # A dictionary's tensors go by their keys, since those may be in another order than in the export.
+    parameters = model.module_call_graph[0].signature.forward_arg_names or []
+    by_name = _as_exported(dict(zip(parameters, args, strict=False)), names)
+    is_named = len(args) <= len(parameters) and by_name.keys() <= set(names)
+    given = by_name if is_named else _named(_paired(names, tree_leaves(args)))
+    return stream.getvalue(), given | _as_exported(keywords, names)
+
+
+def _as_exported(values: Mapping[str, Any], names: list[str]) -> dict[str, Any]:
+    return {name if name in names else name.lower(): each for name, each in _named(values).items()}
 
 
 def _arguments(inputs: Any) -> tuple[tuple[Any, ...], dict[str, Any]]:
     if isinstance(inputs, str | os.PathLike):
         inputs = np.load(inputs)
     if isinstance(inputs, Mapping):
-        return (), tree_map_only(np.ndarray, torch.tensor, dict(inputs))
+        return (), tree_map_only(np.ndarray, tensor_of, dict(inputs))
     several = () if inputs is None else tuple(inputs) if isinstance(inputs, tuple | list) else (inputs,)
-    return tree_map_only(np.ndarray, torch.tensor, several), {}
+    return tree_map_only(np.ndarray, tensor_of, several), {}
 
 
 def _paired(names: list[str], args: Any) -> dict[str, Any]:
@@ -59,12 +72,5 @@ def _paired(names: list[str], args: Any) -> dict[str, Any]:
 
 
 def _named(values: Mapping[str, Any]) -> dict[str, Any]:
-    """A tensor inside an argument is named as in `pair_0`. Anything else is built into the graph."""
-    arrays: dict[str, Any] = {}
-    for name, value in values.items():
-        if isinstance(value, torch.Tensor):
-            arrays[name] = value.numpy(force=True)
-        elif isinstance(value, tuple | list | dict):
-            items = value.items() if isinstance(value, dict) else enumerate(value)
-            arrays |= _named({f"{name}_{key}": each for key, each in items})
-    return arrays
+    """What is not a tensor is built into the graph."""
+    return {name: array_of(each) for name, each in flat_names(values).items() if isinstance(each, torch.Tensor)}

@@ -70,6 +70,7 @@ class Runtime:
         A watched call has a table of its own, so that the others pay nothing for it.
         """
         self.copies = []
+        self._errors.clear()
         table, watch = (self._new_table(watch), watch) if watch else (self._table, _unwatched)
         status = watch("entry", entry)(table, arguments, next(iter(self._queues), None))
         if self._device:

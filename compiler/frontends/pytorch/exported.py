@@ -23,8 +23,9 @@ Scope = dict[str, Any]
 
 _SCHEMA_MAJOR = 8
 _POSITIONAL, _STRIDED = 1, 7
-_TYPE_NAMES = {code + 1: name for code, name in TYPE_NAMES.items() if code != 15} | {13: "bfloat16"}
-_TYPE_NAMES |= {29: "float8", 30: "float8", 34: "uint32", 35: "uint64"}
+_TYPE_NAMES = {code + 1: name for code, name in TYPE_NAMES.items() if code < 12}
+_TYPE_NAMES |= {13: "bfloat16", 28: "uint16", 34: "uint32", 35: "uint64", 33: "float8_e8m0fnu"}
+_TYPE_NAMES |= {29: "float8_e4m3fn", 30: "float8_e5m2", 31: "float8_e4m3fnuz", 32: "float8_e5m2fnuz"}
 _SYMBOLIC = {"as_sym_int": "sym_int_values", "as_sym_bool": "sym_bool_values"}
 # Python's arithmetic on a float made from a size is done on tensors of rank 0.
 _ON_FLOATS = {"torch.sym_float": "scalar_tensor", "torch._sym_sqrt": "sqrt", "_operator.truediv": "div"}
