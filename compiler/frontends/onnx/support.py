@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from onnx import ModelProto, NodeProto, defs
 
+from compiler.frontends.missing import missing_operators
 from compiler.frontends.onnx import schemas
 from compiler.frontends.onnx.nodes import local_functions, node_name
 from compiler.frontends.onnx.table import find_converter
@@ -32,11 +33,10 @@ def check_operators(model: ModelProto) -> None:
                 seen.add(key)
                 pending.append((functions[key].node, opsets | schemas.opsets_of(functions[key].opset_import)))
     if missing:
-        listed = "; ".join(f"`{operator}` ({_some(names)})" for operator, names in missing.items())
         fix = "Replace them in the model, or cut it before them with `onnx.utils.extract_model`."
         if not missing.keys().isdisjoint(_RANDOM):
             fix += " Random numbers cannot be checked against a reference: pass them in as an input."
-        raise unsupported(NOWHERE, f"{'these operators' if len(missing) > 1 else 'this operator'}: {listed}", fix)
+        raise missing_operators("ONNX", missing, fix)
 
 
 def _is_supported(node: NodeProto, opsets: Mapping[str, int]) -> bool:
@@ -53,8 +53,3 @@ def _with_subgraphs(nodes: Iterable[NodeProto]) -> Iterator[NodeProto]:
         yield node
         for attribute in node.attribute:
             yield from _with_subgraphs(attribute.g.node)
-
-
-def _some(names: list[str]) -> str:
-    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-    return f"node{'s' * (len(names) > 1)} {', '.join(f'`{name}`' for name in names[:5])}{more}"

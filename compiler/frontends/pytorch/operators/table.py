@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
+from compiler.frontends.missing import missing_operators
 from compiler.frontends.pytorch.graph import CONTROL, TorchNode
 from compiler.frontends.pytorch.operators import (  # noqa: F401 - importing a family declares its operators
     activations,
@@ -28,9 +29,8 @@ from compiler.frontends.pytorch.operators.converter import CONVERTERS, Converter
 from compiler.frontends.pytorch.storage import numbered_type
 from compiler.ir.dtype import DType
 from compiler.ir.expr import Expr
-from compiler.ir.origin import Origin, fault
+from compiler.ir.origin import fault
 
-_NODES_NAMED = 3
 _ITEMS = ("item", "_local_scalar_dense")
 _PYTHON_ARITHMETIC = ("add", "sub", "mul", "div", "pow", "neg", "sqrt", "floordiv", "remainder", "minimum", "maximum")
 _IGNORED = {"layout", "device", "pin_memory", "memory_format", "non_blocking", "implicit", "sparse_grad"}
@@ -52,20 +52,13 @@ def out_of_place(operator: str) -> str:
 
 
 def check_operators(nodes: Iterable[TorchNode]) -> None:
-    """Names all the unknown operators at once, so that nobody has to find them one by one."""
     unknown: dict[str, list[str]] = {}
     for node in nodes:
         if out_of_place(node.operator) not in CONVERTERS and node.operator not in CONTROL:
             unknown.setdefault(node.operator, []).append(node.place)
-    if not unknown:
-        return
-    entries = []
-    for operator, places in unknown.items():
-        more = f" and {len(places) - _NODES_NAMED} more" if len(places) > _NODES_NAMED else ""
-        entries.append(f"`{operator}` (at {', '.join(places[:_NODES_NAMED])}{more})")
-    origin = Origin(nodes=tuple(places[0] for places in unknown.values()))
-    fix = "Save `exported.run_decompositions()`, which uses simpler operators, or export the model without these parts."
-    raise fault(origin, "unsupported", f"lowerlab does not support PyTorch's {', '.join(entries)}.", fix)
+    if unknown:
+        fix = "Save `exported.run_decompositions()`, which uses simpler operators, or leave these parts out."
+        raise missing_operators("PyTorch", unknown, fix)
 
 
 def apply_operator(aten: Aten, operator: str, args: Sequence[Any], keywords: Mapping[str, Any]) -> Any:
