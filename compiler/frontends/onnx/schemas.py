@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from onnx import AttributeProto, FunctionProto, NodeProto, OperatorSetIdProto, TypeProto, defs, helper, shape_inference
 
 from compiler.common.counts import counted
+from compiler.frontends.onnx.table import find_contributed_schema
 from compiler.frontends.onnx.tensors import ELEMENT_TYPES
 from compiler.ir import build
 from compiler.ir import graph as g
@@ -30,10 +31,12 @@ def opsets_of(imports: Iterable[OperatorSetIdProto]) -> dict[str, int]:
 
 @cache
 def find_schema(domain: str, op_type: str, opset: int) -> Schema | None:
+    if (domain, op_type) == ("", "LayerNormalization"):  # ONNX Runtime writes it into older models too
+        opset = max(opset, 17)
     try:
         return defs.get_schema(op_type, opset, domain)
     except (defs.SchemaError, TypeError):
-        return None
+        return find_contributed_schema(domain, op_type)
 
 
 def is_function(schema: Schema | None) -> bool:

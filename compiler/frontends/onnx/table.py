@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from compiler.frontends.onnx import operators
+from compiler.frontends.onnx.contributed import SCHEMAS, ContributedSchema
 from compiler.frontends.onnx.converter import CONVERTERS
 
 for _family in pkgutil.iter_modules(operators.__path__):
@@ -19,3 +20,7 @@ def find_converter(domain: str, op_type: str, opset: int) -> Callable[..., Any] 
         if since <= opset and (until is None or opset < until):
             return convert
     return None
+
+
+def find_contributed_schema(domain: str, op_type: str) -> ContributedSchema | None:
+    return SCHEMAS.get((domain, op_type))

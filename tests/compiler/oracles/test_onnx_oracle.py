@@ -5,6 +5,7 @@ A failure names its seed. `OnnxDraw(operator, seed).model()` gives that model an
 
 import pytest
 
+from compiler.frontends.onnx import contributed
 from compiler.frontends.onnx.schemas import is_function
 from compiler.frontends.onnx.table import CONVERTERS
 from tests.compiler.oracles import (  # noqa: F401 - importing a family declares its generators
@@ -25,13 +26,13 @@ NOT_DRAWN = {
     "Constant": {"sparse_value", "value_string", "value_strings"},  # refused
     "TfIdfVectorizer": {"pool_strings"},  # refused
     "FlexAttention": {"score_mod", "prob_mod"},  # graphs, which ONNX's node tests have
-    "Scan": {"directions"},  # of opset 8, which is refused
 }
 
 
 def test_every_operator_has_a_generator():
     defined = {name for name, schemas in SCHEMAS.items() if any(map(is_function, schemas.values()))}
-    assert set(GENERATORS) == {name for _, name in CONVERTERS} | defined - {"Bernoulli"}  # which is random
+    standard = {name for _, name in CONVERTERS.keys() - contributed.SCHEMAS.keys()}  # see test_contributed.py
+    assert set(GENERATORS) == standard | defined - {"Bernoulli"}  # which is random
 
 
 @pytest.mark.parametrize("operator", OPERATORS)

@@ -15,7 +15,7 @@ from compiler.ops.sizes import as_size
 from compiler.ops.windows import SPATIAL
 
 
-def _pooled(node: OnnxNode, kind: str, x: Operand, window: OnnxWindow, **options: Any) -> Operand:
+def pooled(node: OnnxNode, kind: str, x: Operand, window: OnnxWindow, **options: Any) -> Operand:
     geometry = {"pool_size": window.taps, "strides": window.strides, "dilation": window.dilations}
     return node.call(f"nn.{kind}_pool{window.rank}d", x, padding=window.pads, **geometry, **options)
 
@@ -36,24 +36,30 @@ def pool(
     rounds_up = bool(ceil_mode) and slide.auto_pad == "NOTSET"
     if node.op_type == "AveragePool":
         if rounds_up and count_include_pad and max(slide.dilations) > 1 and max(slide.strides) > 1:
-            fix = "ONNX's reference and ONNX Runtime divide the last window differently. Add `pads` instead."
-            raise node.unsupported("with `dilations`, `ceil_mode` and `count_include_pad` together", fix)
-        return _pooled(node, "avg", x, slide, ceil_mode=rounds_up, count_include_pad=count_include_pad)
+            # ONNX's tests count what overhangs the padding here, though not in a window without dilations.
+            return pooled(node, "avg", x, _with_whole_windows(node, x, slide), count_include_pad=True)
+        return pooled(node, "avg", x, slide, ceil_mode=rounds_up, count_include_pad=count_include_pad)
     if node.op_type == "LpPool":
         return _norm_of_windows(node, x, slide, rounds_up, p)
-    largest = _pooled(node, "max", x, slide, ceil_mode=rounds_up)
+    largest = pooled(node, "max", x, slide, ceil_mode=rounds_up)
     return (largest, _places_of(node, largest, x, slide, storage_order)) if node.wants(1) else largest
 
 
-def _norm_of_windows(node: OnnxNode, x: Operand, window: OnnxWindow, rounds_up: bool, p: float) -> Operand:
-    """A sum is an average times the number of taps, once padding has made every window whole."""
-    powers, pads = _powers(node, x, p), list(window.pads)
-    for axis, stride in enumerate(window.strides if rounds_up else ()):
+def _with_whole_windows(node: OnnxNode, x: Operand, window: OnnxWindow) -> OnnxWindow:
+    """Padded further, so that the window that `ceil_mode` adds does not overhang."""
+    pads = list(window.pads)
+    for axis, stride in enumerate(window.strides):
         size = node.static_size(x, axis + 2)
         following = window.steps(axis, size) * stride - pads[axis]
         missing = following + window.span(axis) - size - pads[window.rank + axis]
         pads[window.rank + axis] += missing if missing < stride and following < size else 0
-    average = _pooled(node, "avg", powers, window._replace(pads=tuple(pads)), count_include_pad=True)
+    return window._replace(pads=tuple(pads))
+
+
+def _norm_of_windows(node: OnnxNode, x: Operand, window: OnnxWindow, rounds_up: bool, p: float) -> Operand:
+    """A sum is an average times the number of taps, once padding has made every window whole."""
+    whole = _with_whole_windows(node, x, window) if rounds_up else window
+    average = pooled(node, "avg", _powers(node, x, p), whole, count_include_pad=True)
     return node.cast(node.call("power", node.call("multiply", average, math.prod(window.taps)), 1 / p), node.dtype(x))
 
 
