@@ -192,16 +192,13 @@ def test_a_common_layer_is_one_call(op_type, inputs, attributes, operator):
         case("Conv", 11, IMAGE, (2, 4, 3, 3), strides=[0, 1], auto_pad="SAME_UPPER"),
         case("ConvTranspose", 11, IMAGE, (3, 4, 3, 3)),
         case("MaxPool", 12, (3, 3), kernel_shape=[2]),
-        case(
-            "AveragePool", 19, (1, 1, 6), kernel_shape=[2], strides=[2], dilations=[2], ceil_mode=1, count_include_pad=1
-        ),
         case("BatchNormalization", 9, IMAGE, *CHANNELS, outputs=5),
         case("GroupNormalization", 21, IMAGE, (4,), (4,), num_groups=3),
         case("Pad", 13, (3,), [-2, -2]),
         case("Resize", 13, IMAGE, None, [1.0, 1.0, 1e30, 1.0]),
         case("Resize", 13, IMAGE),
         case("DepthToSpace", 13, IMAGE, blocksize=3),
-        case("RoiAlign", 16, IMAGE, *REGIONS),
+        case("RoiAlign", 16, IMAGE, *REGIONS, mode="median"),
         case("RNN", 14, (1000, 1, 2), (1, 4, 2), (1, 4, 4)),
         case("GRU", 14, (3, 1, 2), (1, 6, 2), (1, 6, 2), direction="bidirectional"),
     ],

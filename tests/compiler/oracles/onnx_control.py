@@ -3,6 +3,7 @@
 import numpy as np
 from onnx import helper
 from onnx.helper import make_node
+from onnx.numpy_helper import from_array
 
 from tests.compiler.oracles.onnx_draws import code_of, draws, subgraph
 
@@ -45,6 +46,11 @@ def scan(d):
     nodes = [make_node("Sum", ["state", "a", "b"], ["next"]), make_node("Sub", ["state", "a"], ["seen"])]
     d.set("body", subgraph(nodes, dict.fromkeys(("state", "a", "b"), (d.dtype, shape)), ["next", "seen"]))
     d.set("num_scan_inputs", 2)
+    if d.opset < 9:
+        batch = d.between(1, 3)
+        d.option("directions", d.several(2, 0, 1))
+        lengths = d.setting(d.maybe(d.several(batch, 1, steps)))
+        return [lengths, d.ordinary([batch, *shape]), *(d.ordinary([batch, steps, *shape]) for _ in range(2))]
     axes = [d.axis(len(shape) + 1) if d.opset >= 11 else d.between(0, len(shape)) for _ in range(3)]
     along = d.option("scan_input_axes", axes[:2], default=[0, 0])
     d.option("scan_output_axes", axes[2:])
@@ -54,6 +60,33 @@ def scan(d):
 
 def _tensors(d, shape=None):
     return [d.extreme(d.shape() if shape is None else shape) for _ in range(d.between(2, 4))]
+
+
+@draws("TreeEnsemble")
+def tree_ensemble(d):
+    """Each tree is a root and two inner nodes. Features and thresholds are few, so that they often meet."""
+    d.dtype, trees, targets = "float32", d.between(1, 3), d.between(1, 3)
+    roots, modes = range(0, 3 * trees, 3), d.several(3 * trees, 0, 6)
+    d.set("tree_roots", list(roots)), d.set("n_targets", targets)
+    for name, first in (("true", 1), ("false", 2)):
+        leaves = (4 * tree + first - 1 for tree in range(trees))
+        d.set(
+            f"nodes_{name}nodeids",
+            [n for root, at in zip(roots, leaves, strict=True) for n in (root + first, at, at + 2)],
+        )
+        d.set(f"nodes_{name}leafs", [0, 1, 1] * trees)
+    d.set("nodes_featureids", d.several(3 * trees, 0, 2)), d.set("leaf_targetids", d.several(4 * trees, 0, targets - 1))
+    d.set("nodes_modes", from_array(np.array(modes, "uint8")))
+    d.set("nodes_splits", from_array(np.array(d.several(3 * trees, 1, 3), d.dtype)))
+    d.set("leaf_weights", from_array(d.ordinary([4 * trees])))
+    d.option("nodes_hitrates", from_array(np.ones(3 * trees, d.dtype)))
+    d.option("nodes_missing_value_tracks_true", d.several(3 * trees, 0, 1))
+    d.option("aggregate_function", 0, 1, 2, 3)
+    if transform := d.option("post_transform", *((0, 1, 2) if targets > 1 else (0,))):
+        d.spelled_out = {"post_transform": 3 - transform}  # the runtime swaps SOFTMAX and LOGISTIC
+    if members := [n for _ in range(modes.count(6)) for n in (*d.several(2, 1, 3), np.nan)]:
+        d.set("membership_values", from_array(np.array(members, d.dtype)))
+    return [d.numpy.choice([1, 2, 3, np.nan], [d.size(1), 3]).astype(d.dtype)]
 
 
 @draws("SequenceConstruct")

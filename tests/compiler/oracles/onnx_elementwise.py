@@ -146,6 +146,8 @@ def dropout(d):
         return unary(d)
     trains = d.chance(0.3)
     rate = d.constant(np.float32(0)) if trains else d.maybe(np.float32(0.4))
+    if trains and "seed" in d.attributes:
+        rate, d.runtime_fault = d.maybe(np.float32(0.4)), "Each draws its own numbers, and ours are the reference's."
     return [*unary(d), rate, d.constant(trains) if trains or d.chance() else None]
 
 

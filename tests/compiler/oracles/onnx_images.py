@@ -96,6 +96,9 @@ def pool(d):
     d.flag("ceil_mode"), d.flag("count_include_pad"), d.flag("storage_order"), d.option("p", 1, 2, 3)
     window = Window(d, is_pool=True)
     d.output_count = d.between(1, len(d.schema.outputs))
+    is_uneven = max(window.dilations) > 1 and max(window.strides) > 1 and window.auto_pad == "NOTSET"
+    if is_uneven and d.attributes.get("ceil_mode") and d.attributes.get("count_include_pad"):
+        d.unsettled = "The runtime does not count what overhangs the padding, and ONNX's node test does."
     shape = [d.size(), d.size(1), *window.sizes]
     return [d.with_ties(shape) if d.name == "MaxPool" else d.ordinary(shape, scale=d.pick(1, 300, 30_000))]
 

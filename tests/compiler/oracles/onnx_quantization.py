@@ -8,6 +8,7 @@ from tests.compiler.oracles.onnx_draws import code_of, draws
 from tests.compiler.oracles.onnx_images import Window, convolution_shapes
 
 _BLOCK_BYTES = {"q4_0": 18, "q4_1": 20, "q5_0": 22, "q5_1": 24, "q8_0": 34, "q8_1": 36, "iq4_nl": 18, "mxfp4": 17}
+_BLOCK_BYTES |= {"q2_k": 84, "q3_k": 110, "q4_k": 144, "q5_k": 176, "q6_k": 210}
 
 
 def _codes(d, shape, dtype):
@@ -107,6 +108,6 @@ def pack(d):
 def dequantize_packed(d):
     name, size = d.pick(*_BLOCK_BYTES.items())
     rows, blocks = d.size(1), d.between(1, 2)
-    d.set("format", f"gguf:{name}"), d.set("shape", [rows, 32 * blocks])
+    d.set("format", f"gguf:{name}"), d.set("shape", [rows, (256 if name.endswith("_k") else 32) * blocks])
     d.option("output_dtype", *map(code_of, ("float16", "float32", "float64")))
     return [_codes(d, [rows * blocks * size], "uint8")]

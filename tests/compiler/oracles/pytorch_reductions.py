@@ -166,6 +166,13 @@ def layer_norm(d):
     return [x, last, *weights, *[_epsilon(d)] * (d.name != "layer_norm" or d.chance())]
 
 
+@draws("_weight_norm")
+def weight_norm(d):
+    d.dtype, shape = d.pick("float32", "float64"), d.shape(2, 3, least=2)
+    dim = d.between(0, len(shape) - 1)
+    return [d.ordinary(shape), d.ordinary([size if axis == dim else 1 for axis, size in enumerate(shape)]), dim]
+
+
 @draws("group_norm native_group_norm")
 def group_norm(d):
     groups = d.between(1, 3)

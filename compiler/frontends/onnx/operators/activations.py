@@ -81,21 +81,3 @@ def of_rows(node: OnnxNode, x: Operand, *, axis: int) -> Operand:
     shape, axis = node.shape(x), node.axis(x, axis)
     rows = node.reshape(x, [*shape[:axis], node.product(shape[axis:])])
     return node.reshape((hardmax if node.op_type == "Hardmax" else softmax)(node, rows, axis=axis), shape)
-
-
-@converts("Dropout", since=7)
-def dropout(
-    node: OnnxNode, x: Operand, rate: Operand | None = None, training: Operand | None = None, **attributes: float
-) -> tuple[Operand, ...]:
-    """Unless it trains, nothing is dropped, so its ratio and seed do not matter."""
-    may_train = training is not None and not _is_zero(node, training)
-    if may_train and not (rate is not None and _is_zero(node, rate)):
-        raise node.unsupported("in training mode, which is random", "Export the model for inference.")
-    if not node.wants(1):
-        return (x,)
-    return x, node.call("ones", shape=node.shape(x), dtype="bool" if node.opset >= 10 else node.dtype(x))
-
-
-def _is_zero(node: OnnxNode, tensor: Operand) -> bool:
-    value = node.if_constant(tensor)
-    return value is not None and not value.any()

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from compiler.frontends.graph.layers import with_bias
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.frontends.onnx.windows import need_small_table, spatial_rank, window_of
 from compiler.ir import build
+from compiler.ir.dtype import INT64
 from compiler.ir.graph import Operand, items
 from compiler.ops.loops import working_type
 
@@ -42,14 +43,16 @@ def affine_grid(node: OnnxNode, theta: Operand, size: Operand, *, align_corners:
     return node.reshape(node.cast(grid, node.dtype(theta)), [node.shape(theta)[0], *sizes, len(sizes)])
 
 
-def _at_pixels(node: OnnxNode, x: Operand, places: Sequence[Operand], padding_mode: str) -> Operand:
-    """Reads `x` linearly. There is a tensor of places for each of its spatial axes, counted in pixels."""
+def _at_pixels(
+    node: OnnxNode, x: Operand, places: Sequence[Operand], padding_mode: str, method: str = "bilinear"
+) -> Operand:
+    """There is a tensor of places for each spatial axis of `x`, counted in pixels."""
     shares = [
         node.call("subtract", node.call("divide", node.call("add", place, 0.5), node.static_size(x, axis) / 2), 1)
         for axis, place in enumerate(places, start=2)
     ]
     grid = node.stack(reversed(shares), -1)
-    return node.call("image.grid_sample", x, grid, padding_mode=padding_mode)
+    return node.call("image.grid_sample", x, grid, method=method, padding_mode=padding_mode)
 
 
 @converts("DeformConv")
@@ -109,24 +112,66 @@ def roi_align(
     spatial_scale: float,
     coordinate_transformation_mode: str = "output_half_pixel",
 ) -> Operand:
-    """Samples each region on an even grid, and averages the samples of each bin."""
-    if mode != "avg" or sampling_ratio < 1:
-        raise node.unsupported("in `max` mode, or without a `sampling_ratio`", "Use `avg` and a ratio such as 2.")
+    """Samples each bin of each region on an even grid. Without a `sampling_ratio`, there is a sample for each pixel."""
+    node.need_choice("mode", mode, ("avg", "max"))
     if coordinate_transformation_mode not in ("half_pixel", "output_half_pixel") or spatial_rank(node, x) != 2:
         raise node.invalid("This needs an image of rank 4, and half_pixel or output_half_pixel coordinates.")
     call, is_shifted, exact = node.call, coordinate_transformation_mode == "half_pixel", working_type(node.dtype(x))
     corners = call("subtract", call("multiply", node.cast(regions, exact), spatial_scale), is_shifted / 2)
     left, top, right, bottom = items(call("split", corners, indices_or_sections=4, axis=1))
-    counts, places, inside = [output_height * sampling_ratio, output_width * sampling_ratio], [], []
-    for axis, (start, end) in enumerate([(top, bottom), (left, right)]):
-        length = call("subtract", end, start)
-        length = length if is_shifted else call("maximum", length, 1)
-        shares = call("divide", call("add", call("arange", start=counts[axis], dtype=exact), 0.5), counts[axis])
-        line = call("expand_dims", call("add", start, call("multiply", shares, length)), axis=2 - axis)
-        places.append(call("broadcast_to", line, shape=[node.shape(regions)[0], *counts]))
-        size = node.static_size(x, axis + 2)
-        inside.append(call("logical_and", call("greater_equal", line, -1), call("less_equal", line, size)))
-    seen = _at_pixels(node, call("take", x, batch_indices, axis=0), places, "border")
-    near = call("expand_dims", call("logical_and", *inside), axis=1)
-    seen = call("where", near, seen, node.number(0, node.dtype(x)))
-    return call("nn.avg_pool2d", seen, pool_size=sampling_ratio, strides=sampling_ratio)
+    rows, columns = (
+        _samples(
+            node, start, call("subtract", end, start), is_shifted, bins, sampling_ratio, node.static_size(x, axis), mode
+        )
+        for axis, start, end, bins in ((2, top, bottom, output_height), (3, left, right, output_width))
+    )
+    count, lines = node.shape(regions)[0], [node.product(node.shape(each.places)[1:]) for each in (rows, columns)]
+    places = [
+        node.broadcast(node.reshape(rows.places, [count, lines[0], 1]), [count, *lines]),
+        node.broadcast(node.reshape(columns.places, [count, 1, lines[1]]), [count, *lines]),
+    ]
+    images = node.widened(call("take", x, batch_indices, axis=0))
+    seen = _at_pixels(node, images, places, "border", "bilinear" if mode == "avg" else "nearest")
+    seen = node.reshape(seen, [*node.shape(seen)[:2], *node.shape(rows.places)[1:], *node.shape(columns.places)[1:]])
+    shares = call("expand_dims", rows.weights, axis=[1, 4, 5]), call("expand_dims", columns.weights, axis=[1, 2, 3])
+    weighted = call("multiply", call("multiply", *shares), seen)
+    return node.cast(call("sum" if mode == "avg" else "max", weighted, axis=[3, 5]), node.dtype(x))
+
+
+class _Samples(NamedTuple):
+    """Along one axis of the image. Both tensors are (regions, bins, samples)."""
+
+    places: Operand
+    weights: Operand
+
+
+def _samples(
+    node: OnnxNode, start: Operand, length: Operand, is_shifted: bool, bins: int, ratio: int, size: int, mode: str
+) -> _Samples:
+    """Every region gets as many samples as the largest needs. Its spare ones repeat its last, or weigh nothing."""
+    call, exact = node.call, node.dtype(start)
+    start, length = (call("expand_dims", each, axis=2) for each in (start, length))
+    width = call("divide", length if is_shifted else call("maximum", length, 1), bins)
+    own: Operand
+    if ratio > 0:
+        own, most = node.number(ratio, exact), node.sizes([ratio])[0]
+    else:
+        own = call("ceil", width)
+        padded = node.join([call("flatten", own), call("ones", shape=[1], dtype=exact)], 0)  # there may be no region
+        most = node.read_size(node.cast(call("max", padded), INT64), "samples")
+    steps, divisor = node.cast(call("arange", start=0, end=most), exact), call("maximum", own, 1)
+    taken = call("minimum", steps, call("subtract", divisor, 1))
+    bin_starts = call(
+        "add", start, call("multiply", call("expand_dims", call("arange", start=bins, dtype=exact), axis=1), width)
+    )
+    places = call("add", bin_starts, call("divide", call("multiply", call("add", taken, 0.5), width), divisor))
+    is_near = call("logical_and", call("greater_equal", places, -1), call("less_equal", places, size))
+    counts = node.cast(call("logical_and", is_near, call("less", steps if mode == "avg" else taken, own)), exact)
+    if mode == "avg":
+        return _Samples(places, call("divide", counts, divisor))
+    # ONNX takes the maximum of the terms of each interpolation, and not of their sum.
+    places = call("minimum", call("maximum", places, 0), size - 1)
+    below = call("floor", places)
+    upper_share = call("multiply", call("subtract", places, below), counts)
+    neighbours, shares = [below, call("add", below, 1)], [call("subtract", counts, upper_share), upper_share]
+    return _Samples(node.join(neighbours, 2), node.join(shares, 2))

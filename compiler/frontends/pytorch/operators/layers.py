@@ -135,6 +135,15 @@ def rms_norm(
     return aten.cast(aten.call("nn.rms_norm", *inputs, axes=axes, epsilon=eps), aten.dtype(x))
 
 
+@converts("_weight_norm")
+def weight_norm(aten: Aten, v: Tensor, g: Tensor, dim: int = 0) -> Tensor:
+    """Each slice of `v` along `dim` gets the length that `g` has for it. With -1, the whole does."""
+    wide, others = aten.widened(v), [axis for axis in range(aten.rank(v)) if dim == -1 or axis != aten.axis(v, dim)]
+    squares = aten.call("square", wide)
+    length = aten.call("sqrt", aten.call("sum", squares, axis=others, keepdims=True) if others else squares)
+    return aten.cast(aten.call("multiply", wide, aten.call("divide", aten.widened(g), length)), aten.dtype(v))
+
+
 @converts("group_norm")
 def norm_of_groups(
     aten: Aten,
