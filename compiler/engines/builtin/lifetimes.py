@@ -7,7 +7,7 @@ from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.printer.expressions import python_names, show
 from compiler.ir.signature import size_vars, storage_roots
-from compiler.ir.stmt import Allocate, Assert, CallFunction, If, Let, Stmt, Suite, View, While
+from compiler.ir.stmt import Allocate, Assert, CallFunction, If, Let, Stmt, Store, Suite, View, While
 from compiler.ir.visit import declared, mentioned, statements, suites
 from compiler.ops.sizes import volume
 from compiler.passes.plan_memory import as_figure, peak_bytes
@@ -58,7 +58,7 @@ class _Chart:
 
     def _follow(self, suite: Suite, branch: str) -> None:
         for stmt in suite:
-            if isinstance(stmt, Allocate | View):
+            if isinstance(stmt, Allocate | View | Store):  # the host stores only the shapes of outputs
                 continue
             used = mentioned(stmt.condition if isinstance(stmt, If | While) else stmt)
             buffers = {self._owners.get(each, each) for each in used if isinstance(each, Buffer)}

@@ -213,6 +213,10 @@ class _BodyReader:
             message = "A `while` in a graph tests the first item of a tuple, and ends by assigning that tuple anew."
             fix = "Write `state = (condition, x)`, then `while state[0]:`, and end its body with `state = (...)`."
             raise fault(origin, "syntax", message, fix)
+        for target in (each for line in node.body for each in ast.walk(line) if isinstance(each, ast.Name)):
+            if isinstance(target.ctx, ast.Store) and target.id != name and isinstance(scope.get(target.id), g.Operand):
+                message = f"Only `{name}` is carried from one iteration to the next, so `{target.id}` cannot change."
+                raise scope.fault(target, "syntax", message, f"Make it an item of `{name}`, or use a new name here.")
         initial = first = values.operands.operand(scope.get(name), origin)
         check_state(initial, origin)
         if values.bindings and (last := values.bindings[-1]).var is first and isinstance(last.value, g.Tuple):

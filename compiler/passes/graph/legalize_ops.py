@@ -134,10 +134,10 @@ class _Legalizer(GraphRewriter):
             self.bindings.append(binding.replace(value=call.replace(condition=_as_scalar(call.condition))))
         elif isinstance(call, g.WhileLoop):
             self.bindings.append(binding.replace(value=call.replace(initial=self._first_state(call))))
-        elif isinstance(call, g.AssertOp | g.ReadSize):
+        elif isinstance(call, g.AssertOp):
             self.bindings.append(binding.replace(value=call.replace(args=tuple(map(_as_scalar, call.args)))))
         else:
-            self.device = Side.HOST if isinstance(call, g.CallHost) else self.device
+            self.device = Side.HOST if isinstance(call, g.CallHost | g.ReadSize) else self.device
             args = tuple(g.map_leaves(arg, self._in_memory) for arg in call.args)
             self.bindings.append(binding.replace(value=call.replace(args=args)))
 
