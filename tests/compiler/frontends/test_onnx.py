@@ -191,7 +191,7 @@ def test_unsupported_operators_are_listed_together():
     body = "{ [noise] a = RandomNormalLike(x) [mine] b = local.Magic(a) [again] y = local.Magic(b) }"
     error = refusal(model(f"g (float[2] x) => (float[2] y) {body}"))
     assert error.code == "unsupported"
-    assert "`RandomNormalLike` (node `noise`); `local.Magic` (nodes `mine`, `again`)" in error.message
+    assert "`local.Magic` (2 nodes: `mine`, `again`); `RandomNormalLike` (1 node: `noise`)" in error.message
 
 
 def with_external_data():

@@ -22,14 +22,10 @@ NAMES = """
 SAMPLE = NAMES.split()
 NODE_TESTS = 1970
 REFUSED = """
-    ai_onnx_ml_tree_ensemble_set_membership ai_onnx_ml_tree_ensemble_single_tree
-    averagepool_3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True bernoulli bernoulli_double
-    bernoulli_double_expanded bernoulli_expanded bernoulli_seed bernoulli_seed_expanded dequantizepacked_empty
+    bernoulli bernoulli_double bernoulli_double_expanded bernoulli_expanded bernoulli_seed bernoulli_seed_expanded
     image_decoder_decode_bmp_rgb image_decoder_decode_jpeg2k_rgb image_decoder_decode_jpeg_bgr
     image_decoder_decode_jpeg_grayscale image_decoder_decode_jpeg_rgb image_decoder_decode_png_rgb
-    image_decoder_decode_pnm_rgb image_decoder_decode_tiff_rgb image_decoder_decode_webp_rgb roialign_mode_max scan_sum
-    training_dropout training_dropout_default training_dropout_default_mask training_dropout_mask
-    training_dropout_zero_ratio training_dropout_zero_ratio_mask
+    image_decoder_decode_pnm_rgb image_decoder_decode_tiff_rgb image_decoder_decode_webp_rgb
 """
 SMALL = ("mlp", "lenet")
 

@@ -158,7 +158,11 @@ def test_each_call_of_a_function_reads_its_own_size():
             "shape-mismatch",
             "its body gives",
         ),
-        ("s = (R.const(True),)\nwhile s[0]:\n    x = x - 1.0\n    s = (R.max(x) > 0.0,)\nreturn x", "syntax", "carried"),
+        (
+            "s = (R.const(True),)\nwhile s[0]:\n    x = x - 1.0\n    s = (R.max(x) > 0.0,)\nreturn x",
+            "syntax",
+            "carried",
+        ),
         ("if R.sum(x) > 0.0:\n    y = x\nelse:\n    y = R.sum(x)\nreturn y", "unsupported", "different ranks"),
     ],
 )

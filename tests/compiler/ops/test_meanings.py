@@ -100,6 +100,7 @@ CASES = {
         "R.nonzero(x > 0, size=4), R.nonzero(i % 3, size=n * 9), R.nonzero(one, size=0)",
         "R.tile(x, [2, 1]), R.tile(one, [2, 1, n, 3]), R.tile(x, 0), R.repeat(x, 2), R.repeat(x, 3, 0)",
         "R.tril(x), R.triu(x, 1), R.tril(x < 0, -2), R.bitcast(x, 'int32'), R.bitcast(j, 'uint64')",
+        "R.unpack(R.astype(i * 37, 'uint8')), R.unpack(R.astype(j * 37, 'uint8'), 'float4_e2m1fn')",
         "R.one_hot(j % 6 - 1, R.const(2.0), R.sum(x), 4), R.one_hot(i % 3, 1, 0, depth=3, axis=1)",
         "R.einsum((x, u), 'bik, bjk -> bij'), R.einsum([x], 'cBa'), R.einsum((x, one, x), '...k,...k,...j')",
         "R.einsum([j], '...ii->...i'), R.einsum([j], 'bii->'), R.einsum((x, one), 'bij,bij->j')",

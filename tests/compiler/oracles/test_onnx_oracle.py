@@ -15,6 +15,7 @@ from tests.compiler.oracles import (  # noqa: F401 - importing a family declares
     onnx_movement,
     onnx_quantization,
     onnx_reductions,
+    onnx_selections,
     onnx_sequences,
 )
 from tests.compiler.oracles.onnx_draws import GENERATORS, SCHEMAS, OnnxDraw

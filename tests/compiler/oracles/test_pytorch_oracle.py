@@ -13,6 +13,7 @@ from tests.compiler.oracles import (  # noqa: F401 - importing a family declares
     pytorch_layers,
     pytorch_movement,
     pytorch_reductions,
+    pytorch_selections,
 )
 from tests.compiler.oracles.pytorch_draws import GENERATORS
 from tests.support.importer_trials import assert_agreement, targets_of, trial
@@ -25,7 +26,7 @@ NEVER_CALLED = ("sym_constrain_range", "sym_constrain_range_for_size")  # this P
 
 
 def test_every_operator_has_a_generator():
-    assert set(GENERATORS) == set(table.CONVERTERS)
+    assert set(GENERATORS) == set(table.CONVERTERS) - {"torchvision.nms"}  # see test_pytorch_data_sizes.py
 
 
 def watch(monkeypatch, operator):

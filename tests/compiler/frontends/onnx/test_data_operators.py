@@ -175,8 +175,8 @@ def test_the_kernels_compute_the_same(model, feeds):
     [
         case("Det", 11, floats(40, 40)),
         case("DFT", 20, floats(1, 5000, 1)),
-        case("QuantizeLinear", 21, floats(3), scales(), output_dtype=TensorProto.INT4),
-        case("DequantizePacked", 29, u8(84), format="gguf:q2_k", shape=[256]),
+        case("QuantizeLinear", 21, floats(3), scales(), output_dtype=TensorProto.FLOAT16),
+        case("DequantizePacked", 29, u8(66), format="gguf:iq2_xxs", shape=[256]),
         case("LinearRegressor", 1, floats(4, 3), coefficients=floats(3), post_transform="PROBIT", domain=ML),
     ],
 )

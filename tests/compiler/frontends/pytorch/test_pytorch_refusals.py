@@ -32,7 +32,7 @@ def test_a_file_without_a_graph_is_told_how_to_export(name, code, words):
 @pytest.mark.parametrize(
     ("name", "words"),
     [
-        ("unknown_operators", "`lgamma` (at lgamma, lgamma_1)"),
+        ("unknown_operators", "`lgamma` (2 nodes: `lgamma`, `lgamma_1`)"),
         ("unsure_alias", "may or may not have changed it"),
         ("training", "At `layers.0/dropout`: lowerlab does not support dropout in training mode"),
     ],
