@@ -8,6 +8,7 @@ import pytest
 from compiler.common.arrays import UNNAMED, pack_arrays, unpack_arrays, unpack_given
 from compiler.common.number_types import ADDED_FLOATS, ADDED_INTEGERS, ADDED_TYPES, FLOAT8_TYPES
 from compiler.compile import compile_request
+from compiler.engines.installed import offer
 from compiler.execute import execute
 from compiler.job.options import Options
 from compiler.job.requests import Run
@@ -99,9 +100,10 @@ def test_loops_round_after_each_operation_in_vectors_scalars_and_shared_memory(t
 def test_sums_accumulate_in_float32(target):
     """In bfloat16, a sum of ones would stop at 256."""
     inputs = {"x": np.ones((8, 1024), "bfloat16")}
-    text = graph_of(inputs, "R.sum(x, 1), R.matmul(x, R.permute_dims(x)), R.nn.softmax(x)")
-    total, product, shares = checked_outputs(text, inputs, target=target).values()
+    text = graph_of(inputs, "R.sum(x, 1), R.matmul(x, R.permute_dims(x)), R.nn.softmax(x), R.cumsum(x, 1)")
+    total, product, shares, running = checked_outputs(text, inputs, target=target).values()
     assert [set(each.ravel().tolist()) for each in (total, product, shares)] == [{1024}, {1024}, {1 / 1024}]
+    assert running[0, -1] == 1024
 
 
 @pytest.mark.parametrize("profile", ["device", "generic-gpu"])
@@ -190,6 +192,22 @@ def test_inputs_whose_types_numpy_has_lost():
     assert [each.tolist() for each in outputs.values()] == [[1, 2, 4]] * len(inputs)
     np.save(alone := io.BytesIO(), inputs["x_bfloat16"])
     assert_same_numbers(unpack_given(alone.getvalue())[UNNAMED], inputs["x_bfloat16"])
+
+
+def test_tvm_is_given_these_types_and_gives_them_back(with_tvm):
+    offer([with_tvm])
+    text = """
+@I.ir_module
+class Module:
+    I.constant("w", shape=(8, 16), dtype="float8_e4m3fn")
+
+    @R.function
+    def main(x: R.Tensor((4, 8), "bfloat16")):
+        return R.matmul(x, R.astype(Module.constants["w"], "bfloat16")), R.astype(x, "float8_e5m2")
+"""
+    outputs = checked_outputs(text, engine=with_tvm.name, target="llvm")
+    assert [each.dtype.name for each in outputs.values()] == ["bfloat16", "float8_e5m2"]
+    assert "int4, as input to TVM" in refusal(text.replace("float8_e4m3fn", "int4"), engine=with_tvm.name).message
 
 
 def test_an_export_reads_and_judges_each_type(tmp_path):

@@ -8,9 +8,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-import numpy as np
-
-from compiler.common.arrays import Array, unpack_arrays
+from compiler.common.arrays import Array, pack_arrays, unpack_arrays
 from compiler.common.diagnostic import DiagnosticError
 from compiler.engines.tvm.events import Began, Called, Event, TvmCall, TvmJob
 from compiler.engines.tvm.faults import engine_error
@@ -39,7 +37,8 @@ class TvmRun:
             repeat=program.repeat,
             seconds=BUDGET_SECONDS,
         )
-        np.savez(self._folder / "arguments.npz", *(bundle.values[each.name] for each in program.arguments))
+        arguments = {f"arr_{at}": bundle.values[each.name] for at, each in enumerate(program.arguments)}
+        (self._folder / "arguments.npz").write_bytes(pack_arrays(arguments))
         files = {name: data.tobytes() for name, data in bundle.files.items()}
         job = JobAndFiles(TvmJob.model_validate_json(asked.job).replace(call=call), files).placed_in(self._folder)
         self._names_a_processor = not {"mcpu", "mattr"}.isdisjoint(target_fields(job.target))

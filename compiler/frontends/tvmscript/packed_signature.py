@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 
+from compiler.common.number_types import ADDED_FLOATS
 from compiler.frontends.dlpack import DLPACK_TYPES
 from compiler.frontends.tvmscript.expressions import read_value
 from compiler.frontends.tvmscript.operands import as_dtype
@@ -206,6 +207,9 @@ class _PackedSignature(ast.NodeTransformer):
                 "lanes": dtype.lanes,
                 "offset": 0,
             }
+            demanded = DLPACK_TYPES.get((self._demanded.get(Field(position, "code"), 0), dtype.bits))
+            if dtype.kind == "uint" and demanded in ADDED_FLOATS:
+                raise unsupported(origin, f"the {demanded} argument `{name}`, once TVM has retyped it as {dtype}", fix)
             if any(self._demanded.get(Field(position, kind), own) != own for kind, own in declared.items()):
                 raise unsupported(origin, f"a packed function whose checks do not fit its buffer `{name}`", fix)
         return [self._params[position] for position in sorted(self._params)]

@@ -166,8 +166,7 @@ class GraphPrinter:
                 out.line(f"{target} = {self.value(branch.result)}", branch.return_origin)
 
     def _read_size(self, read: g.ReadSize, out: Writer) -> None:
-        with out.on_side("h"):
-            out.line(f"{self.names[read.size]} = R.read_size({self.value(read.args[0])})", read.origin)
+        out.line(f"{self.names[read.size]} = R.read_size({self.value(read.args[0])})", read.origin)
 
     def _loop(self, var: g.GraphVar, loop: g.WhileLoop, out: Writer) -> None:
         """As in Python, one name stands for the first state, the present one and the last."""

@@ -16,15 +16,16 @@ import re
 import sys
 import tempfile
 import time
+import zipfile
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 if TYPE_CHECKING:
-    from compiler.engines.tvm.inside.recorder import Emit, Recorder, ScriptWatcher, described, run_script
+    from compiler.engines.tvm.inside.recorder import Emit, Recorder, ScriptWatcher, described, run_script, save_array
 else:
-    from recorder import Recorder, ScriptWatcher, described, run_script
+    from recorder import Recorder, ScriptWatcher, described, run_script, save_array
 
 if not sys.argv[1:]:
     sys.modules["torch"] = None  # type: ignore[assignment]  # TVM would import it if it could, which takes seconds
@@ -122,7 +123,10 @@ def run_job(call: dict[str, Any], executable: Any, folder: Path, emit: Emit) -> 
         began, result = time.perf_counter(), function(*arguments)
         ms = (time.perf_counter() - began) * 1000
         if number == 0:
-            np.savez(folder / "outputs.npz", *leaves(result if call["has_result"] else arguments))
+            with zipfile.ZipFile(folder / "outputs.npz", "w") as outputs:
+                for position, leaf in enumerate(leaves(result if call["has_result"] else arguments)):
+                    with outputs.open(f"{position}.npy", "w", force_zip64=True) as member:
+                        save_array(member, leaf)
         emit(event="call", ms=ms)
         if time.perf_counter() > until:
             break

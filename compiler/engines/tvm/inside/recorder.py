@@ -166,14 +166,23 @@ class Recorder:
         return held if isinstance(held, self.tvm.runtime.Tensor) else None
 
     def _file_of(self, tensor: Any) -> str:
-        import numpy  # which TVM needs too
-
         number = next((at for at, each in enumerate(self.saved) if each.same_as(tensor)), len(self.saved))
         path = self.folder / f"constant{number}.npy"
         if number == len(self.saved):
             self.saved.append(tensor)
-            numpy.save(path, tensor.numpy())
+            with path.open("wb") as file:
+                save_array(file, tensor.numpy())
         return path.name
+
+
+def save_array(file: Any, array: Any) -> None:
+    """As `numpy.save`, which would lose a type that NumPy lacks, such as bfloat16."""
+    import numpy  # which TVM needs too
+
+    numpy.lib.format.write_array_header_1_0(
+        file, {"descr": array.dtype.name, "fortran_order": False, "shape": array.shape}
+    )
+    file.write(array.tobytes())
 
 
 def by_name(module: Any) -> Functions:

@@ -12,10 +12,14 @@ from compiler.engines.tvm.writing.hints import notes_on_lost, without_inner_hint
 from compiler.engines.tvm.writing.loops import TirPrinter
 from compiler.engines.tvm.writing.operators import in_tvm_operators
 from compiler.engines.tvm.writing.structure import in_tvm_structure, mentions_devices
-from compiler.ir.graph import GraphFunction
+from compiler.ir.dtype import SCALAR_TYPES
+from compiler.ir.expr import Expr
+from compiler.ir.graph import GraphFunction, graph_functions, leaf_types, module_bindings
 from compiler.ir.hints import Hint, Keyword
 from compiler.ir.module import Module
+from compiler.ir.origin import NOWHERE, unsupported
 from compiler.ir.printer.expressions import quoted
+from compiler.ir.visit import find
 from compiler.ir.writer import Writer
 
 
@@ -26,8 +30,21 @@ class TvmText(NamedTuple):
     notes: list[Diagnostic]  # on what the user wrote and the text lacks
 
 
+def _refuse_four_bits(module: Module) -> None:
+    """TVM packs such tensors two elements to a byte, and its runtime cannot allocate one."""
+    variables = [param for function in graph_functions(module) for param in function.params]
+    variables += [binding.var for binding in module_bindings(module)]
+    found = [(var.origin, leaf.dtype) for var in variables for leaf in leaf_types(var.type)]
+    found += [(each.origin, each.dtype) for loops in module.loop_functions() for each in find(loops.body, Expr)]
+    found += [(NOWHERE, SCALAR_TYPES[array.dtype.name]) for array in module.constants.values()]
+    for origin, dtype in found:
+        if dtype.bits == 4:
+            raise unsupported(origin, f"{dtype.scalar}, as input to TVM", "Use lowerlab's own engine.")
+
+
 def write_for_tvm(module: Module, version: str, target: str = "opencl", *, is_rescheduled: bool = False) -> TvmText:
     """`target` is what the program means by the device. What TVM has no words for is an `unsupported` diagnostic."""
+    _refuse_four_bits(module)
     dialect, printed = TvmDialect.of(version, target), set[Hint]()
     module = in_tvm_structure(in_tvm_operators(module, dialect), dialect)
     if is_rescheduled:

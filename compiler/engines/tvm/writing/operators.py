@@ -14,7 +14,7 @@ from compiler.ops.table import expand
 from compiler.passes.graph.legalize_ops import LoopLibrary
 
 _LACKING = {"expm1", "log1p", "log2", "log10", "bitcast", "logcumsumexp", "nn.conv3d_transpose"}
-_LACKING |= {"nonzero", "top_places", "vision.survivors", "unpack"}  # TVM's `nonzero` takes no size
+_LACKING |= {"nonzero", "top_places", "vision.survivors"}  # TVM's `nonzero` takes no size
 _FIXED = {"ties": "even", "keep_outside": False, "coordinate_axis": 1}  # TVM has no such attributes, and means this
 _DROPOUT_HAS_LOOPS = 26
 _OTHER_DEFAULTS = ("training", "count_include_pad")
