@@ -199,7 +199,8 @@ def check_draws(tvm, operator, count, targets_of):
 
 
 def test_every_operator_has_a_generator():
-    assert set(GENERATORS) == set(OPERATORS)
+    """TVM has no steps of a selection. ONNX Runtime judges those, as parts of NonZero, TopK and NonMaxSuppression."""
+    assert set(GENERATORS) == set(OPERATORS) - {"nonzero", "top_places", "vision.survivors"}
 
 
 @pytest.mark.parametrize("operator", GENERATORS)
