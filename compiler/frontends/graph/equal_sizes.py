@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr
+from compiler.ir.sizes import evaluate_size
 from compiler.ops.operator import Fusion
 from compiler.ops.table import OPERATORS
 
@@ -28,12 +29,16 @@ def shapes_to_agree(call: g.CallOperator) -> list[list[Expr]]:
 
 
 def _groups(call: g.CallOperator, shapes: list[list[Expr]]) -> Iterator[_Axes]:
-    """Axes count from the end, as they do in broadcasting."""
+    """Axes count from the end, as they do in broadcasting. A formula that has to broadcast is changed to 1."""
     rank = max(map(len, shapes))
 
     def broadcast(last: int) -> Iterator[_Axes]:
         for axis in range(-rank, last):
-            wide = (at for at, shape in enumerate(shapes) if -axis <= len(shape) and build.int_value(shape[axis]) != 1)
+            wide = [at for at, shape in enumerate(shapes) if -axis <= len(shape) and build.int_value(shape[axis]) != 1]
+            stretched = [at for at in wide if _comes_to_one(shapes[at][axis])]
+            for at in stretched if len(stretched) < len(wide) else ():
+                shapes[at][axis] = build.index(1, call.origin)
+                wide.remove(at)
             yield [(position, axis) for position in wide]
 
     if call.operator == "matmul":
@@ -50,3 +55,10 @@ def _groups(call: g.CallOperator, shapes: list[list[Expr]]) -> Iterator[_Axes]:
 
 def _is_open(size: Expr) -> bool:
     return build.int_value(size) is None
+
+
+def _comes_to_one(size: Expr) -> bool:
+    """Such as `min(n, 1)`, which is meant to broadcast. The program checks it, so a few trials are evidence enough."""
+    variables = g.variables_in([size])
+    trials = ({var: n * 3**place for place, var in enumerate(variables)} for n in (1, 2, 2**20))
+    return bool(variables) and all(evaluate_size(size, trial) == 1 for trial in trials)

@@ -107,6 +107,8 @@ def power(d):
 @draws("where")
 def where(d):
     shape = d.shape()
+    if d.chance(0.2):
+        return [d.ordinary(shape, "bool")]
     return [d.ordinary(d.narrowed(shape), "bool"), d.pick(d.data(shape), d.number()), operand(d, shape)]
 
 

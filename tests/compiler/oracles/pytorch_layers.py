@@ -165,3 +165,19 @@ def recurrent(d):
         params += [d.ordinary([hidden, width])] * (hidden < width)
     x = d.ordinary([*[steps, batch][:: -1 if batch_first else 1], depth])
     return [x, state(hidden, layers * ways, batch), params, has_biases, layers, 0.3, False, ways == 2, batch_first]
+
+
+@draws("unfold")
+def unfold(d):
+    shape = d.shape(1, least=3)
+    return [d.ordinary(shape), d.axis(len(shape)), d.between(1, 3), d.between(1, 3)]
+
+
+@draws("im2col col2im")
+def image_to_columns(d):
+    d.dtype, outer, sizes = "float32", d.shape(1, 2, least=1), d.several(2, 5, 7)
+    taps, gaps, pads, strides = window = [d.several(2, *ends) for ends in ((1, 3), (1, 2), (0, 2), (1, 3))]
+    if d.name == "im2col":
+        return [d.ordinary([*outer, *sizes]), *window]
+    steps = (np.array(sizes) + 2 * np.array(pads) - (np.array(taps) - 1) * gaps - 1) // strides + 1
+    return [d.ordinary([*outer[:-1], outer[-1] * taps[0] * taps[1], int(steps.prod())]), sizes, *window]

@@ -181,3 +181,21 @@ def group_norm(d):
     if d.name == "group_norm":
         return [x, groups, *weights, *[_epsilon(d)] * d.chance()]
     return [x, *weights, batch, channels, math.prod(rest), groups, _epsilon(d)]
+
+
+@draws("diff")
+def diff(d):
+    shape = d.shape(1, least=3)
+    d.options(prepend=d.ordinary(shape), append=d.ordinary(shape))
+    return [d.ordinary(shape), d.between(0, 2), d.axis(len(shape))]
+
+
+@draws("index_copy index_add")
+def index_add(d):
+    d.dtype, shape = d.number_type(), d.shape(1, least=1)
+    axis = d.axis(len(shape))
+    index, written = d.numpy.choice(shape[axis], d.between(1, shape[axis]), replace=d.name == "index_add"), list(shape)
+    written[axis] = len(index)
+    if d.name == "index_add":
+        d.options(alpha=2)
+    return [d.ordinary(shape), axis, index, d.ordinary(written)]

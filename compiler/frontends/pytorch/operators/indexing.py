@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from compiler.frontends.graph.builder import terms
-from compiler.frontends.graph.movement import scattered
+from compiler.frontends.graph.movement import in_order, scattered
 from compiler.frontends.graph.selections import nonzero
 from compiler.frontends.pytorch.operators.arithmetic import add, masked_fill
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
-from compiler.frontends.pytorch.operators.converter import converts, takes_scalar
+from compiler.frontends.pytorch.operators.converter import Sharing, converts, takes_scalar
 from compiler.frontends.pytorch.operators.movement import stack
 from compiler.frontends.pytorch.operators.views import movedim
 from compiler.ir.dtype import INT64
@@ -136,3 +137,63 @@ def index_put(aten: Aten, x: Tensor, indices: list[Tensor | None], values: Tenso
     reduction = "add" if accumulate else "update"
     written = scattered(aten, "scatter_nd", x, places.coordinates, updates, reduction=reduction)
     return movedim(aten, written, places.front, places.axes)
+
+
+@converts("index_copy")
+def index_copy(aten: Aten, x: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+    """As a cache of fixed length is written."""
+    return index_put(aten, x, [*[None] * aten.axis(x, dim), _with_an_axis(aten, index)], source)
+
+
+@converts("index_add")
+def index_add(aten: Aten, x: Tensor, dim: int, index: Tensor, source: Tensor, alpha: float = 1) -> Tensor:
+    added = source if alpha == 1 else aten.call("multiply", source, alpha)
+    return index_put(aten, x, [*[None] * aten.axis(x, dim), _with_an_axis(aten, index)], added, accumulate=True)
+
+
+def _windows(aten: Aten, x: Tensor, axis: int, taps: int, stride: int, dilation: int = 1) -> Tensor:
+    """The axis becomes two: the places of a sliding window, and its taps."""
+    last_start = terms(aten.size(x, axis)) - (taps - 1) * dilation
+    starts = aten.call("arange", start=0, end=aten.formula(last_start), step=stride, dtype=INT64)
+    offsets = aten.call("arange", start=0, end=taps * dilation, step=dilation, dtype=INT64)
+    return aten.call("take", x, aten.call("add", aten.call("expand_dims", starts, axis=1), offsets), axis=axis)
+
+
+@converts("unfold", shares=Sharing.SOMETIMES)
+def unfold(aten: Aten, x: Tensor, dimension: int, size: int, step: int) -> Tensor:
+    axis = aten.axis(x, dimension)
+    return movedim(aten, _windows(aten, x, axis, size, step), [axis + 1], [-1])
+
+
+@converts("im2col")
+def image_to_columns(
+    aten: Aten, x: Tensor, kernel_size: list[int], dilation: list[int], padding: list[int], stride: list[int]
+) -> Tensor:
+    outer = aten.rank(x) - 2
+    x = aten.call("nn.pad", x, pad_width=[*[0] * (2 * outer), *(width for width in padding for _ in range(2))])
+    for axis in (1, 0):
+        x = _windows(aten, x, outer + axis, kernel_size[axis], stride[axis], dilation[axis])
+    x = in_order(aten, x, "HhWw", "hwHW")
+    shape = aten.shape(x)
+    return aten.reshape(x, [*shape[:-5], aten.product(shape[-5:-2]), aten.product(shape[-2:])])
+
+
+@converts("col2im")
+def columns_to_image(
+    aten: Aten,
+    x: Tensor,
+    output_size: list[int],
+    kernel_size: list[int],
+    dilation: list[int],
+    padding: list[int],
+    stride: list[int],
+) -> Tensor:
+    """Each element is added to the pixel from which `im2col` would have taken it."""
+    height, width = (size + 2 * margin for size, margin in zip(output_size, padding, strict=True))
+    pixels = aten.reshape(aten.call("arange", start=0, end=height * width, dtype=INT64), [1, height, width])
+    places = aten.call("flatten", image_to_columns(aten, pixels, kernel_size, dilation, [0, 0], stride))
+    outer = [*aten.shape(x)[:-2], *aten.sizes([aten.static_size(x, -2) // math.prod(kernel_size)])]
+    blank = aten.call("zeros", shape=aten.sizes([*outer, height * width]), dtype=aten.dtype(x))
+    summed = index_add(aten, blank, -1, places, aten.reshape(x, [*outer, *aten.shape(places)]))
+    rows = aten.slice(aten.reshape(summed, [*outer, height, width]), -2, padding[0], height - padding[0])
+    return aten.slice(rows, -1, padding[1], width - padding[1])

@@ -168,3 +168,16 @@ def sort(aten: Aten, x: Tensor, dim: int = -1, descending: bool = False, stable:
 @converts("argsort")
 def argsort(aten: Aten, x: Tensor, dim: int = -1, descending: bool = False, stable: bool | None = None) -> Tensor:
     return sort(aten, x, dim, descending)[1]
+
+
+@converts("diff")
+def differences(
+    aten: Aten, x: Tensor, n: int = 1, dim: int = -1, prepend: Tensor | None = None, append: Tensor | None = None
+) -> Tensor:
+    if n:
+        parts = [each for each in (prepend, x, append) if each is not None]
+        x = aten.join([aten.cast(each, aten.common_type(*parts)) for each in parts], aten.axis(x, dim))
+    for _ in range(n):
+        later, earlier = aten.slice(x, dim, 1), aten.slice(x, dim, 0, -1)
+        x = aten.call("not_equal" if aten.dtype(x).is_bool else "subtract", later, earlier)
+    return x
