@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import difflib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
@@ -12,20 +12,24 @@ from compiler.ir.expr import Expr, IntConst, Var
 from compiler.ir.graph import variables_in
 from compiler.ir.origin import diagnostic_at, fault, require_within
 from compiler.ir.sizes import evaluate_size
-from compiler.ir.visit import find
+from compiler.ir.visit import find, used_vars
 from compiler.reference.entry import EntryParameter
 from compiler.reference.sizes import recover_sizes
 
 _MAX_RANK = 64
 DEFAULT_SIZES = (8, 16, 32, 64, 4, 2, 1)  # the first that suits the shapes is taken
+_LARGEST_TRIED = 256  # for a size that has to meet a condition
 
 _Fact = tuple[EntryParameter, Sequence[Expr], Sequence[int]]  # sizes as declared, and as given
 
 
 def bind_sizes(
-    params: Sequence[EntryParameter], given: Mapping[str, Array], dims: Mapping[str, int]
+    params: Sequence[EntryParameter],
+    given: Mapping[str, Array],
+    dims: Mapping[str, int],
+    conditions: Callable[[], Sequence[Expr]] = list,
 ) -> tuple[dict[Var, int], list[Diagnostic]]:
-    """The given arrays have the right ranks."""
+    """The given arrays have the right ranks. Sizes that nothing fixes are chosen to meet the `conditions`."""
     facts: list[_Fact] = [
         (param, (param.number,), (int(given[param.name]),))
         if param.number
@@ -38,13 +42,18 @@ def bind_sizes(
     chosen = _chosen([*in_shapes, *in_scalars], dims)
     sizes, notes = _with_facts(facts, chosen), []
     sizes = {var: 0 for param in params if param.is_room for var in find(param.shape, Var)} | sizes
+    fixed, free = sizes, []
     for var in in_shapes:
         if var not in sizes:
             trials = [_with_facts(facts, sizes | {var: default}) for default in DEFAULT_SIZES]
             sizes = next((trial for trial in trials if _suits(params, facts, trial)), trials[0])
-            message = f"Nothing fixes the size `{var.name}`, so it is {sizes[var]} in this run."
-            fix = f"Choose it with `--dim {var.name}=32`, or give inputs."
-            notes.append(diagnostic_at(var.origin, "default-size", message, fix, severity="note"))
+            free.append(var)
+    if free:
+        sizes = _meeting(conditions(), params, facts, fixed | {var: sizes[var] for var in free}, free)
+    for var in free:
+        message = f"Nothing fixes the size `{var.name}`, so it is {sizes[var]} in this run."
+        fix = f"Choose it with `--dim {var.name}=32`, or give inputs."
+        notes.append(diagnostic_at(var.origin, "default-size", message, fix, severity="note"))
     for fact in facts:
         if not _agrees(fact, sizes):
             raise _contradiction(fact, facts, sizes, chosen)
@@ -53,6 +62,26 @@ def bind_sizes(
             message = f"`{var.name}` would be {size:,}, which its type, {var.dtype}, cannot hold."
             raise fault(var.origin, "shape-mismatch", message, "Use a smaller size, or declare it as `T.int64()`.")
     return sizes, notes
+
+
+def _meeting(
+    conditions: Sequence[Expr],
+    params: Sequence[EntryParameter],
+    facts: Sequence[_Fact],
+    chosen: Mapping[Var, int],
+    free: Sequence[Var],
+) -> dict[Var, int]:
+    """The sizes, with one free size changed if that is enough to meet all the conditions."""
+
+    def unmet(sizes: Mapping[Var, int]) -> Iterator[Expr]:
+        return (condition for condition in conditions if evaluate_size(condition, sizes) == 0)
+
+    sizes = _with_facts(facts, chosen)
+    first = next(unmet(sizes), None)
+    blamed = [var for var in free if first is not None and var in used_vars(first)]
+    numbers = (*DEFAULT_SIZES, *range(3, _LARGEST_TRIED + 1))
+    trials = (_with_facts(facts, {**chosen, var: number}) for number in numbers for var in blamed)
+    return next((trial for trial in trials if next(unmet(trial), None) is None and _suits(params, facts, trial)), sizes)
 
 
 def shapes_of(params: Sequence[EntryParameter], sizes: Mapping[Var, int]) -> dict[str, tuple[int, ...]]:
