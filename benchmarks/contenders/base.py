@@ -5,9 +5,11 @@ from __future__ import annotations
 import re
 import time
 from abc import ABC, abstractmethod
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+from benchmarks.model_tasks import Call, Task
 from compiler.common.arrays import Array
 
 
@@ -16,6 +18,13 @@ class KernelLaunch(NamedTuple):
     name: str
     groups: tuple[int, ...]
     group_size: tuple[int, ...]
+
+
+class Measured(NamedTuple):
+    outputs: list[Array]
+    compile_seconds: float
+    run_seconds: float
+    peak_bytes: int  # of the whole process
 
 
 class Contender(ABC):
@@ -60,6 +69,20 @@ class Contender(ABC):
         self.call()
         output = self.output()
         return time.perf_counter() - start, output
+
+    def as_function(self, model: Path) -> Call:
+        """Compile a model for inputs of any size. Only the contenders of `benchmarks.models` can."""
+        raise NotImplementedError
+
+    def measure(self, model: Path, task: Task, rounds: int) -> Measured:
+        """A driver may compile a kernel at its first launch, so all that the first round takes longer is compiling."""
+        times, outputs = [time.perf_counter()], []
+        call = self.as_function(model)
+        for _ in range(1 + rounds):
+            outputs = task.do(call)
+            times.append(time.perf_counter())
+        first, *later = (end - start for start, end in pairwise(times))
+        return Measured(outputs, max(first - min(later), 0), min(later), peak_resident_bytes())
 
 
 def peak_resident_bytes(process: int | str = "self") -> int:

@@ -8,6 +8,7 @@ import numpy as np
 import onnxruntime
 
 from benchmarks.contenders.base import Contender
+from benchmarks.model_tasks import Call
 from compiler.common.arrays import Array
 
 
@@ -32,3 +33,8 @@ class OnnxRuntime(Contender):
 
     def output(self) -> Array:
         return self._output
+
+    def as_function(self, model: Path) -> Call:
+        session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
+        names = [each.name for each in session.get_inputs()]
+        return lambda *inputs: session.run(None, dict(zip(names, inputs, strict=True)))

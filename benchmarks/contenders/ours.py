@@ -9,6 +9,7 @@ from pathlib import Path
 
 import compiler.frontends.onnx.model  # noqa: F401  (a job would import it while it is timed)
 from benchmarks.contenders.base import Contender, peak_resident_bytes
+from benchmarks.model_tasks import Call
 from compiler.common.arrays import Array, pack_arrays
 from compiler.compile import Compilation, compile_request
 from compiler.job.choose import choose_device
@@ -21,6 +22,7 @@ from compiler.runtime.devices import list_devices, open_device
 from compiler.runtime.host import processor_name, this_host
 from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
+from lowerlab.loading import load
 
 
 class Ours(Contender):
@@ -57,6 +59,9 @@ class Ours(Contender):
 
     def output(self) -> Array:
         return self._loaded.read_outputs()["0"]
+
+    def as_function(self, model: Path) -> Call:
+        return load(model, device=self._device.id)
 
     def checked_first_result(self, model: Path, inputs: dict[str, Array]) -> tuple[float, float, Array]:
         """The seconds with the reference check, the same less the time that the check took, and the output."""
