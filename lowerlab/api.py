@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from compiler.common.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
@@ -28,6 +27,7 @@ from lowerlab.local import do_job
 from lowerlab.model_files import model_in, read_with_data
 from lowerlab.records import RecordsFile
 from lowerlab.stage_files import with_files_beside
+from lowerlab.tensors import array_of
 from tasks.steps import Observer, Outcome
 
 if TYPE_CHECKING:
@@ -158,8 +158,8 @@ def _packed(inputs: Inputs) -> bytes | None:
         case str() | os.PathLike():
             return Path(inputs).read_bytes()
         case Mapping():
-            return pack_arrays({name: np.asarray(value) for name, value in inputs.items()})
-    return pack_arrays({UNNAMED: np.asarray(inputs)})
+            return pack_arrays({name: array_of(value) for name, value in inputs.items()})
+    return pack_arrays({UNNAMED: array_of(inputs)})
 
 
 def _path_of(program: Program) -> Path | None:

@@ -54,7 +54,7 @@ def import_model(submission: Submission, notes: list[Diagnostic], used: Set[int]
                 ignored |= shown_lines(text := decode_text(data)) - set(excerpt.lines)
                 notes += ignored_note(ignored - used, text)
             data, given = excerpt.text.encode() if excerpt else data, unpack_given(submission.inputs)
-            module = import_onnx(bytes(data), given, own)
+            module = import_onnx(data, given, own)
         imported = as_text(module, "ONNX", own)
         notes += own
         if not is_tvm(submission.options):

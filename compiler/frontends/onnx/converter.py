@@ -50,15 +50,10 @@ class OnnxNode(EvaluatingBuilder):
     outputs: Sequence[str] = ()  # an optional one that is left out is ""
 
     def __init__(
-        self,
-        reserved: Iterable[str],
-        given: Mapping[GraphVar, Array | None],
-        *,
-        may_defer: bool,
-        files: ModelFiles | None = None,
+        self, reserved: Iterable[str], given: Mapping[GraphVar, Array | None], files: ModelFiles, *, may_defer: bool
     ) -> None:
         super().__init__(reserved, [])
-        self.files = files or ModelFiles()
+        self.files = files
         self.may_defer, self.has_deferred = may_defer, False  # what could be specialised, to when the program runs
         self.specialised: dict[GraphVar, Array] = {}
         self._given, self._constant_bytes = given, 0

@@ -20,7 +20,6 @@ from compiler.frontends.onnx.tensors import element_type, read_tensor
 from compiler.frontends.onnx.wire import IN_THE_MODEL
 from compiler.frontends.onnx.zipped import comparable, entries_by_path, is_model_name, is_zipped_onnx, path_inside
 from compiler.ir.origin import NOWHERE, Origin, fault
-from compiler.stored.link import UnreadableLink
 from compiler.stored.unzip import ZIP_FAULTS, open_zip, view_entry
 
 _MOST_NAMED = 3
@@ -34,7 +33,7 @@ _TOGETHER = (
 class ModelFiles:
     """A model's own file, and those beside it if it came in a zip."""
 
-    def __init__(self, data: Contents = b"") -> None:
+    def __init__(self, data: Contents) -> None:
         self._data, self._folder, self._unpacked_bytes = data, "", 0
         self._entries: dict[str, zipfile.ZipInfo] = {}
         self._opened: dict[zipfile.ZipInfo, memoryview] = {}
@@ -111,7 +110,7 @@ class ModelFiles:
             limits.require("model_mb", "The zip unpacks to", self._unpacked_bytes, "Use a smaller model")
             try:
                 self._opened[entry] = view_entry(self._archive, entry, self._data)
-            except (*ZIP_FAULTS, UnreadableLink) as error:
+            except ZIP_FAULTS as error:
                 message = f"`{entry.filename}` cannot be unpacked from the zip ({error!s:.200})."
                 raise _bad_model(message, "Zip the files again, without a password.") from None
         return self._opened[entry]

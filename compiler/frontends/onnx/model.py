@@ -10,12 +10,14 @@ import numpy as np
 from onnx import GraphProto, ModelProto, ValueInfoProto
 
 from compiler.common.arrays import UNNAMED, Array
+from compiler.common.contents import Contents
 from compiler.common.counts import counted
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.side import Side
 from compiler.frontends.graph.constants import SizesNeeded
 from compiler.frontends.onnx.converter import OnnxNode
-from compiler.frontends.onnx.load import load_model
+from compiler.frontends.onnx.external import ModelFiles
+from compiler.frontends.onnx.load import open_model
 from compiler.frontends.onnx.nodes import GraphScope, Walker
 from compiler.frontends.onnx.schemas import opsets_of
 from compiler.frontends.onnx.support import check_operators
@@ -37,21 +39,21 @@ class ImportedGraph(NamedTuple):
     specialised: list[str]  # the inputs whose values the module depends on
 
 
-def import_onnx(data: bytes, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:
+def import_onnx(data: Contents, inputs: Mapping[str, Array], notes: list[Diagnostic]) -> Module:
     """The parameters have the model's own names. Only those `inputs` that decide a shape are looked into."""
-    imported = import_model(load_model(data), inputs)
+    imported = import_model(*open_model(data), inputs)
     notes += imported.notes
     return imported.module
 
 
-def import_model(model: ModelProto, inputs: Mapping[str, Array]) -> ImportedGraph:
+def import_model(model: ModelProto, files: ModelFiles, inputs: Mapping[str, Array]) -> ImportedGraph:
     """What the model computes at run time is left to the run, if all its operators can do with that."""
     check_operators(model)
     try:
-        return _import_model(model, inputs, may_defer=True)
+        return _import_model(model, files, inputs, may_defer=True)
     except _FailedDeferred as failed:
         try:
-            return _import_model(model, inputs, may_defer=False)
+            return _import_model(model, files, inputs, may_defer=False)
         except DiagnosticError:
             raise failed.error from None
 
@@ -61,12 +63,16 @@ class _FailedDeferred(Exception):
         self.error = error
 
 
-def _import_model(model: ModelProto, inputs: Mapping[str, Array], *, may_defer: bool) -> ImportedGraph:
+def _import_model(
+    model: ModelProto, files: ModelFiles, inputs: Mapping[str, Array], *, may_defer: bool
+) -> ImportedGraph:
     fixed: dict[str, int] = {}
     notes: list[Diagnostic] = []
     while True:
         signature = _Signature(model.graph, inputs, fixed)
-        builder = OnnxNode(["main", *signature.params, *signature.given_sizes], signature.given, may_defer=may_defer)
+        builder = OnnxNode(
+            ["main", *signature.params, *signature.given_sizes], signature.given, files, may_defer=may_defer
+        )
         walker = Walker(builder, model)
         try:
             module = _build(walker, model, signature)
