@@ -186,14 +186,14 @@ class Jobs:
 
     @_plain_errors()
     def weights(self, job_id: str) -> bytes | None:
-        """The .npz archive whose digest is `JobView.constants`."""
+        """The .npz archive that `JobView.constants` stands for."""
         _, event = self._last(job_id)
-        return self._store.blobs.get(event.constants) if event.constants else None
+        return self._store.blobs.get_weights(event.constants) if event.constants else None
 
     @_plain_errors()
     def holds(self, digest: str) -> bool:
         """Whether a submission can still give this digest in place of its weights."""
-        return self._store.blobs.exists(digest)
+        return all(map(self._store.blobs.exists, self._store.blobs.with_lender(digest)))
 
     @_plain_errors()
     def project(self, job_id: str) -> bytes | None:
@@ -301,7 +301,11 @@ class Jobs:
     def _upload(self, order: Order, submission: Submission, constants: str | None, holder: Holder) -> Order:
         """Stores the submission's blobs, and gives the order that names them."""
         blobs = self._store.blobs
-        if submission.constants is None and constants and not blobs.renew([constants], holder, "submission"):
+        if (
+            submission.constants is None
+            and constants
+            and not blobs.renew(blobs.with_lender(constants), holder, "submission")
+        ):
             raise DiagnosticError(faults.weights_expired())
         given = {"program": bytes(submission.program), "inputs": submission.inputs, "constants": submission.constants}
         named = {field: (name_of(data), data) for field, data in given.items() if data is not None}

@@ -66,7 +66,7 @@ class Executor:
             return
         logger.info("job started", extra={"job": step.job, "queue": queue})
         work = {"compile": self._compile, "run": self._run, "plan": self._plan, "measure": self._measure}[step.kind]
-        progress = ProgressWriter(self._store, step, Holder(order.client, step.job))
+        progress = ProgressWriter(self._store, step, Holder(order.client, step.job), order.program)
         with self._using_spare(step), progress.heartbeat():  # storing the outcome can take longer than a lease
             self._replace_spare_if_dead()
             if outcome := work(step, order, progress):
@@ -141,7 +141,8 @@ class Executor:
     def _searching(self, order: Order, progress: ProgressWriter) -> Iterator[tuple[Search, Children]]:
         """A search can outlast the lifetime of its data, so each step renews all of that."""
         assert order.machine
-        storage, names = self._store.search(progress.holder), [order.program, order.inputs, order.constants]
+        storage, names = self._store.search(progress.holder), [order.program, order.inputs]
+        names += self._store.blobs.with_lender(order.constants)
         if last := self._store.jobs.last(progress.holder.job):
             names += [last.event.report, last.event.trace, last.event.constants]
         self._store.blobs.renew(names, progress.holder)

@@ -10,6 +10,7 @@ from redis import RedisError
 
 from compiler.results.report import Report
 from compiler.results.search import Tuning
+from compiler.stored.borrowed import borrowing
 from tasks.steps import Observer, Outcome
 from tasks.store import RedisStore
 from tasks.store.events import JobStep
@@ -23,15 +24,17 @@ class ProgressWriter(Observer):
 
     wants_weights = True
 
-    def __init__(self, store: RedisStore, step: JobStep, holder: Holder) -> None:
-        self._store, self._step, self.holder = store, step, holder
+    def __init__(self, store: RedisStore, step: JobStep, holder: Holder, program: str) -> None:
+        """`program` is the name of that blob."""
+        self._store, self._step, self.holder, self._program = store, step, holder, program
         self._ended_elsewhere = False
 
     def step(self, phrase: str) -> None:
         self._append(step=phrase)
 
     def keep_constants(self, archive: bytes) -> None:
-        self._append(constants=self._store.blobs.put(archive, self.holder))
+        stored = borrowing(archive, self._store.blobs.get(self._program))
+        self._append(constants=self._store.blobs.put(stored, self.holder))
 
     def traced(self, trace: bytes, report: Report) -> None:
         self._append(**self.keep(Outcome(report, trace)))

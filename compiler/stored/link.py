@@ -19,14 +19,17 @@ from compiler.job.options import Options
 from compiler.job.submission import MAX_NAME_CHARACTERS, Submission
 from compiler.results.report import Report
 from compiler.results.trace import Trace
+from compiler.stored.borrowed import borrowing, lender_of, restored
 from compiler.stored.migration import migrated
 
-FORMAT = 1
+FORMAT = 2
 ID_PATTERN = "[a-z2-7]{16}"  # 80 bits, since knowing an id is the only permission to read its link
 DIGEST_PATTERN = "[0-9a-f]{64}"
 MAX_NOTES, MAX_TITLE_CHARACTERS, MAX_NOTE_CHARACTERS = 40, 120, 4000
 
-PartName = Literal["program", "options", "inputs", "constants", "weights", "trace", "report", "outputs"]
+PartName = Literal[
+    "program", "options", "inputs", "constants", "weights", "borrowed_weights", "trace", "report", "outputs"
+]
 _Count = Annotated[int, Field(ge=0, lt=2**31)]
 Parsed = TypeVar("Parsed")
 
@@ -62,7 +65,7 @@ Notes = Annotated[list[Note], Field(max_length=MAX_NOTES)]
 
 
 class Manifest(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 1  # 2 only if it has `borrowed_weights`, so that an earlier lowerlab opens all others
     version: str  # of the lowerlab that shared the job
     view: PageView
     notes: Notes = []
@@ -95,6 +98,20 @@ class Link:
     def parts(self) -> dict[str, bytes]:
         """All of them, by digest."""
         return {digest: self._required(name) for name, digest in self.manifest.parts.items()}
+
+    @property
+    def weights_digest(self) -> str | None:
+        """By which a submission can ask for `weights`."""
+        return self.manifest.parts.get("borrowed_weights") or self.manifest.parts.get("weights")
+
+    def weights(self) -> bytes | None:
+        """The .npz archive that the job's Relax text needs."""
+        if (stored := self.part("borrowed_weights")) is None:
+            return self.part("weights")
+        archive = restored(stored, {self.manifest.parts.get("program"): self._required("program")}.get)
+        if lender_of(archive):
+            raise _damaged("borrowed_weights")
+        return archive
 
     @cached_property
     def options(self) -> Options:
@@ -157,19 +174,29 @@ def freeze(
     view: PageView,
 ) -> Link:
     """`weights` are those that the text of an imported model needs."""
+    program = bytes(submission.program)
+    weights = weights and borrowing(weights, program)
+    is_borrowed = bool(weights and lender_of(weights))
     contents: Mapping[PartName, bytes | None] = {
-        "program": bytes(submission.program),
+        "program": program,
         "options": submission.options.model_dump_json().encode(),
         "inputs": submission.inputs,
         "constants": submission.constants,
-        "weights": weights,
+        "borrowed_weights" if is_borrowed else "weights": weights,
         "trace": trace.model_dump_json().encode() if trace else None,
         "report": report.replace(cached=False).model_dump_json().encode(),
         "outputs": outputs,
     }
     digests = {name: digest_of(data) for name, data in contents.items() if data is not None}
     file_name = submission.name if text_unless_binary(submission.program) is None else ""  # a text speaks for itself
-    manifest = Manifest(version=version("lowerlab"), view=view, name=file_name, parts=digests, peaks=peaks)
+    manifest = Manifest(
+        format=2 if is_borrowed else 1,
+        version=version("lowerlab"),
+        view=view,
+        name=file_name,
+        parts=digests,
+        peaks=peaks,
+    )
     return Link(manifest.as_json(), {digest: contents[name] for name, digest in digests.items()}.get)
 
 

@@ -9,10 +9,10 @@ from typing import IO
 from compiler.common.contents import Contents, as_stream
 from compiler.stored.link import Link, UnreadableLink
 from compiler.stored.soundness import check_soundness
-from compiler.stored.unzip import ZIP_FAULTS, open_zip, read_entry
+from compiler.stored.unzip import ZIP_FAULTS, UnknownCompression, open_zip, read_entry
 
 MANIFEST = "lowerlab-link.json"
-USUAL_LINK_MB = 512  # the largest model, its weights again, and the inputs and outputs
+USUAL_LINK_MB = 512  # the largest model, with room for its inputs and outputs
 MAX_MANIFEST_BYTES = 2 * 2**20  # it is read for each request
 MAX_JSON_VALUES = 10_000_000  # in one part, or more if links may be larger. Parsed, each takes far more memory
 
@@ -52,6 +52,8 @@ def unpack_repro(data: Contents | IO[bytes], link_mb: int = USUAL_LINK_MB) -> Li
     try:
         entries = _unzip(as_stream(data) if isinstance(data, Contents) else data, link_mb)
         manifest_json = entries[MANIFEST]
+    except UnknownCompression as error:
+        raise UnreadableLink(str(error)) from error
     except ZIP_FAULTS as error:
         raise UnreadableLink("This is not a whole repro file. Download it again from its link.") from error
     if len(manifest_json) > MAX_MANIFEST_BYTES:
@@ -69,6 +71,7 @@ def check_repro(link: Link, link_mb: int) -> None:
         if sum(map((link.part(name) or b"").count, b",[{")) > most:
             raise UnreadableLink(f"This repro file's `{name}` is over the limit of {most:,} values (LOWERLAB_LINK_MB).")
     link.submission()
+    link.weights()
     check_soundness(link)
 
 

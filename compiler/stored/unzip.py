@@ -11,7 +11,6 @@ import zlib
 from typing import IO
 
 from compiler.common.contents import Contents, in_pieces, release_mapped_pages
-from compiler.stored.link import UnreadableLink
 
 ZIP_FAULTS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -21,6 +20,10 @@ ZIP_FAULTS = (
 _HEADER_BYTES = 30  # before an entry's name. They end in the lengths of that and of its extra field
 _MOST_ENTRIES = 100_000  # those of the archives inside it may show through
 _LZMA_MEMORY = 300 * 2**20  # for the largest dictionary that archivers choose by themselves
+
+
+class UnknownCompression(zipfile.BadZipFile):
+    """The message is fit to show."""
 
 
 def open_zip(file: IO[bytes]) -> zipfile.ZipFile:
@@ -45,7 +48,9 @@ def read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
             alone = packed[4:9] + b"\xff" * 8 + packed[9:]  # as an .lzma file of unknown size
             data = lzma.LZMADecompressor(lzma.FORMAT_ALONE, _LZMA_MEMORY).decompress(alone, entry.file_size)
         case _:
-            raise UnreadableLink("This zip is compressed in a way that lowerlab cannot unpack. Zip it with Deflate.")
+            raise UnknownCompression(
+                "This zip is compressed in a way that lowerlab cannot unpack. Zip it with Deflate."
+            )
     if zlib.crc32(data) != entry.CRC:
         raise zipfile.BadZipFile("an entry is not what its checksum says")
     return data
@@ -58,13 +63,18 @@ def view_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, data: Contents)
         release_mapped_pages()
         return memoryview(unpacked)
     archive.open(entry).close()  # which checks its header
-    name, extra = struct.unpack_from("<HH", data, entry.header_offset + _HEADER_BYTES - 4)
-    view, checksum = memoryview(data)[entry.header_offset + _HEADER_BYTES + name + extra :][: entry.file_size], 0
+    view, checksum = memoryview(data)[start_of(entry, data) :][: entry.file_size], 0
     for piece in in_pieces(view):
         checksum = zlib.crc32(piece, checksum)
     if checksum != entry.CRC:
         raise zipfile.BadZipFile("an entry is not what its checksum says")
     return view
+
+
+def start_of(entry: zipfile.ZipInfo, data: Contents) -> int:
+    """Where its bytes begin in the archive's."""
+    lengths: tuple[int, int] = struct.unpack_from("<HH", data, entry.header_offset + _HEADER_BYTES - 4)
+    return entry.header_offset + _HEADER_BYTES + sum(lengths)
 
 
 def _packed(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:

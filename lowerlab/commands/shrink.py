@@ -71,7 +71,7 @@ def _faulty_pass_of(link: Link, submission: Submission) -> Submission:
     from compiler.results.recorded import NO_PASS_AT_FAULT, every_result, faulty_pass_alone
 
     for each in reversed(every_result(link.report, link.trace) if link.trace else []):
-        constants = link.part("weights") if each.trace is link.trace else None
+        constants = link.weights() if each.trace is link.trace else None
         if alone := faulty_pass_alone(each.report, each.trace, submission.options, constants):
             return alone
     raise click.ClickException(NO_PASS_AT_FAULT)

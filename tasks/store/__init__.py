@@ -58,7 +58,8 @@ class RedisStore:
         return {name.decode(): int(n) for name, n in cast(dict[bytes, bytes], self.redis.hgetall(_COUNTS)).items()}
 
     def submission(self, order: Order) -> Submission:
-        inputs, constants = (self.blobs.get(name) if name else None for name in (order.inputs, order.constants))
+        inputs = self.blobs.get(order.inputs) if order.inputs else None
+        constants = self.blobs.get_weights(order.constants) if order.constants else None
         return Submission(self.blobs.get(order.program), order.options, inputs, constants, order.name)
 
     def holder(self, job_id: str) -> Holder:

@@ -9,6 +9,7 @@ from typing import cast
 from redis import Redis
 
 from compiler.common.diagnostic import DiagnosticError
+from compiler.stored.borrowed import HEAD_BYTES, lender_of, restored
 from tasks import faults
 from tasks.settings import Settings
 from tasks.store import pieces
@@ -53,6 +54,15 @@ class Blobs:
         if (data := pieces.read(self._redis, _BLOB + name)) is None:
             raise BlobGone(name)
         return data
+
+    def get_weights(self, name: str) -> bytes:
+        """An .npz archive, which may be stored without the arrays that its model's blob has."""
+        return restored(self.get(name), self.get)
+
+    def with_lender(self, name: str | None) -> list[str]:
+        """The blobs that `get_weights` reads."""
+        head = cast(bytes, self._redis.getrange(_BLOB + name, 0, HEAD_BYTES - 1)) if name else b""
+        return [each for each in (name, lender_of(head)) if each]
 
     def exists(self, name: str) -> bool:
         return bool(self._redis.exists(_BLOB + name))

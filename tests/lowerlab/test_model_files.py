@@ -1,8 +1,6 @@
 """ONNX models whose weights are in other files."""
 
-import io
 import unicodedata
-import zipfile
 
 import numpy as np
 import onnx
@@ -17,6 +15,7 @@ from compiler.reference.evaluate import evaluate
 from lowerlab.model_files import model_in, read_with_data
 from tests.support.dense_model import ANSWER, X, dense
 from tests.support.processes import lowerlab as command
+from tests.support.zips import zipped
 
 SECRET = b"not the model's" * 4000
 
@@ -38,13 +37,6 @@ def edited(path, **entries):
             tensor.external_data.add(key=key, value=place[key])
     path.write_bytes(model.SerializeToString())
     return path
-
-
-def zipped(files, method=zipfile.ZIP_DEFLATED):
-    with zipfile.ZipFile(stream := io.BytesIO(), "w", method) as archive:
-        for name, data in files.items():
-            archive.writestr(name, data)
-    return stream.getvalue()
 
 
 def assert_is_dense(data):

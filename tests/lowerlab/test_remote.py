@@ -15,10 +15,12 @@ from werkzeug.serving import make_server
 
 from compiler.job.options import Options
 from compiler.job.submission import Submission
+from lowerlab.api import submission_of
 from lowerlab.notices import MissingService
 from lowerlab.remote import Refused, do_remote_job, download_repro
 from lowerlab.toolchain import redis_server
 from tasks.steps import Observer
+from tests.support.dense_model import X, dense
 from tests.support.processes import Server, lowerlab, wait_for
 
 SLOW = b"""\
@@ -54,6 +56,15 @@ def answering(*responses):
             yield f"http://127.0.0.1:{server.port}", heard
         finally:
             server.shutdown()
+
+
+def test_a_program_with_no_name_is_sent_as_a_file(playground):
+    """As text it would be over the limit for a form's field, and a model would not survive decoding."""
+    model = dense()
+    model.doc_string = " " * 2**25
+    submission = submission_of(model.SerializeToString(), X, {"target": "llvm"})
+    assert not submission.name
+    assert do_remote_job(playground.url, submission, Observer(), with_outputs=False).report.check.verdict == "matches"
 
 
 def test_the_token_does_not_follow_a_redirect(monkeypatch):

@@ -1,7 +1,14 @@
-"""What a person's archiver makes of a zip that they have unpacked."""
+"""What a person's archiver makes of some files, or of a zip that they have unpacked."""
 
 import io
 import zipfile
+
+
+def zipped(files, method=zipfile.ZIP_DEFLATED):
+    with zipfile.ZipFile(stream := io.BytesIO(), "w", method) as archive:
+        for name, data in files.items():
+            archive.writestr(name, data)
+    return stream.getvalue()
 
 
 def zipped_again(data, folder="bug report/", method=zipfile.ZIP_DEFLATED):

@@ -110,7 +110,7 @@ def test_a_worker_that_was_taken_for_dead_cannot_disturb_the_second_attempt(redi
     workers, job = StandInWorkers(redis_url, heartbeat_seconds=1), jobs.submit(numbered(1))
     step = workers.start_next()
     wait_for(lambda: jobs.view(job).state == "queued")
-    stale = ProgressWriter(workers.store, step, Holder("", job))
+    stale = ProgressWriter(workers.store, step, Holder("", job), program="")
     stale.step("Running Simplify")
     workers.scheduler.end(job, "ok", during=step.id)
     assert stale.abandoned() and not workers.store.jobs.renew_lease(step)

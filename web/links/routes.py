@@ -57,7 +57,7 @@ def open_link(link_id: str) -> str:
     text, model, parts = as_text.program_text(link), link.report.model, link.manifest.parts
     is_own_text = text is not None  # or else the editor gets the Relax that the model became
     source = text if is_own_text else model.text if model else ""
-    weights = parts.get("constants" if is_own_text else "weights")
+    weights = parts.get("constants") if is_own_text else link.weights_digest
     model_file = {"name": link.manifest.name or "of the link", "url": url_for(".download_program", link_id=link.id)}
     inputs = {"name": "of the link", "url": url_for(".download_inputs", link_id=link.id)}
     opening = {  # a program, as web/static/js/drafts.js describes it

@@ -12,6 +12,7 @@ from werkzeug.local import LocalProxy
 from compiler.job.machine import Peaks
 from compiler.job.submission import Submission
 from compiler.results.trace import EarlierResult, Trace
+from compiler.stored.borrowed import restored
 from compiler.stored.link import Link, Note, PageView, freeze
 from tasks.client import Jobs, JobView
 from web.link_store.store import LinkStore, is_link_id
@@ -70,7 +71,7 @@ class JobsAndLinks(Jobs):
         if submission.options.script and not (self._allows_scripts or is_from_this_machine()):
             abort(403, _NO_SCRIPTS)
         if constants and not self.holds(constants) and (weights := self.links.whole_part(constants)):
-            submission, constants = replace(submission, constants=weights), None
+            submission, constants = replace(submission, constants=restored(weights, self.links.whole_part)), None
         job_id = super().submit(submission, fresh=fresh, constants=constants, client=client or current_client())
         note_job(job_id)
         return job_id
@@ -82,7 +83,7 @@ class JobsAndLinks(Jobs):
         if not is_link_id(job_id):
             return super().view(job_id)
         link = self.link(job_id)
-        weights = link.manifest.parts.get("weights")
+        weights = link.weights_digest
         return JobView(id=job_id, state="done", step="Done", report=link.report, constants=weights, version=job_id)
 
     def submission(self, job_id: str) -> Submission:

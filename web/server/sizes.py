@@ -115,7 +115,7 @@ def explain_large_request() -> str:
 
 
 def _is_repro_file() -> bool:
-    """It holds a model's weights twice, and the outputs as well, so it may be far larger than any job's request."""
+    """It holds the outputs too, and in format 1 the weights twice, so it may be far larger than a job's request."""
     return request.endpoint == "links.make_link" and request.mimetype == "multipart/form-data"
 
 

@@ -111,7 +111,7 @@ def test_a_faulty_repro_file_is_refused_with_its_cause(monkeypatch):
     repro = pack_repro(link_of(b"one"))
     faulty = {
         "not a whole repro file": repro[:200],
-        "format 2": rezipped(repro, lambda name, data: data.replace(b'"format":1', b'"format":2')),
+        "format 3": rezipped(repro, lambda name, data: data.replace(b'"format":1', b'"format":3')),
         "`weights` is missing or altered": rezipped(repro, lambda name, data: data.replace(WEIGHTS, b"x")),
     }
     for cause, data in faulty.items():
