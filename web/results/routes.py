@@ -17,6 +17,7 @@ from compiler.results.report import Sources
 from web.results import folding, heat_map, highlight, line_counts, outline, roofline, timeline, warp_picture
 from web.results.diff.module import FunctionDiff, compare_stages, compare_step
 from web.results.follow.notes import StageNotes, source_notes
+from web.results.graph_folds import folds_of
 from web.results.sections import sections
 from web.server.jobs import jobs, trace_with_stage
 
@@ -30,6 +31,8 @@ blueprint.add_app_template_global(highlight.render_lines, "highlighted")
 blueprint.add_app_template_global(heat_map.has_plane)
 blueprint.add_app_template_global(folding.open_functions)
 blueprint.add_app_template_global(folding.is_long)
+blueprint.add_app_template_global(folding.namesakes)
+blueprint.add_app_template_global(folding.with_repeats_folded)
 blueprint.add_app_template_global(roofline.slowest_first)
 blueprint.add_app_template_global(device_language)
 blueprint.add_app_template_global(gpu_language)
@@ -171,7 +174,8 @@ def show_graph(job_id: str) -> str:
     trace = jobs.trace(job_id)
     sources = {language: url_for(".show_source", job_id=job_id, language=language) for language in ("opencl", "llvm")}
     graph, was_read = (trace.graph, bool(trace.stages)) if trace else (None, False)
-    return render_template("results/_graph.html", graph=graph, was_read=was_read, sources=sources)
+    folds = [each.model_dump() for each in folds_of(graph.boxes)] if graph else []
+    return render_template("results/_graph.html", graph=graph, folds=folds, was_read=was_read, sources=sources)
 
 
 @blueprint.get("/jobs/<job_id>/timeline")

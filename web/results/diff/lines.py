@@ -21,6 +21,7 @@ SHORTEST_FOLD = 4  # folding fewer lines than this saves nothing
 @dataclass(frozen=True)
 class DiffLine:
     number: int  # within its function, from 1
+    text: str
     html: Markup
     note: LineNote
     reindented: bool = False  # nothing else about it changed
@@ -65,7 +66,7 @@ class _Text:
 
     def line(self, index: int, marks: Sequence[highlight.Span] = (), reindented: bool = False) -> DiffLine:
         note = self.notes[index] if index < len(self.notes) else LineNote()
-        return DiffLine(index + 1, highlight.render(self.tokens[index], marks), note, reindented)
+        return DiffLine(index + 1, self.lines[index], highlight.render(self.tokens[index], marks), note, reindented)
 
 
 def _side_by_side(old: _Text, old_range: range, new: _Text, new_range: range) -> Iterator[Row]:

@@ -1,6 +1,10 @@
 // Draws the compiler's diagram (compiler/results/diagram.py). It is loaded, with its layout library, on first use.
 
 import { Graph, layout } from "../vendor/dagre.js";
+import { markAgain } from "./follow.js";
+import { Folding } from "./graph_folds.js";
+import { offerSearch } from "./graph_search.js";
+import { find } from "./page.js";
 import { Viewport } from "./viewport.js";
 
 // In the drawing's own units. The font is monospaced, so no text needs measuring. See graph.css.
@@ -25,6 +29,7 @@ const shorten = (text) => (text.length > LONGEST_NAME ? `${text.slice(0, LONGEST
 
 /** What is written on a box: its heading and its rows, each as a left and a right part. */
 function wording(box) {
+  if (box.kind === "fold") return [[box.title, ""], ["", `${box.count} ${box.count === 1 ? "box" : "boxes"}: click to unfold`]];
   const device = DEVICES[box.device]?.label ?? "";
   const [{ name, type }] = box.operations;
   if (CARDS.includes(box.kind)) {
@@ -49,19 +54,25 @@ function tooltip(box) {
   return [box.title, ...box.operations.flatMap(describe), ...kernels].join("\n");
 }
 
+function foldTooltip({ title, operations }) {
+  const nodes = operations.flatMap((each) => each.nodes);
+  return nodes.length ? `${title}\nModel nodes ${nodes[0]} to ${nodes.at(-1)}` : title;
+}
+
 function arrange({ boxes, arrows, branches }) {
   const graph = new Graph({ compound: true });
   graph.setGraph({ ranksep: GAP, nodesep: 24, edgesep: 24, marginx: 16, marginy: 16 });
-  branches.forEach(({ parent }, index) => {
-    graph.setNode(`branch ${index}`, {});
-    if (parent !== null) graph.setParent(`branch ${index}`, `branch ${parent}`);
-  });
+  const enclose = (node, branch) => {
+    if (branch === null) return;
+    graph.setNode(`branch ${branch}`, {}).setParent(node, `branch ${branch}`);
+    enclose(`branch ${branch}`, branches[branch].parent);
+  };
   boxes.forEach((box, index) => {
     const lines = wording(box);
     const characters = Math.max(...lines.map(([left, right]) => left.length + right.length + (left ? 2 : -1)));
     const height = HEAD + (CARDS.includes(box.kind) ? (lines.length - 1) * ROW + 6 : (lines.length - 1) * NOTE);
     graph.setNode(`box ${index}`, { lines, width: characters * CHARACTER + 2 * PADDING, height });
-    if (box.branch !== null) graph.setParent(`box ${index}`, `branch ${box.branch}`);
+    enclose(`box ${index}`, box.branch);
   });
   for (const { source, target, is_control } of arrows) graph.setEdge(`box ${source}`, `box ${target}`, { is_control });
   layout(graph);
@@ -93,13 +104,16 @@ function drawBox(box, { x, y, width, height, lines }, sources) {
   const group = element(
     "g",
     { class: `box ${box.kind}-box ${tone}`, transform: `translate(${x - width / 2} ${y - height / 2})` },
-    element("title", {}, tooltip(box)),
+    element("title", {}, box.kind === "fold" ? foldTooltip(box) : tooltip(box)),
     element("rect", { class: "fill", width, height, rx }),
     ...(isCard ? [element("path", { class: "body", d: body })] : []),
     element("rect", { class: "outline", width, height, rx }),
     ...texts,
   );
-  if (!isCard) leadsTo(box.operations[0], group);
+  if (box.kind === "fold") {
+    Object.assign(group.dataset, { unfold: box.start, origin: JSON.stringify(box.operations.flatMap((each) => each.lines)) });
+    Object.assign(group, { tabIndex: 0, role: "button", ariaLabel: `${box.title}: unfold` });
+  } else if (!isCard) leadsTo(box.operations[0], group);
   else group.dataset.node = group.querySelector("[data-node]")?.dataset.node ?? "null";
   if (box.function) {
     // A library's kernels are its own, so there is only the host's call to show.
@@ -142,17 +156,49 @@ function drawBranch({ title }, { x, y, width, height }) {
 }
 
 export function drawGraph(svg) {
-  const diagram = JSON.parse(svg.dataset.graph);
-  const sources = JSON.parse(svg.dataset.sources);
-  const graph = arrange(diagram);
+  const [diagram, sources, folds] = ["graph", "sources", "folds"].map((name) => JSON.parse(svg.dataset[name]));
+  const [folding, scene, foldButton] = [new Folding(diagram, folds), element("g"), find("#fold-graph")];
   const head = { id: "arrowhead", viewBox: "0 0 8 8", refX: 7, refY: 4, markerWidth: 5, markerHeight: 5 };
-  const scene = element(
-    "g",
-    {},
-    ...diagram.branches.map((branch, index) => drawBranch(branch, graph.node(`branch ${index}`))),
-    ...graph.edges().map((edge) => drawArrow(graph.edge(edge), graph.node(edge.v), graph.node(edge.w))),
-    ...diagram.boxes.map((box, index) => drawBox(box, graph.node(`box ${index}`), sources)),
-  );
   svg.replaceChildren(element("marker", { ...head, orient: "auto" }, element("path", { d: "M0 0L8 4L0 8z" })), scene);
-  new Viewport(svg, scene, graph.graph(), graph.node("box 0"));
+  const viewport = new Viewport(svg, scene);
+  let drawn; // the element and the place of each box of the whole diagram, or of the fold that hides it
+
+  function draw() {
+    const shown = folding.shown();
+    const graph = arrange(shown);
+    const boxes = shown.boxes.map((box, index) => drawBox(box, graph.node(`box ${index}`), sources));
+    scene.replaceChildren(
+      ...shown.branches.flatMap((each, index) => (graph.hasNode(`branch ${index}`) ? [drawBranch(each, graph.node(`branch ${index}`))] : [])),
+      ...graph.edges().map((edge) => drawArrow(graph.edge(edge), graph.node(edge.v), graph.node(edge.w))),
+      ...boxes,
+    );
+    drawn = shown.places.map((index) => ({ group: boxes[index], place: graph.node(`box ${index}`) }));
+    viewport.hold(graph.graph(), drawn[0].place);
+    if (foldButton) foldButton.disabled = !folding.isAnyOpen;
+    markAgain();
+  }
+
+  function unfold({ target }) {
+    const start = target.closest("[data-unfold]")?.dataset.unfold;
+    if (start === undefined || !folding.open(Number(start))) return;
+    draw();
+    viewport.lookAt(drawn[start].place);
+    (drawn[start].group.hasAttribute("tabindex") ? drawn[start].group : svg).focus({ preventScroll: true });
+  }
+
+  draw();
+  svg.addEventListener("click", unfold);
+  svg.addEventListener("keydown", (event) => event.key === "Enter" && !event.ctrlKey && !event.metaKey && unfold(event));
+  foldButton?.addEventListener("click", () => {
+    folding.foldAll();
+    draw();
+    svg.focus();
+  });
+  offerSearch(diagram.boxes, (index) => {
+    svg.querySelector(".found")?.classList.remove("found");
+    if (index === null) return;
+    if (folding.open(index, { all: true })) draw();
+    drawn[index].group.classList.add("found");
+    viewport.lookAt(drawn[index].place);
+  });
 }

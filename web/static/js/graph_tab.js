@@ -1,7 +1,7 @@
 // The Graph tab: it loads the drawing code when there is a graph to draw, and leads from a box to its code.
 
 import { importWhile } from "./failures.js";
-import { choose, followBack, markAgain } from "./follow.js";
+import { choose, followBack } from "./follow.js";
 import { selectTab } from "./tabs.js";
 import { find, loadInto, on } from "./page.js";
 
@@ -10,7 +10,6 @@ find("#panel-graph").addEventListener("htmx:afterSettle", async () => {
   if (!svg) return;
   const script = await importWhile(() => svg.isConnected, "./graph.js");
   if (svg.isConnected && !svg.firstChild) script.drawGraph(svg);
-  markAgain();
 });
 
 function showCode({ dataset: { language, code } }) {

@@ -2,6 +2,7 @@
 
 import { keepFile } from "./files.js";
 import { showModelText } from "./job.js";
+import { droppedFiles, isOnnx, withItsData, withPaths } from "./model_files.js";
 import { find, on, pageData, showNotice } from "./page.js";
 import { changeOptions, openFile } from "./program.js";
 import { oversize } from "./refusals.js";
@@ -70,14 +71,21 @@ export async function take({ program, inputs, records, kernels }) {
   }
 }
 
-function sortAndTake(files) {
+/** With one ONNX model among them, the files of no known kind may be its data. */
+async function sortAndTake(entries) {
+  const files = entries.map(({ file }) => file).filter(({ name }) => !/^\.(_|DS_Store)/.test(name));
   const [inputs, records, kernels] = [files.filter(isInputs), files.filter(isRecords), files.filter(isKernels)];
+  const models = entries.filter(isOnnx);
   const programs = files.filter((file) => !isInputs(file) && !isRecords(file) && !isKernels(file));
-  if ([programs, inputs, records, kernels].some((each) => each.length > 1)) {
+  if ([models.length ? models : programs, inputs, records, kernels].some((each) => each.length > 1)) {
     return showNotice("Open one model or program at a time, with at most one file each of inputs, kernels and tuning records.");
   }
-  return take({ program: programs[0], inputs: inputs[0], records: records[0], kernels: kernels[0] });
+  if (!entries.length) return showNotice("That folder is empty.");
+  const program = models.length && entries.length > 1 ? await withItsData(models[0], entries) : programs[0];
+  return take({ program, inputs: inputs[0], records: records[0], kernels: kernels[0] });
 }
+
+const sayUnreadable = () => showNotice("Those files cannot be read. Zip them, and open the zip.");
 
 /** What the model of the job on show was translated into, if it has one. */
 export function importedModel() {
@@ -103,7 +111,7 @@ export function onPick(selector, handle) {
 
 on("click", "#edit-as-relax", editAsRelax);
 on("click", "#open", () => find("#file").click());
-onPick("#file", sortAndTake);
+onPick("#file", (files) => sortAndTake(withPaths(files)).catch(sayUnreadable));
 onPick("#inputs", ([inputs]) => take({ inputs }));
 
 // Captured, since the editor would otherwise paste a dropped file as text.
@@ -114,7 +122,7 @@ for (const type of ["dragenter", "dragover", "dragleave", "drop"]) {
     event.preventDefault();
     event.stopPropagation();
     overlay.hidden = type === "drop" || (type === "dragleave" && event.target === overlay);
-    if (type === "drop") sortAndTake([...event.dataTransfer.files]);
+    if (type === "drop") droppedFiles(event.dataTransfer).then(sortAndTake).catch(sayUnreadable);
   };
   document.addEventListener(type, handle, { capture: true });
 }

@@ -12,9 +12,8 @@ export class Viewport {
   #scale = 1;
   #moved = false; // until the user moves it, the drawing follows the size of its frame
 
-  /** A drawing too large to be read whole opens at its top, on the point `start`. */
-  constructor(svg, scene, size, start) {
-    Object.assign(this, { svg, scene, size, start });
+  constructor(svg, scene) {
+    Object.assign(this, { svg, scene });
     new ResizeObserver(() => this.#moved || this.#open()).observe(svg);
     svg.addEventListener("wheel", (event) => this.#wheel(event), { passive: false });
     svg.addEventListener("pointerdown", (event) => this.#drag(event));
@@ -24,6 +23,18 @@ export class Viewport {
       const factor = { in: STEP, out: 1 / STEP }[button.dataset.zoom];
       button.addEventListener("click", () => (factor ? this.#zoom(factor) : this.#centre(this.#fittingScale)));
     }
+  }
+
+  /** For each new drawing in the scene. One too large to be read whole opens at its top, on the point `start`. */
+  hold(size, start) {
+    Object.assign(this, { size, start });
+    this.#open();
+  }
+
+  /** Brings a point of the drawing to the upper middle, at a size that can be read. */
+  lookAt({ x, y }) {
+    const [{ width, height }, scale] = [this.#frame, Math.max(this.#scale, LEGIBLE * this.#naturalScale)];
+    this.#show(width / 2 - x * scale, height / 3 - y * scale, scale);
   }
 
   get #frame() {
