@@ -12,6 +12,7 @@ import click
 
 import lowerlab
 from compiler.common.record import Record
+from compiler.frontends.onnx import contributed
 from compiler.frontends.onnx import table as onnx_table
 from compiler.frontends.pytorch.operators import table as pytorch_table
 from compiler.frontends.relay.operators import table as relay_table
@@ -33,7 +34,8 @@ with create_app("unix:///unused", LinkStore("memory://unused")).test_request_con
 schemas = api["components"]["schemas"]
 records = {name: schemas[name] for name in ["Report", *schemas] if name != "Options" and "properties" in schemas[name]}
 operators = sorted(f"R.{name}" for name in OPERATORS)
-onnx_operators = {name for _, name in onnx_table.CONVERTERS}  # type: ignore[attr-defined]
+onnx_operators = {name for _, name in onnx_table.CONVERTERS.keys() - contributed.SCHEMAS.keys()}  # type: ignore[attr-defined]
+onnx_contributed = {name for _, name in contributed.SCHEMAS}
 pytorch_operators = pytorch_table.CONVERTERS.keys() - {"_update"}  # type: ignore[attr-defined]
 relay_operators = relay_table.CONVERTERS.keys()  # type: ignore[attr-defined]
 phases = PHASES

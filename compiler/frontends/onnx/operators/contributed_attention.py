@@ -219,6 +219,8 @@ def multi_head_attention(
 
 def _appended(node: OnnxNode, past: Operand, new: Operand, starts: Operand, total: Expr) -> Operand:
     """The cache, with room for `total` tokens. Each sequence's new rows go at its start, and zeros follow them."""
+    if node.rank(past) != 4:
+        raise node.invalid("A cache must be (batch, heads, tokens, width).")
     call, held, added = node.call, node.shape(past)[2], node.size_scalar(node.shape(new)[2])
     room = node.formula(larger(terms(held), terms(total), node.origin))
     slots = along(node, call("arange", start=0, end=room, dtype=INT64), 2, 4)

@@ -19,7 +19,7 @@ from compiler.ir.graph import Operand
 
 @contributed("QuantizeLinear")
 def to_integers(node: OnnxNode, x: Operand, scale: Operand, zero: Operand | None = None, *, axis: int = 1) -> Operand:
-    return quantize(node, x, scale, zero, axis=axis)
+    return quantize(node, x, node.widened(scale), zero, axis=axis)
 
 
 @contributed("DequantizeLinear")
