@@ -29,6 +29,15 @@ def halved(torch, x):
     return torch.while_loop(lambda i, v: v.max() > 1, lambda i, v: (i + 1, v / 2), (torch.tensor(0), x))
 
 
+def detected(torch, x):
+    from tests.support.suppression import nms
+
+    corners, scores = x.reshape(6, 2) / 4, x.flatten()[::2] + torch.arange(6) / 10
+    boxes, scores = torch.cat([corners, corners + 2], 1)[scores > 0], scores[scores > 0]
+    kept = nms(boxes, scores, 0.2)
+    return kept, boxes[kept]
+
+
 CASES = {
     "masks": lambda torch, x: (x[x > 0] * 2, x[x[:, 0] > -1].softmax(1), x[:, x[0] > 0], x.masked_select(x[0] > 0)),
     "places": lambda torch, x: (x.nonzero(), *torch.where(x > 1), x.sum().nonzero()),
@@ -38,6 +47,7 @@ CASES = {
     "a mean of those found": lambda torch, x: (x[x > 0].sum() / x[x > 0].shape[0], torch.cat([x[x > 0], x[x < 0]])),
     "unequal branches": lambda torch, x: [torch.cond(x.sum() > 0, lambda v: v[:1] + 1, lambda v: v - 1, (x,))],
     "a loop": halved,
+    "non-maximum suppression": detected,
 }
 
 
