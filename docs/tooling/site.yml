@@ -53,6 +53,7 @@ nav:
           - reference/tvmscript.md
           - reference/relax.md
           - reference/operators.md
+          - reference/number-types.md
           - reference/relay.md
           - reference/dumps.md
           - reference/onnx.md
