@@ -94,7 +94,7 @@ def _widening(dtype: DType) -> Conversion:
         made.result = _as_float(_up(bits, 16))
     elif dtype.scalar is FLOAT8_E8M0:  # it is only an exponent, and its least is a subnormal float32
         power = build.maximum(_up(bits, _FRACTION_BITS), 1 << _FRACTION_BITS - 1)
-        made.result = _as_float(_choose(build.equal(bits, 255), _NAN, power))
+        made.result = _as_float(build.select(build.equal(bits, 255), _NAN, power))
     else:
         made.result = _widen_small_float(made, bits, dtype.scalar)
     return made
@@ -109,11 +109,11 @@ def _narrowing(dtype: DType) -> Conversion:
         code = _and(value, 15)
     elif dtype.scalar is BFLOAT16:  # rounding could carry a NaN into an infinity, or past it
         bits = made.let("bits", _as_bits(value))
-        code = _choose(_is_nan(bits), _or(_down(bits, 16), 0x40), _without_last(16, bits))
+        code = build.select(build.call("isnan", value), _or(_down(bits, 16), 0x40), _without_last(16, bits))
     elif dtype.scalar is FLOAT8_E8M0:  # ties go up. It has no zero and no sign, so those become NaN
         bits = made.let("bits", _as_bits(value))
-        nearest = _choose(build.less(bits, 3 << 21), 0, _down(build.add(bits, 1 << 22), _FRACTION_BITS))
-        code = _choose(build.less(build.sub(bits, 1), _INFINITY), nearest, 255)
+        nearest = build.select(build.less(bits, 3 << 21), 0, _down(build.add(bits, 1 << 22), _FRACTION_BITS))
+        code = build.select(build.less(build.sub(bits, 1), _INFINITY), nearest, 255)
     else:
         code = _narrow_to_small_float(made, value, dtype.scalar)
     made.result = build.cast(code, bits_type(dtype))
@@ -128,11 +128,11 @@ def _widen_small_float(made: Conversion, bits: Expr, dtype: DType) -> Expr:
     normal = made.let("normal", build.add(moved, _BIAS + layout.minexp - 1 << _FRACTION_BITS))
     steps = build.cast(size, FLOAT32.with_lanes(size.dtype.lanes))
     subnormal = made.let("subnormal", _as_bits(build.mul(steps, float(layout.smallest_subnormal))))
-    wide: Expr = made.let("finite", _choose(build.less(size, 1 << layout.nmant), subnormal, normal))
+    wide: Expr = made.let("finite", build.select(build.less(size, 1 << layout.nmant), subnormal, normal))
     if not bits_of(-0.0, dtype):  # NaN has taken the place of -0
-        wide = _choose(build.equal(bits, sign_bit), _NAN, wide)
+        wide = build.select(build.equal(bits, sign_bit), _NAN, wide)
     elif (largest := bits_of(largest_float(dtype.name), dtype)) < sign_bit - 1:  # then come infinity and NaN
-        wide = _choose(build.less(largest, size), _or(moved, _INFINITY), wide)
+        wide = build.select(build.less(largest, size), _or(moved, _INFINITY), wide)
     return _as_float(_or(wide, _up(_and(bits, sign_bit), 32 - dtype.bits)))
 
 
@@ -147,24 +147,16 @@ def _narrow_to_small_float(made: Conversion, value: Expr, dtype: DType) -> Expr:
     beside = _as_bits(build.add(_as_float(size), 2.0**large))
     subnormal = made.let("subnormal", build.sub(beside, _BIAS + large << _FRACTION_BITS))
     is_subnormal = build.less(size, _BIAS + layout.minexp << _FRACTION_BITS)
-    rounded = made.let("rounded", _choose(is_subnormal, subnormal, build.minimum(normal, bits_of(np.inf, dtype))))
+    rounded = made.let("rounded", build.select(is_subnormal, subnormal, build.minimum(normal, bits_of(np.inf, dtype))))
     sign = _up(_down(bits, 31), dtype.bits - 1)
     if not bits_of(-0.0, dtype):
-        sign = _choose(build.equal(rounded, 0), 0, sign)
-    return _choose(_is_nan(bits), bits_of(np.nan, dtype), _or(rounded, sign))
+        sign = build.select(build.equal(rounded, 0), 0, sign)
+    return build.select(build.call("isnan", value), bits_of(np.nan, dtype), _or(rounded, sign))
 
 
 def _without_last(count: int, bits: Expr) -> Expr:
     """Rounds to the nearest, and a tie to even: just under a half is added, and one more if what stays is odd."""
     return _down(build.add(build.add(bits, (1 << count - 1) - 1), _and(_down(bits, count), 1)), count)
-
-
-def _is_nan(bits: Expr) -> Expr:
-    return build.less(_INFINITY, _and(bits, _ALL_BUT_SIGN))
-
-
-def _choose(condition: Expr, when_true: build.Operand, when_false: build.Operand) -> Expr:
-    return build.select(condition, *build.unify(when_true, when_false))
 
 
 def _as_bits(value: Expr) -> Expr:

@@ -8,14 +8,16 @@ from typing import Literal
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir.dtype import DType
-from compiler.ir.expr import Expr
+from compiler.ir.expr import Binary, Expr
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import show
+from compiler.ir.visit import find
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.sizes import same_shape, same_size, shape_text
 
 Elements = Literal["floats", "integers", "numbers", "bools", "integers or bools", "anything"]
 
+_WIDENING = 'R.astype(..., "float32")'
 _KINDS: dict[Elements, tuple[tuple[str, ...], str]] = {  # the kinds of dtype allowed, and one to suggest
     "floats": (("float",), "float32"),
     "integers": (("int", "uint"), "int32"),
@@ -43,11 +45,19 @@ def no_arithmetic(origin: Origin, dtype: DType, conversion: str) -> DiagnosticEr
     return fault(origin, "dtype-mismatch", message, f"Convert it first, with `{conversion}` or the model's own cast.")
 
 
+def need_arithmetic(loops: Loops, results: Sequence[Tensor]) -> None:
+    """Whatever an operator allows of its inputs, its loops may not compute in a type that only stores numbers."""
+    for result in results:
+        stages = loops.stages_for(result) if result.dtype.is_for_storage else []
+        if any(each.dtype.is_for_storage for stage in stages for each in find(stage.nest, Binary)):
+            raise no_arithmetic(loops.origin, result.dtype, _WIDENING)
+
+
 def need_elements(loops: Loops, wanted: Elements, first: Tensor, *others: Tensor) -> None:
     """The tensors must all have one dtype, of the wanted sort."""
     kinds, suggestion = _KINDS[wanted]
     if first.dtype.is_for_storage and wanted != "anything":
-        raise no_arithmetic(loops.origin, first.dtype, 'R.astype(..., "float32")')
+        raise no_arithmetic(loops.origin, first.dtype, _WIDENING)
     if first.dtype.kind not in kinds:
         message = f"`R.{loops.operator}` works on {wanted}, but {first.label} is {first.dtype}."
         raise fault(loops.origin, "dtype-mismatch", message, f'Convert it with `R.astype(..., "{suggestion}")`.')

@@ -58,7 +58,10 @@ def _declare_triangle(name: str, keeps: type[Binary], meaning: Callable[..., Any
         need_rank(loops, x, 2, or_more=True)
         return loops.compute(x.shape, lambda i: build.select(build.binary(keeps, build.sub(i[-1], i[-2]), k), x[i], 0))
 
-    triangle.meaning(lambda x, k: meaning(x, min(max(k, -x.shape[-2]), x.shape[-1])))
+    @triangle.meaning
+    def triangle_meaning(x: Array, k: int) -> Array:
+        is_kept = meaning(np.ones(x.shape[-2:], bool), min(max(k, -x.shape[-2]), x.shape[-1]))
+        return np.where(is_kept, x, x.dtype.type(0))
 
 
 _declare_triangle("tril", LessEqual, np.tril)

@@ -47,6 +47,7 @@ from compiler.ops import (  # noqa: F401 - importing a family declares its opera
     transposed_convolution,
 )
 from compiler.ops.attributes import map_expressions
+from compiler.ops.checks import need_arithmetic
 from compiler.ops.loops import Loops, Tensor
 from compiler.ops.operator import DECLARED
 
@@ -95,7 +96,9 @@ def expand(call: CallOperator) -> Expansion:
     pairs = zip(declared.inputs, call.args, strict=False)
     args = [tensors(arg) if each.kind == "list[Tensor]" else tensor(each.name, arg) for each, arg in pairs]
     loops = Loops(call.operator, call.origin)
-    return Expansion(loops, inputs, declared.define(loops, *declared.arguments(args, call.attributes)))
+    result = declared.define(loops, *declared.arguments(args, call.attributes))
+    need_arithmetic(loops, [result] if isinstance(result, Tensor) else result)
+    return Expansion(loops, inputs, result)
 
 
 def apply_meaning(call: CallOperator, args: Iterable[Any], number: Callable[[Expr], float]) -> Any:

@@ -182,7 +182,8 @@ def _checked(param: EntryParameter, given: Array) -> Array:
     if array.dtype.name != param.dtype.name and not (array.ndim == 0 and _survives(array, param)):
         found = array.dtype.name if array.ndim else f"the {array.dtype.name} {array}"
         message = f"The input `{name}` is {found}, but the parameter is {param.dtype}."
-        raise fault(param.origin, "dtype-mismatch", message, f'Convert it with `.astype("{param.dtype}")`.')
+        fix = f'Convert it with `.astype("{param.dtype}")`{", after `import ml_dtypes`" * param.dtype.is_emulated}.'
+        raise fault(param.origin, "dtype-mismatch", message, fix)
     return np.asarray(array, param.dtype.name, order="C")
 
 

@@ -158,6 +158,7 @@ class Module:
     "text",
     [
         graph({"x": ((4,), "float8_e5m2")}, "x + x"),
+        graph({"x": ((4,), "float8_e4m3fn")}, "R.cumsum(x)"),
         graph({"x": ((4, 4), "int4")}, "R.matmul(x, x)"),
         function('A: T.Buffer((1,), "float8_e4m3fn")', "A[0] = A[0] * A[0]"),
         function('A: T.Buffer((1,), "float4_e2m1fn")', "A[0] = T.exp(A[0])"),
