@@ -26,6 +26,7 @@ from compiler.reference.graph_usage import graph_needs
 from compiler.reference.loop_usage import loop_needs
 from compiler.reference.needs import Need
 from compiler.reference.seeding import Recipe
+from compiler.reference.size_conditions import size_conditions
 
 
 def draw_inputs(
@@ -85,7 +86,7 @@ def _fixed_values(
     for param in params:  # a number that was drawn freely may have become a size, as that of an output
         if param.number and param.name in recorded and param.name not in (*values, *options.dim):
             values[param.name] = recorded[param.name].follow(param.name, (), param.dtype, options.seed)
-    sizes, notes = bind_sizes(params, values, options.dim)
+    sizes, notes = bind_sizes(params, values, options.dim, lambda: size_conditions(module))
     for param in params:
         if param.number and (size := evaluate_size(param.number, sizes)) is not None:
             values.setdefault(param.name, np.array(size, param.dtype.name))
