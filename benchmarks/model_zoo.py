@@ -102,6 +102,14 @@ def speech_encoder(repository: str) -> Subject:
     )
 
 
+def detector(repository: str) -> Subject:
+    """One compilation takes two drawings, in which it finds different numbers of things."""
+    from benchmarks.detector import Detector, drawing  # only now, since no other model needs torchvision
+
+    few, many = (drawing(3),), (drawing(9),)
+    return Subject(Detector(repository), few, calls(few, many))
+
+
 class _Calibration(quantization.CalibrationDataReader):
     def __init__(self, model: onnx.ModelProto, task: Calls) -> None:
         names = [each.name for each in model.graph.input]
@@ -148,6 +156,7 @@ MODELS: dict[str, Callable[[], Subject]] = {
     "vit-base": partial(classifier, "google/vit-base-patch16-224", transformers.ViTConfig(num_labels=1000)),
     "mobilenet-v2": partial(classifier, "google/mobilenet_v2_1.0_224", transformers.MobileNetV2Config(num_labels=1000)),
     "whisper-tiny": partial(speech_encoder, "openai/whisper-tiny"),
+    "detr-nms": partial(detector, "facebook/detr-resnet-50"),
     "minilm-dynamic": partial(quantized, partial(encoder, MINILM), None),
     "resnet50-qdq": partial(quantized, _RESNET, "QDQ"),
     "resnet50-qoperator": partial(quantized, _RESNET, "QOperator"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -88,7 +89,7 @@ def _steps(bundle: Bundle, report: Report, deadline: float | None) -> Iterator[t
             report = _timed(report, copies=loaded.copies).judged(*_judge(outputs, bundle, deadline))
             report = with_blame(report, program.suspect)
             yield "time", Execution(report, outputs)
-            report = _timed(report, **_time(program, loaded, first, device))
+            report = _timed(report, **_time(program, loaded, first, device, deadline))
             yield "time", Execution(report, outputs)
             if program.generated_opencl:
                 yield "compare", Execution(with_verdict_on_edit(report), outputs)
@@ -198,10 +199,15 @@ def _judge(outputs: dict[str, Array], bundle: Bundle, deadline: float | None) ->
 
 
 def _time(
-    program: BuiltProgram, loaded: LoadedProgram, first: timing.TimedCall, device: DeviceQueue | None
+    program: BuiltProgram,
+    loaded: LoadedProgram,
+    first: timing.TimedCall,
+    device: DeviceQueue | None,
+    deadline: float | None,
 ) -> dict[str, Any]:
     is_simulated = device is not None and device.description.kind == "simulator"
-    is_slow = first.ms > timing.SLOWEST_REPEATED_MS and not program.libraries  # a library builds in its first call
+    left_ms = math.inf if deadline is None else -_ms_since(deadline)
+    is_slow = timing.is_too_slow_to_repeat(first, left_ms) and not program.libraries  # which build in their first call
     calls = [first] if is_simulated or is_slow else timing.repeat_calls(loaded.call_afresh, program.repeat)
     run = timing.summarize([call.ms for call in calls], first.ms)
     return {"run_ms": run.ms, "run": run, "kernels": timing.kernel_timings(program, first, calls)}

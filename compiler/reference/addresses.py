@@ -37,12 +37,16 @@ class _NeedsData(Exception):
     pass
 
 
-def work_items_never_meet(module: Module, values: Mapping[str, Array], budget: Budget) -> bool:
-    """False if they may. Raises Skipped if time runs out."""
+def work_items_never_meet(
+    module: Module, values: Mapping[str, Array], budget: Budget, sizes: Mapping[str, int] | None = None
+) -> bool:
+    """False if they may. Raises Skipped if time runs out. `sizes` are those that the graph read from these values."""
     if not isinstance(module.functions[module.entry], LoopFunction):
         return False
     try:
-        bare = module.map_bodies(lambda function: _AddressesOnly(module, function).suite(function.body, None))
+        bare = module.map_bodies(
+            lambda function: _AddressesOnly(module, function, sizes or {}).suite(function.body, None)
+        )
         run_evaluation(Evaluation(bare, budget, find_races=True, ignores_values=True), complete(module, values))
     except (_NeedsData, DiagnosticError, Endless):
         return False
@@ -50,8 +54,9 @@ def work_items_never_meet(module: Module, values: Mapping[str, Array], budget: B
 
 
 class _AddressesOnly:
-    def __init__(self, module: Module, function: LoopFunction) -> None:
+    def __init__(self, module: Module, function: LoopFunction, sizes: Mapping[str, int]) -> None:
         self.module, self.roots = module, storage_roots(function.body)
+        self.sizes = sizes if function.results else {}  # only a lowered graph reads them
         self.data: set[Var] = set()  # the variables that hold something that was read
 
     def suite(self, body: s.Suite, written: set[Buffer] | None) -> s.Suite:
@@ -79,6 +84,8 @@ class _AddressesOnly:
                     yield stmt.replace(value=build.const(0, value.dtype, stmt.origin), var=None)
             case s.SubGroupReduce(var):
                 self.data.add(var)
+            case s.Let(var) if var.name in self.sizes:
+                yield stmt.replace(value=build.const(self.sizes[var.name], var.dtype, stmt.origin))
             case s.Let(var, value) if self.reads_data(value):
                 self.data.add(var)
             case s.Assert() | s.Copy() | s.CallLibrary():

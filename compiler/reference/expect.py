@@ -43,6 +43,7 @@ class Expectation:
     unchecked_reason: str = ""
     diagnostics: list[Diagnostic] = field(default_factory=list)  # notes and warnings
     inputs: dict[str, Array] = field(default_factory=dict)  # of the parsed entry, which serve for every stage
+    sizes: dict[str, int] = field(default_factory=dict)  # those that were read from data, and only ever had one value
     kernel_fault: Diagnostic | None = None  # such as a race. The program must not run, but its stages can be judged
 
 
@@ -86,7 +87,9 @@ def expect(
     room = _room_for(final, expectation.expected)
     _check_output_size(final, arguments := arguments | room)
     try:
-        diagnostics += check_kernels(synced, values | room, options, budget, has_barriers) if synced else []
+        diagnostics += (
+            check_kernels(synced, values | room, options, budget, has_barriers, expectation.sizes) if synced else []
+        )
     except DiagnosticError as error:
         kernel_fault = _with_seeded_causes(error, source, seeded)
     return replace(expectation, values=arguments, diagnostics=diagnostics, inputs=values, kernel_fault=kernel_fault)
@@ -136,11 +139,17 @@ def _evaluate_source(
         reason = f"{reason} There is no one right answer for {names}, which may depend on {cause}.".strip()
         expected = {key: output for key, output in expected.items() if key not in keys}
     slack = find_slack(source, values, expected, seconds, in_full=whole_slack, specified=precision)
-    return Expectation(values, expected, slack, reason, diagnostics)
+    sizes = {name: min(seen) for name, seen in run.sizes_read.items() if len(seen) == 1}
+    return Expectation(values, expected, slack, reason, diagnostics, sizes=sizes)
 
 
 def check_kernels(
-    synced: Module, values: Mapping[str, Array], options: Options, budget: Budget, has_barriers: bool
+    synced: Module,
+    values: Mapping[str, Array],
+    options: Options,
+    budget: Budget,
+    has_barriers: bool,
+    sizes: Mapping[str, int] | None = None,
 ) -> list[Diagnostic]:
     """Raises on a race. With `check`, also on any other fault, such as an uninitialised read of shared memory."""
     if not any(loop.thread for function in synced.loop_functions() for loop in find(function.body, For)):
@@ -149,7 +158,7 @@ def check_kernels(
     try:
         if not has_barriers:
             raise Skipped("the script builds nothing", fix="Add a build call, such as `tvm.compile(mod)`.")
-        if not options.check and work_items_never_meet(synced, values, budget):
+        if not options.check and work_items_never_meet(synced, values, budget, sizes):
             return []
         outputs = run_evaluation(run, values)
         shared = [site for site in run.uninitialized if site.scope == "shared"]

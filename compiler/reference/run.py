@@ -42,6 +42,7 @@ class Evaluation:
 
     memories: dict[Buffer, BufferMemory] = field(default_factory=dict)
     uninitialized: dict[ReadSite, str] = field(default_factory=dict)  # with the first such element that each read
+    sizes_read: dict[str, set[int]] = field(default_factory=dict)  # the values that a graph read for each name
     unordered: set[Atomic] = field(default_factory=set)  # the updates whose outcome depends on who comes first
 
     def numpy_type(self, dtype: DType) -> np.dtype[Any]:

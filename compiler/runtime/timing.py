@@ -17,7 +17,7 @@ from compiler.runtime.launch import SiteUse
 from compiler.runtime.libraries import library_work
 
 BUDGET_SECONDS = 3.0  # no timed call starts after this much
-SLOWEST_REPEATED_MS = 10_000.0  # a first call that takes longer is the only one
+SLOWEST_REPEATED_MS = 10_000.0
 
 
 class TimedCall(NamedTuple):
@@ -25,6 +25,13 @@ class TimedCall(NamedTuple):
 
     ms: float
     sites: dict[int, SiteUse]
+
+
+def is_too_slow_to_repeat(first: TimedCall, left_ms: float) -> bool:
+    """A driver may finish building each kernel at its first launch, so a call's length may not be its kernels'."""
+    kernels_ms = sum(use.ms for use in first.sites.values())
+    may_have_built = bool(first.sites) and kernels_ms <= SLOWEST_REPEATED_MS and 2 * first.ms < left_ms
+    return first.ms > SLOWEST_REPEATED_MS and not may_have_built
 
 
 def repeat_calls(call: Callable[[], TimedCall], repeat: int, budget_seconds: float = BUDGET_SECONDS) -> list[TimedCall]:

@@ -7,6 +7,7 @@ import pytest
 from compiler.job.options import Options
 from compiler.reference.addresses import work_items_never_meet
 from compiler.reference.budget import Budget
+from compiler.reference.expect import expect
 from compiler.reference.inputs import draw_inputs
 from tests.support.corpus import VALID
 from tests.support.programs import compiled, stage_text
@@ -53,6 +54,16 @@ def test_it_is_enough_for_a_tiled_product(profile):
     text = '@R.function\ndef main(a: R.Tensor((64, 64), "float32")):\n    return R.nn.relu(R.matmul(a, R.exp(a)))'
     stages = {stage.name: stage.module for stage in compiled(text, profile=profile).stages}
     assert work_items_never_meet(stages["ThreadSync"], draw_inputs(stages["Parse"], {}, Options())[0], Budget())
+
+
+def test_it_goes_on_past_a_size_that_was_read_from_data():
+    text = '@R.function\ndef main(x: R.Tensor((600,), "float32")):\n    return R.take(x, R.nonzero(x > 0.0))\n'
+    compilation = compiled(text)
+    source, synced = compilation.after("Parse"), compilation.after("ThreadSync")
+    expectation = expect(source, None, synced, None, Options())
+    assert expectation.sizes == {"found": (expectation.inputs["x"] > 0).sum()}
+    assert work_items_never_meet(synced, expectation.inputs, Budget(), expectation.sizes)
+    assert not work_items_never_meet(synced, expectation.inputs, Budget())
 
 
 def test_a_kernel_of_one_work_item_needs_no_search():

@@ -21,7 +21,9 @@ from compiler.results.report import Report, Timings
 from compiler.runtime import events, timing
 from compiler.runtime.devices import list_devices
 from compiler.runtime.host import processor_name, this_host
+from compiler.runtime.launch import SiteUse
 from compiler.runtime.opencl import MAX_PENDING_LAUNCHES
+from compiler.runtime.timing import TimedCall, is_too_slow_to_repeat
 from tests.support.host_programs import (
     HERE,
     buffer,
@@ -300,3 +302,12 @@ def test_a_simulator_is_called_once(oclgrind_path):
         "print(done.report.device.kind, device.profile.kind, done.report.timings.run.count, done.outputs['data'])",
         launcher=[oclgrind_path],
     ) == ["simulator gpu 1 [7]"]
+
+
+@pytest.mark.parametrize(
+    ("kernels_ms", "left_ms", "is_only"),
+    [(600, 60_000, False), (14_000, 60_000, True), (600, 20_000, True), (None, 60_000, True)],
+)
+def test_a_long_first_call_is_repeated_if_the_driver_may_have_spent_it_building(kernels_ms, left_ms, is_only):
+    sites = {} if kernels_ms is None else {0: SiteUse(None, 1, kernels_ms)}
+    assert is_too_slow_to_repeat(TimedCall(15_000, sites), left_ms) == is_only
