@@ -60,6 +60,7 @@ def do_job(launchers: Launchers, request: Request, observer: Observer) -> Outcom
                 compiler.close()
                 start_runner = functools.partial(_warm_runner, launchers.running, environment, machine)
                 return search_here(launchers.compiling.start_child, start_runner, submission, machine, observer)
+            observer.step("Reading the program")
             compiled = compile_in(compiler, request, machine, observer)
         if compiled.bundle is None:
             return compiled

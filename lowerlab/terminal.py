@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -23,7 +24,7 @@ from compiler.results.differences import Difference
 from compiler.results.languages import gpu_language, languages_in, provenance
 from compiler.results.memory_findings import basis, cost_of, findings, most_wasteful, name_of, unit_of
 from compiler.results.report import Report, ScriptRun
-from lowerlab.notices import printable
+from lowerlab.notices import printable, say
 from tasks.steps import Observer
 from tasks.survey import Survey
 
@@ -50,6 +51,18 @@ class _Spinner(Observer):
 
     def step(self, phrase: str) -> None:
         self.status.update(plain(phrase))
+
+
+class StepLines(Observer):
+    """Says each step of a job once, with the seconds so far."""
+
+    def __init__(self) -> None:
+        self._start, self._last = time.monotonic(), ""
+
+    def step(self, phrase: str) -> None:
+        if phrase != self._last:
+            say(f"{time.monotonic() - self._start:4.0f} s  {phrase}")
+        self._last = phrase
 
 
 @contextlib.contextmanager

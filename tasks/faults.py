@@ -5,7 +5,7 @@ from __future__ import annotations
 import signal
 
 from compiler.common.diagnostic import Diagnostic
-from tasks.sandbox.child import Abandoned, ChildStopped, ChildTimedOut, Died, OutOfMemory, OverLimit
+from tasks.sandbox.child import Abandoned, ChildStopped, ChildTimedOut, Died, NoRoomOnDisk, OutOfMemory, OverLimit
 from tasks.settings import Settings, variable
 
 _CAPTURE = "Run it on your own machine with `lowerlab capture script.py -o repro.zip`, and open that file."
@@ -194,6 +194,9 @@ def _stopped_in_any_step(stop: ChildStopped, activity: str, settings: Settings) 
         case OutOfMemory():
             message = f"The job was stopped {activity}: it reached the memory limit of {settings.memory_mb:,} MB."
             return over_limit(message, "Use smaller shapes or fewer temporary buffers", "memory_mb")
+        case NoRoomOnDisk():
+            message = f"The compiled program could not be written to a temporary file: {stop}."
+            return Diagnostic(code="lost", message=message, fix="Free some disk space, or point `TMPDIR` elsewhere.")
         case OverLimit():
             return over_limit(f"The job was stopped {activity}: {stop}.", "Use a smaller program", stop.setting)
         case Died(status=status) if status == -signal.SIGXFSZ:

@@ -22,7 +22,7 @@ from tasks import faults
 from tasks.replies import outputs_of_run, report_of_run
 from tasks.request_parts import request_as_parts
 from tasks.sandbox.channel import Message
-from tasks.sandbox.child import Child, ChildStopped, OutOfMemory
+from tasks.sandbox.child import Child, ChildStopped, NoRoomOnDisk, OutOfMemory
 from tasks.settings import Settings
 
 _LARGE_BYTES = 2**20  # of weights: from here on, a job gets the extra time of a model
@@ -104,10 +104,8 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
 
     sends_constants = json.dumps(observer.wants_weights or keeps).encode()
     parts = {"machine": machine.model_dump_json().encode(), "sends constants": sends_constants}
-    message, seconds = (
-        Message.holding("compile", parts | request_as_parts(request)),
-        _seconds_for(request, child.settings),
-    )
+    message = Message.holding("compile", parts | request_as_parts(request))
+    seconds = _seconds_for(request, child.settings)
     try:
         outcome = _compiled(child.ask(message, seconds, follow, observer.abandoned), machine)
     except ChildStopped as stop:
@@ -126,7 +124,11 @@ def _add_to(bundle: Spool, piece: bytes, child: Child) -> None:
     """It is no larger than what its maker could hold."""
     if bundle.size + len(piece) > child.settings.memory_mb << 20:
         raise OutOfMemory("it ran out of memory")
-    bundle.write(piece)
+    try:
+        bundle.write(piece)
+        bundle.flush()
+    except OSError as error:
+        raise NoRoomOnDisk(error.strerror) from error
 
 
 def execute_in(child: Child, bundle: Contents, report: Report, observer: Observer, instead_on: str = "") -> Outcome:

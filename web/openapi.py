@@ -134,7 +134,7 @@ def _form(**fields: Json) -> Json:
 
 
 _SUBMISSION_FORM = _form(
-    file=_FILE | {"description": "A program or a model."},
+    file=_FILE | {"description": "A program or a model. An ONNX model with external data is a zip of its files."},
     source=_TEXT | {"description": "A program, in place of `file`."},
     inputs=_FILE | {"description": "An .npz file keyed by parameter name, or a lone .npy."},
     constants=_FILE | {"description": "An .npz file, or as text the digest in an earlier job's `constants`."},

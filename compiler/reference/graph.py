@@ -123,6 +123,7 @@ class _Call:
                 if not 0 <= number <= MAX_SIZE:
                     said = f"The size `{size.name}` is read as {number}, but a size is from 0 to {MAX_SIZE:,}."
                     raise fault(read.origin, "assertion-failed", said, "Give inputs that lead to such a size.")
+                self.evaluation.sizes_read.setdefault(size.name, set()).add(number)
                 return np.array(number, np.int64)
             case operand:
                 return self.operand(operand)

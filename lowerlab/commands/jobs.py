@@ -126,7 +126,7 @@ def run(file: ProgramFile, outputs: Path | None, server: str | None, as_json: bo
         file = ProgramFile(file.name, submission.program)  # so that the result is not set beside itself
     elif server:
         submission = read_submission(file, given)
-        with progress(as_json) as observer:
+        with progress(as_json, submission) as observer:
             outcome = run_remotely(server, submission, observer, with_outputs=bool(outputs or file.link))
     else:
         submission, outcome = do_here(requests.Run, file, given, as_json)
@@ -243,7 +243,7 @@ def do_here(
         from lowerlab.local import do_job
 
         request = kind(read_submission(file, given))
-        with progress(quiet) as observer:
+        with progress(quiet, request.submission) as observer:
             return request.submission, do_job(launchers, request, observer)
 
 
@@ -310,14 +310,16 @@ def _as_text(data: bytes, option: str) -> str:
     return text
 
 
-def progress(quiet: bool) -> contextlib.AbstractContextManager[Observer]:
+def progress(quiet: bool, submission: Submission) -> contextlib.AbstractContextManager[Observer]:
+    """A log or a pipe is told the steps only of a large model, which takes long enough to raise doubts."""
+    from compiler.common.contents import LARGE_BYTES
     from tasks.steps import Observer
 
-    if quiet or not sys.stderr.isatty():
+    if quiet or not (sys.stderr.isatty() or submission.size > LARGE_BYTES):
         return contextlib.nullcontext(Observer())
-    from lowerlab.terminal import spinner
+    from lowerlab.terminal import StepLines, spinner
 
-    return spinner()
+    return spinner() if sys.stderr.isatty() else contextlib.nullcontext(StepLines())
 
 
 def print_json(report: Report) -> None:

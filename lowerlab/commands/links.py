@@ -31,7 +31,7 @@ def share(file: ProgramFile, server: str, as_json: bool, **given: Any) -> None:
     from lowerlab.remote import share_remote_job
 
     submission = jobs.read_submission(file, given)
-    with jobs.asking(server), jobs.progress(as_json) as observer:
+    with jobs.asking(server), jobs.progress(as_json, submission) as observer:
         shared = share_remote_job(server, submission, observer)
     codes = ", ".join(found.code for found in shared.report.diagnostics if found.severity == "error")
     say(

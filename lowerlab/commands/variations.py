@@ -34,4 +34,4 @@ def variations_of(submission: Submission, server: str | None, quiet: bool) -> It
         if server:
             stack.enter_context(jobs.asking(server))
         place = server or stack.enter_context(start_launchers())
-        yield Variations(submission, place, stack.enter_context(jobs.progress(quiet)))
+        yield Variations(submission, place, stack.enter_context(jobs.progress(quiet, submission)))

@@ -46,6 +46,10 @@ class OverLimit(ChildStopped):
         self.setting = setting
 
 
+class NoRoomOnDisk(ChildStopped):
+    """What it sent could not be written to a temporary file."""
+
+
 class Abandoned(ChildStopped):
     """Nobody wants the reply any more."""
 

@@ -99,6 +99,11 @@ def test_another_importer_is_given_one_whole_model(tmp_path):
     assert load_model(dense().SerializeToString()) == dense()
 
 
+def test_tvm_runs_a_model_with_external_data(tmp_path, with_tvm):
+    result = lowerlab.run(saved(tmp_path), X, engine="tvm", target="llvm")
+    np.testing.assert_allclose(result.outputs["0"], ANSWER, atol=1e-4)
+
+
 def test_a_missing_or_truncated_file_is_named(tmp_path):
     path, data = saved(tmp_path), tmp_path / "model.onnx.data"
     data.write_bytes(data.read_bytes()[:-1])

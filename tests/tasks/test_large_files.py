@@ -18,6 +18,7 @@ from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings
 from tasks.steps import Observer, compile_in, execute_in
 from tasks.survey import describe_host
+from tests.support.processes import lowerlab
 
 
 @pytest.fixture(scope="module")
@@ -43,6 +44,12 @@ def test_lent_files_do_not_count_as_a_childs_scratch_space(model):
         assert isinstance(compiled.bundle, MappedFile)
         with running.start_child() as child:
             assert execute_in(child, compiled.bundle, compiled.report, Observer()).report.check.verdict == "matches"
+
+
+def test_the_command_says_the_steps_of_a_large_model_even_to_a_pipe(model, tmp_path):
+    (tmp_path / "model.onnx").write_bytes(model)
+    done = lowerlab("run", tmp_path / "model.onnx", "--target", "llvm")
+    assert done.returncode == 0 and "Running FuseOps" in done.stderr and "Timing the program" in done.stderr
 
 
 def test_local_limits_grow_with_a_model_unless_they_are_set():
