@@ -19,6 +19,8 @@ from compiler.ops.loops import Index, Loops, Tensor, widened, working_type
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import same_size
 
+_LARGEST_WIDENED = 2**22  # elements of a weight that the meaning holds as doubles at once
+
 
 def product_type(loops: Loops, left: Tensor, right: Tensor, out_dtype: DType | None) -> DType:
     """The type of a sum of products. The operands may differ only if `out_dtype` says what to convert both to."""
@@ -36,6 +38,15 @@ def factors_meaning(left: Array, right: Array, out_dtype: np.dtype[Any] | None) 
     """Both operands in the result's type, and then, if that is a float, in the most exact one."""
     converted = [astype_meaning(each, out_dtype or left.dtype) for each in (left, right)]
     return [each.astype(float) if is_float(each.dtype) else each for each in converted]
+
+
+def _product_meaning(left: Array, right: Array, out_dtype: np.dtype[Any] | None) -> Array:
+    """A large weight is widened some columns at a time."""
+    count = min(-(-right.size // _LARGEST_WIDENED), right.shape[-1]) if right.ndim > 1 else 1
+    if count <= 1:
+        return np.asarray(np.matmul(*factors_meaning(left, right, out_dtype)))
+    parts = np.array_split(right, count, axis=-1)
+    return np.concatenate([np.matmul(*factors_meaning(left, part, out_dtype)) for part in parts], axis=-1)
 
 
 def _multiply(
@@ -72,7 +83,7 @@ def matmul(loops: Loops, x1: Tensor, x2: Tensor, out_dtype: DType | None = None)
     return _multiply(loops, x1, x2, product_type(loops, x1, x2, out_dtype), transposed=False)
 
 
-matmul.meaning(lambda x1, x2, out_dtype: np.matmul(*factors_meaning(x1, x2, out_dtype)))
+matmul.meaning(_product_meaning)
 
 
 @operator("linear", Fusion.ANCHOR)
@@ -94,5 +105,5 @@ def linear(
 
 @linear.meaning
 def _linear_meaning(data: Array, weight: Array, bias: Array | None, out_dtype: np.dtype[Any] | None) -> Any:
-    product = np.matmul(*factors_meaning(data, weight.T, out_dtype))
+    product = _product_meaning(data, weight.T, out_dtype)
     return product if bias is None else product + bias
