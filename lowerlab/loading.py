@@ -18,7 +18,7 @@ from compiler.reference.inputs import complete, draw_inputs, seeded_names
 from compiler.runtime.jit import JitEntry
 from compiler.runtime.loaded import LoadedProgram
 from lowerlab.api import Inputs, Program, submission_of
-from lowerlab.nested import flat_names, leaves
+from lowerlab.nested import flat_names, in_order_of
 from lowerlab.tensors import array_of
 from lowerlab.this_process import this_machine
 from tasks.settings import Settings
@@ -88,7 +88,7 @@ class Compiled:
         self.close()
 
     def _by_parameter(self, args: tuple[Any, ...], keywords: Mapping[str, Any]) -> dict[str, Array]:
-        listed = leaves(args)
+        listed = in_order_of(self.input_names, args)
         given = dict(zip(self.input_names, listed, strict=False))
         named = {self._aliases.get(name, name): each for name, each in flat_names(keywords).items()}
         named = {name if name in self.input_names else name.lower(): each for name, each in named.items()}

@@ -6,6 +6,8 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from compiler.common.diagnostic import DiagnosticError
+
 
 def flat_names(values: Mapping[Any, Any]) -> dict[str, Any]:
     """As PyTorch's exporters name them: `past[1]["key"]` is `past_1_key`. None is no input."""
@@ -18,8 +20,23 @@ def flat_names(values: Mapping[Any, Any]) -> dict[str, Any]:
     return flat
 
 
-def leaves(values: Sequence[Any]) -> list[Any]:
-    return list(flat_names(dict(enumerate(values))).values())
+def in_order_of(names: Sequence[str], args: Sequence[Any]) -> list[Any]:
+    """The tensors of these positional arguments. Those in a dictionary go by their keys, to the names that end so."""
+    ordered: list[Any] = []
+    for arg in args:
+        flat = {path.lower(): each for path, each in flat_names({"": arg}).items()}
+        paths = list(flat)
+        if any(path.strip("_0123456789") for path in paths):
+            own = [f"_{name}".lower() for name in names[len(ordered) :][: len(flat)]]
+            paths = [max(filter(name.endswith, flat), key=len, default="") for name in own]
+        if sorted(paths) != sorted(flat):
+            keys, wanted = (
+                ", ".join(f"`{name.strip('_')}`" for name in each) for each in (flat, names[len(ordered) :])
+            )
+            message = f"An argument holds {keys}, but the program's next inputs are {wanted or 'none'}."
+            raise DiagnosticError.saying("bad-input", message, "Give each array under its input's name.")
+        ordered += (flat[path] for path in paths)
+    return ordered
 
 
 def _items(value: Any) -> Iterable[tuple[Any, Any]] | None:

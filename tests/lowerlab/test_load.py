@@ -40,7 +40,8 @@ def test_one_compilation_serves_every_size(target):
 
 def test_inputs_go_by_name_or_inside_containers(grow):
     assert grow.input_names == ["past_0", "x_1"]
-    for outputs in (grow([X[:1], (X,)]), grow(past=[X[:1]], **{"x.1": X}), grow(X[:1], x={1: X})):
+    by_name = [grow(past=[X[:1]], **{"x.1": X}), grow(X[:1], x={1: X}), grow({"x_1": X, "past": [X[:1]]})]
+    for outputs in (grow([X[:1], (X,)]), *by_name):
         assert outputs[0].tolist() == [1, 2, 0, 6]
 
 
@@ -49,6 +50,7 @@ def test_inputs_go_by_name_or_inside_containers(grow):
     [
         ((X,), {}, "bad-input"),
         ((X, X, X), {}, "bad-input"),
+        (({"a": X, "b": X},), {}, "bad-input"),
         ((X, X), {"past_0": X}, "bad-input"),
         ((X, X), {"w": X}, "undefined-name"),
         ((X, X.astype("float64")), {}, "dtype-mismatch"),
@@ -102,3 +104,4 @@ def test_a_module_takes_tuples_and_dictionaries():
     )
     with lowerlab.load(exported, target="llvm") as loaded:
         np.testing.assert_allclose(loaded((a, b), named=reordered)[0], wanted, atol=1e-5)
+        np.testing.assert_allclose(loaded((a, b), reordered)[0], wanted, atol=1e-5)
