@@ -5,15 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Literal
 
+from compiler.analysis.polynomial import Polynomial, polynomial
 from compiler.common.diagnostic import DiagnosticError
 from compiler.ir import build
 from compiler.ir.dtype import DType
-from compiler.ir.expr import Binary, Expr
+from compiler.ir.expr import Binary, Expr, LessEqual
 from compiler.ir.origin import Origin, fault
 from compiler.ir.printer.expressions import show
 from compiler.ir.visit import find
 from compiler.ops.loops import Loops, Tensor
-from compiler.ops.sizes import same_shape, same_size, shape_text
+from compiler.ops.sizes import as_size, is_never_negative, same_shape, same_size, shape_text, smaller, volume
 
 Elements = Literal["floats", "integers", "numbers", "bools", "integers or bools", "anything"]
 
@@ -87,6 +88,19 @@ def need_choice(loops: Loops, name: str, value: str, choices: Sequence[str]) -> 
     if value not in choices:
         listed = ", ".join(f'"{choice}"' for choice in choices)
         raise bad_attribute(loops, f'has no {name} "{value}"', f"Choose from {listed}.")
+
+
+def need_at_least(loops: Loops, size: Expr, least: Polynomial | int, wanted: str) -> None:
+    """For a symbolic size, below which the loops would read what is not there. The program checks it when it runs."""
+    spare = polynomial(size) - least
+    if spare.constant is None and not is_never_negative(spare):
+        condition = build.binary(LessEqual, 0, as_size(spare, loops.origin))
+        loops.requirements.append((condition, f"R.{loops.operator} needs {wanted}"))
+
+
+def need_something_to_read(loops: Loops, size: Expr, result: Sequence[Expr]) -> None:
+    """Along an axis that is indexed by data."""
+    need_at_least(loops, size, smaller(volume(result), Polynomial.of(1), loops.origin), "an axis that is not empty")
 
 
 def need_sizes(loops: Loops, shape: Sequence[Expr]) -> None:

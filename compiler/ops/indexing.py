@@ -16,7 +16,16 @@ from compiler.common.counts import counted
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul
-from compiler.ops.checks import axis_of, need_choice, need_elements, need_rank, need_shape, shape_mismatch, shaped
+from compiler.ops.checks import (
+    axis_of,
+    need_choice,
+    need_elements,
+    need_rank,
+    need_shape,
+    need_something_to_read,
+    shape_mismatch,
+    shaped,
+)
 from compiler.ops.loops import Index, Loops, Tensor, replaced
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, is_never_negative, larger, same_shape
@@ -49,6 +58,7 @@ def _along(loops: Loops, data: Tensor, indices: Tensor, axis: int) -> Callable[[
         if other != axis and not is_never_negative(polynomial(size) - polynomial(used)):
             problem = f"may run off axis {other}, as {shaped(data)} and {shaped(indices)}"
             raise shape_mismatch(loops, problem, f"Make the indices no larger than the data, but for axis {axis}.")
+    need_something_to_read(loops, data.shape[axis], indices.shape)
     return lambda i: replaced(i, axis, _place(indices[i], data.shape[axis]))
 
 
@@ -74,7 +84,10 @@ def _listed(loops: Loops, data: Tensor, indices: Tensor, batch: int) -> tuple[In
         chosen = (_place(indices[*i[:rows], loops.size(at)], data.shape[batch + at]) for at in range(count))
         return (*i[:batch], *chosen, *i[rows:])
 
-    return indices.shape[:-1] + data.shape[batch + count :], place
+    shape = indices.shape[:-1] + data.shape[batch + count :]
+    for size in data.shape[batch : batch + count]:
+        need_something_to_read(loops, size, shape)
+    return shape, place
 
 
 def _listed_meaning(data: Array, indices: Array, batch: int = 0, from_end: bool = True) -> tuple[Array, ...]:

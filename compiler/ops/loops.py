@@ -64,6 +64,7 @@ class Loops:
         self.operator = operator
         self.name = operator.rpartition(".")[2]
         self.origin = origin
+        self.requirements: list[tuple[Expr, str]] = []  # conditions on sizes for the host to check, with their messages
         self._stages: list[LoopStage] = []
 
     def size(self, value: int) -> Expr:

@@ -23,6 +23,7 @@ from compiler.ops.checks import (
     need_elements,
     need_shape,
     need_sizes,
+    need_something_to_read,
     shape_mismatch,
     shaped,
 )
@@ -154,6 +155,8 @@ def pad(loops: Loops, data: Tensor, pad_width: Ints, pad_mode: str = "constant",
         return pad_with(loops, data, pad_width[::2], shape, amount_as(loops, pad_value, data.dtype), "pad")
     if any(build.int_value(size) == 0 and (before or after) for size, before, after in widths):
         raise shape_mismatch(loops, f"has no elements to repeat, as {shaped(data)}", 'Use `pad_mode="constant"`.')
+    for size in (size for size, before, after in widths if before or after):
+        need_something_to_read(loops, size, shape)
     source = _PAD_MODES[pad_mode][0]
 
     def element(i: Index) -> Expr:

@@ -14,7 +14,7 @@ from compiler.ir.dtype import INT64, UINT64
 from compiler.ir.expr import Add, Binary, Expr, Max, Min, Mul, Or
 from compiler.ops.arithmetic import divide
 from compiler.ops.attributes import Ints
-from compiler.ops.checks import axes_of, need_elements, shape_mismatch, shaped
+from compiler.ops.checks import axes_of, need_elements, need_something_to_read, shape_mismatch, shaped
 from compiler.ops.loops import Index, Loops, Tensor, widened
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import flat_index
@@ -145,6 +145,8 @@ def _declare_search(name: str, combine: type[Binary], meaning: Callable[..., Any
         over = Collapse(loops, x, None if axis is None else [axis], keepdims)
         if any(build.int_value(extent) == 0 for extent in over.extents):
             raise shape_mismatch(loops, f"has nothing to choose from: {shaped(x)}", "Search an axis that is not empty.")
+        for extent in over.extents:
+            need_something_to_read(loops, extent, over.shape)
         best = loops.reduce(combine, over.shape, over.extents, over.element, "best")
 
         def position_if_best(i: Index, k: Index) -> Expr:

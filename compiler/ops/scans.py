@@ -16,7 +16,16 @@ from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64, DType
 from compiler.ir.expr import And, Expr, Or
 from compiler.ops.arithmetic import astype_meaning
-from compiler.ops.checks import axis_of, bad_attribute, need_choice, need_elements, need_sizes, shape_mismatch, shaped
+from compiler.ops.checks import (
+    axis_of,
+    bad_attribute,
+    need_at_least,
+    need_choice,
+    need_elements,
+    need_sizes,
+    shape_mismatch,
+    shaped,
+)
 from compiler.ops.loops import Index, Loops, Tensor, replaced, widened, working_type
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, larger, split_index, volume
@@ -104,6 +113,7 @@ def topk(
     size = data.shape[axis]
     if k > (math.inf if (known := build.int_value(size)) is None else known):
         raise shape_mismatch(loops, f"cannot choose {counted(k, 'element')}, as {shaped(data)}", "Use a smaller `k`.")
+    need_at_least(loops, size, max(k, 0), f"an axis of at least {counted(k, 'element')}")
     found = _ranked(loops, data, axis, loops.size(k) if k > 0 else size, largest, dtype)
     values = loops.compute(found.shape, lambda i: data[replaced(i, axis, build.maximum(found[i], 0))])
     return (values, found) if ret_type == "both" else values if ret_type == "values" else found
@@ -149,7 +159,9 @@ def top_places(loops: Loops, data: Tensor, size: Expr, axis: int = -1, largest: 
     """The indices of `topk`, for a `k` that may be symbolic or 0."""
     need_elements(loops, "numbers", data)
     need_sizes(loops, [size])
-    return _ranked(loops, data, axis_of(loops, axis, data.rank), size, largest, INT64)
+    axis = axis_of(loops, axis, data.rank)
+    need_at_least(loops, data.shape[axis], polynomial(size), "an axis with as many elements as are asked for")
+    return _ranked(loops, data, axis, size, largest, INT64)
 
 
 @top_places.meaning

@@ -14,7 +14,16 @@ from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64
 from compiler.ir.expr import And, Expr, LessEqual
 from compiler.ops.attributes import Ints, Sizes
-from compiler.ops.checks import axes_of, axis_of, bad_attribute, need_choice, need_elements, need_rank
+from compiler.ops.checks import (
+    axes_of,
+    axis_of,
+    bad_attribute,
+    need_at_least,
+    need_choice,
+    need_elements,
+    need_rank,
+    need_something_to_read,
+)
 from compiler.ops.loops import Index, Loops, Tensor
 from compiler.ops.operator import Fusion, operator
 from compiler.ops.sizes import as_size, is_never_negative, larger, quotient, smaller
@@ -128,11 +137,16 @@ def take(loops: Loops, x: Tensor, indices: Tensor, axis: int | None = None, mode
         need_rank(loops, x, 1)
     axis = axis_of(loops, axis or 0, x.rank)
     size, after = x.shape[axis], axis + indices.rank
+    shape = [*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]]
+    if mode == "fast" and indices.literal and (place := build.int_value(indices.literal)) is not None:
+        need_at_least(loops, size, place + 1, f"an element {place}")
+    elif mode != "nan":
+        need_something_to_read(loops, size, shape)
 
     def element(i: Index) -> Expr:
         chosen = indices[i[axis:after]]
         chosen = chosen if chosen.dtype is INT32 else build.cast(chosen, INT64)
-        if mode == "clip":
+        if mode == "clip" or (mode == "fast" and not indices.literal):  # a wrong index must not reach other memory
             chosen = build.minimum(build.maximum(chosen, 0), build.sub(size, 1))
         elif mode == "wrap":
             chosen = build.floormod(chosen, size)
@@ -142,7 +156,7 @@ def take(loops: Loops, x: Tensor, indices: Tensor, axis: int | None = None, mode
         is_inside = build.binary(And, build.binary(LessEqual, 0, chosen), build.less(chosen, size))
         return build.select(is_inside, value, math.nan, guards=True)
 
-    return loops.compute([*x.shape[:axis], *indices.shape, *x.shape[axis + 1 :]], element)
+    return loops.compute(shape, element)
 
 
 @take.meaning

@@ -30,6 +30,8 @@ def align_loop(sch: Schedule, loop: Var, buffer: str, elements: int, multiple: i
     if (length := build.int_value(build.extent(old))) is None or not 0 < length < INT32.highest // 2:
         raise Refusal(f"the length of `{loop.name}` is not a positive constant", "Split it, and use the inner part.")
     require_fixed_bounds(old, [])
+    if loop.dtype not in (INT32, INT64):  # it would wrap round
+        raise Refusal(f"`{loop.name}` counts in {loop.dtype}", "Give the loop a bound of type int32.")
     if not (0 < elements <= LARGEST_ALIGNMENT and 0 < multiple <= LARGEST_ALIGNMENT):
         raise Refusal(f"`elements` and `multiple` must be from 1 to {LARGEST_ALIGNMENT}", "Write 8 for 8 elements.")
     access = next((each for each in sch.accesses if each.buffer.name == buffer and each.is_inside(old)), None)

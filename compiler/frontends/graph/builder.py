@@ -51,6 +51,7 @@ class Builder(ABC):
         self.bindings: list[g.Binding] = []
         self.functions: dict[str, Function] = {}
         self.constants: dict[str, Array] = {}
+        self.sizes_read: set[Var] = set()  # from data
         self._hint = "lv"
         self._names = python_names()
         for name in reserved:
@@ -112,10 +113,11 @@ class Builder(ABC):
     ) -> g.Operand:
         return g.map_leaves(value, lambda leaf: self.bind(g.Place(how, (leaf,), device, origin=self.origin)))
 
-    def read_size(self, count: g.Operand, name: str = "n") -> Var:
+    def read_size(self, count: g.Operand, name: str = "size") -> Var:
         """The one integer in a tensor, as a size. The host waits for it."""
         size = Var(self._names.fresh(name), dtype=INT64, origin=self.origin)
         self.bind(g.ReadSize((count,), size, origin=self.origin))
+        self.sizes_read.add(size)
         return size
 
     def require(self, condition: Expr, message: str) -> None:

@@ -18,7 +18,9 @@ from compiler.analysis.polynomial import Polynomial
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.frontends.graph.builder import Builder
+from compiler.frontends.graph.broadcasting import broadcast, stretched
+from compiler.frontends.graph.builder import Builder, Size
+from compiler.frontends.graph.equal_sizes import is_broadcasting
 from compiler.frontends.graph.symbolic import Undecided, apply_to_sizes, plain, variables_of
 from compiler.ir import graph as g
 from compiler.ir.expr import Expr, FloatConst, IntConst, Var
@@ -57,6 +59,22 @@ class EvaluatingBuilder(Builder):
         self._definitions[var] = value
         self._sources[var] = frozenset([var]) if isinstance(value, g.WhileLoop) else self.sources(value)
         return var
+
+    def call(self, operator: str, /, *inputs: g.Operand | float | None, **attributes: Any) -> g.GraphVar:
+        """No given input tells whether a size from the data is 1, so the program finds out whether it broadcasts."""
+        tensors = [each for each in inputs if isinstance(each, g.Operand)]
+        if len(tensors) > 1 and is_broadcasting(operator) and self._has_size_from_data(*tensors):
+            remaining = iter(broadcast(self, *tensors))
+            inputs = tuple(next(remaining) if isinstance(each, g.Operand) else each for each in inputs)
+        return super().call(operator, *inputs, **attributes)
+
+    def broadcast(self, tensor: g.Operand, shape: Iterable[Size]) -> g.Operand:
+        sizes = self.sizes(shape)
+        return super().broadcast(stretched(self, tensor, sizes) if self._has_size_from_data(tensor) else tensor, sizes)
+
+    def _has_size_from_data(self, *tensors: g.Operand) -> bool:
+        types = (each.type for each in tensors)
+        return bool(self.sizes_read) and not self.sizes_read.isdisjoint(g.variables_in(g.sizes_in(*types)))
 
     def bindings_for(self, result: g.Operand) -> tuple[g.Binding, ...]:
         return tuple(g.live_bindings(self.bindings, result, stays=lambda value: isinstance(value, g.AssertOp)))

@@ -8,10 +8,9 @@ from itertools import repeat
 
 from compiler.frontends.graph.builder import Builder
 from compiler.ir import graph as g
-from compiler.ir.expr import Expr
 from compiler.ops.control import check_state
 from compiler.ops.rewrite import GraphCopier
-from compiler.ops.sizes import same_size, volume
+from compiler.ops.sizes import same_size
 
 _Place = tuple[int, int]  # a tensor's position among a branch's results, and one of its axes
 
@@ -80,19 +79,16 @@ def repeat_while(
 
     def following() -> g.Operand:
         results = list(step(*g.items(state)))
-        results[: len(initial)] = map(partial(_in_shape_of, builder), results, initial)
+        results[: len(initial)] = map(in_shape_of, results, initial)
         return builder.tuple_of(results)
 
+    def in_shape_of(tensor: g.Operand, like: g.Operand) -> g.Operand:
+        """If its sizes are only other names from outside the loop. Otherwise the loop's type rule reports them."""
+        own, wanted = builder.shape(tensor), builder.shape(like)
+        taken = {*g.variables_in(wanted), *builder.sizes_read - read_before}
+        pairs = zip(own, wanted, strict=False)
+        may_fit = all(same_size(one, other) or taken.isdisjoint(g.variables_in([one])) for one, other in pairs)
+        return builder.match_cast(tensor, wanted) if may_fit and len(own) == len(wanted) else tensor
+
+    read_before = set(builder.sizes_read)
     return g.items(builder.bind(g.WhileLoop(first, state, builder.branch(following), origin=builder.origin)))
-
-
-def _in_shape_of(builder: Builder, tensor: g.Operand, like: g.Operand) -> g.Operand:
-    """If the sizes may be the same under other names. Otherwise the type rule of the loop reports them."""
-    own, wanted = builder.shape(tensor), builder.shape(like)
-
-    def may_be_equal(one: Expr, other: Expr) -> bool:
-        difference = volume([one]) - volume([other])
-        return difference == 0 or not set(g.variables_in([one])) <= set(g.variables_in(wanted))
-
-    is_possible = len(own) == len(wanted) and all(map(may_be_equal, own, wanted))
-    return builder.match_cast(tensor, wanted) if is_possible else tensor

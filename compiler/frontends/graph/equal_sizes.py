@@ -49,8 +49,12 @@ def _groups(call: g.CallOperator, shapes: list[list[Expr]]) -> Iterator[_Axes]:
     elif call.operator in ("concat", "stack"):
         joined = call.attributes["axis"] % rank - rank if call.operator == "concat" else None
         yield from ([(position, axis) for position in range(len(shapes))] for axis in range(-rank, 0) if axis != joined)
-    elif OPERATORS[call.operator].fusion is Fusion.ELEMENTWISE and call.operator != "nn.prelu":
+    elif is_broadcasting(call.operator):
         yield from broadcast(0)
+
+
+def is_broadcasting(operator: str) -> bool:
+    return OPERATORS[operator].fusion is Fusion.ELEMENTWISE and operator != "nn.prelu"
 
 
 def _is_open(size: Expr) -> bool:

@@ -8,15 +8,13 @@ import numpy as np
 
 from compiler.frontends.graph.builder import Builder, Size
 from compiler.frontends.graph.constants import EvaluatingBuilder
-from compiler.ir import build
 from compiler.ir.dtype import BOOL, INT32, INT64
-from compiler.ir.expr import LessEqual
 from compiler.ir.graph import Operand
 
 _WIDEST_UNIQUE = 64  # elements of a slice, for each of which the slices are sorted once
 
 
-def as_size_of(builder: EvaluatingBuilder, count: Operand, name: str = "n") -> Size:
+def as_size_of(builder: EvaluatingBuilder, count: Operand, name: str) -> Size:
     known = builder.if_constant(count)
     return builder.read_size(count, name) if known is None else int(known.item())
 
@@ -37,12 +35,6 @@ def places_of(builder: EvaluatingBuilder, mask: Operand) -> Operand:
 
 def flattened(builder: Builder, x: Operand) -> Operand:
     return builder.reshape(x, [builder.product(builder.shape(x))])
-
-
-def top_places(builder: Builder, x: Operand, count: Size, axis: int, *, largest: bool = True) -> Operand:
-    (wanted,), size = builder.sizes([count]), builder.shape(x)[builder.axis(x, axis)]
-    builder.require(build.binary(LessEqual, wanted, size), "more elements are asked for than the axis has")
-    return builder.call("top_places", x, size=count, axis=axis, largest=largest)
 
 
 class Unique(NamedTuple):

@@ -187,6 +187,7 @@ class _ExportedReader:
     def reads_data(self, node: Json, outputs: list[Any], scope: Scope) -> bool:
         """Whether a node gives a number that has no formula, and that can be worked out when the program runs."""
         is_known = node["target"] in _ON_NUMBERS or node["target"].startswith("torch.ops.")
+        is_known &= "sym_storage_offset" not in node["target"]  # lowerlab does not follow strides
         args = (self.argument(each["arg"], scope) for each in node["inputs"])
         is_open = any(isinstance(scope.get(name), Unavailable) for name in outputs)
         return is_open and is_known and not any(isinstance(each, Unavailable) for each in args)

@@ -7,7 +7,7 @@ from compiler.common.side import Side
 from compiler.ir import build
 from compiler.ir import graph as g
 from compiler.ir.equal import function_key
-from compiler.ir.expr import Buffer, Load, Var
+from compiler.ir.expr import Buffer, Expr, Load, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.origin import Origin
@@ -165,9 +165,12 @@ class _Legalizer(GraphRewriter):
         for axis, (old, new) in enumerate(zip(g.sizes_in(source.type), cast.shape, strict=True)):
             if not same_size(old, new):
                 message = f"{g.name_of(source)}.shape[{axis}] must be {show(new)}"
-                check = g.AssertOp((g.Scalar(build.equal(old, new), origin=origin),), message, origin=origin)
-                self.emit(g.GraphVar("checked", g.TupleType(()), origin=origin), check)
+                self._check(build.equal(old, new), message, origin)
         return g.CallOperator("reshape", cast.args, {"shape": cast.shape}, origin=origin)
+
+    def _check(self, condition: Expr, message: str, origin: Origin) -> None:
+        check = g.AssertOp((g.Scalar(condition, origin=origin),), message, origin=origin)
+        self.emit(g.GraphVar("checked", g.TupleType(()), origin=origin), check)
 
     def _loops(self, var: g.GraphVar, loops: Loops, inputs: Mapping[Tensor, g.Operand], result: Tensor) -> g.GraphVar:
         call = self.library.call(loops, inputs, result, self.variables)
@@ -179,6 +182,8 @@ class _Legalizer(GraphRewriter):
             self.context.remark(f"`{var.name}` needs no loops: it is its operand's memory under another shape.")
             return self.emit(var, g.CallOperator("reshape", call.args, {"shape": var.type.shape}, origin=call.origin))
         loops, inputs, result = expand(call)
+        for condition, message in () if self.function.is_group else loops.requirements:
+            self._check(condition, message, call.origin)
         if isinstance(result, Tensor):
             return self._loops(var, loops, inputs, result)
         # Each item that is read gets a call of its own, which can then fuse with whatever reads it.

@@ -5,6 +5,8 @@ import onnx
 import onnxruntime
 import pytest
 
+import lowerlab
+from compiler.common.diagnostic import DiagnosticError
 from tests.support.programs import run
 
 X = np.float32([3, -1, 0, 2, -2, 2, 5, -7, 0, 0, 3, 1])
@@ -31,6 +33,11 @@ MODELS = {
     "a reshape": "shape = Concat<axis=0>(count, minus)\nrows = Reshape(x, shape)\ny = ReduceMax(rows, front)",
     "a slice from the end": "start = Neg(count)\nend = Shape(x)\ny = Slice(x, start, end)",
     "an expansion": "shape = Concat<axis=0>(count, four)\ntop = ReduceMax(x)\ny = Expand(top, shape)",
+    "a size of 1 that broadcasts": """
+        top = ReduceMin(x)
+        best = Equal(x, top)
+        single = Compress(x, best)
+        y = Sub(x, single)""",
     "unique values as they come": "y, first, inverse, counts = Unique<sorted=0>(x)",
     "unequal branches": """
         any = Greater(count, front)
@@ -81,9 +88,28 @@ def test_a_state_that_grows_is_unrolled_on_the_given_data():
         trips = Reshape(count, scalar)
         y = Loop(trips, , x) <body = step (int64 i, bool c, float[?] v) => (bool d, float[?] w) {
             d = Identity(c)
-            w = Concat<axis=0>(v, x)
+            start = Unsqueeze(i, front)
+            end = Add(start, one)
+            piece = Slice(x, start, end)
+            w = Concat<axis=0>(v, piece)
         }>"""
     assert "specialised" in assert_as_onnx_runtime(model(growing), {"x": X}, target="llvm")
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        "y, places = TopK(kept, four)",
+        "y = Gather(kept, front)",
+        "y = ArgMax(kept)",
+        'widths = Concat<axis=0>(four, four)\ny = Pad<mode="edge">(kept, widths)',
+    ],
+)
+def test_the_program_itself_stops_if_too_little_is_found(use):
+    with lowerlab.load(model(f"kept = Compress(x, positive)\n{use}"), target="llvm") as call:
+        call(X)
+        with pytest.raises(DiagnosticError, match="needs an"):
+            call(-abs(X))
 
 
 @pytest.mark.parametrize(("lowest", "target"), [(0.6, "opencl"), (2.0, "llvm"), (None, "llvm")])

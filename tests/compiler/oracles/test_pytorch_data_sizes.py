@@ -5,6 +5,8 @@ import importlib
 import numpy as np
 import pytest
 
+import lowerlab
+from compiler.common.diagnostic import DiagnosticError
 from tests.support.oracles import require_oracle
 from tests.support.programs import checked_outputs
 
@@ -23,6 +25,11 @@ def counted(torch, x):
     torch._check(count >= 1)
     torch._check(count <= x.numel())
     return torch.arange(count), x.flatten().topk(count).values, x.flatten()[: count - 1], torch.ones(count * 2, 2)
+
+
+def positioned(torch, x):
+    count, flat = (x > 0).sum().item(), x.flatten()
+    return flat[-count:], flat[:-count], flat[count], flat[-count], torch.arange(-count, count)
 
 
 def halved(torch, x):
@@ -46,6 +53,7 @@ CASES = {
     "a count as a size": counted,
     "a mean of those found": lambda torch, x: (x[x > 0].sum() / x[x > 0].shape[0], torch.cat([x[x > 0], x[x < 0]])),
     "unequal branches": lambda torch, x: [torch.cond(x.sum() > 0, lambda v: v[:1] + 1, lambda v: v - 1, (x,))],
+    "a count as a position": positioned,
     "a loop": halved,
     "non-maximum suppression": detected,
 }
@@ -63,3 +71,20 @@ def test_the_result_is_that_of_pytorch(name):
     outputs = checked_outputs(program, {"x": X}, target="llvm")
     for output, wanted in zip(outputs.values(), module(torch.tensor(X)), strict=True):
         np.testing.assert_allclose(output, wanted.numpy(), rtol=1e-6, strict=True)
+
+
+def test_what_the_export_assumes_of_its_data_is_checked():
+    require_oracle("torch")
+    torch = importlib.import_module("torch")
+
+    def total(x):
+        found = x[x > 0]
+        torch._check(found.shape[0] >= 3)
+        return found.sum()
+
+    module = torch.nn.Module()
+    module.forward = total
+    with lowerlab.load(torch.export.export(module, (torch.tensor(X),)), target="llvm") as call:
+        assert call(EXAMPLE) == (5,)
+        with pytest.raises(DiagnosticError, match=">= 3"):
+            call(-abs(X))

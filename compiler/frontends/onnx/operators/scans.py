@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from compiler.common.counts import counted
-from compiler.frontends.graph.selections import top_places
 from compiler.frontends.onnx.computed_sizes import sizes_of
 from compiler.frontends.onnx.converter import OnnxNode, converts
 from compiler.ir import build
@@ -43,5 +42,5 @@ def top_k_of_input(
         raise node.invalid(f"`TopK` is given {len(counts)} numbers where it takes one.")
     if (number := build.int_value(counts[0])) is not None:
         return top_k(node, x, k=number, axis=axis, largest=largest)
-    places = top_places(node, x, counts[0], axis, largest=bool(largest))
+    places = node.call("top_places", x, size=counts[0], axis=axis, largest=largest)
     return node.call("gather_elements", x, places, axis=axis), places

@@ -7,6 +7,7 @@ import numpy as np
 from compiler.frontends.graph.builder import Size
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts
+from compiler.frontends.pytorch.operators.scalars import as_position
 from compiler.ir.dtype import FLOAT32, DType
 
 _MAX_STEPS = 1 << 20
@@ -73,7 +74,7 @@ def _bound(aten: Aten, value: Value) -> Size | float:
     if (known := aten.if_constant(value)) is None:
         if not aten.dtype(value).is_integer:
             raise aten.refuse("a range whose bounds are floats that depend on data")
-        return aten.read_size(value)
+        return as_position(aten, value)
     return float(known.item()) if aten.dtype(value).is_float else int(known.item())
 
 

@@ -6,7 +6,6 @@ import math
 
 from compiler.frontends.graph.builder import Size
 from compiler.frontends.graph.reductions import log_sum_exp, reduced
-from compiler.frontends.graph.selections import top_places
 from compiler.frontends.pytorch.operators.arithmetic import binary, div, power, sub
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor
 from compiler.frontends.pytorch.operators.converter import converts, rounds_once, takes_scalar
@@ -151,7 +150,7 @@ def vector_norm(
 @takes_scalar
 def topk(aten: Aten, x: Tensor, k: Size, dim: int = -1, largest: bool = True, sorted: bool = True) -> list[Tensor]:
     if not isinstance(k, int):
-        places = top_places(aten, x, k, dim, largest=largest)
+        places = aten.call("top_places", x, size=k, axis=dim, largest=largest)
         return [aten.call("gather_elements", x, places, axis=dim), places]
     results = g.items(aten.call("topk", x, k=k, axis=dim, largest=largest, dtype=INT64))
     return results if k else [aten.slice(each, dim, 0, 0) for each in results]

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler.common.side import Side
 from compiler.frontends.graph.builder import Size, terms
 from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import converts
 from compiler.ir import graph as g
-from compiler.ir.dtype import FLOAT64
+from compiler.ir.dtype import FLOAT64, INT64
 from compiler.ir.expr import Expr
 
 
@@ -49,6 +50,18 @@ def item(aten: Aten, x: Tensor) -> Any:
     return x if (known := aten.if_constant(x)) is None else known.item()
 
 
+def as_position(aten: Aten, value: Value) -> Size:
+    """An integer of either sign. One that depends on data is read as two sizes, of which at most one is not 0."""
+    if not isinstance(value, Tensor):
+        return value if isinstance(value, Expr) else int(value)
+    if (known := aten.if_constant(value)) is not None:
+        return int(known.item())
+    on_host = aten.cast(aten.place("to_vdevice", value, Side.HOST), INT64)
+    sides = (aten.call("maximum", each, 0) for each in (on_host, aten.call("negative", on_host)))
+    above, below = map(aten.read_size, sides, ("above_zero", "below_zero"))
+    return aten.formula(terms(above) - terms(below))
+
+
 def _declare_conversion(kind: type) -> None:
     @converts(kind.__name__.capitalize())
     def convert(aten: Aten, x: Tensor) -> Any:
@@ -64,8 +77,9 @@ for _kind in (int, float, bool):
 @converts("_assert_scalar")
 def assert_scalar(aten: Aten, x: Value, assert_msg: str) -> None:
     if isinstance(x, Expr):
-        message = f"The model was exported for other sizes: {assert_msg}".replace("{", "(").replace("}", ")")
-        aten.require(x, message)
+        aten.require(x, f"The model was exported for other sizes: {assert_msg}".replace("{", "(").replace("}", ")"))
+    elif isinstance(x, Tensor) and not aten.if_constant(x):  # it is about a number that depends on data
+        assert_tensor(aten, x, assert_msg)
 
 
 @converts("_assert_async")

@@ -9,15 +9,15 @@ import numpy as np
 
 from compiler.frontends.graph.builder import TO_THE_END, Size, terms
 from compiler.frontends.graph.movement import cut
-from compiler.frontends.pytorch.operators.aten import Aten, Tensor
+from compiler.frontends.pytorch.operators.aten import Aten, Tensor, Value
 from compiler.frontends.pytorch.operators.converter import Sharing, converts, takes_scalar
-from compiler.frontends.pytorch.operators.scalars import assert_scalar
+from compiler.frontends.pytorch.operators.scalars import as_position, assert_scalar
 from compiler.frontends.pytorch.storage import numbered_type
 from compiler.ir import build
 from compiler.ir.dtype import DType
-from compiler.ir.expr import Expr, NotEqual
+from compiler.ir.expr import Expr, LessEqual, NotEqual
 from compiler.ir.printer.expressions import show
-from compiler.ops.sizes import quotient
+from compiler.ops.sizes import is_never_negative, larger, quotient, smaller
 from compiler.ops.slicing import MAX_PARTS
 
 ALWAYS, SOMETIMES = Sharing.ALWAYS, Sharing.SOMETIMES
@@ -129,25 +129,32 @@ def movedim(aten: Aten, x: Tensor, source: list[int], destination: list[int]) ->
 @converts("slice", shares=ALWAYS)
 @converts("slice_copy")
 def slice_of(
-    aten: Aten, x: Tensor, dim: int = 0, start: Size | None = None, end: Size | None = None, step: int = 1
+    aten: Aten, x: Tensor, dim: int = 0, start: Value | None = None, end: Value | None = None, step: int = 1
 ) -> Tensor:
-    return aten.slice(x, dim, start or 0, TO_THE_END if end is None else end, step)
+    return aten.slice(
+        x, dim, as_position(aten, start or 0), TO_THE_END if end is None else as_position(aten, end), step
+    )
 
 
 @converts("narrow", shares=ALWAYS)
-def narrow(aten: Aten, x: Tensor, dim: int, start: Size, length: Size) -> Tensor:
-    size = aten.size(x, dim)
-    first = terms(start) + (terms(size) if isinstance(start, int) and start < 0 else 0)
-    overshoot = (first + terms(length) - terms(size)).constant or 0
-    if overshoot > 0 or (first.constant or 0) < 0:
-        raise IndexError(f"index {start} is outside an axis of size {size}")
+def narrow(aten: Aten, x: Tensor, dim: int, start: Value, length: Size) -> Tensor:
+    size, first = aten.size(x, dim), terms(position := as_position(aten, start))
+    if isinstance(position, int):
+        first += terms(size) * (position < 0)
+    elif isinstance(start, Tensor):  # a negative one counts from the end
+        first += terms(size) * smaller(larger(-first, terms(0), aten.origin), terms(1), aten.origin)
+    room = terms(size) - first - terms(length)
+    if min(first.constant or 0, room.constant or 0) < 0:
+        raise IndexError(f"index {position} is outside an axis of size {size}")
+    for margin in (each for each in (first, room) if not is_never_negative(each)):
+        aten.require(build.binary(LessEqual, 0, aten.formula(margin)), "an index must be inside its axis")
     bounds = {"begin": [aten.formula(first)], "end": [aten.formula(first + terms(length))]}
     return aten.call("strided_slice", x, axes=[aten.axis(x, dim)], assume_inbound=True, **bounds)
 
 
 @converts("select", shares=ALWAYS)
 @converts("select_copy")
-def select(aten: Aten, x: Tensor, dim: int, index: Size) -> Tensor:
+def select(aten: Aten, x: Tensor, dim: int, index: Value) -> Tensor:
     return aten.call("squeeze", narrow(aten, x, dim, index, 1), axis=[dim])
 
 

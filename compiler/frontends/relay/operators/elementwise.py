@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from compiler.frontends.graph.broadcasting import broadcast
 from compiler.frontends.graph.builder import terms
-from compiler.frontends.relay.operators.broadcasting import broadcast
 from compiler.frontends.relay.operators.converter import Relay, converts, hands_on
 from compiler.ir.build import int_value
 from compiler.ir.dtype import FLOAT32, INT32, INT64, DType

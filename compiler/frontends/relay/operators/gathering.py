@@ -6,7 +6,7 @@ For an index outside its axis, even -1, TVM reads whatever lies there. So the re
 from __future__ import annotations
 
 from compiler.frontends.graph.axes import triangle
-from compiler.frontends.relay.operators.broadcasting import common_shape, stretched
+from compiler.frontends.graph.broadcasting import common_shape, stretched
 from compiler.frontends.relay.operators.converter import Relay, converts
 from compiler.ir.build import int_value
 from compiler.ir.dtype import INT64

@@ -9,9 +9,9 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
+from compiler.frontends.graph.broadcasting import broadcast
 from compiler.frontends.graph.movement import in_order
 from compiler.frontends.relay.operators import images, layers  # noqa: F401 - importing a family declares its operators
-from compiler.frontends.relay.operators.broadcasting import broadcast
 from compiler.frontends.relay.operators.converter import CONVERTERS, Relay, converts
 from compiler.frontends.relay.operators.elementwise import clip
 from compiler.frontends.relay.operators.fixed_point import times_ratio

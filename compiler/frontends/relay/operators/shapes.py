@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from compiler.frontends.graph.axes import squeezed
+from compiler.frontends.graph.broadcasting import stretched
 from compiler.frontends.graph.movement import padded
-from compiler.frontends.relay.operators.broadcasting import stretched
 from compiler.frontends.relay.operators.converter import Relay, converts, hands_on
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64, DType

@@ -1,25 +1,25 @@
-"""Broadcasting of `?`. In Relay a size that turns out to be 1 stretches. Our operators stretch only a written 1."""
+"""Broadcasting of a size that may turn out to be 1, such as Relay's `?`. Our operators stretch only a written 1."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import reduce
 
-from compiler.frontends.relay.operators.converter import Relay
+from compiler.frontends.graph.builder import Builder
 from compiler.ir import build
 from compiler.ir.expr import Expr, Max
 from compiler.ir.graph import Operand
 from compiler.ops.sizes import same_size, tidy
 
 
-def broadcast(relay: Relay, *tensors: Operand) -> list[Operand]:
-    shape = common_shape(relay, *tensors)
-    return [stretched(relay, tensor, shape) for tensor in tensors]
+def broadcast(builder: Builder, *tensors: Operand) -> list[Operand]:
+    shape = common_shape(builder, *tensors)
+    return [stretched(builder, tensor, shape) for tensor in tensors]
 
 
-def common_shape(relay: Relay, *tensors: Operand) -> list[Expr]:
+def common_shape(builder: Builder, *tensors: Operand) -> list[Expr]:
     """Along each axis it has a written size other than 1 if there is one, and else the largest."""
-    shapes, common = [relay.shape(tensor) for tensor in tensors], []
+    shapes, common = [builder.shape(tensor) for tensor in tensors], []
     for axis in range(-max(map(len, shapes)), 0):
         sizes = [shape[axis] for shape in shapes if -axis <= len(shape)]
         sizes = [size for size in sizes if build.int_value(size) != 1] or sizes
@@ -45,12 +45,12 @@ def _candidates(size: Expr) -> Iterator[Expr]:
         yield size
 
 
-def stretched(relay: Relay, tensor: Operand, shape: Sequence[Expr]) -> Operand:
-    """The tensor with each `?` brought to its size in `shape`. The program checks that it is that size, or 1."""
-    for axis in range(-min(relay.rank(tensor), len(shape)), 0):
-        size, wanted = relay.shape(tensor)[axis], shape[axis]
+def stretched(builder: Builder, tensor: Operand, shape: Sequence[Expr]) -> Operand:
+    """The tensor with each symbolic size brought to its size in `shape`. It is checked to be that size, or 1."""
+    for axis in range(-min(builder.rank(tensor), len(shape)), 0):
+        size, wanted = builder.shape(tensor)[axis], shape[axis]
         if build.int_value(size) is None and not same_size(size, wanted):
             count = tidy(build.select(build.equal(size, 1), build.cast(wanted, size.dtype), size))
-            places = relay.match_cast(relay.call("arange", start=count), [wanted])
-            tensor = relay.call("take", tensor, places, axis=axis, mode="clip")
+            places = builder.match_cast(builder.call("arange", start=count), [wanted])
+            tensor = builder.call("take", tensor, places, axis=axis, mode="clip")
     return tensor
