@@ -12,6 +12,7 @@ import json
 import sys
 import tempfile
 import time
+import zipfile
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
@@ -56,6 +57,13 @@ def with_external_data(folder: Path) -> Path:
     return path
 
 
+def in_a_zip(folder: Path) -> Path:
+    with tempfile.TemporaryDirectory() as files, zipfile.ZipFile(path := folder / "model.zip", "w") as archive:
+        for file in with_external_data(Path(files)).parent.iterdir():
+            archive.write(file, file.name, zipfile.ZIP_DEFLATED, compresslevel=1)
+    return path
+
+
 def in_one_file(folder: Path) -> Path:
     onnx.save(layered_model(), path := folder / "model.onnx")
     return path
@@ -79,7 +87,12 @@ def from_pytorch(folder: Path) -> Path:
     return path
 
 
-FORMS: dict[str, Callable[[Path], Path]] = {"external": with_external_data, "onnx": in_one_file, "pt2": from_pytorch}
+FORMS: dict[str, Callable[[Path], Path]] = {
+    "external": with_external_data,
+    "zip": in_a_zip,
+    "onnx": in_one_file,
+    "pt2": from_pytorch,
+}
 
 
 def peak_of(model: Path, options: list[str]) -> tuple[int, str]:

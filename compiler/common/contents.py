@@ -85,6 +85,7 @@ def read_contents(file: IO[bytes]) -> Contents:
     spool = Spool()
     while piece := file.read(PIECE_BYTES):
         spool.write(piece)
+        release_mapped_pages()  # `file` may be an entry of a mapped zip
     return spool.finish()
 
 

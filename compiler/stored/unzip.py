@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from typing import IO
 
-from compiler.common.contents import Contents, in_pieces, release_mapped_pages
+from compiler.common.contents import Contents, in_pieces, read_contents, release_mapped_pages
 
 ZIP_FAULTS = (
     *(zipfile.BadZipFile, zlib.error, lzma.LZMAError),
@@ -59,9 +59,8 @@ def read_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo) -> bytes:
 def view_entry(archive: zipfile.ZipFile, entry: zipfile.ZipInfo, data: Contents) -> memoryview:
     """An entry that is not compressed is left where it lies in `data`, the archive's own bytes."""
     if entry.compress_type != zipfile.ZIP_STORED:
-        unpacked = read_entry(archive, entry)
-        release_mapped_pages()
-        return memoryview(unpacked)
+        is_deflated = entry.compress_type == zipfile.ZIP_DEFLATED
+        return memoryview(read_contents(archive.open(entry)) if is_deflated else read_entry(archive, entry))
     archive.open(entry).close()  # which checks its header
     view, checksum = memoryview(data)[start_of(entry, data) :][: entry.file_size], 0
     for piece in in_pieces(view):

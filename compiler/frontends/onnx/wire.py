@@ -9,6 +9,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from compiler.common.contents import release_mapped_pages
+
 IN_THE_MODEL = "\0"  # a location that stands for the model's own file
 
 _LARGE_BYTES = 2**14
@@ -86,6 +88,8 @@ def _fields(model: memoryview, span: slice, depth: int) -> Iterator[WireField]:
         if not is_known or position > span.stop or depth > _MAX_DEPTH:
             raise ValueError("this is not a whole protobuf message")
         yield WireField(tag >> 3, slice(start, position), payload)
+        if position - start >= _LARGE_BYTES:
+            release_mapped_pages()  # the system maps far more than the few bytes that were read
 
 
 def _read_varint(model: memoryview, position: int) -> tuple[int, int]:

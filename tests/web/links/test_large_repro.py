@@ -11,7 +11,8 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 from playwright.sync_api import expect
 
-from compiler.stored.repro import USUAL_LINK_MB, pack_repro
+from compiler.stored.link import Link, digest_of
+from compiler.stored.repro import USUAL_LINK_MB, pack_repro, unpack_repro
 from tasks.settings import Settings
 from tests.lowerlab.test_deploy import proxy_in_front_of
 from tests.support.processes import Server, lowerlab
@@ -22,6 +23,13 @@ from web.app import create_app
 from web.link_store.store import LinkStore
 
 MB = 2**20
+
+
+def in_format_1(link):
+    weights = link.weights()
+    parts = {name: digest for name, digest in link.manifest.parts.items() if name != "borrowed_weights"}
+    manifest = link.manifest.replace(format=1, parts=parts | {"weights": digest_of(weights)})
+    return Link(manifest.as_json(), (link.parts() | {digest_of(weights): weights}).get)
 
 
 @pytest.fixture
@@ -72,7 +80,10 @@ def test_a_model_of_100_mb_goes_round_through_the_api_the_proxy_the_page_and_the
         api = Api(server.url)
         path, report = api.finish(api.post_form(file=model))
         assert report["check"]["verdict"] == "matches"
-        link_id = share(api, path)["id"]
+        shared = unpack_repro(api.get(f"/api/v1/links/{share(api, path)['id']}/repro").body)
+        assert sum(map(len, shared.parts().values())) < 101 * MB
+        link_id = (link := in_format_1(shared)).id  # which has the weights twice, and is larger than any job's request
+        assert api.post_form("/api/v1/links", file=pack_repro(link)).json["id"] == link_id
         assert file.write_bytes(api.get(f"/api/v1/links/{link_id}/repro").body) > 160 * MB
 
         with proxy_in_front_of(server.url, tmp_path) if shutil.which("caddy") else contextlib.nullcontext(api) as front:
