@@ -10,8 +10,9 @@ from compiler.frontends.graph.movement import cut
 from compiler.frontends.onnx.contributed import contributed
 from compiler.frontends.onnx.converter import OnnxNode
 from compiler.frontends.onnx.operators.contributed_layers import summed
+from compiler.ir import build
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Expr
+from compiler.ir.expr import Expr, Or
 from compiler.ir.graph import Operand
 from compiler.ops.attributes import Ints
 from compiler.ops.loops import replaced
@@ -81,7 +82,8 @@ def rotary_embedding(
 ) -> Operand:
     """A single position is that of the first token."""
     if rotary_embedding_dim:
-        cos, sin = (node.slice(table, -1, 0, rotary_embedding_dim // 2) for table in (cos, sin))
+        if node.static_size(cos, -1) != rotary_embedding_dim // 2:
+            raise node.unsupported("with tables that are not half as wide as `rotary_embedding_dim`")
     else:
         num_heads = node.static_size(x, -1) // max(2 * node.static_size(cos, -1), 1)
     heads = x if node.rank(x) == 4 else _in_heads(node, x, num_heads)
@@ -118,12 +120,28 @@ def _attended(
     past: Operand | None,
     is_causal: int,
 ) -> Operand:
-    if mask is not None:
+    is_placeholder = mask and node.rank(mask) == 2 and node.size(mask, 1) == 1  # ONNX Runtime ignores such a mask
+    if mask and not is_placeholder:
         scores = node.call("where", _unmasked(node, mask, scores), scores, node.call("add", scores, masked))
     if is_causal and node.size(scores, 2) != 1:
-        queries = node.call("add", positions(node, scores, 2), node.size_scalar(node.shape(past)[-2]) if past else 0)
-        scores = node.call("where", node.call("less_equal", positions(node, scores, 3), queries), scores, -math.inf)
+        scores = node.call("where", _is_not_later(node, scores, past), scores, -math.inf)
     return _mixed(node, node.call("nn.softmax", scores), value)
+
+
+def _is_not_later(node: OnnxNode, scores: Operand, past: Operand | None) -> Operand:
+    """A lone query sees every key. Several need a new key each, or nothing says which key is whose."""
+    (*_, queries, keys), (held,) = node.shape(scores), node.sizes([node.shape(past)[-2] if past else 0])
+    places = node.call("add", positions(node, scores, 2), node.size_scalar(held))
+    is_seen = node.call("less_equal", positions(node, scores, 3), places)
+    if (surplus := terms(keys) - terms(held) - terms(queries)) == 0:
+        return is_seen
+    if surplus.constant is not None and terms(queries).constant is not None:
+        raise node.unsupported("that is unidirectional, with more or fewer new keys than queries")
+    is_paired = build.equal(*node.sizes([node.formula(surplus), 0]))
+    node.require(
+        build.binary(Or, build.equal(queries, 1), is_paired), "unidirectional attention needs a key for each query"
+    )
+    return node.call("logical_or", is_seen, node.call("equal", node.size_scalar(queries), 1))
 
 
 def self_attention(
@@ -231,6 +249,13 @@ def _appended(node: OnnxNode, past: Operand, new: Operand, starts: Operand, tota
     return call("where", is_filled, call("gather_elements", node.join([past, new], 2), sources, axis=2), 0)
 
 
+def _places_of(node: OnnxNode, given: Operand, query: Operand, total_length: Operand) -> Operand:
+    """In a first prompt, every sequence counts on from the very first of the given places."""
+    total, tokens = node.cast(node.reshape(total_length, []), INT64), node.size_scalar(node.shape(query)[2])
+    counted = _counted_from(node, node.slice(node.pick(given, 0), 0, 0, 1), query)
+    return node.call("where", node.call("equal", total, tokens), counted, node.cast(given, INT64))
+
+
 def _softmax_with_sink(node: OnnxNode, scores: Operand, sink: Operand) -> Operand:
     """The sink is the score of one more key, whose value is zero."""
     column = node.broadcast(along(node, node.widened(sink), 1, 4), [*node.shape(scores)[:3], 1])
@@ -275,6 +300,8 @@ def group_query_attention(
     call = node.call
     if kv_num_heads < 1 or num_heads % kv_num_heads:
         raise node.invalid(f"{num_heads} heads of queries do not divide among {kv_num_heads} heads of keys.")
+    if local_window_size == 0:
+        raise node.unsupported("with a window of no keys")
     if key and value:
         query = _in_heads(node, query, num_heads)
         key, value = (_in_heads(node, each, kv_num_heads) for each in (key, value))
@@ -288,7 +315,9 @@ def group_query_attention(
     if do_rotary:
         if not (cos and sin):
             raise node.invalid("`do_rotary` needs the tables of cosines and sines.")
-        places = position_ids or _counted_from(node, starts, query)
+        places = (
+            _places_of(node, position_ids, query, total_length) if position_ids else _counted_from(node, starts, query)
+        )
         query, key = (_rotated(node, each, places, cos, sin, rotary_interleaved) for each in (query, key))
 
     total_length = node.reshape(total_length, [])
@@ -301,7 +330,7 @@ def group_query_attention(
     shared_key, shared_value = (call("repeat", each, repeats=num_heads // kv_num_heads, axis=1) for each in in_use)
 
     scores = _scores(node, query, shared_key, scale)
-    if softcap:
+    if softcap > 0:
         scores = call("multiply", call("tanh", call("divide", scores, softcap)), softcap)
     scores, keys = summed(node, scores, score_bias), positions(node, scores, 3)
     ends = (

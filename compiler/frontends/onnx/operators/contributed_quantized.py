@@ -116,6 +116,8 @@ def average_pool(
     count_include_pad: int = 0,
     **window: Any,
 ) -> Operand:
+    if ceil_mode and count_include_pad:  # ONNX Runtime then counts what overhangs, unlike in its `AveragePool`
+        raise node.unsupported("with both `ceil_mode` and `count_include_pad`")
     slide = window_of(node, spatial_rank(node, x), window).fitted(node, x)
     real = dequantize(node, x, x_scale, x_zero)
     mean = pooled(node, "avg", real, slide, ceil_mode=ceil_mode, count_include_pad=count_include_pad)
