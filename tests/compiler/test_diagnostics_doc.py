@@ -6,6 +6,7 @@ import shlex
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from compiler.common.arrays import pack_arrays
@@ -55,7 +56,7 @@ class Example:
         if name in self.files:
             return self.files[name].encode()
         call = ast.parse(re.search(r"`(numpy.savez.*?)`", self.section)[1], mode="eval").body
-        return pack_arrays({each.arg: ast.literal_eval(each.value) for each in call.keywords})
+        return pack_arrays({each.arg: np.array(ast.literal_eval(each.value)) for each in call.keywords})
 
     def marked_place(self):
         for pane, text in zip(("source", "schedule"), self.files.values(), strict=False):
