@@ -59,5 +59,7 @@ def _zipped(program: Contents, path: Path, beside: list[str]) -> Contents:
 
 
 def _is_own(target: Path, model: Path) -> bool:
-    """In Hugging Face's cache, the model and its data are both links, to files that lie side by side elsewhere."""
-    return target.is_relative_to(model.parent.resolve()) or target.parent == model.resolve().parent
+    """In Hugging Face's cache, the model and its data are both links from `snapshots` into the `blobs` beside it."""
+    folder, blobs = model.parent.resolve(), model.resolve().parent
+    is_cached = blobs.name == "blobs" and folder.is_relative_to(blobs.parent / "snapshots")
+    return target.is_relative_to(folder) or (is_cached and target.parent == blobs)

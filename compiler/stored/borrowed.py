@@ -22,7 +22,7 @@ _MARK = b"lowerlab borrows from "
 HEAD_BYTES = len(_MARK) + 64
 
 _SMALLEST_ARRAY, _SMALLEST_SAVING = 2**10, 2**16
-_MOST_GROWTH = 4  # of a model's file by unpacking, and again by being borrowed from. It is part of the format
+_MOST_GROWTH = 2  # of a model's file as it is stored, by unpacking or by being borrowed from. It is part of the format
 _MOST_SCANS = 48  # of the whole file, in search of arrays that are out of order or not in it
 
 
@@ -35,7 +35,7 @@ class Gap(NamedTuple):
 def borrowing(archive: bytes, program: bytes) -> bytes:
     """The .npz archive itself, if the program has next to nothing of it."""
     gaps, own, position = [], [], 0
-    for start, offset, length in sorted(_shared(archive, _unpacked(program))):
+    for start, offset, length in sorted(_shared(archive, _unpacked(program), _MOST_GROWTH * len(program))):
         if start < position:  # entries of a stranger's archive may overlap
             continue
         gaps.append(Gap(start - position, offset, length))
@@ -59,13 +59,14 @@ def restored(stored: bytes, fetch: Callable[[str], bytes | None]) -> bytes:
         return stored
     line, _, own = stored[HEAD_BYTES:].partition(b"\n")
     source, rest, pieces = memoryview(_unpacked(program)), memoryview(own), []
-    if line.count(b"[") > 1 + _MOST_GROWTH * len(source) // _SMALLEST_ARRAY:
+    if line.count(b"[") > 1 + _MOST_GROWTH * len(program) // _SMALLEST_ARRAY:
         return stored
     try:
         gaps = TypeAdapter(list[Gap]).validate_json(line)
     except ValueError:
         return stored
-    if sum(gap.length for gap in gaps) > _MOST_GROWTH * len(source):
+    is_inside = all(gap.offset + gap.length <= len(source) for gap in gaps) and sum(gap.own for gap in gaps) <= len(own)
+    if not is_inside or sum(gap.length for gap in gaps) > _MOST_GROWTH * len(program):
         return stored
     for before, offset, length in gaps:
         pieces += [rest[:before], source[offset : offset + length]]
@@ -86,9 +87,9 @@ def _unpacked(program: bytes) -> bytes:
     return program
 
 
-def _shared(archive: bytes, source: bytes) -> Iterator[tuple[int, int, int]]:
+def _shared(archive: bytes, source: bytes, room: int) -> Iterator[tuple[int, int, int]]:
     """Where each array's data starts in the archive and in the source, and its length."""
-    position, scans_left, room = 0, _MOST_SCANS * len(source), _MOST_GROWTH * len(source)
+    position, scans_left = 0, _MOST_SCANS * len(source)
     for start, end in sorted(_arrays_in(archive), key=lambda span: span[0] - span[1]):  # the largest first
         if not _SMALLEST_ARRAY <= end - start <= room or scans_left <= 0:
             continue

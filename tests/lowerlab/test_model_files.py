@@ -131,7 +131,17 @@ def test_a_link_that_leaves_the_folder_is_refused_unread(tmp_path, link, target,
     assert f"`{location}` is a symbolic link" in refusal(read_with_data(path))
 
 
-def test_a_model_and_its_data_may_both_be_links_into_one_folder(tmp_path):
+def test_a_linked_model_gets_no_right_to_the_files_beside_its_target(tmp_path):
+    model, download = saved(tmp_path), tmp_path / "download"
+    download.mkdir()
+    (tmp_path / "private").write_bytes(SECRET)
+    (data,) = set(tmp_path.iterdir()) - {model, download, tmp_path / "private"}
+    (download / model.name).symlink_to(model)
+    (download / data.name).symlink_to(tmp_path / "private")
+    assert SECRET[:30] not in read_with_data(download / model.name)
+
+
+def test_a_model_and_its_data_may_both_be_links_into_the_blobs_of_a_cache(tmp_path):
     blobs, snapshot = saved(tmp_path / "blobs").parent, tmp_path / "snapshots" / "main"
     snapshot.mkdir(parents=True)
     for number, file in enumerate(list(blobs.iterdir())):
@@ -144,6 +154,8 @@ def test_zips_as_macos_and_windows_make_them(tmp_path):
     model, data = saved(tmp_path, location="é.data").read_bytes(), (tmp_path / "é.data").read_bytes()
     from_a_mac = zipped({"m/": b"", "m/a.onnx": model, "__MACOSX/m/._a.onnx": b"\0\5", "m/???.data": data})
     assert_is_dense(from_a_mac.replace(b"???.data", unicodedata.normalize("NFD", "é.data").encode()))
+    in_a_folder = zipped({"??/a.onnx": model, "??/??.data": data})
+    assert_is_dense(in_a_folder.replace(b"??/??", "é/é".encode()).replace(b"??/a", "é/a".encode()))
     from_windows = zipped({"m\\A.ONNX": model, "m\\?.data": data})
     assert_is_dense(from_windows.replace(b"?.data", "é.data".encode("cp437")))
 

@@ -34,7 +34,8 @@ class ModelFiles:
     """A model's own file, and those beside it if it came in a zip."""
 
     def __init__(self, data: Contents) -> None:
-        self._data, self._folder, self._unpacked_bytes = data, "", 0
+        self._data, self._unpacked_bytes = data, 0
+        self._folders: list[str] = []  # the model's in the zip, in each way that its name can be read
         self._entries: dict[str, zipfile.ZipInfo] = {}
         self._opened: dict[zipfile.ZipInfo, memoryview] = {}
         self.model = self._model_in_zip() if is_zipped_onnx(data) else memoryview(data)
@@ -84,7 +85,8 @@ class ModelFiles:
     def _entry(self, location: str) -> zipfile.ZipInfo | None:
         if (path := path_inside(location)) is None:
             raise _bad_model(f"The model asks for `{location:.200}`, which is outside its folder.", _BESIDE)
-        entry = self._entries.get(comparable(posixpath.join(self._folder, path)))
+        found = (self._entries.get(comparable(posixpath.join(folder, path))) for folder in self._folders)
+        entry = next(filter(None, found), None)
         if entry and stat.S_ISLNK(entry.external_attr >> 16):
             message = f"`{location}` is a symbolic link to a file that is outside the model's folder, or its zip."
             raise _bad_model(message, "Put the file itself in the link's place.")
@@ -100,8 +102,8 @@ class ModelFiles:
         if len(models) > 1:
             message = f"The zip holds {len(models):,} models: {_listed(sorted(models.values()))}."
             raise _bad_model(message, "Zip one of them, with its data.")
-        ((entry, path),) = models.items()
-        self._folder = posixpath.dirname(path)
+        (entry,) = models
+        self._folders = [posixpath.dirname(path) for path, each in self._entries.items() if each is entry]
         return self._open(entry)
 
     def _open(self, entry: zipfile.ZipInfo) -> memoryview:

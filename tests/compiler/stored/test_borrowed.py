@@ -35,7 +35,10 @@ def test_a_link_that_borrows_nothing_keeps_format_1():
     assert (link.manifest.format, link.part("weights"), link.weights()) == (1, WEIGHTS, WEIGHTS)
 
 
-@pytest.mark.parametrize("gaps", [b"[[0, -1, 5]]", b"[", json.dumps([[0, 0, len(MODEL)]] * 5).encode()])
+@pytest.mark.parametrize(
+    "gaps",
+    [b"[[0, -1, 5]]", b"[", b"[[9, 0, 5]]", b"[[0, 99999999, 5]]", json.dumps([[0, 0, len(MODEL)]] * 3).encode()],
+)
 def test_gaps_that_make_no_sense_or_would_swell_are_refused(gaps):
     forged = borrowing(WEIGHTS, MODEL)[:HEAD_BYTES] + gaps + b"\n"
     assert restored(forged, lambda digest: MODEL) == forged
