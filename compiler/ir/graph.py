@@ -9,7 +9,7 @@ parameters' types bind it afresh at each call. A size that depends on data is bo
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -431,6 +431,11 @@ def sizes_used(binding: Binding) -> list[Expr]:
 
 def variables_in(sizes: Sequence[Expr]) -> list[Var]:
     return list(dict.fromkeys(find(tuple(sizes), Var)))
+
+
+def has_any_size(sizes: Iterable[Var], *types: GraphType) -> bool:
+    """Whether one of these variables occurs in the shape or the value of one of the types."""
+    return not set(variables_in(sizes_in(*types))).isdisjoint(sizes)
 
 
 def size_variables(function: GraphFunction) -> list[Var]:

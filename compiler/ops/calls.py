@@ -34,7 +34,7 @@ def type_of(value: g.GraphCall | g.Operand, module: Module) -> g.GraphType:
             return value.result
         case g.CallGraph(name):
             function = g.graph_function(module, name)
-            if not set(g.sizes_read(function)).isdisjoint(g.variables_in(g.sizes_in(function.result.type))):
+            if g.has_any_size(g.sizes_read(function), function.result.type):
                 construct = f"a call of `{name}`, whose result has a size that depends on data"
                 raise unsupported(value.origin, construct, "Write its lines in the function that calls it.")
             return substitute_type(function.result.type, graph_call_sizes(value, function))

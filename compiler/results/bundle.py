@@ -9,7 +9,7 @@ from typing import Literal
 
 import numpy as np
 
-from compiler.common.arrays import Array
+from compiler.common.arrays import Array, as_bytes
 from compiler.common.contents import PIECE_BYTES, Contents, in_pieces
 from compiler.common.record import Record
 from compiler.common.side import Side
@@ -109,7 +109,7 @@ class Bundle:
         header = BundleHeader(program=self.program, arrays=listed).model_dump_json().encode()
         pending = bytearray(len(header).to_bytes(_ALIGNMENT) + header + bytes(-len(header) % _ALIGNMENT))
         for _, _, array in arrays:
-            for piece in in_pieces(np.ascontiguousarray(array, array.dtype.name).reshape(-1).view(np.uint8).data):
+            for piece in in_pieces(as_bytes(np.ascontiguousarray(array, array.dtype.name)).data):
                 pending += piece
                 if len(pending) >= PIECE_BYTES:
                     yield bytes(pending)

@@ -108,15 +108,11 @@ class _Drawing:
 
     def _choice(self, binding: g.Binding, choice: g.IfElse) -> int:
         condition = _operation(g.name_of(choice.condition), choice.condition, binding.origin)
-        decision, around = self._add("if", "If", Side.HOST, [condition], [choice.condition]), self._branch
+        decision = self._add("if", "If", Side.HOST, [condition], [choice.condition])
         for title, branch in zip(("then", "else"), choice.branches, strict=True):
             if branch.bindings:
-                self.branches.append(BoxGroup(title=title, parent=around))
-                self._branch = len(self.branches) - 1
                 self.arrows.append(Arrow(source=decision, target=len(self.boxes), is_control=True))
-                for inner in branch.bindings:
-                    self._binding(inner)
-        self._branch = around
+                self._group(title, branch)
         result = _operation(binding.var.name, binding.var, binding.origin)
         merge = self._add("merge", "End if", self._home(binding.var), [result], [b.result for b in choice.branches])
         if not all(branch.bindings for branch in choice.branches):
@@ -124,15 +120,18 @@ class _Drawing:
         return merge
 
     def _loop(self, binding: g.Binding, loop: g.WhileLoop) -> int:
-        state, around = _operation(binding.var.name, binding.var, binding.origin), self._branch
+        state = _operation(binding.var.name, binding.var, binding.origin)
         self._box_of[loop.state] = self._add("if", "While", Side.HOST, [state], [loop.initial])
         if loop.body.bindings:
-            self.branches.append(BoxGroup(title="repeated", parent=around))
-            self._branch = len(self.branches) - 1
-        for inner in loop.body.bindings:
+            self._group("repeated", loop.body)
+        return self._add("merge", "End while", self._home(binding.var), [state], [loop.body.result])
+
+    def _group(self, title: str, branch: g.Branch) -> None:
+        around, self._branch = self._branch, len(self.branches)
+        self.branches.append(BoxGroup(title=title, parent=around))
+        for inner in branch.bindings:
             self._binding(inner)
         self._branch = around
-        return self._add("merge", "End while", self._home(binding.var), [state], [loop.body.result])
 
     def _add(
         self,

@@ -73,8 +73,7 @@ class EvaluatingBuilder(Builder):
         return super().broadcast(stretched(self, tensor, sizes) if self._has_size_from_data(tensor) else tensor, sizes)
 
     def _has_size_from_data(self, *tensors: g.Operand) -> bool:
-        types = (each.type for each in tensors)
-        return bool(self.sizes_read) and not self.sizes_read.isdisjoint(g.variables_in(g.sizes_in(*types)))
+        return bool(self.sizes_read) and g.has_any_size(self.sizes_read, *(each.type for each in tensors))
 
     def bindings_for(self, result: g.Operand) -> tuple[g.Binding, ...]:
         return tuple(g.live_bindings(self.bindings, result, stays=lambda value: isinstance(value, g.AssertOp)))

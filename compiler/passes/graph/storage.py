@@ -89,11 +89,11 @@ class Storage:
         for size in g.size_variables(function):
             self._names.fresh(size.name)
         results, owners = g.leaves(function.result), memory_owners(function)
-        found_late = set(g.sizes_read(function))
+        found_late = g.sizes_read(function)
         self.outputs: list[Buffer] = []
         self.open_outputs: list[OpenOutput] = []
         for leaf in results:
-            if found_late.isdisjoint(g.variables_in(g.sizes_in(leaf.type))):
+            if not g.has_any_size(found_late, leaf.type):
                 self.outputs.append(self._new_buffer(leaf, self._names.fresh(g.name_of(leaf))))
                 self._memory[owners[identity(leaf)]] = self.outputs[-1]
             else:

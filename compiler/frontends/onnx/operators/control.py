@@ -94,7 +94,7 @@ def _blank_rows(node: OnnxNode, rows: Size, going: Operand, state: Sequence[Oper
         _, *results = body(node.number(0, INT64), going, *state)
         read = {each.value.size for each in node.bindings if isinstance(each.value, g.ReadSize)}
     results = results[len(state) :]
-    if not read.isdisjoint(g.variables_in(g.sizes_in(*(each.type for each in results)))):
+    if g.has_any_size(read, *(each.type for each in results)):
         raise node.unsupported("that stacks values whose sizes depend on data")
     return [node.call("zeros", shape=[rows, *node.shape(each)], dtype=node.dtype(each)) for each in results]
 
@@ -121,9 +121,8 @@ def _repeated(
     if len(node.outputs) <= len(initial):
         return repeat_while(node, first, step)[2:]
     rows = node.call("maximum", trips, 0) if trips and not condition else repeat_while(node, first, step)[1]
-    return repeat_while(node, [*first, *_blank_rows(node, node.read_size(rows, "trips"), true, initial, body)], step)[
-        2:
-    ]
+    blank = _blank_rows(node, node.read_size(rows, "trips"), true, initial, body)
+    return repeat_while(node, [*first, *blank], step)[2:]
 
 
 @converts("Scan", since=9)

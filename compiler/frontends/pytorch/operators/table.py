@@ -125,14 +125,10 @@ def _converted(aten: Aten, value: Any, kind: str) -> Any:
     if kind == "DType" and type(value) is int:
         return numbered_type(value)
     if kind in _PLAIN_TYPES and isinstance(value, Tensor) and not aten.rank(value):
-        is_size = kind == "Size" and aten.dtype(value).is_integer
-        value = (
-            known.item()
-            if (known := aten.if_constant(value)) is not None
-            else aten.read_size(value)
-            if is_size
-            else None
-        )
+        if (known := aten.if_constant(value)) is not None:
+            value = known.item()
+        else:
+            value = aten.read_size(value) if kind == "Size" and aten.dtype(value).is_integer else None
     if not isinstance(value, (_PLAIN_TYPES | _OTHER_TYPES).get(kind, ())):
         raise _Misfit
     return value
