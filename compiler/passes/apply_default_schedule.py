@@ -6,7 +6,7 @@ from compiler.passes.base import Context, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
 from compiler.passes.pack_constants import constant_parameters
 from compiler.schedule.default import inline_temporaries
-from compiler.schedule.rules.match import finish_schedule
+from compiler.schedule.rules.finish import finish_schedule
 from compiler.schedule.rules.steps import Setting
 from compiler.schedule.state import Schedule
 

@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 from compiler.analysis.threads import has_threads
 from compiler.ir.expr import Load
-from compiler.ir.stmt import Axis, Block, For
-from compiler.ir.visit import find, used_vars
+from compiler.ir.stmt import Axis
 from compiler.schedule.default import bind_to_threads
 from compiler.schedule.rules import elementwise, rows, totals
-from compiler.schedule.rules.nests import ASSUMED_SIZE, Nest, plain_nests, read_nest
+from compiler.schedule.rules.nests import Nest, plain_nests
 from compiler.schedule.rules.product_choice import ProductTile, best_product_tile, product_tiles
 from compiler.schedule.rules.product_tiles import apply_product_tile
 from compiler.schedule.rules.products import Product, match_product
@@ -29,10 +28,10 @@ from compiler.schedule.rules.tile_choice import Tile, best_tile, plausible_tiles
 from compiler.schedule.rules.window_choice import WindowTile, best_window_tile, window_tiles
 from compiler.schedule.rules.window_tiles import apply_window_tile
 from compiler.schedule.rules.windows import SlidingWindow, match_window
-from compiler.schedule.state import Refusal, Remark, Schedule
+from compiler.schedule.state import Refusal, Schedule
 
 # What each rule would have done, to follow "`block` is not ..."
-_DEEDS = {
+DEEDS = {
     "transpose": "transposed through tiles",
     "vectors": "cut into runs of vectors",
     "rows": "computed row by row",
@@ -56,46 +55,6 @@ class Mismatch(NamedTuple):
 
     rule: str
     reason: str
-
-
-def finish_schedule(sch: Schedule, setting: Setting) -> None:
-    """Gives each nest that has no threads yet its usual plan. One that is refused leaves only a remark."""
-    is_hand_bound = has_threads(sch.original.body)
-    tried: set[str] = set()
-    while not is_hand_bound and (waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]):
-        nest = min(waiting, key=lambda each: not each.is_reduction)  # a reduction takes its neighbours along
-        tried.add(nest.block.name)
-        _try_rules(sch, nest, setting)
-    for loop in (stmt for stmt in sch.function.body if isinstance(stmt, For) and not has_threads(stmt)):
-        why = "other loops of the function were bound by hand" if is_hand_bound else read_nest(sch, loop)
-        if isinstance(why, str):
-            name = next((f"`{block.name}`" for block in find(loop, Block)), f"the nest of `{loop.var.name}`")
-            sch.decline(loop, f"{name} gets no rule for tiles or vectors", why)
-    bind_to_threads(sch, setting.largest_group, hand_bound=is_hand_bound)
-
-
-def _try_rules(sch: Schedule, nest: Nest, setting: Setting) -> None:
-    block = nest.block
-    if nest.points() < LEAST_WORK:
-        assumed = f" if a symbolic size is {ASSUMED_SIZE}" * any(used_vars(axis.stop) for axis in block.axes)
-        why = f"it has {nest.points():,} points{assumed}, and below {LEAST_WORK:,} a launch costs more than the loops"
-        sch.decline(block, f"`{block.name}` gets no rule for tiles or vectors", why)
-        return
-    mismatches = []
-    for plan in usual_plans(sch, nest, setting):
-        if isinstance(plan, Mismatch):
-            mismatches.append(plan)
-            continue
-        try:
-            with sch.attempt():
-                sch.remarks.append(Remark(plan.apply(), block.origin))
-            if plan.rule != "totals":  # that is a last resort. After another, only a transpose had something to add
-                mismatches = [each for each in mismatches if each.rule == "transpose"]
-            break
-        except Refusal as refusal:
-            sch.decline(block, f"`{block.name}` is not {_DEEDS[plan.rule]}", refusal.reason)
-    for rule, reason in mismatches:
-        sch.decline(block, f"`{block.name}` is not {_DEEDS[rule]}", reason)
 
 
 def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | Mismatch]:
