@@ -100,6 +100,7 @@ nav:
           - internals/service.md
           - internals/confinement.md
           - internals/performance.md
+          - internals/waiting.md
           - internals/glossary.md
       - Changing it:
           - internals/add-a-pass.md
