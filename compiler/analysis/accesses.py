@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
@@ -17,12 +16,13 @@ from compiler.ir.dtype import INT64
 from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.node import Node
-from compiler.ir.visit import children, contains, own_expressions, substitute, used_vars, walk
+from compiler.ir.signature import storage_roots
+from compiler.ir.visit import children, map_children, own_expressions, used_vars, walk
 
 _LARGEST_INLINED_LET = 200  # nodes; a chain of lets can double in size at each link
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, slots=True, eq=False)
 class Position:
     """A point in a function. Block axes and integer lets are replaced by their values throughout."""
 
@@ -30,6 +30,7 @@ class Position:
     path: tuple[s.Stmt, ...] = ()  # the statements around it, outermost first
     guards: tuple[Expr, ...] = ()  # all hold here
     values: dict[Var, Expr] = field(default_factory=dict)
+    windows: dict[Buffer, s.Window] = field(default_factory=dict)
 
     @property
     def loops(self) -> list[s.For]:
@@ -38,7 +39,9 @@ class Position:
     def resolve(self, expr: Expr) -> Expr:
         if type(expr) is Var:
             return self.values.get(expr, expr)
-        return expr if type(expr) is e.IntConst else substitute(expr, self.values)
+        if type(expr) is e.IntConst or not self.values:
+            return expr
+        return map_children(expr, self.resolve)
 
     def axis_loops(self, block: s.Block, *, reducing: bool) -> list[s.For]:
         """For the block that stands here: the loops that its reduce axes, or its other axes, depend on."""
@@ -49,7 +52,8 @@ class Position:
         if condition is None:
             return self
         guard = self.resolve(condition) if holds else build.logical_not(self.resolve(condition))
-        return replace(self, facts=self.facts.assuming(guard), guards=(*self.guards, *build.conjuncts(guard)))
+        guards = (*self.guards, *build.conjuncts(guard))
+        return Position(self.facts.assuming(guard), self.path, guards, self.values, self.windows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,29 +82,65 @@ class Access:
         return stmt in self.place.path
 
 
-def _divides(index: Expr) -> bool:
-    return any(isinstance(node, e.FloorDiv | e.FloorMod) for node in walk(index))
+@lru_cache(maxsize=4096)
+def _divides(index: Node) -> bool:
+    return isinstance(index, (e.FloorDiv, e.FloorMod)) or any(map(_divides, children(index)))
 
 
 def collect_accesses(function: LoopFunction) -> list[Access]:
     """In the order in which one iteration makes them."""
-    return collect_places(function)[0]
+    return Survey(Facts.of(function, trusting=True)).accesses(function.body)
 
 
 def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[list[Access], dict[s.Stmt, Position]]:
     """The accesses, and the place of every statement. `facts` are the function's own trusting ones, if at hand."""
-    collector = _Collector()
-    collector.suite(function.body, Position(facts or Facts.of(function, trusting=True)))
-    if not collector.views and not collector.windows:
-        return collector.found, collector.places
-    reshaped = {collector.owner(view) for view in collector.views}
-    accesses = [
-        replace(access, buffer=owner, indices=(flat_index(access.buffer, access.indices),))
-        if (owner := collector.owner(access.buffer)) in reshaped and not isinstance(access.node, e.Pointer)
-        else replace(access, buffer=owner)
-        for access in collector.found
-    ]
-    return accesses, collector.places
+    survey = Survey(facts or Facts.of(function, trusting=True))
+    return survey.accesses(function.body), survey.places(function.body)
+
+
+def places_in(function: LoopFunction) -> dict[s.Stmt, Position]:
+    return Survey(Facts.of(function, trusting=True)).places(function.body)
+
+
+class Survey:
+    """Finds the places and the accesses in one version of a body after another.
+
+    It remembers what it found in each top-level statement, so only those that have changed are looked at again.
+    """
+
+    def __init__(self, facts: Facts) -> None:
+        self._start = Position(facts)
+        self._parts: dict[s.Stmt, _Part] = {}
+
+    def places(self, body: s.Suite) -> dict[s.Stmt, Position]:
+        found: dict[s.Stmt, Position] = {}
+        for part in self._parts_of(body):
+            found |= part.places
+        return found
+
+    def accesses(self, body: s.Suite) -> list[Access]:
+        parts = self._parts_of(body)
+        found = [access for part in parts for access in part.accesses]
+        owners = storage_roots(aliases := tuple(alias for part in parts for alias in part.aliases))
+        if not owners:
+            return found
+        reshaped = {owners[alias.buffer] for alias in aliases if isinstance(alias, s.View)}
+        return [
+            replace(access, buffer=owner, indices=(flat_index(access.buffer, access.indices),))
+            if (owner := owners.get(access.buffer, access.buffer)) in reshaped
+            and not isinstance(access.node, e.Pointer)
+            else replace(access, buffer=owner)
+            for access in found
+        ]
+
+    def _parts_of(self, body: s.Suite) -> list[_Part]:
+        parts, position = [], self._start
+        for stmt in body:
+            if (part := self._parts.get(stmt)) is None or part.before is not position:
+                part = self._parts[stmt] = _Part(stmt, position)
+            parts.append(part)
+            position = part.after
+        return parts
 
 
 def flat_index(buffer: Buffer, indices: tuple[Expr, ...]) -> Expr:
@@ -138,92 +178,97 @@ def is_first_iteration(block: s.Block) -> Expr | None:
     return build.conjunction(build.equal(axis.var, axis.start) for axis in block.axes if axis.kind == "reduce")
 
 
-def _reading_memory(stmt: s.Stmt) -> Sequence[Node]:
-    """The statement's own expressions, but for those that plainly read nothing."""
-    if isinstance(stmt, s.For):
-        return [bound for bound in (stmt.start, stmt.stop) if type(bound) is not e.IntConst]
-    return [each for each in own_expressions(stmt) if not isinstance(each, s.Axis) or _axis_reads(each)]
+@lru_cache(maxsize=1 << 14)
+def _touches_memory(node: Node) -> bool:
+    return isinstance(node, (e.Load, e.Pointer)) or any(map(_touches_memory, children(node)))
 
 
-@lru_cache(maxsize=4096)
-def _axis_reads(axis: s.Axis) -> bool:
-    return contains(axis, e.Load)
+class _Part:
+    """One top-level statement. Its accesses take longer to find than its places, so they wait until they are wanted."""
 
-
-class _Collector:
-    def __init__(self) -> None:
-        self.found: list[Access] = []
+    def __init__(self, stmt: s.Stmt, before: Position) -> None:
         self.places: dict[s.Stmt, Position] = {}
-        self.views: dict[Buffer, Buffer] = {}
-        self.windows: dict[Buffer, s.Window] = {}
+        self._in_order: list[Position] = []  # one statement may stand in several places
+        self.aliases: list[s.View | s.Window] = []
+        self.before, self.after = before, self._place((stmt,), before)
 
-    def owner(self, buffer: Buffer) -> Buffer:
-        while buffer in self.views or buffer in self.windows:
-            buffer = self.views.get(buffer) or self.windows[buffer].base
-        return buffer
+    @cached_property
+    def accesses(self) -> list[Access]:
+        found: list[Access] = []
+        for place in self._in_order:
+            stmt = place.path[-1]
+            for expr in filter(_touches_memory, own_expressions(stmt)):
+                _add_reads(expr, place, found)
+            if isinstance(stmt, (s.Store, s.Atomic)):
+                found.append(_access(stmt, stmt.indices, place))
+        return found
 
-    def suite(self, suite: s.Suite, outer: Position) -> None:
+    def _place(self, suite: s.Suite, outer: Position) -> Position:
+        """Returns the position after the suite."""
         for stmt in suite:
-            place = self.places[stmt] = Position(outer.facts, (*outer.path, stmt), outer.guards, outer.values)
-            for expr in _reading_memory(stmt):
-                self.expression(expr, place)
+            place = Position(outer.facts, (*outer.path, stmt), outer.guards, outer.values, outer.windows)
+            self.places[stmt] = place
+            self._in_order.append(place)
             match stmt:
+                case s.For(_, start, stop, body):
+                    if place.values:
+                        stmt = stmt.replace(start=place.resolve(start), stop=place.resolve(stop))
+                    facts = place.facts.with_loop(stmt)
+                    self._place(body, Position(facts, place.path, place.guards, place.values, place.windows))
+                case s.Block(_, axes, predicate, body):
+                    inner, values = place.under(predicate), {axis.var: place.resolve(axis.value) for axis in axes}
+                    self._place(
+                        body, Position(inner.facts, inner.path, inner.guards, place.values | values, place.windows)
+                    )
                 case s.Let(var, value) if var.dtype.is_integer or var.dtype.kind == "bool":
                     value = outer.resolve(value)
-                    if contains(value, e.Load) or any(islice(walk(value), _LARGEST_INLINED_LET, None)):
+                    if _touches_memory(value) or any(islice(walk(value), _LARGEST_INLINED_LET, None)):
                         outer = replace(outer, facts=outer.facts.with_let(var, value))
                     else:
                         outer = replace(outer, values={**outer.values, var: value})
-                case s.Store() | s.Atomic():
-                    self.record(stmt, stmt.indices, place)
-                case s.View(buffer, base):
-                    self.views[buffer] = base
-                case s.Window():
-                    self.windows[stmt.buffer] = stmt
-                case s.For(_, start, stop, body):
-                    resolved = (
-                        stmt.replace(start=place.resolve(start), stop=place.resolve(stop)) if place.values else stmt
-                    )
-                    self.suite(body, Position(place.facts.with_loop(resolved), place.path, place.guards, place.values))
                 case s.If(condition, body, orelse):
-                    self.suite(body, place.under(condition))
-                    self.suite(orelse, place.under(condition, False))
+                    self._place(body, place.under(condition))
+                    if orelse:
+                        self._place(orelse, place.under(condition, False))
                 case s.While(condition, body):
-                    self.suite(body, place.under(condition))
-                case s.Block(_, axes, predicate, body):
-                    bound = {axis.var: place.resolve(axis.value) for axis in axes}
-                    self.suite(body, replace(place.under(predicate), values=place.values | bound))
+                    self._place(body, place.under(condition))
                 case s.Init(body) if isinstance(block := outer.path[-1], s.Block):
-                    self.suite(body, place.under(is_first_iteration(block)))
+                    self._place(body, place.under(is_first_iteration(block)))
                 case s.DeviceRegion(body):
-                    self.suite(body, place)
+                    self._place(body, place)
+                case s.View():
+                    self.aliases.append(stmt)
+                case s.Window(buffer):
+                    self.aliases.append(stmt)
+                    outer = replace(outer, windows={**outer.windows, buffer: stmt})
+        return outer
 
-    def expression(self, node: Node, place: Position) -> None:
-        match node:
-            case Var() | e.IntConst():
-                pass
-            case e.Select(condition, when_true, when_false) if contains(node, e.Load):
-                self.expression(condition, place)
-                self.expression(when_true, place.under(condition))
-                self.expression(when_false, place.under(condition, False))
-            case e.And(left, right) | e.Or(left, right) if contains(right, e.Load):
-                self.expression(left, place)
-                self.expression(right, place.under(left, isinstance(node, e.And)))
-            case _:
-                for child in children(node):
-                    self.expression(child, place)
-                if isinstance(node, e.Load | e.Pointer):
-                    self.record(node, node.indices if isinstance(node, e.Load) else (), place)
 
-    def record(self, node: e.Load | s.Store | s.Atomic | e.Pointer, indices: tuple[Expr, ...], place: Position) -> None:
-        buffer = node.buffer
-        while buffer in self.windows and not isinstance(node, e.Pointer):
-            buffer, indices = self.windows[buffer].base, through_window(self.windows[buffer], indices)
-        indices = tuple(map(place.resolve, indices))
-        if indices and isinstance(ramp := indices[-1], e.Ramp):  # its lanes are one more loop
-            lane = Var("lane", dtype=ramp.base.dtype, origin=node.origin)
-            zero, count = (build.const(bound, lane.dtype, node.origin) for bound in (0, ramp.dtype.lanes))
-            lanes = s.For(lane, zero, count, (), origin=node.origin)
-            place = replace(place, facts=place.facts.with_loop(lanes), path=(*place.path[:-1], lanes, place.path[-1]))
-            indices = (*indices[:-1], build.add(ramp.base, build.mul(lane, ramp.stride)))
-        self.found.append(Access(node, buffer, indices, place))
+def _add_reads(node: Node, place: Position, found: list[Access]) -> None:
+    match node:
+        case e.Select(condition, when_true, when_false):
+            _add_reads(condition, place, found)
+            _add_reads(when_true, place.under(condition), found)
+            _add_reads(when_false, place.under(condition, False), found)
+        case e.And(left, right) | e.Or(left, right) if _touches_memory(right):
+            _add_reads(left, place, found)
+            _add_reads(right, place.under(left, isinstance(node, e.And)), found)
+        case _:
+            for child in filter(_touches_memory, children(node)):
+                _add_reads(child, place, found)
+            if isinstance(node, (e.Load, e.Pointer)):
+                found.append(_access(node, node.indices if isinstance(node, e.Load) else (), place))
+
+
+def _access(node: e.Load | s.Store | s.Atomic | e.Pointer, indices: tuple[Expr, ...], place: Position) -> Access:
+    buffer = node.buffer
+    while (window := place.windows.get(buffer)) and not isinstance(node, e.Pointer):
+        buffer, indices = window.base, through_window(window, indices)
+    indices = tuple(map(place.resolve, indices))
+    if indices and isinstance(ramp := indices[-1], e.Ramp):  # its lanes are one more loop
+        lane = Var("lane", dtype=ramp.base.dtype, origin=node.origin)
+        zero, count = (build.const(bound, lane.dtype, node.origin) for bound in (0, ramp.dtype.lanes))
+        lanes = s.For(lane, zero, count, (), origin=node.origin)
+        place = replace(place, facts=place.facts.with_loop(lanes), path=(*place.path[:-1], lanes, place.path[-1]))
+        indices = (*indices[:-1], build.add(ramp.base, build.mul(lane, ramp.stride)))
+    return Access(node, buffer, indices, place)

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import cache, cached_property, reduce
+from itertools import count
 from typing import NamedTuple
 
 from compiler.analysis.polynomial import Atom, Polynomial, is_index_arithmetic, opaque, polynomial
@@ -25,6 +27,15 @@ _OPPOSITES: dict[type[Expr], type[e.Binary]] = {
     e.Equal: e.NotEqual,
     e.NotEqual: e.Equal,
 }
+# Where `a < b` holds, `(b - a) * 1 - 1` is not negative. These are the signs and the margins for each comparison.
+_GUARDS: dict[type[Expr], list[tuple[int, int]]] = {
+    e.Less: [(1, 1)],
+    e.LessEqual: [(1, 0)],
+    e.Greater: [(-1, 1)],
+    e.GreaterEqual: [(-1, 0)],
+    e.Equal: [(1, 0), (-1, 0)],
+    e.NotEqual: [],
+}
 
 
 class Interval(NamedTuple):
@@ -34,6 +45,7 @@ class Interval(NamedTuple):
     high: int
 
     @staticmethod
+    @cache
     def of(dtype: DType) -> Interval:
         return Interval(dtype.lowest, dtype.highest)
 
@@ -45,6 +57,8 @@ class Interval(NamedTuple):
         return Interval(min(corners), max(corners))
 
     def overlap(self, other: Interval) -> Interval:
+        if other.low <= self.low and self.high <= other.high:
+            return self
         return Interval(max(self.low, other.low), min(self.high, other.high))
 
     def hull(self, other: Interval) -> Interval:
@@ -67,6 +81,7 @@ class Facts:
         self._intervals: dict[Expr, Interval] = {}
         self._atom_ranges: dict[Atom, Interval] = {}
         self._in_loops: dict[Hashable, Facts] = {}  # an unchanged loop keeps its facts, and all they have learnt
+        self._under_guards: dict[Hashable, Facts | None] = {}  # so does a guard, unless it tells nothing
         self._open_choices: tuple[Atom, ...] = ()  # the `Select`s for whose ranges these facts were made
 
     @classmethod
@@ -88,9 +103,13 @@ class Facts:
         return self._in_loops[header]
 
     def _entering(self, loop: For) -> Facts:
-        first, last = self.value(loop.start), self.value(loop.stop) - 1
-        high = min(self.range_of(last).high, MAX_SIZE - 1 if loop.thread else loop.var.dtype.highest - 1)
-        inner = self._with_var(loop.var, Interval(self.range_of(first).low, high), first, last)
+        start, stop, most = loop.start, loop.stop, MAX_SIZE - 1 if loop.thread else loop.var.dtype.highest - 1
+        if type(start) is e.IntConst and type(stop) is e.IntConst:
+            known = Interval(start.value, min(stop.value - 1, most))
+            return self._with_var(loop.var, known, Polynomial.of(start.value), Polynomial.of(stop.value - 1))
+        first, last = self.value(start), self.value(stop) - 1
+        known = Interval(self.range_of(first).low, min(self.range_of(last).high, most))
+        inner = self._with_var(loop.var, known, first, last)
         inner._narrow(last - first)  # the loop is not empty, so in `range(n)`, n is at least 1
         return inner
 
@@ -102,9 +121,14 @@ class Facts:
 
     def assuming(self, condition: Expr | None, holds: bool = True) -> Facts:
         """Conditions that read memory are left out: a store could make them false."""
+        if (condition, holds) not in self._under_guards:
+            self._under_guards[condition, holds] = self._guarded(condition, holds)
+        return self._under_guards[condition, holds] or self
+
+    def _guarded(self, condition: Expr | None, holds: bool) -> Facts | None:
         guards = [each for each in self.as_guards(condition, holds) if not any(atom.has_load for atom in each.atoms())]
         if not guards:
-            return self
+            return None
         inner = self._copy()
         inner._guards += tuple(guards)
         for guard in guards:
@@ -120,14 +144,8 @@ class Facts:
                 return self.as_guards(left, holds) + self.as_guards(right, holds)
             case e.Compare(left, right) if left.dtype.is_integer and left.dtype.lanes == 1:
                 gap = self.value(right) - self.value(left)
-                guards: dict[type[Expr], list[Polynomial]] = {
-                    e.Less: [gap - 1],
-                    e.LessEqual: [gap],
-                    e.Greater: [-gap - 1],
-                    e.GreaterEqual: [-gap],
-                    e.Equal: [gap, -gap],
-                }
-                return guards.get(type(condition) if holds else _OPPOSITES[type(condition)], [])
+                comparison = type(condition) if holds else _OPPOSITES[type(condition)]
+                return [gap * sign - margin for sign, margin in _GUARDS[comparison]]
         return []
 
     def decide(self, condition: Expr) -> bool | None:
@@ -158,7 +176,7 @@ class Facts:
             return known.low >= 0
         for candidate in (
             value,
-            *(value - guard * scale for guard, scale in self._matching_guards(value) if scale > 0),
+            *(value.plus(guard, -scale) for guard, scale in self._matching_guards(value) if scale > 0),
         ):
             least = self.bound(candidate, lambda atom: not atom.vars.isdisjoint(self._limits), upper=False)
             if least is not None and self.range_of(least).low >= 0:
@@ -182,14 +200,17 @@ class Facts:
 
     def value(self, expr: Expr) -> Polynomial:
         """Exactly equal to the expression: arithmetic that might wrap becomes one atom."""
-        if expr not in self._values:
-            expanded = self.polynomial(expr)
+        if (known := self._values.get(expr)) is None:
+            expanded = polynomial(expr, self.never_wraps)
             trusted = not isinstance(expr, _RING) or (self.trusting and is_index_arithmetic(expr))
-            self._values[expr] = expanded if trusted or self.range_of(expanded).fits(expr.dtype) else opaque(expr)
-        return self._values[expr]
+            known = expanded if trusted or self.range_of(expanded).fits(expr.dtype) else opaque(expr)
+            self._values[expr] = known
+        return known
 
     def interval(self, expr: Expr) -> Interval:
         """Of a vector, the interval that holds every lane."""
+        if type(expr) is e.IntConst:
+            return Interval(expr.value, expr.value)
         if expr not in self._intervals:
             self._intervals[expr] = self.range_of(self.value(expr)).overlap(Interval.of(expr.dtype))
         return self._intervals[expr]
@@ -197,21 +218,24 @@ class Facts:
     def range_of(self, value: Polynomial) -> Interval:
         known = self._sum_of_ranges(value)
         for guard, scale in self._matching_guards(value) if self._guards else ():
-            rest = self._sum_of_ranges(value - guard * scale)
+            rest = self._sum_of_ranges(value.plus(guard, -scale))
             known = known.overlap(Interval(rest.low, known.high) if scale > 0 else Interval(known.low, rest.high))
         return known
 
     def bound(self, value: Polynomial, is_free: Callable[[Atom], bool], *, upper: bool) -> Polynomial | None:
         """The most (or least) that the value can be as its free atoms vary, in terms of the other atoms."""
-        depth = {var: position for position, var in enumerate(self._limits)}
         while free := [atom for atom in value.atoms() if is_free(atom)]:
-            atom = max(free, key=lambda each: max((depth.get(var, -1) for var in each.vars), default=-1))
+            atom = max(free, key=lambda each: max((self._depths.get(var, -1) for var in each.vars), default=-1))
             factor, rest = value.divide(atom)
             signs = self.range_of(factor)
             if signs.low < 0 < signs.high:
                 return None
             value = factor * self._limit(atom, is_free, upper=upper == (signs.low >= 0)) + rest
         return value
+
+    @cached_property
+    def _depths(self) -> dict[Var, int]:
+        return dict(zip(self._limits, count()))
 
     def _has_constant_limits(self, atom: Atom) -> bool:
         """If so, its interval says all that is known of it."""
@@ -256,19 +280,18 @@ class Facts:
 
     def _sum_of_ranges(self, value: Polynomial) -> Interval:
         low = high = 0
-        for monomial, coefficient in value.terms.items():
-            if len(monomial) < 2:  # nearly always, and this is the hottest loop of the compiler
-                least, most = self._atom_range(monomial[0]) if monomial else (1, 1)
-                low += coefficient * (least if coefficient > 0 else most)
-                high += coefficient * (most if coefficient > 0 else least)
-                continue
-            term = Interval(coefficient, coefficient)
-            for atom in monomial:
-                term = term.times(self._atom_range(atom))
-            low, high = low + term.low, high + term.high
+        for monomial, coefficient in value.terms.items():  # this is the hottest loop of the compiler
+            if len(monomial) == 1:
+                least, most = self._atom_ranges.get(monomial[0]) or self._atom_range(monomial[0])
+            else:
+                least, most = reduce(Interval.times, map(self._atom_range, monomial)) if monomial else (1, 1)
+            low += coefficient * (least if coefficient > 0 else most)
+            high += coefficient * (most if coefficient > 0 else least)
         return Interval(low, high)
 
     def _atom_range(self, atom: Atom) -> Interval:
+        if type(atom.expr) is Var and (known := self._ranges.get(atom.expr)) and known.fits(atom.expr.dtype):
+            return self._atom_ranges.setdefault(atom, known)
         if atom not in self._atom_ranges:
             whole = self._atom_ranges[atom] = Interval.of(atom.expr.dtype)  # a guard may lead back to this atom
             known = self._range_from_operands(atom) if atom.expr.dtype.is_integer else None
@@ -278,8 +301,6 @@ class Facts:
 
     def _range_from_operands(self, atom: Atom) -> Interval | None:
         match expr := atom.expr:
-            case Var():
-                return self._ranges.get(expr)
             case e.Cast(value) | e.Broadcast(value) if value.dtype.is_integer or value.dtype.scalar is BOOL:
                 return self.interval(value)
             case e.Ramp(base, stride):

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from functools import reduce
+from functools import lru_cache, reduce
+from itertools import chain
 
 from compiler.ir import build
 from compiler.ir.dtype import DType
@@ -15,24 +16,23 @@ from compiler.ir.visit import walk
 MAX_TERMS = 64  # a product that would expand further stays in one piece
 
 
-class Atom:
-    """A factor that cannot be multiplied out: a variable, a quotient, a remainder, a load, ..."""
+class Atom(frozenset[Hashable]):
+    """A factor that cannot be multiplied out: a variable, a quotient, a remainder, a load, ...
 
-    __slots__ = ("_hash", "_identity", "expr", "has_load", "vars")
+    Two are equal if their identities are. It is the set of that one identity, since a frozen set keeps its hash, and
+    is compared without running any Python.
+    """
 
-    def __init__(self, expr: Expr, identity: Hashable) -> None:
-        self.expr = expr
-        self._identity = identity
-        self._hash = hash(identity)
-        nodes = [expr] if isinstance(expr, Var) else list(walk(expr))
-        self.vars = frozenset(node for node in nodes if isinstance(node, Var))
-        self.has_load = any(isinstance(node, Load) for node in nodes)
+    __slots__ = ("expr", "has_load", "vars")
+    expr: Expr
+    has_load: bool
+    vars: frozenset[Var]
 
-    def __hash__(self) -> int:
-        return self._hash
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Atom) and self._identity == other._identity
+    def __new__(cls, expr: Expr, identity: Hashable) -> Atom:
+        atom, nodes = super().__new__(cls, (identity,)), list(walk(expr))
+        atom.expr, atom.has_load = expr, Load in map(type, nodes)
+        atom.vars = frozenset([node for node in nodes if type(node) is Var])
+        return atom
 
 
 Monomial = tuple[Atom, ...]  # sorted by hash, with a repeat for each power; the constant term's is ()
@@ -57,22 +57,27 @@ class Polynomial:
             sums[monomial] = sums.get(monomial, 0) + coefficient
         return Polynomial({monomial: coefficient for monomial, coefficient in sums.items() if coefficient})
 
-    def __add__(self, other: Polynomial | int) -> Polynomial:
+    def plus(self, other: Polynomial | int, times: int = 1) -> Polynomial:
         terms = self.terms.copy()
-        for monomial, coefficient in Polynomial.of(other).terms.items():
-            if total := terms.get(monomial, 0) + coefficient:
+        for monomial, coefficient in other.terms.items() if isinstance(other, Polynomial) else (((), other),):
+            if total := terms.get(monomial, 0) + coefficient * times:
                 terms[monomial] = total
             else:
-                del terms[monomial]
+                terms.pop(monomial, None)
         return Polynomial(terms)
 
-    def __neg__(self) -> Polynomial:
-        return Polynomial({monomial: -coefficient for monomial, coefficient in self.terms.items()})
+    __add__ = plus
 
     def __sub__(self, other: Polynomial | int) -> Polynomial:
-        return self + -other
+        return self.plus(other, -1)
+
+    def __neg__(self) -> Polynomial:
+        return self * -1
 
     def __mul__(self, other: Polynomial | Atom | int) -> Polynomial:
+        scale = other if isinstance(other, int) else Polynomial.of(other).constant
+        if scale:
+            return Polynomial({monomial: coefficient * scale for monomial, coefficient in self.terms.items()})
         return Polynomial.total(
             (tuple(sorted(left + right, key=hash)), a * b)
             for left, a in self.terms.items()
@@ -80,7 +85,7 @@ class Polynomial:
         )
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Polynomial | int) and self.terms == Polynomial.of(other).terms
+        return isinstance(other, (Polynomial, int)) and self.terms == Polynomial.of(other).terms
 
     def __hash__(self) -> int:
         return hash(frozenset(self.terms.items()))
@@ -92,13 +97,13 @@ class Polynomial:
     @property
     def constant(self) -> int | None:
         """The value, if it is just a number."""
-        return None if any(self.terms) else self.offset
+        return None if any(self.terms) else self.terms.get((), 0)
 
     def atoms(self) -> Iterator[Atom]:
-        return iter(dict.fromkeys(atom for monomial in self.terms for atom in monomial))
+        return iter(dict.fromkeys(chain.from_iterable(self.terms)))
 
     def vars(self) -> set[Var]:
-        return {var for atom in self.atoms() for var in atom.vars}
+        return {var for monomial in self.terms for atom in monomial for var in atom.vars}
 
     def split(self, chosen: Callable[[Atom], bool]) -> tuple[Polynomial, Polynomial]:
         """The terms that have a chosen atom, and the others."""
@@ -114,7 +119,7 @@ class Polynomial:
         ((factors, scale),) = divisor.terms.items()
         quotient, rest = {}, {}
         for monomial, coefficient in self.terms.items():
-            remaining = _without(monomial, factors)
+            remaining = _without(monomial, factors) if factors else monomial
             if remaining is None or coefficient % scale:
                 rest[monomial] = coefficient
             else:
@@ -160,21 +165,13 @@ def polynomial(expr: Expr, never_wraps: Callable[[Expr], bool] = is_index_arithm
     A cast or a division is looked into only where its operand `never_wraps`. By default that is assumed of signed 32-
     and 64-bit arithmetic, which suits sizes and subscripts: one that overflowed would be out of range anyway.
     """
+    if (known := _plain_polynomial(expr)) is not None:
+        return known
     match expr:
-        case Var():
-            return Polynomial.of(Atom(expr, expr))
-        case IntConst(value):
-            return Polynomial.of(value)
-        case Add(left, right):
-            return polynomial(left, never_wraps) + polynomial(right, never_wraps)
-        case Sub(left, right):
-            return polynomial(left, never_wraps) - polynomial(right, never_wraps)
+        case Add(left, right) | Sub(left, right) | Mul(left, right):
+            return _combined(expr, polynomial(left, never_wraps), polynomial(right, never_wraps))
         case Negate(value):
             return -polynomial(value, never_wraps)
-        case Mul(left, right):
-            a, b = polynomial(left, never_wraps), polynomial(right, never_wraps)
-            if len(a.terms) * len(b.terms) <= MAX_TERMS:
-                return a * b
         case Cast(value) if value.dtype.is_integer and (isinstance(value, Var) or never_wraps(value)):
             if widens(value.dtype, expr.dtype) or never_wraps(expr):
                 return polynomial(value, never_wraps)
@@ -184,6 +181,26 @@ def polynomial(expr: Expr, never_wraps: Callable[[Expr], bool] = is_index_arithm
     return opaque(expr)
 
 
+@lru_cache(maxsize=1 << 14)
+def _plain_polynomial(expr: Expr) -> Polynomial | None:
+    """For sums and products of variables and constants. No fact bears on those, so one answer serves everywhere."""
+    if isinstance(expr, (Add, Sub, Mul)):
+        left, right = _plain_polynomial(expr.left), _plain_polynomial(expr.right)
+        return None if left is None or right is None else _combined(expr, left, right)
+    if isinstance(expr, IntConst):
+        return Polynomial.of(expr.value)
+    if isinstance(expr, Cast) and isinstance(expr.value, Var) and widens(expr.value.dtype, expr.dtype):
+        return _plain_polynomial(expr.value)
+    return opaque(expr) if isinstance(expr, Var) else None
+
+
+def _combined(expr: Expr, left: Polynomial, right: Polynomial) -> Polynomial:
+    if isinstance(expr, Mul):
+        return left * right if len(left.terms) * len(right.terms) <= MAX_TERMS else opaque(expr)
+    return left + right if isinstance(expr, Add) else left - right
+
+
+@lru_cache(maxsize=1 << 12)
 def opaque(expr: Expr) -> Polynomial:
     return Polynomial.of(Atom(expr, key(expr)))
 

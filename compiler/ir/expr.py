@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from compiler.ir.dtype import DType
 from compiler.ir.node import Node, Subtree
@@ -66,6 +66,11 @@ class Binary(Expr):
 
     left: Expr
     right: Expr
+
+    def with_operands(self, left: Expr, right: Expr) -> Self:
+        if left is self.left and right is self.right:
+            return self
+        return type(self)(left, right, dtype=self.dtype, origin=self.origin)
 
 
 # Operators add no fields, so a class statement with empty slots is all that each needs.

@@ -45,5 +45,10 @@ def _holds_subtrees(hint: object) -> bool:
     return Subtree in getattr(hint, "__bases__", ()) or any(map(_holds_subtrees, get_args(hint)))
 
 
+def _expression_fields(node_class: type) -> tuple[str, ...]:
+    return tuple(name for name in child_fields(node_class) if name not in ("body", "orelse"))
+
+
 field_names: Callable[[type], tuple[str, ...]] = cache(_field_names)
 child_fields: Callable[[type], tuple[str, ...]] = cache(_child_fields)
+expression_fields: Callable[[type], tuple[str, ...]] = cache(_expression_fields)

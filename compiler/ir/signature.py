@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
+
 from compiler.ir.expr import Buffer, Pointer, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import (
@@ -21,18 +23,21 @@ from compiler.ir.visit import Tree, find, statements
 
 def parameters(function: LoopFunction) -> tuple[Buffer | Var, ...]:
     """The parameters in order, also of a packed function, which unpacks them itself."""
+    if function.params:
+        return function.params
     unpacked: dict[int, Buffer | Var] = {
         stmt.index: stmt.buffer if isinstance(stmt, UnpackBuffer) else stmt.var
         for stmt in function.body
         if isinstance(stmt, UnpackBuffer | UnpackScalar)
     }
-    return function.params or tuple(unpacked[index] for index in sorted(unpacked))
+    return tuple(unpacked[index] for index in sorted(unpacked))
 
 
-def size_vars(function: LoopFunction) -> list[Var]:
+@lru_cache(maxsize=16)
+def size_vars(function: LoopFunction) -> tuple[Var, ...]:
     """The variables in the parameters' shapes, in order of appearance."""
     shapes = tuple(size for param in parameters(function) if isinstance(param, Buffer) for size in param.shape)
-    return list(dict.fromkeys(find(shapes, Var)))
+    return tuple(dict.fromkeys(find(shapes, Var)))
 
 
 def with_size_parameters(function: LoopFunction) -> LoopFunction:

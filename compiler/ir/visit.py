@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
-from compiler.ir.expr import Buffer, Expr, IntConst, Load, Pointer, Var
-from compiler.ir.node import Node, child_fields
+from compiler.ir.expr import Binary, Buffer, Expr, FloatConst, IntConst, Load, Pointer, Var
+from compiler.ir.node import Node, child_fields, expression_fields
 from compiler.ir.stmt import (
     Allocate,
     AllReduce,
@@ -35,12 +36,18 @@ Replacement: TypeAlias = Node | tuple[Node, ...]  # a statement may become any n
 Substitution: TypeAlias = Mapping[Any, Any]  # variables to expressions, and buffers to buffers
 
 BUFFER_DECLARATIONS = (Allocate, View, Window, UnpackBuffer)
+_VAR_DECLARATIONS = (For, Let, UnpackScalar, SubGroupQuery, SubGroupReduce)
 _ACCESSES = (Load, Store, Pointer)  # a union would be built anew at each test
+_LEAVES = frozenset((Var, IntConst, FloatConst))  # these and `Binary` are most of any tree, so walks take them first
 
 
 def children(node: Node) -> list[Node]:
+    return _in_fields(node, child_fields(type(node)))
+
+
+def _in_fields(node: Node, names: tuple[str, ...]) -> list[Node]:
     found: list[Node] = []
-    for name in child_fields(type(node)):
+    for name in names:
         child = getattr(node, name)
         if type(child) is tuple:
             found.extend(child)
@@ -55,12 +62,8 @@ def walk(tree: Tree) -> Iterator[Node]:
     while stack:
         node = stack.pop()
         yield node
-        for name in reversed(child_fields(type(node))):
-            child = getattr(node, name)
-            if type(child) is tuple:
-                stack += child[::-1]
-            elif child is not None:
-                stack.append(child)
+        if type(node) not in _LEAVES:
+            stack += (node.right, node.left) if isinstance(node, Binary) else children(node)[::-1]
 
 
 def find(tree: Tree, wanted: type[AnyNode]) -> Iterator[AnyNode]:
@@ -69,7 +72,8 @@ def find(tree: Tree, wanted: type[AnyNode]) -> Iterator[AnyNode]:
 
 
 def contains(tree: Tree, wanted: type[Node]) -> bool:
-    return any(find(tree, wanted))
+    nodes = statements(tree) if issubclass(wanted, Stmt) else walk(tree)
+    return any(map(isinstance, nodes, repeat(wanted)))
 
 
 def statements(tree: Tree) -> Iterator[Stmt]:
@@ -79,12 +83,13 @@ def statements(tree: Tree) -> Iterator[Stmt]:
         node = stack.pop()
         if isinstance(node, Stmt):
             yield node
-        for suite in reversed(suites(node)):
-            stack.extend(reversed(suite))
+        if type(node) is If:
+            stack += node.orelse[::-1]
+        stack += getattr(node, "body", ())[::-1]
 
 
 def suites(node: Node) -> tuple[Suite, ...]:
-    if isinstance(node, If):
+    if type(node) is If:
         return (node.body, node.orelse)
     body = getattr(node, "body", None)
     return () if body is None else (body,)
@@ -92,7 +97,7 @@ def suites(node: Node) -> tuple[Suite, ...]:
 
 def own_expressions(stmt: Stmt) -> tuple[Node, ...]:
     """What a statement evaluates itself, leaving out the statements inside it."""
-    return tuple(child for child in children(stmt) if not isinstance(child, Stmt))
+    return tuple(_in_fields(stmt, expression_fields(type(stmt))))
 
 
 def used_vars(tree: Tree) -> set[Var]:
@@ -132,9 +137,9 @@ def reduces_atomically(block: Block) -> bool:
 
 def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     """The names that a statement brings in, for its body or for the rest of its suite."""
-    if isinstance(stmt, Let | For | UnpackScalar | SubGroupQuery | SubGroupReduce):
+    if isinstance(stmt, _VAR_DECLARATIONS):
         return (stmt.var,)
-    if isinstance(stmt, CallFunction | Atomic) and stmt.var:
+    if isinstance(stmt, (CallFunction, Atomic)) and stmt.var:
         return (stmt.var,)
     if isinstance(stmt, BUFFER_DECLARATIONS):
         return (stmt.buffer,)
@@ -143,9 +148,21 @@ def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     return stmt.results if isinstance(stmt, AllReduce) else ()
 
 
-def map_children(node: AnyNode, change: Callable[[Any], Replacement]) -> AnyNode:
+def map_children(node: AnyNode, change: Callable[[Any], Any]) -> AnyNode:
+    if type(node) in _LEAVES:
+        return node
+    if isinstance(node, Binary):
+        return node.with_operands(change(node.left), change(node.right))
+    return _map_fields(node, child_fields(type(node)), change)
+
+
+def map_own_expressions(stmt: AnyStmt, change: Callable[[Any], Replacement]) -> AnyStmt:
+    return _map_fields(stmt, expression_fields(type(stmt)), change)
+
+
+def _map_fields(node: AnyNode, names: tuple[str, ...], change: Callable[[Any], Replacement]) -> AnyNode:
     changes: dict[str, Any] = {}
-    for name in child_fields(type(node)):
+    for name in names:
         old = getattr(node, name)
         if old is not None:
             new = map_each(old, change) if type(old) is tuple else change(old)
@@ -166,16 +183,20 @@ def map_each(nodes: Iterable[AnyNode], change: Callable[[Any], Replacement]) -> 
 
 
 def map_suites(stmt: AnyStmt, change: Callable[[Suite], Suite]) -> AnyStmt:
-    old = suites(stmt)
-    if not old:
-        return stmt
-    new = tuple(map(change, old))
-    return stmt if new == old else stmt.replace(**dict(zip(("body", "orelse"), new, strict=False)))
+    if isinstance(stmt, If):
+        body, orelse = change(stmt.body), change(stmt.orelse)
+        return stmt if (body, orelse) == (stmt.body, stmt.orelse) else stmt.replace(body=body, orelse=orelse)
+    old = getattr(stmt, "body", None)
+    return stmt if old is None or (body := change(old)) == old else stmt.replace(body=body)
 
 
 def map_statements(suite: Suite, change: Callable[[Stmt], Stmt | Suite]) -> Suite:
     """Offers every statement to `change`, innermost first."""
-    return map_each(suite, lambda stmt: change(map_suites(stmt, lambda inner: map_statements(inner, change))))
+
+    def visit(inner: Suite) -> Suite:
+        return map_each(inner, lambda stmt: change(map_suites(stmt, visit)))
+
+    return visit(suite)
 
 
 def replace_statement(suite: Suite, old: Stmt, new: Suite) -> Suite:
@@ -209,7 +230,9 @@ def substitute_all(nodes: tuple[AnyNode, ...], mapping: Substitution, *, fresh: 
             return known.get(node, node)
         if type(node) is IntConst:
             return node
-        if isinstance(node, Stmt):
+        if isinstance(node, Binary):
+            return node.with_operands(visit(node.left), visit(node.right))
+        if isinstance(node, Stmt if fresh else BUFFER_DECLARATIONS):
             node = _redeclare(node, known, visit, fresh)
         node = map_children(node, visit)
         if isinstance(node, _ACCESSES) and node.buffer in known:

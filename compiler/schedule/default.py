@@ -22,6 +22,7 @@ from compiler.schedule.inverse import is_unit
 from compiler.schedule.legality import axis_loops, innermost_block, own_accesses, temporaries, true_dependences
 from compiler.schedule.loops import add_unit_loop, fuse, reorder, split
 from compiler.schedule.moving import reverse_compute_at
+from compiler.schedule.sections import MOST_NESTS, count_nests, sections
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind
@@ -32,6 +33,15 @@ _LARGEST_INLINED = 400  # nodes
 
 def inline_temporaries(sch: Schedule) -> None:
     """Removes a temporary wherever that repeats little work, so that a chain of elementwise steps is one nest."""
+    while True:
+        before = count_nests(sch.function)
+        for _ in sections(sch):
+            _inline_in_section(sch)
+        if before <= MOST_NESTS or count_nests(sch.function) > before // 2:
+            return  # otherwise it is worth trying again, for the temporaries that lay between two sections
+
+
+def _inline_in_section(sch: Schedule) -> None:
     for handle in _unbound_blocks(sch):
         with suppress(Refusal):  # it is a reduction, or in some other way no plain definition
             definition = match_definition(sch, sch.block(handle))
@@ -261,12 +271,13 @@ def _choose_scopes(sch: Schedule, kernel: Var, *, is_parallel: bool) -> None:
     """A temporary that only this kernel uses is each work-item's own. One that kernels hand on must be global."""
     loop, allocated = sch.loop(kernel), temporaries(sch)
     inner = {stmt.buffer for stmt in find(loop, s.Allocate)}
+    used_outside = {access.buffer for access in sch.accesses if not access.is_inside(loop)}
     wanted: dict[Buffer, Scope] = {}
     for buffer in dict.fromkeys(access.buffer for access in sch.accesses if access.is_inside(loop)):
         if buffer in inner:
             wanted[buffer] = "global" if buffer.scope == "global" else "local"
         elif buffer in allocated:
-            confined = all(access.is_inside(loop) for access in sch.accesses if access.buffer is buffer)
+            confined = buffer not in used_outside
             relaunched = any(isinstance(stmt, s.For | s.While) for stmt in sch.place(loop).path[:-1])
             if (
                 relaunched

@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from compiler.analysis.accesses import Access, Position, collect_places
+from compiler.analysis.accesses import Access, Position, Survey
 from compiler.analysis.facts import Facts
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
@@ -67,6 +67,20 @@ class Remark:
     while_exists: str | None = None  # a block. If a later step removes it, the remark is no longer true
 
 
+class _Latest(Generic[Result]):
+    """An answer about a body, kept until another body is asked about."""
+
+    def __init__(self, question: Callable[[Suite], Result]) -> None:
+        self._question = question
+        self._body: Suite = ()
+        self._answer = question(())
+
+    def of(self, body: Suite) -> Result:
+        if body is not self._body:
+            self._body, self._answer = body, self._question(body)
+        return self._answer
+
+
 class Schedule:
     def __init__(self, function: LoopFunction, foreseen: frozenset[str] = frozenset()) -> None:
         self.function = self.original = with_distinct_block_names(function)
@@ -79,7 +93,10 @@ class Schedule:
         self.refilled: set[str] = set()  # buffers of which each iteration around all their uses fills what it reads
         self.fused_from: dict[str, list[str]] = {}
         self.facts = Facts.of(function, trusting=True)  # what holds throughout
-        self._analysed: tuple[LoopFunction, list[Access], dict[Stmt, Position]] | None = None
+        self._survey = Survey(self.facts)
+        self._accesses, self._places = _Latest(self._survey.accesses), _Latest(self._survey.places)
+        self._named = _Latest(_loops_and_blocks)
+        self.reserved: set[str] = set()  # the names in the whole function, while a section of it stands in its place
 
     def decline(self, about: Stmt, what: str, why: str, while_exists: str | None = None) -> None:
         """Records something that was not done, and the reason."""
@@ -90,8 +107,7 @@ class Schedule:
         return [remark for remark in self.remarks if remark.while_exists in blocks]
 
     def loop(self, var: Var) -> For:
-        found = next((loop for loop in find(self.function.body, For) if loop.var is var), None)
-        if found is None:
+        if not isinstance(found := self._named.of(self.function.body).get(var), For):
             raise Refusal(f"the loop `{var.name}` no longer exists", "Use the loops that the earlier step returned.")
         return found
 
@@ -99,8 +115,7 @@ class Schedule:
         name = handle.name
         while name in self.renamed:
             name = self.renamed[name]
-        found = next((block for block in find(self.function.body, Block) if block.name == name), None)
-        if found is None:
+        if not isinstance(found := self._named.of(self.function.body).get(name), Block):
             names = ", ".join(f"`{block.name}`" for block in find(self.function.body, Block))
             fix = f"The blocks are {names}." if names else 'Wrap the computation in `with T.block("name"):`.'
             raise Refusal(f"`{self.function.name}` has no block `{handle.name}`", fix)
@@ -108,11 +123,11 @@ class Schedule:
 
     @property
     def accesses(self) -> list[Access]:
-        return self._analysis()[1]
+        return self._accesses.of(self.function.body)
 
     def place(self, stmt: Stmt) -> Position:
         """What surrounds a statement. The path ends in the statement itself."""
-        return self._analysis()[2][stmt]
+        return self._places.of(self.function.body)[stmt]
 
     @functools.cached_property
     def irregular(self) -> set[str]:
@@ -120,8 +135,7 @@ class Schedule:
 
         It is settled on the function as written, where bindings are simple. Every primitive then keeps it true.
         """
-        places = self._analysis()[2] if self.function is self.original else collect_places(self.original)[1]
-        blocks = find(self.original.body, Block)
+        places, blocks = self._survey.places(self.original.body), find(self.original.body, Block)
         return {block.name for block in blocks if not runs_once_at_each_point(block, places[block], self.original)}
 
     def fresh_name(self, hint: str, near: Stmt | None = None) -> str:
@@ -131,7 +145,11 @@ class Schedule:
         if near is None:
             taken |= {block.name for block in find(body, Block)} | self.renamed.keys()
         scope = statements(body) if near is None else (*self.place(near).path, *statements(near), *find(body, Allocate))
-        return Names(taken | {each.name for stmt in scope for each in declared(stmt)}).fresh(hint)
+        names = Names(taken | {each.name for stmt in scope for each in declared(stmt)})
+        name = names.fresh(hint)
+        while near is None and name in self.reserved:
+            name = names.fresh(hint)
+        return name
 
     def replace(self, old: Stmt, new: Stmt | Suite) -> None:
         self.replace_run((old,), new if isinstance(new, tuple) else (new,))
@@ -143,7 +161,7 @@ class Schedule:
             if old[0] in suite:
                 position = suite.index(old[0])
                 return suite[:position] + new + suite[position + len(old) :]
-            return tuple(map_suites(stmt, visit) for stmt in suite)
+            return tuple([map_suites(stmt, visit) for stmt in suite])
 
         self.function = self.function.replace(body=visit(self.function.body))
 
@@ -169,10 +187,14 @@ class Schedule:
         self.irregular = irregular
         return is_taken
 
-    def _analysis(self) -> tuple[LoopFunction, list[Access], dict[Stmt, Position]]:
-        if self._analysed is None or self._analysed[0] is not self.function:
-            self._analysed = (self.function, *collect_places(self.function, self.facts))
-        return self._analysed
+
+def _loops_and_blocks(body: Suite) -> dict[Var | str, Stmt]:
+    """By their variables and their names."""
+    named: dict[Var | str, Stmt] = {}
+    for stmt in statements(body):
+        if isinstance(stmt, (For, Block)):
+            named.setdefault(stmt.var if isinstance(stmt, For) else stmt.name, stmt)
+    return named
 
 
 def primitive(change: Callable[Concatenate[Schedule, Args], Result]) -> Callable[Concatenate[Schedule, Args], Result]:

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from compiler.analysis.accesses import Position, collect_places
+from compiler.analysis.accesses import Position, places_in
 from compiler.analysis.facts import Facts
 from compiler.analysis.reduction import Reduction, match_reduction
 from compiler.analysis.threads import has_threads
@@ -28,7 +28,7 @@ from compiler.schedule.commutative import is_commutative
 def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Position]] | None:
     blocks = [block for block in find(function.body, Block) if any(axis.kind == "reduce" for axis in block.axes)]
     blocks = [block for block in blocks if not reduces_atomically(block)]
-    places = collect_places(function)[1] if blocks and has_threads(function.body) else {}
+    places = places_in(function) if blocks and has_threads(function.body) else {}
     for block in reversed(blocks if places else []):
         for loop in places[block].axis_loops(block, reducing=True):
             if loop.thread in ITEM_TAGS or (loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1):

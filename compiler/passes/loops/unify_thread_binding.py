@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from functools import reduce
 
-from compiler.analysis.accesses import Position, collect_places
+from compiler.analysis.accesses import Position, places_in
 from compiler.analysis.threads import has_threads, kernels, launch_nest, map_kernels, with_kernel_body
 from compiler.ir import build
 from compiler.ir.dtype import INT32
@@ -52,7 +52,7 @@ def unify_thread_binding(module: Module, context: Context) -> Module:
 def _unify_function(function: LoopFunction) -> Suite:
     if not has_threads(function.body):
         return function.body
-    places = collect_places(function)[1]
+    places = places_in(function)
     return map_kernels(function.body, lambda kernel: _unify(kernel, places))
 
 

@@ -9,12 +9,18 @@ from compiler.schedule.default import bind_to_threads
 from compiler.schedule.rules.match import DEEDS, Mismatch, usual_plans
 from compiler.schedule.rules.nests import ASSUMED_SIZE, Nest, plain_nests, read_nest
 from compiler.schedule.rules.steps import LEAST_WORK, Setting
+from compiler.schedule.sections import sections
 from compiler.schedule.state import Refusal, Remark, Schedule
 
 
 def finish_schedule(sch: Schedule, setting: Setting) -> None:
     """Gives each nest that has no threads yet its usual plan. One that is refused leaves only a remark."""
     is_hand_bound = has_threads(sch.original.body)
+    for _ in sections(sch):
+        _finish_section(sch, setting, is_hand_bound)
+
+
+def _finish_section(sch: Schedule, setting: Setting, is_hand_bound: bool) -> None:
     tried: set[str] = set()
     while not is_hand_bound and (waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]):
         nest = min(waiting, key=lambda each: not each.is_reduction)  # a reduction takes its neighbours along
