@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import warnings
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
@@ -16,10 +15,11 @@ from compiler.common.arrays import Array, as_bytes
 from compiler.common.diagnostic import DiagnosticError
 from compiler.job.machine import Device
 from compiler.results.line_origin import LineOrigin
-from compiler.runtime.build_log import explain_build_failure, too_much_local_memory
+from compiler.runtime.build_log import too_much_local_memory
 from compiler.runtime.events import Commands, Enqueued
 from compiler.runtime.launch import LaunchGrid, Scalars, SiteUse, group_too_large
 from compiler.runtime.memory import out_of_memory
+from compiler.runtime.programs import build_program
 
 MAX_PENDING_LAUNCHES = 4096  # a host loop may launch without end, and every event takes memory
 
@@ -85,20 +85,8 @@ class DeviceQueue:
         self._uses: dict[int, SiteUse] = {}
 
     def build(self, source: str, origins: Sequence[LineOrigin] = (), *, optimises: bool = True) -> None:
-        options = ["-w"] if optimises else ["-w", "-cl-opt-disable"]
-        if self.device.single_fp_config & cl.device_fp_config.CORRECTLY_ROUNDED_DIVIDE_SQRT:
-            options.append("-cl-fp32-correctly-rounded-divide-sqrt")
-        program = cl.Program(self._queue.context, source)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # pyopencl warns of any text in the log, and of the next line
-            program.get_info(cl.program_info.NUM_DEVICES)  # keeps its disk cache out, which would lose a failure's log
-            try:
-                program.build(options)
-            except cl.Error as error:
-                log = program.get_build_info(self.device, cl.program_build_info.LOG)  # type: ignore[no-untyped-call]
-                diagnostic = explain_build_failure(log.strip() or str(error), origins, self.description.name)
-                raise DiagnosticError(diagnostic) from error
-        self._program, self._kernels = program, {}
+        self._program = build_program(self._queue.context, self.description.name, source, origins, optimises=optimises)
+        self._kernels = {}
 
     def prepare(self, site: int, name: str, arguments: Sequence[int | bytes], grid: LaunchGrid) -> Callable[[], None]:
         """A function that queues the kernel. An argument is a buffer's handle or a scalar's bytes.
