@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from itertools import islice
+from typing import TypeAlias, TypeVar
 
 from compiler.analysis.algebra import simplify
 from compiler.analysis.facts import Facts
@@ -82,6 +85,10 @@ class Access:
         return stmt in self.place.path
 
 
+Key = TypeVar("Key")
+AccessesBy: TypeAlias = defaultdict[Key, list[Access]]
+
+
 @lru_cache(maxsize=4096)
 def _divides(index: Node) -> bool:
     return isinstance(index, (e.FloorDiv, e.FloorMod)) or any(map(_divides, children(index)))
@@ -100,6 +107,22 @@ def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[
 
 def places_in(function: LoopFunction) -> dict[s.Stmt, Position]:
     return Survey(Facts.of(function, trusting=True)).places(function.body)
+
+
+def by_buffer(accesses: Iterable[Access]) -> AccessesBy[Buffer]:
+    found: AccessesBy[Buffer] = defaultdict(list)
+    for access in accesses:
+        found[access.buffer].append(access)
+    return found
+
+
+def by_statement(accesses: Iterable[Access]) -> AccessesBy[s.Stmt]:
+    """The accesses inside each statement, at any depth."""
+    found: AccessesBy[s.Stmt] = defaultdict(list)
+    for access in accesses:
+        for stmt in access.place.path:
+            found[stmt].append(access)
+    return found
 
 
 class Survey:

@@ -7,18 +7,22 @@ is never relied on. Whatever cannot be proved independent counts as dependent.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache, reduce
 from itertools import product
+from operator import itemgetter
 
-from compiler.analysis.accesses import Access
-from compiler.analysis.atomics import commute
+from compiler.analysis.accesses import Access, by_buffer
+from compiler.analysis.atomics import atomic_of, commute
 from compiler.analysis.digits import Digit, as_digit, determine_number, equal_numbers
+from compiler.analysis.facts import Interval
 from compiler.analysis.polynomial import Atom, Polynomial
-from compiler.ir.expr import Buffer, Expr, FloorDiv, FloorMod, IntConst, Load, Pointer, Var
+from compiler.ir import build
+from compiler.ir.expr import Buffer, FloorDiv, FloorMod, IntConst, Load, Pointer, Var
 from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
-from compiler.ir.visit import declared, find, statements
+from compiler.ir.visit import find, variables_in
 
 _MOST_REMEMBERED = 500
 _remembered: dict[Hashable, _Collision] = {}
@@ -59,17 +63,48 @@ def carried_dependences(
     With `within`, an enclosing loop, the loops from there inward may differ too: no dependence then means that
     `loop` could be moved out to that place.
     """
-    inside = [access for access in accesses if access.is_inside(loop)]
-    varying = {name for stmt in statements(within or loop) for name in declared(stmt) if isinstance(name, Var)}
-    fresh = {*ignored, *(stmt.buffer for stmt in find(loop, Allocate))}
-    written = {access.buffer for access in inside if access.writes}
+    if (build.int_value(loop.start), build.int_value(loop.stop)) == (0, 1):
+        return
+    inside = [access for access in accesses if loop in access.place.path]
+    varying, written = variables_in(within or loop), frozenset(access.buffer for access in inside if access.writes)
+    uses, wanted = by_buffer(inside), written.difference(ignored, _allocated_in(loop))
+    rivals: dict[Buffer, Callable[[Access], Sequence[Access]]] = {}
+    cleared: set[Hashable] = set()  # writes that meet nothing. Others with the same subscripts need no second look
     for write in inside:
-        if write.writes and write.buffer not in fresh:
-            for other in inside:
-                if other.buffer is not write.buffer or commute(write, other):
-                    continue
-                if may_differ(write, other, [loop.var], varying, written):
-                    yield Dependence(loop, write, other)
+        if not write.writes or write.buffer not in wanted:
+            continue
+        if write.buffer not in rivals:
+            rivals[write.buffer] = _rivals(uses[write.buffer], loop.var, varying)
+        others = rivals[write.buffer](write)
+        if not others or (alike := (write.buffer, write.place.facts, *write.subscripts, atomic_of(write))) in cleared:
+            continue
+        cleared.add(alike)
+        for other in others:
+            if not commute(write, other) and may_differ(write, other, [loop.var], varying, written):
+                cleared.discard(alike)
+                yield Dependence(loop, write, other)
+
+
+@lru_cache(maxsize=16)
+def _allocated_in(loop: For) -> frozenset[Buffer]:
+    return frozenset(stmt.buffer for stmt in find(loop, Allocate))
+
+
+def _rivals(uses: list[Access], asked: Var, varying: Collection[Var]) -> Callable[[Access], Sequence[Access]]:
+    """For each access to one buffer, those that it has to be compared with. Comparing all pairs would be quadratic."""
+    simplified = [use.simplified for use in uses]
+    if _digits_pin([use for use in simplified if use.writes], simplified, [asked], varying):
+        return lambda access: ()
+    axes = zip(*(use.subscripts for use in uses), strict=False)
+    fixed = [axis for axis, subscripts in enumerate(axes) if all(each.constant is not None for each in subscripts)]
+
+    def constants(access: Access) -> Hashable:
+        return tuple(access.subscripts[axis].constant for axis in fixed)
+
+    groups: dict[Hashable, list[Access]] = {}
+    for use in uses:
+        groups.setdefault(constants(use), []).append(use)
+    return lambda access: groups[constants(access)]
 
 
 def may_differ(
@@ -79,7 +114,7 @@ def may_differ(
 
     Variables outside `varying` have the same value for both, and buffers outside `written` the same contents.
     """
-    if _digits_pin(a.simplified, b.simplified, asked, varying):
+    if _digits_pin([a.simplified], [b.simplified], asked, varying):
         return False
     if not _may_collide(a, b, asked, varying, written):
         return False
@@ -113,32 +148,36 @@ def _may_collide(
     return _remembered[question].may_differ(asked)
 
 
-def _digits_pin(a: Access, b: Access, asked: Collection[Var], varying: Collection[Var]) -> bool:
+def _digits_pin(left: list[Access], right: list[Access], asked: Collection[Var], varying: Collection[Var]) -> bool:
     """The common case, in plain integers: each asked variable is a digit of a subscript like `i * 16 + j * 8 + v`.
 
-    The terms that only one side has, such as its own loops over a tile, count together as the lowest digit.
+    It answers for every pair of a left and a right access at once. The terms that only some of them have, such as
+    their own loops over a tile, count together as the lowest digit.
     """
-    pinned: set[Expr] = set()
-    for left, right in zip(a.subscripts, b.subscripts, strict=False):
-        terms = (*left.terms, *right.terms)
-        if not all(len(term) < 2 and (not term or type(term[0].expr) is Var) for term in terms):
+    accesses = left + right
+    unpinned, places = set(asked), {access.place.facts for access in accesses}
+    for subscripts in zip(*(access.subscripts for access in accesses), strict=False):
+        shared = subscripts[0].terms
+        if unpinned.isdisjoint([term[0].expr for term in shared if term]):
             continue
-        shared = {term: scale for term, scale in left.terms.items() if right.terms.get(term) == scale}
+        if not all(len(term) < 2 and type(term[0].expr) is Var for each in subscripts for term in each.terms if term):
+            continue
         reach = 0
-        if len(shared) * 2 < len(terms):
-            ours, theirs = (
-                each.place.facts.range_of(side - Polynomial(shared)) for each, side in ((a, left), (b, right))
-            )
+        if any(each.terms != shared for each in subscripts):
+            shared = {term: n for term, n in shared.items() if all(each.terms.get(term) == n for each in subscripts)}
+            pairs = zip(accesses, subscripts, strict=True)
+            rests = [access.place.facts.range_of(each - Polynomial(shared)) for access, each in pairs]
+            ours, theirs = (reduce(Interval.hull, side) for side in (rests[: len(left)], rests[len(left) :]))
             reach = max(ours.high - theirs.low, theirs.high - ours.low)
         digits = [(abs(scale), term[0].expr) for term, scale in shared.items() if term and term[0].expr in varying]
-        for scale, var in sorted(digits, key=lambda digit: digit[0]):
-            values = a.place.facts.interval(var).hull(b.place.facts.interval(var))
-            if scale <= reach and values.high > values.low:
+        for scale, var in sorted(digits, key=itemgetter(0)):
+            low, high = reduce(Interval.hull, [facts.interval(var) for facts in places])
+            if scale <= reach and high > low:
                 break
-            reach += scale * max(values.high - values.low, 0)
+            reach += scale * max(high - low, 0)
         else:
-            pinned.update(var for _, var in digits)
-    return pinned.issuperset(asked)
+            unpinned.difference_update([var for _, var in digits])
+    return not unpinned
 
 
 class _Collision:

@@ -178,7 +178,7 @@ class Facts:
             value,
             *(value.plus(guard, -scale) for guard, scale in self._matching_guards(value) if scale > 0),
         ):
-            least = self.bound(candidate, lambda atom: not atom.vars.isdisjoint(self._limits), upper=False)
+            least = self.bound(candidate, lambda atom: not self._limits.keys().isdisjoint(atom.vars), upper=False)
             if least is not None and self.range_of(least).low >= 0:
                 return True
         return False

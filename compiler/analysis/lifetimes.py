@@ -13,7 +13,7 @@ from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.polynomial import Atom, Polynomial
 from compiler.ir.expr import Buffer, Expr, Load, Pointer, Var
 from compiler.ir.stmt import For, Let, While
-from compiler.ir.visit import contains, declared, find, statements, substitute, used_vars
+from compiler.ir.visit import contains, find, substitute, used_vars, variables_in
 
 
 def is_private_to_iteration(buffer: Buffer, loop: For, accesses: Sequence[Access], within: For | None = None) -> bool:
@@ -24,12 +24,17 @@ def is_private_to_iteration(buffer: Buffer, loop: For, accesses: Sequence[Access
     own = [access for access in accesses if access.buffer is buffer]
     if not all(access.is_inside(loop) and not isinstance(access.node, Pointer) for access in own):
         return False
-    writes = [access for access in accesses if access.buffer is buffer or access.writes]
     return (
         _starts_by_overwriting(own, loop)
         or _repeats_first_iteration(own, loop)
-        or not any(each.write.buffer is buffer for each in carried_dependences(loop, writes, within))
+        or not _carries_values(buffer, loop, accesses, within)
     )
+
+
+def _carries_values(buffer: Buffer, loop: For, accesses: Sequence[Access], within: For | None) -> bool:
+    """The other buffers matter only in that a subscript may be read from one that the loop writes."""
+    others = {access.buffer for access in accesses} - {buffer}
+    return any(carried_dependences(loop, accesses, within, ignored=others))
 
 
 def _starts_by_overwriting(own: Sequence[Access], loop: For) -> bool:
@@ -49,7 +54,7 @@ def _repeats_first_iteration(own: Sequence[Access], loop: For) -> bool:
     An iteration that read what an earlier one left would then have a twin read in the first iteration, of memory that
     nothing had written. A valid program has none.
     """
-    inner = {name for stmt in statements(loop.body) for name in declared(stmt) if isinstance(name, Var)}
+    inner = variables_in(loop) - {loop.var}
     unknown = {let.var for let in find(loop.body, Let)} | {loop.var}  # lets that `Access` could not see through
 
     def moves(atom: Atom) -> bool:
@@ -76,7 +81,7 @@ def _repeats_first_iteration(own: Sequence[Access], loop: For) -> bool:
     return True
 
 
-def _is_harmless_guard(guard: Expr, access: Access, own: Sequence[Access], loop: For, inner: set[Var]) -> bool:
+def _is_harmless_guard(guard: Expr, access: Access, own: Sequence[Access], loop: For, inner: frozenset[Var]) -> bool:
     """A guard that changes with the loop is harmless if it only trims the tail, as the guard of a split does."""
     facts = access.place.facts
     margins = facts.as_guards(guard)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from itertools import repeat
 from typing import Any, TypeAlias, TypeVar
 
@@ -148,6 +149,12 @@ def declared(stmt: Stmt) -> tuple[Var | Buffer, ...]:
     return stmt.results if isinstance(stmt, AllReduce) else ()
 
 
+@lru_cache(maxsize=64)
+def variables_in(tree: Tree) -> frozenset[Var]:
+    """Those that its statements declare."""
+    return frozenset([name for stmt in statements(tree) for name in declared(stmt) if isinstance(name, Var)])
+
+
 def map_children(node: AnyNode, change: Callable[[Any], Any]) -> AnyNode:
     if type(node) in _LEAVES:
         return node
@@ -200,9 +207,14 @@ def map_statements(suite: Suite, change: Callable[[Stmt], Stmt | Suite]) -> Suit
 
 
 def replace_statement(suite: Suite, old: Stmt, new: Suite) -> Suite:
-    return map_each(
-        suite, lambda stmt: new if stmt is old else map_suites(stmt, lambda inner: replace_statement(inner, old, new))
-    )
+    return replace_statements(suite, {old: new})
+
+
+def replace_statements(suite: Suite, new: Mapping[Stmt, Suite]) -> Suite:
+    def visit(inner: Suite) -> Suite:
+        return map_each(inner, lambda stmt: new[stmt] if stmt in new else map_suites(stmt, visit))
+
+    return visit(suite)
 
 
 def map_nodes(nodes: tuple[AnyNode, ...], change: Callable[[Node], Replacement]) -> tuple[AnyNode, ...]:

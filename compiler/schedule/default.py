@@ -288,6 +288,6 @@ def _choose_scopes(sch: Schedule, kernel: Var, *, is_parallel: bool) -> None:
             wanted[buffer] = (
                 "local" if confined and not relaunched and (is_parallel or buffer.scope != "global") else "global"
             )
-    for buffer, scope in wanted.items():
-        if scope != buffer.scope:
-            set_buffer_scope(sch, buffer, scope)
+    for scope in dict.fromkeys(wanted.values()):
+        if moving := [buffer for buffer in wanted if wanted[buffer] == scope != buffer.scope]:
+            set_buffer_scope(sch, moving if len(moving) > 1 else moving[0], scope)

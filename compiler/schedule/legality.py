@@ -42,9 +42,9 @@ def true_dependences(sch: Schedule, loop: For, within: For | None = None) -> Ite
 
 def is_private(sch: Schedule, buffer: Buffer, loop: For) -> bool:
     """Whether no iteration reads a value of this temporary that it has not stored itself."""
-    if buffer.name in sch.refilled:
-        return all(access.is_inside(loop) for access in sch.accesses if access.buffer is buffer)
-    return is_private_to_iteration(buffer, loop, sch.accesses)
+    if not all(access.is_inside(loop) for access in sch.uses(buffer)):
+        return False
+    return buffer.name in sch.refilled or is_private_to_iteration(buffer, loop, sch.accesses)
 
 
 def innermost_block(access: Access) -> Block | None:
@@ -52,7 +52,7 @@ def innermost_block(access: Access) -> Block | None:
 
 
 def own_accesses(sch: Schedule, stmt: Stmt) -> list[Access]:
-    return [access for access in sch.accesses if access.is_inside(stmt)]
+    return [access for access in sch.accesses if stmt in access.place.path]
 
 
 def axis_loops(sch: Schedule, block: Block, *, reducing: bool) -> list[For]:

@@ -10,6 +10,7 @@ from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 
+from compiler.analysis.threads import has_threads
 from compiler.ir.expr import Buffer, IntConst, Load, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.signature import size_vars
@@ -23,7 +24,8 @@ Name = Var | Buffer
 
 
 def count_nests(function: LoopFunction) -> int:
-    return sum(map(_is_nest, function.body))
+    """Those that have no threads yet."""
+    return sum(map(_awaits_threads, function.body))
 
 
 def sections(sch: Schedule) -> Iterator[None]:
@@ -60,6 +62,10 @@ def sections(sch: Schedule) -> Iterator[None]:
 
 def _is_nest(stmt: Stmt) -> bool:
     return isinstance(stmt, For | Block)
+
+
+def _awaits_threads(stmt: Stmt) -> bool:
+    return _is_nest(stmt) and not has_threads(stmt)
 
 
 def _names(body: Suite) -> set[str]:
@@ -109,7 +115,7 @@ def _runs(rest: Suite, uses: list[set[Name]]) -> Iterator[tuple[Suite, set[Name]
         bound = (*private, *(() if _is_nest(stmt) else declared(stmt)))
         must_reach = max([must_reach, *(last_use.get(name, 0) for name in bound)])
         should_reach = max([should_reach, *(last_use[buffer] for buffer in written_buffers(stmt))])
-        nests += _is_nest(stmt)
+        nests += _awaits_threads(stmt)
         may_end = position >= must_reach and any(map(_is_nest, rest[position : position + 2]))
         if position == len(rest) - 1 or (may_end and (position >= should_reach or nests >= MOST_NESTS)):
             yield rest[start : position + 1], set().union(*uses[start : position + 1])

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from compiler.analysis.accesses import Access, Position, Survey
+from compiler.analysis.accesses import Access, Position, Survey, by_buffer
 from compiler.analysis.facts import Facts
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
@@ -95,6 +95,7 @@ class Schedule:
         self.facts = Facts.of(function, trusting=True)  # what holds throughout
         self._survey = Survey(self.facts)
         self._accesses, self._places = _Latest(self._survey.accesses), _Latest(self._survey.places)
+        self._uses = _Latest(lambda body: by_buffer(self._accesses.of(body)))
         self._named = _Latest(_loops_and_blocks)
         self.reserved: set[str] = set()  # the names in the whole function, while a section of it stands in its place
 
@@ -120,6 +121,9 @@ class Schedule:
             fix = f"The blocks are {names}." if names else 'Wrap the computation in `with T.block("name"):`.'
             raise Refusal(f"`{self.function.name}` has no block `{handle.name}`", fix)
         return found
+
+    def uses(self, buffer: Buffer) -> list[Access]:
+        return self._uses.of(self.function.body).get(buffer, [])
 
     @property
     def accesses(self) -> list[Access]:

@@ -28,15 +28,15 @@ def set_scope(sch: Schedule, block: BlockName, buffer_index: int | str, storage_
     """Moves the temporary that a block writes to another memory, and adds that memory to its name."""
     buffer, scope = buffer_of(sch, sch.block(block), buffer_index, writing=True), read_scope(storage_scope)
     if scope != buffer.scope:
-        _relocate(sch, buffer, scope, sch.fresh_name(f"{buffer.name}_{scope}"))
+        _relocate(sch, {buffer: sch.fresh_name(f"{buffer.name}_{scope}")}, scope)
     if scope == "shared":
         sch.group_wide.add(buffer.name)
 
 
 @primitive
-def set_buffer_scope(sch: Schedule, buffer: Buffer, scope: Scope) -> None:
-    """Moves a temporary, with its views, to global, shared or local memory."""
-    _relocate(sch, buffer, scope, buffer.name)
+def set_buffer_scope(sch: Schedule, buffer: Buffer | list[Buffer], scope: Scope) -> None:
+    """Moves a temporary or several, with their views, to global, shared or local memory."""
+    _relocate(sch, {each: each.name for each in (buffer if isinstance(buffer, list) else [buffer])}, scope)
 
 
 @primitive
@@ -58,11 +58,10 @@ def storage_align(
     sch.function = sch.function.replace(body=body)
 
 
-def _relocate(sch: Schedule, buffer: Buffer, scope: Scope, name: str) -> None:
-    if buffer not in temporaries(sch):
+def _relocate(sch: Schedule, names: dict[Buffer, str], scope: Scope) -> None:
+    for buffer in names.keys() - temporaries(sch):
         raise Refusal(f"`{buffer.name}` is a parameter, so its caller decides where it lives", "Use `cache_write`.")
-    views = [view for view, root in storage_roots(sch.function.body).items() if root is buffer]
-    moved = {buffer: buffer.replace(scope=scope, name=name)} | {view: view.replace(scope=scope) for view in views}
+    views = {view: view.name for view, root in storage_roots(sch.function.body).items() if root in names}
+    moved = {buffer: buffer.replace(scope=scope, name=name) for buffer, name in (names | views).items()}
     sch.function = sch.function.replace(body=substitute_all(sch.function.body, moved))
-    if buffer.name in sch.refilled:
-        sch.refilled.add(name)
+    sch.refilled.update([name for buffer, name in names.items() if buffer.name in sch.refilled])

@@ -2,21 +2,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from functools import lru_cache, reduce
+from functools import cache, lru_cache, reduce
 
-from compiler.analysis.accesses import Access, Position, collect_places, shifted
+from compiler.analysis.accesses import Access, Position, by_buffer, collect_places, shifted
 from compiler.analysis.algebra import simplify
 from compiler.analysis.facts import Facts, Interval
 from compiler.analysis.polynomial import Atom, Polynomial, index_polynomial, is_index_arithmetic
 from compiler.analysis.threads import Variance
 from compiler.ir import build
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Buffer, Expr, FloorMod, Load, Pointer
+from compiler.ir.expr import Buffer, Expr, FloorMod, Load, Pointer, Scope
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.printer.expressions import show
 from compiler.ir.stmt import ITEM_TAGS, VIRTUAL_TAGS, Allocate, For, Store, Suite
-from compiler.ir.visit import contains, declared, find, map_nodes, statements, substitute_all, suites
+from compiler.ir.visit import contains, find, map_nodes, substitute_all, suites, variables_in
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.loops.lower_match_buffer import NO_ALIASES
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
@@ -41,13 +41,14 @@ def _compact(function: LoopFunction, context: Context) -> Suite:
     if not allocations:
         return function.body
     accesses, places = collect_places(function)
+    of_buffer, moving_variables = by_buffer(accesses), cache(_moving_variables)
     smaller: dict[Buffer, tuple[Buffer, list[Polynomial]]] = {}
     for allocation in allocations:
         old = allocation.buffer
-        uses = [access for access in accesses if access.buffer is old]
+        uses = of_buffer[old]
         if uses and not any(isinstance(use.node, Pointer) for use in uses):
             place = places[allocation]
-            moving = _moving_variables(old, function, place, uses)
+            moving = moving_variables(place.path[:-1], function, old.scope)
             region = [_axis_region(old, axis, place, uses, moving) for axis in range(len(old.shape))]
             if (shape := tuple(size for _, size in region)) != old.shape:
                 smaller[old] = old.replace(shape=shape), [corner for corner, _ in region]
@@ -66,12 +67,13 @@ def _compact(function: LoopFunction, context: Context) -> Suite:
 
 
 def _axis_region(
-    buffer: Buffer, axis: int, place: Position, uses: Sequence[Access], moving: set[object]
+    buffer: Buffer, axis: int, place: Position, uses: Sequence[Access], moving: frozenset[object]
 ) -> tuple[Polynomial, Expr]:
     """The corner and the size along one axis: the whole axis if nothing smaller can be proved."""
+    inner = {loop.var for use in uses for loop in use.place.loops if loop not in place.path}
 
     def moves(atom: Atom) -> bool:
-        return atom.has_load or not atom.vars.isdisjoint(moving)
+        return atom.has_load or not (atom.vars.isdisjoint(moving) and atom.vars.isdisjoint(inner))
 
     indices = [use.place.facts.value(simplify(use.indices[axis], use.place.facts)) for use in uses]
     fixed = [index.split(moves)[1].terms for index in indices]
@@ -97,16 +99,13 @@ def _known_at(place: Position) -> Facts:
     return facts
 
 
-def _moving_variables(buffer: Buffer, function: LoopFunction, place: Position, uses: Sequence[Access]) -> set[object]:
-    """Those that change while the buffer lives. For a shared buffer, that includes the index of the work-item."""
-    around = place.path[:-1]
-    suite = sum(suites(around[-1]), ()) if around else function.body
-    moving: set[object] = {loop.var for use in uses for loop in use.place.loops if loop not in around}
-    moving.update(name for stmt in statements(suite) for name in declared(stmt))
-    if buffer.scope == "shared":
-        sharers = [stmt for stmt in around if isinstance(stmt, For) and stmt.thread in ITEM_TAGS + VIRTUAL_TAGS]
-        moving.update(Variance(tuple(sharers[:1]), {loop.var for loop in sharers}).varying)
-    return moving
+def _moving_variables(around: Suite, function: LoopFunction, scope: Scope) -> frozenset[object]:
+    """Those that change while a buffer lives there. For a shared buffer, that includes the index of the work-item."""
+    moving: frozenset[object] = variables_in(sum(suites(around[-1]), ()) if around else function.body)
+    if scope != "shared":
+        return moving
+    sharers = [stmt for stmt in around if isinstance(stmt, For) and stmt.thread in ITEM_TAGS + VIRTUAL_TAGS]
+    return moving | Variance(tuple(sharers[:1]), {loop.var for loop in sharers}).varying
 
 
 def _from_corner(index: Expr, corner: Polynomial) -> Expr:

@@ -15,6 +15,7 @@ from compiler.ir.visit import (
     find,
     reduces_atomically,
     replace_statement,
+    replace_statements,
     substitute,
     substitute_all,
     used_vars,
@@ -25,20 +26,23 @@ from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
 from compiler.schedule.commutative import is_commutative
 
 
-def _next_reduction(function: LoopFunction) -> tuple[Block, dict[Stmt, Position]] | None:
+def _shared_reductions(function: LoopFunction) -> list[Block]:
+    """The last comes first."""
     blocks = [block for block in find(function.body, Block) if any(axis.kind == "reduce" for axis in block.axes)]
     blocks = [block for block in blocks if not reduces_atomically(block)]
-    places = places_in(function) if blocks and has_threads(function.body) else {}
-    for block in reversed(blocks if places else []):
-        for loop in places[block].axis_loops(block, reducing=True):
-            if loop.thread in ITEM_TAGS or (loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1):
-                return block, places
-    return None
+    if not blocks or not has_threads(function.body):
+        return []
+    places = places_in(function)
+    return [each for each in reversed(blocks) if any(map(_is_shared_out, places[each].axis_loops(each, reducing=True)))]
+
+
+def _is_shared_out(loop: For) -> bool:
+    return loop.thread in ITEM_TAGS or (loop.thread in GROUP_TAGS and build.int_value(loop.stop) != 1)
 
 
 NO_REDUCTION_ACROSS_THREADS = Invariant(
     "no block reduces across threads",
-    lambda module: next((found[0] for found in map(_next_reduction, module.loop_functions()) if found), None),
+    lambda module: next((found[0] for found in map(_shared_reductions, module.loop_functions()) if found), None),
     "Many work-items would update this block's result at once, each overwriting the others.",
     "given each work-item a partial result, and combined those with an all-reduce",
     code="data-race",
@@ -55,18 +59,32 @@ def lower_cross_thread_reduction(module: Module, context: Context) -> Module:
     """
 
     def lower_all(function: LoopFunction) -> LoopFunction:
-        while found := _next_reduction(function):
-            function = function.replace(body=_lower(function.body, *found, context))
+        while found := _shared_reductions(function):
+            function = function.replace(body=replace_statements(function.body, _lower_some(function, found, context)))
         return function
 
     return module.map_loop_functions(lower_all)
 
 
-def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Context) -> Suite:
+def _lower_some(function: LoopFunction, found: list[Block], context: Context) -> dict[Stmt, Suite]:
+    """What replaces each reduction's own loops. One whose loops overlap another's waits for the next round."""
+    places, around = places_in(function), set[Stmt]()
+    lowered: dict[Stmt, Suite] = {}
+    for block in found:
+        place = places[block]
+        reducing = place.axis_loops(block, reducing=True)
+        anchor = next((loop for loop in reducing if loop.kind != "launch_thread"), block)
+        if anchor in around or not lowered.keys().isdisjoint(place.path):
+            continue
+        lowered[anchor] = _lower(block, anchor, places, context)
+        around.update(place.path)
+    return lowered
+
+
+def _lower(block: Block, anchor: Stmt, places: dict[Stmt, Position], context: Context) -> Suite:
     place, origin = places[block], block.origin
     reducing = place.axis_loops(block, reducing=True)
     reduction = _checked_reduction(block, reducing, context)
-    anchor = next((loop for loop in reducing if loop.kind != "launch_thread"), block)
     # Loops inside the reduction that are not part of it: each of their iterations has a partial result of its own.
     between = [
         stmt for stmt in place.path[place.path.index(anchor) :] if isinstance(stmt, For) and stmt not in reducing
@@ -90,13 +108,12 @@ def _lower(body: Suite, block: Block, places: dict[Stmt, Position], context: Con
     )
     inner = place.under(block.predicate)
     finish = _combine(block, reduction, partials, reducing, inner, inner.guards[len(places[anchor].guards) :])
-    lowered = (
+    return (
         *(Allocate(partial.buffer, origin=origin) for partial in partials),
         *for_every_thread(between, starts),
         *replace_statement((anchor,), block, (own_share,)),
         *for_every_thread(between, finish),
     )
-    return replace_statement(body, anchor, lowered)
 
 
 def _checked_reduction(block: Block, reducing: list[For], context: Context) -> Reduction:

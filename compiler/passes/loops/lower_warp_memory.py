@@ -1,14 +1,14 @@
 from __future__ import annotations
 
-from compiler.analysis.accesses import Access, collect_accesses
+from compiler.analysis.accesses import Access, by_buffer, by_statement, collect_accesses
 from compiler.analysis.dependence import may_differ
 from compiler.analysis.threads import Variance, item_loops, kernels, launch_nest, map_kernels
 from compiler.ir import build
-from compiler.ir.expr import Buffer, Load, Var
+from compiler.ir.expr import Buffer, Load
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.stmt import Allocate, Barrier, For, Stmt, Store, Suite
-from compiler.ir.visit import declared, find, map_each, map_nodes, map_suites, statements, substitute_all
+from compiler.ir.visit import find, map_each, map_nodes, map_suites, substitute_all, variables_in
 from compiler.ir.warps import warp_memory_width, work_item_number
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.loops.lower_match_buffer import NO_ALIASES
@@ -43,15 +43,9 @@ def lower_warp_memory(module: Module, context: Context) -> Module:
 def _lower_function(function: LoopFunction) -> Suite:
     if not (found := _of_warps(function)):
         return function.body
-    body, accesses = function.body, collect_accesses(function)
-    for stmt in found:
-        if isinstance(stmt, Allocate):
-            uses = [access for access in accesses if access.buffer is stmt.buffer]
-            users = {
-                kernel: own for kernel in kernels(function.body) if (own := [u for u in uses if u.is_inside(kernel)])
-            }
-            copies = max((_copies_needed(stmt.buffer, *each) for each in users.items()), default=1)
-            body = _as_shared(body, stmt.buffer, copies)
+    uses, launched = by_buffer(collect_accesses(function)), set(kernels(function.body))
+    warp_buffers = [stmt.buffer for stmt in found if isinstance(stmt, Allocate)]
+    body = _as_shared(function.body, {each: _most_copies(each, uses[each], launched) for each in warp_buffers})
     body = map_kernels(body, lambda kernel: _widen_barriers((kernel,), _variance(kernel), is_everyone=True))
     return _widen_barriers(body, Variance((), set()), is_everyone=True)
 
@@ -65,33 +59,38 @@ def _width(buffer: Buffer, items: list[For]) -> int:
     return warp_memory_width(buffer, row)
 
 
+def _most_copies(buffer: Buffer, uses: list[Access], launched: set[For]) -> int:
+    users = [(stmt, own) for stmt, own in by_statement(uses).items() if isinstance(stmt, For) and stmt in launched]
+    return max((_copies_needed(buffer, kernel, own) for kernel, own in users), default=1)
+
+
 def _copies_needed(buffer: Buffer, kernel: For, uses: list[Access]) -> int:
     items = item_loops(launch_nest(kernel))
     width, (_, count) = _width(buffer, items), work_item_number(items, buffer.origin)
     across = [loop.var for loop in items if loop.thread != "threadIdx.x" or build.int_value(loop.stop) != width]
-    inner = {name for stmt in statements(launch_nest(kernel)[-1].body) for name in declared(stmt)}
-    varying = {name for name in inner if isinstance(name, Var)} | {loop.var for loop in items}
+    varying = variables_in(launch_nest(kernel)[-1].body) | {loop.var for loop in items}
     written = {load.buffer for use in uses for load in find(use.indices, Load)}
     may_meet = any(may_differ(write, use, across, varying, written) for write in uses if write.writes for use in uses)
     return count // width if may_meet else 1
 
 
-def _as_shared(body: Suite, old: Buffer, copies: int) -> Suite:
-    if copies == 1:
-        return substitute_all(body, {old: old.replace(scope="shared")})
-    new = old.replace(scope="shared", shape=(build.index(copies, old.origin), *old.shape))
+def _as_shared(body: Suite, copies: dict[Buffer, int]) -> Suite:
+    new = {
+        old: old.replace(scope="shared", shape=(build.index(count, old.origin), *old.shape) if count > 1 else old.shape)
+        for old, count in copies.items()
+    }
 
     def move(suite: Suite, items: list[For]) -> Suite:
         def with_warp(node: Node) -> Node:
-            if not isinstance(node, Load | Store) or node.buffer is not old:
+            if not isinstance(node, Load | Store) or copies.get(old := node.buffer, 1) == 1:
                 return node
             warp = build.floordiv(work_item_number(items, node.origin)[0], _width(old, items))
-            return node.replace(buffer=new, indices=(build.floormod(warp, copies), *node.indices))
+            return node.replace(buffer=new[old], indices=(build.floormod(warp, copies[old]), *node.indices))
 
         return map_nodes(suite, with_warp)
 
     body = map_kernels(body, lambda kernel: move((kernel,), item_loops(launch_nest(kernel))))
-    return substitute_all(move(body, []), {old: new})
+    return substitute_all(move(body, []), new)
 
 
 def _widen_barriers(suite: Suite, variance: Variance, *, is_everyone: bool) -> Suite:

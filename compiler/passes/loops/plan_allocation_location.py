@@ -1,10 +1,10 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
+from functools import partial
 
-from compiler.analysis.accesses import Access, collect_accesses
+from compiler.analysis.accesses import Access, AccessesBy, by_buffer, by_statement, collect_accesses
 from compiler.analysis.lifetimes import is_private_to_iteration
-from compiler.analysis.threads import has_threads, kernels
+from compiler.analysis.threads import has_threads, is_kernel, kernels
 from compiler.ir.expr import Buffer
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
@@ -56,29 +56,30 @@ def _plan(function: LoopFunction) -> Suite:
             raise fault(param.origin, "memory-scope", message, "Remove `scope=`, and copy it to a temporary.")
     if all(stmt.buffer.scope == "global" for stmt in find(function.body, Allocate)):
         return function.body
-    return _place(function.body, [], collect_accesses(function))
+    accesses = collect_accesses(function)
+    return _place(function.body, [], by_buffer(accesses), by_statement(accesses))
 
 
-def _place(suite: Suite, arriving: list[Allocate], accesses: Sequence[Access]) -> Suite:
+def _place(suite: Suite, arriving: list[Allocate], of_buffer: AccessesBy[Buffer], inside: AccessesBy[Stmt]) -> Suite:
     own = [stmt for stmt in suite if isinstance(stmt, Allocate) and stmt.buffer.scope != "global"]
     sinking: dict[Stmt, list[Allocate]] = {stmt: [] for stmt in suite}
-    staying: list[Allocate] = []
+    staying: set[Allocate] = set()
     for allocation in arriving + own:
-        uses = [access for access in accesses if access.buffer is allocation.buffer]
-        users = [stmt for stmt in suite if any(access.is_inside(stmt) for access in uses)]
-        if any(map(has_threads, users)) and not any(loop.thread for loop in _loops_around(users[0], uses)):
+        uses = of_buffer[allocation.buffer]
+        users = [stmt for stmt in by_statement(uses) if stmt in sinking]
+        if users and not any(loop.thread for loop in _loops_around(users[0], uses)) and any(map(has_threads, users)):
             _check_kernels_stand_alone(allocation.buffer, users, uses)
-        elif len(users) != 1 or not _can_sink(allocation.buffer, users[0], uses, accesses):
-            staying += [allocation] if users else []
+        elif len(users) != 1 or not _can_sink(allocation.buffer, users[0], uses, inside[users[0]]):
+            staying.update([allocation] if users else [])
             continue
         for user in users:
             sinking[user].append(allocation)
 
     placed: list[Stmt] = [allocation for allocation in arriving if allocation in staying]
-    entered: set[Allocate] = set()
+    entered, leaving = set[Allocate](), set(own) - staying
     for stmt in suite:
-        if stmt not in own or stmt in staying:
-            new = map_suites(stmt, lambda inner, stmt=stmt: _place(inner, sinking[stmt], accesses))  # type: ignore[misc]
+        if stmt not in leaving:
+            new = map_suites(stmt, partial(_place, arriving=sinking[stmt], of_buffer=of_buffer, inside=inside))
             copies = {each.buffer: each.buffer.replace() for each in sinking[stmt] if each in entered}
             placed += substitute_all((new,), copies)
             entered.update(sinking[stmt])
@@ -90,7 +91,7 @@ def _loops_around(stmt: Stmt, uses: list[Access]) -> list[For]:
     return [each for each in path[: path.index(stmt)] if isinstance(each, For)]
 
 
-def _can_sink(buffer: Buffer, user: Stmt, uses: list[Access], accesses: Sequence[Access]) -> bool:
+def _can_sink(buffer: Buffer, user: Stmt, uses: list[Access], inside: list[Access]) -> bool:
     if not suites(user) or buffer in mentioned(own_expressions(user)):
         return False
     if isinstance(user, If):
@@ -100,17 +101,16 @@ def _can_sink(buffer: Buffer, user: Stmt, uses: list[Access], accesses: Sequence
     if user.thread:
         return True
     sharers = [loop for loop in _loops_around(user, uses) if loop.thread in ITEM_TAGS + VIRTUAL_TAGS]
-    return is_private_to_iteration(buffer, user, accesses, sharers[0] if sharers and buffer.scope == "shared" else None)
+    within = sharers[0] if sharers and buffer.scope == "shared" else None
+    return all(use.is_inside(user) for use in uses) and is_private_to_iteration(buffer, user, inside, within)
 
 
 def _check_kernels_stand_alone(buffer: Buffer, users: list[Stmt], uses: list[Access]) -> None:
     """Each kernel gets a copy of its own, so none may count on what another part of the program stored."""
-    found = list(kernels(tuple(users)))
+    among, writing = set(users), {stmt for use in uses if use.writes for stmt in use.place.path}
     for use in uses:
-        kernel = next((each for each in found if use.is_inside(each)), None)
-        if any(map(use.is_inside, users)) and not any(
-            other.writes and kernel and other.is_inside(kernel) for other in uses
-        ):
+        kernel = next(filter(is_kernel, use.place.path), None)
+        if not among.isdisjoint(use.place.path) and kernel not in writing:
             owner = "work-group" if buffer.scope == "shared" else "work-item"
             raise fault(
                 use.node.origin,

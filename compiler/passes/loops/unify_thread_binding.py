@@ -122,11 +122,13 @@ def _rethread(stmt: Stmt, old: Var, new: Var) -> Stmt:
 
 def _allocated_around_work_items(kernel: For) -> list[Buffer]:
     """Global buffers that a group allocates for all its work-items. With the loops gone, only a scope can say so."""
-    return [
-        stmt.buffer
-        for outer in statements(kernel)
-        for suite in suites(outer)
-        for position, stmt in enumerate(suite)
-        if isinstance(stmt, Allocate) and stmt.buffer.scope == "global"
-        if any(loop.thread in ITEM_TAGS for loop in find(suite[position:], For))
-    ]
+    found: list[Buffer] = []
+    for suite in (suite for outer in statements(kernel) for suite in suites(outer)):
+        if any(isinstance(stmt, Allocate) for stmt in suite):
+            last = max((position for position, stmt in enumerate(suite) if _has_work_items(stmt)), default=0)
+            found += (stmt.buffer for stmt in suite[:last] if isinstance(stmt, Allocate))
+    return [buffer for buffer in found if buffer.scope == "global"]
+
+
+def _has_work_items(stmt: Stmt) -> bool:
+    return any(loop.thread in ITEM_TAGS for loop in find(stmt, For))

@@ -1,8 +1,6 @@
 from __future__ import annotations
 
-from collections.abc import Sequence
-
-from compiler.analysis.accesses import Access, collect_accesses
+from compiler.analysis.accesses import Access, AccessesBy, by_statement, collect_accesses
 from compiler.analysis.atomics import atomic_of
 from compiler.analysis.dependence import may_differ
 from compiler.analysis.threads import item_loops, launch_nest, map_kernels
@@ -11,7 +9,7 @@ from compiler.ir.expr import Buffer, Load, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.origin import fault
 from compiler.ir.stmt import Allocate, Barrier, For, If, Stmt, Suite, While
-from compiler.ir.visit import contains, declared, find, map_suites, statements
+from compiler.ir.visit import contains, declared, find, map_suites, statements, variables_in
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.loops.guards import sink_guards
 from compiler.passes.loops.inject_virtual_thread import NO_VIRTUAL_THREADS
@@ -83,18 +81,19 @@ def _outside_guards(kernel: For) -> Suite:
 def _with_barriers(function: LoopFunction) -> Suite:
     if all(stmt.buffer.scope != "shared" for stmt in find(function.body, Allocate)):
         return function.body
-    shared = [access for access in collect_accesses(function) if access.buffer.scope == "shared"]
+    shared = by_statement(access for access in collect_accesses(function) if access.buffer.scope == "shared")
     return map_kernels(function.body, lambda kernel: _BarrierPlanner(kernel, shared).kernel)
 
 
 class _BarrierPlanner:
     """Goes through a kernel in order, remembering the shared accesses since the last barrier."""
 
-    def __init__(self, kernel: For, shared: Sequence[Access]) -> None:
+    def __init__(self, kernel: For, shared: AccessesBy[Stmt]) -> None:
         nest = launch_nest(kernel)
         self.threads = [loop.var for loop in item_loops(nest)]
-        self.shared = [access for access in shared if access.is_inside(kernel)]
-        self.variance = work_item_variance(kernel)
+        self.shared = shared
+        self.differing = {*self.threads, *(var for var in work_item_variance(kernel).varying if isinstance(var, Var))}
+        self.varying: dict[Stmt, frozenset[Var]] = {}  # between two accesses, by the innermost statement around both
         self.before: set[Stmt] = set()  # the statements that get a barrier in front of them
         self.at_end: set[Stmt] = set()  # the `while` loops that get one before their condition is read again
         self.visit(nest[-1].body, [])
@@ -106,11 +105,10 @@ class _BarrierPlanner:
                 pending = []
             # A barrier is better placed before a loop or a guard than inside it, unless there is one inside anyway.
             deep = not contains(stmt, Barrier) and not any(each in self.before for each in statements(stmt))
-            upcoming = [each for each in self.shared if (each.is_inside(stmt) if deep else each.place.path[-1] is stmt)]
-            if self.conflicts(pending, upcoming):
+            own = [each for each in self.shared[stmt] if each.place.path[-1] is stmt]
+            if self.conflicts(pending, self.shared[stmt] if deep else own):
                 self.before.add(stmt)
                 pending = []
-            own = [each for each in self.shared if each.place.path[-1] is stmt]
             pending = [*pending, *((each, None) for each in own)]
             if isinstance(stmt, If):
                 pending = self.visit(stmt.body, pending) + self.visit(stmt.orelse, pending)
@@ -121,7 +119,7 @@ class _BarrierPlanner:
 
     def visit_loop(self, loop: For | While, own: list[Access], pending: Pending) -> Pending:
         after = self.visit(loop.body, pending)
-        if not any(access.is_inside(loop) for access in self.shared) and not contains(loop, Barrier):
+        if not self.shared[loop] and not contains(loop, Barrier):
             return after
         if isinstance(loop, While) and self.conflicts([(access, loop) for access, _ in after], own):
             self.at_end.add(loop)
@@ -142,10 +140,9 @@ class _BarrierPlanner:
         common = [stmt for stmt, other in zip(earlier.place.path, later.place.path, strict=False) if stmt is other]
         if repeated is not None and repeated in common:
             common = common[: common.index(repeated)]
-        inside = statements(later.place.path[len(common) - 1])
-        varying = {name for stmt in inside if stmt not in common for name in declared(stmt) if isinstance(name, Var)}
-        varying |= {name for name in self.variance.varying if isinstance(name, Var)}
-        return may_differ(earlier, later, self.threads, varying | set(self.threads), _loaded(earlier, later))
+        if (around := later.place.path[len(common) - 1]) not in self.varying:
+            self.varying[around] = variables_in(around).difference(declared(around)) | self.differing
+        return may_differ(earlier, later, self.threads, self.varying[around], _loaded(earlier, later))
 
     def insert(self, suite: Suite) -> Suite:
         done: list[Stmt] = []
