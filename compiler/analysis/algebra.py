@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
+from functools import lru_cache
 from itertools import permutations
 
 import numpy as np
@@ -21,7 +22,8 @@ from compiler.ir import expr as e
 from compiler.ir.dtype import BOOL, FLOAT64
 from compiler.ir.equal import same
 from compiler.ir.expr import Expr, FloatConst, FloorDiv, FloorMod, IntConst
-from compiler.ir.visit import children, contains, find, walk
+from compiler.ir.node import Node
+from compiler.ir.visit import LEAVES, children, contains, find, walk
 
 _SUMS = (e.Add, e.Sub, e.Mul, e.Negate)
 _COMPARISONS = (e.Equal, e.NotEqual, e.Less, e.LessEqual, e.Greater, e.GreaterEqual)
@@ -46,8 +48,11 @@ def is_integer(expr: Expr) -> bool:
     return expr.dtype.is_integer and expr.dtype.lanes == 1
 
 
-def size(expr: Expr) -> int:
-    return sum(not isinstance(node, e.Cast) for node in walk(expr))
+def size(expr: Node) -> int:
+    """How many nodes it has, but for casts."""
+    if isinstance(expr, e.Binary):
+        return 1 + size(expr.left) + size(expr.right)
+    return 1 if type(expr) in LEAVES else (type(expr) is not e.Cast) + sum(map(size, children(expr)))
 
 
 @rule(*_FOLDS, e.Cast)
@@ -89,10 +94,23 @@ def collect_terms(node: Expr, facts: Facts) -> Expr | None:
     """(i * 4 + j) * 8 + 0 is i * 32 + j * 8. This holds even where integers wrap."""
     if not is_integer(node):
         return None
-    collected = facts.polynomial(node).to_expr(node.dtype, node.origin)
+    total = facts.polynomial(node)
+    if _is_collected(node, len(total.terms)):
+        return None
+    collected = total.to_expr(node.dtype, node.origin)
     shorter_by = size(node) - size(collected)
     multiplies_out = shorter_by == 0 and _brackets(collected) < _brackets(node)
     return collected if shorter_by > 0 or (multiplies_out and not contains(node, e.Load)) else None
+
+
+def _is_collected(node: Expr, terms: int) -> bool:
+    """Whether it is a sum of just that many plain terms, as in `i * 32 + j + 1`. Most subscripts are."""
+    match node:
+        case e.Add(left, right) if terms > 1:
+            return _is_collected(right, 1) and _is_collected(left, terms - 1)
+        case e.Mul(e.Var(), IntConst(scale)):
+            return terms == 1 and scale > 1
+    return terms == 1 and type(node) in LEAVES
 
 
 def _brackets(expr: Expr) -> int:
@@ -105,7 +123,7 @@ def _brackets(expr: Expr) -> int:
 @rule(*_SUMS)
 def join_digits(node: Expr, facts: Facts) -> Expr | None:
     """x // n * n + x % n is x."""
-    if not is_integer(node) or not (contains(node, FloorMod) and contains(node, FloorDiv)):
+    if not is_integer(node) or not {FloorDiv, FloorMod}.issubset(map(type, walk(node))):
         return None
     total = facts.polynomial(node)
     digits = {atom: as_digit(atom.expr, facts) for atom in total.atoms() if isinstance(atom.expr, FloorDiv | FloorMod)}
@@ -229,6 +247,7 @@ EXPRESSION_RULES = [
 ]
 
 
+@lru_cache(maxsize=1024)
 def simplify(expr: Expr, facts: Facts) -> Expr:
     """For a pass or a primitive that wants one tidy expression."""
     return Rewriter(EXPRESSION_RULES).expr(expr, facts)

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Any
 
 from compiler.analysis.facts import Facts
@@ -12,14 +12,23 @@ from compiler.ir import expr as e
 from compiler.ir import stmt as s
 from compiler.ir.expr import Expr
 from compiler.ir.node import Node
-from compiler.ir.visit import Replacement, map_children, map_statements, map_suites, own_expressions, statements
+from compiler.ir.visit import (
+    LEAVES,
+    Replacement,
+    map_children,
+    map_own_expressions,
+    map_statements,
+    map_suites,
+    own_expressions,
+    statements,
+)
 
 Change = Callable[[Any, Facts], Replacement | None]
 _SUM_OF_PRODUCTS = (e.Add, e.Sub, e.Mul, e.Negate)
 MOST_STEPS = 100  # of rewriting a result again. Real programs take under ten
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Rule:
     """Its function returns a node of the same meaning, or None for "does not apply". Its docstring is its law."""
 
@@ -35,6 +44,11 @@ def rule(*classes: type[Node]) -> Callable[[Change], Rule]:
     return lambda apply: Rule(apply, classes)
 
 
+@lru_cache(maxsize=16)
+def _by_class(rules: tuple[Rule, ...]) -> dict[type[Node], list[Rule]]:
+    return {kind: [each for each in rules if kind in each.classes] for rule in rules for kind in rule.classes}
+
+
 class EndlessRewriting(Exception):
     """Some rules undo each other, or one applies to its own result. That is a bug in the rules."""
 
@@ -42,14 +56,13 @@ class EndlessRewriting(Exception):
 class Rewriter:
     """Rewrites innermost nodes first, and each result again until no rule applies.
 
-    Of a chain of integer `+`, `-` and `*`, rules see only the whole: they treat it as one polynomial.
+    Of a chain of integer `+`, `-` and `*`, rules see only the whole: they treat it as one polynomial. No rule
+    sees a variable or a constant by itself.
     """
 
     def __init__(self, rules: Sequence[Rule], on_fire: Callable[[Rule, Node], None] | None = None) -> None:
-        self._rules: dict[type[Node], list[Rule]] = defaultdict(list)
-        for each in rules:
-            for node_class in each.classes:
-                self._rules[node_class].append(each)
+        self._rules = _by_class(tuple(rules))
+        self._settled: set[tuple[Expr, Facts]] = set()  # no rule applies anywhere in these, under those facts
         self._on_fire = on_fire
         self._fired: list[str] = []  # since the last statement was signed
         self._chain: list[str] = []  # the rules whose results are being rewritten now, oldest first
@@ -64,14 +77,17 @@ class Rewriter:
         return tuple(done)
 
     def expr(self, node: Expr, facts: Facts) -> Expr:
+        if type(node) in LEAVES or (node, facts) in self._settled:
+            return node
         node = self._operands(node, facts)
         if (new := self._apply(node, facts)) is not None:
             node = self.expr(new, facts)
             self._chain.pop()
+        self._settled.add((node, facts))
         return node
 
     def _statement(self, stmt: s.Stmt, facts: Facts) -> s.Suite:
-        stmt = map_children(stmt, lambda child: child if isinstance(child, s.Stmt) else self.expr(child, facts))
+        stmt = map_own_expressions(stmt, lambda child: self.expr(child, facts))
         if self._fired:
             stmt = _signed(stmt, self._fired)
             self._fired = []
@@ -92,9 +108,9 @@ class Rewriter:
         return suite
 
     def _operands(self, node: Expr, facts: Facts) -> Expr:
+        if isinstance(node, _SUM_OF_PRODUCTS) and node.dtype.is_integer:
+            return map_children(node, lambda part: self._in_chain(part, facts))
         match node:
-            case e.Var() | e.IntConst() | e.FloatConst():
-                return node
             case e.Select(condition, when_true, when_false):
                 test = self.expr(condition, facts)
                 a, b = self.expr(when_true, facts.assuming(test)), self.expr(when_false, facts.assuming(test, False))
@@ -104,10 +120,10 @@ class Rewriter:
                 a = self.expr(left, facts)
                 b = self.expr(right, facts.assuming(a, isinstance(node, e.And)))
                 return node if (a, b) == (left, right) else node.replace(left=a, right=b)
-        chain = _SUM_OF_PRODUCTS if isinstance(node, _SUM_OF_PRODUCTS) and node.dtype.is_integer else ()
-        return map_children(
-            node, lambda part: self._operands(part, facts) if isinstance(part, chain) else self.expr(part, facts)
-        )
+        return map_children(node, lambda part: self.expr(part, facts))
+
+    def _in_chain(self, part: Expr, facts: Facts) -> Expr:
+        return self._operands(part, facts) if type(part) in _SUM_OF_PRODUCTS else self.expr(part, facts)
 
     def _apply(self, node: Node, facts: Facts) -> Any:
         for each in self._rules.get(type(node), ()):

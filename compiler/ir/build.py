@@ -116,50 +116,50 @@ def binary(operator: type[Binary], left: Operand, right: Operand, origin: Origin
 
 
 def add(left: Operand, right: Operand) -> Expr:
-    match unify(left, right):
+    match operands := unify(left, right):
         case IntConst(a) as first, IntConst(b):
             return const(a + b, first.dtype, first.origin)
         case (other, IntConst(0)) | (IntConst(0), other):
             return other
-    return binary(Add, left, right)
+    return binary(Add, *operands)
 
 
 def sub(left: Operand, right: Operand) -> Expr:
-    match unify(left, right):
+    match operands := unify(left, right):
         case IntConst(a) as first, IntConst(b):
             return const(a - b, first.dtype, first.origin)
         case other, IntConst(0):
             return other
-    return binary(Sub, left, right)
+    return binary(Sub, *operands)
 
 
 def mul(left: Operand, right: Operand) -> Expr:
-    match unify(left, right):
+    match operands := unify(left, right):
         case IntConst(a) as first, IntConst(b):
             return const(a * b, first.dtype, first.origin)
         case (other, IntConst(1)) | (IntConst(1), other):
             return other
         case (_, IntConst(0) as zero) | (IntConst(0) as zero, _):
             return zero
-    return binary(Mul, left, right)
+    return binary(Mul, *operands)
 
 
 def floordiv(left: Operand, right: Operand) -> Expr:
-    match unify(left, right):
+    match operands := unify(left, right):
         case IntConst(a) as first, IntConst(b) if b:
             return const(a // b, first.dtype, first.origin)
         case other, IntConst(1):
             return other
-    return binary(FloorDiv, left, right)
+    return binary(FloorDiv, *operands)
 
 
 def floormod(left: Operand, right: Operand) -> Expr:
-    match unify(left, right):
+    match operands := unify(left, right):
         case IntConst(a) as first, IntConst(b) if b:
             return const(a % b, first.dtype, first.origin)
         case other, IntConst(1):
             return const(0, other.dtype, other.origin)
-    return binary(FloorMod, left, right)
+    return binary(FloorMod, *operands)
 
 
 def ceildiv(left: Expr, right: Operand) -> Expr:

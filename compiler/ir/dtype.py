@@ -18,18 +18,12 @@ class DType:
     lanes: int
     lowest: int  # of an integer or a bool
     highest: int
+    is_integer: bool
+    is_float: bool
     is_emulated: bool  # processors lack it, so generated code holds its bits and computes in a wider type
 
     def __repr__(self) -> str:
         return self.name
-
-    @property
-    def is_integer(self) -> bool:
-        return self.kind in ("int", "uint")
-
-    @property
-    def is_float(self) -> bool:
-        return self.kind == "float"
 
     @property
     def is_bool(self) -> bool:
@@ -73,7 +67,8 @@ def _intern(kind: Kind, bits: int, lanes: int = 1, scalar: str = "") -> DType:
     if key not in _interned:
         name = f"{scalar}x{lanes}" if lanes > 1 else scalar
         lowest = -(1 << bits - 1) if kind == "int" else 0
-        _interned[key] = DType(name, kind, bits, lanes, lowest, lowest + (1 << bits) - 1, scalar in ADDED_TYPES)
+        highest, is_integer, is_float = lowest + (1 << bits) - 1, kind in ("int", "uint"), kind == "float"
+        _interned[key] = DType(name, kind, bits, lanes, lowest, highest, is_integer, is_float, scalar in ADDED_TYPES)
     return _interned[key]
 
 

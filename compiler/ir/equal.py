@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from functools import cache
 from typing import Any
 
-from compiler.ir.expr import Buffer, Expr, IntConst, Var
+from compiler.ir.expr import Binary, Buffer, Expr, IntConst, Var
 from compiler.ir.module import LoopFunction
 from compiler.ir.node import Node, field_names
 from compiler.ir.stmt import Block, Reducer
@@ -18,6 +19,8 @@ def key(node: Any) -> Hashable:
         return node  # type: ignore[no-any-return]
     if kind is IntConst:
         return (node.dtype, node.value)
+    if isinstance(node, Binary):
+        return (kind, node.dtype, key(node.left), key(node.right))
     if kind is tuple:
         return tuple(map(key, node))
     if isinstance(node, Node):
@@ -33,19 +36,24 @@ def same(left: Expr | tuple[Expr, ...], right: Expr | tuple[Expr, ...]) -> bool:
 
 def function_key(function: LoopFunction) -> Hashable:
     """A value that is equal for two functions exactly when they differ in names alone."""
-    numbers: dict[Node, int] = {}
+    numbers: dict[object, int] = {}
 
     def describe(node: Any) -> Hashable:
+        kind = type(node)
+        if kind is IntConst or not isinstance(node, (Node, Reducer, tuple)):
+            return key(node)
         if isinstance(node, tuple):
             return tuple(map(describe, node))
-        if not isinstance(node, Node | Reducer):
-            return key(node)
-        if isinstance(node, Var | Buffer):
+        if kind is Var or kind is Buffer:
             if node in numbers:
                 return (Var, numbers[node])
             numbers[node] = len(numbers)
-        ignored = ("origin", "name") if isinstance(node, Var | Buffer | Block | LoopFunction) else ("origin",)
-        kept = (name for name in field_names(type(node)) if name not in ignored)
-        return (type(node).__name__, *(describe(getattr(node, name)) for name in kept))
+        return (kind.__name__, *[describe(getattr(node, name)) for name in _telling_fields(kind)])
 
     return describe(function)
+
+
+@cache
+def _telling_fields(kind: type) -> list[str]:
+    ignored = ("origin", "name") if kind in (Var, Buffer, Block, LoopFunction) else ("origin",)
+    return [name for name in field_names(kind) if name not in ignored]

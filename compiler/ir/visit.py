@@ -39,7 +39,7 @@ Substitution: TypeAlias = Mapping[Any, Any]  # variables to expressions, and buf
 BUFFER_DECLARATIONS = (Allocate, View, Window, UnpackBuffer)
 _VAR_DECLARATIONS = (For, Let, UnpackScalar, SubGroupQuery, SubGroupReduce)
 _ACCESSES = (Load, Store, Pointer)  # a union would be built anew at each test
-_LEAVES = frozenset((Var, IntConst, FloatConst))  # these and `Binary` are most of any tree, so walks take them first
+LEAVES = frozenset((Var, IntConst, FloatConst))  # these and `Binary` are most of any tree, so walks take them first
 
 
 def children(node: Node) -> list[Node]:
@@ -63,7 +63,7 @@ def walk(tree: Tree) -> Iterator[Node]:
     while stack:
         node = stack.pop()
         yield node
-        if type(node) not in _LEAVES:
+        if type(node) not in LEAVES:
             stack += (node.right, node.left) if isinstance(node, Binary) else children(node)[::-1]
 
 
@@ -79,14 +79,20 @@ def contains(tree: Tree, wanted: type[Node]) -> bool:
 
 def statements(tree: Tree) -> Iterator[Stmt]:
     """Every statement, parents first. Much quicker than `walk`, since it skips expressions."""
-    stack = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    return iter(_statements(tree))
+
+
+@lru_cache(maxsize=256)  # one pass after another asks about the same bodies
+def _statements(tree: Tree) -> list[Stmt]:
+    found, stack = [], list(reversed(tree)) if isinstance(tree, tuple) else [tree]
     while stack:
         node = stack.pop()
         if isinstance(node, Stmt):
-            yield node
+            found.append(node)
         if type(node) is If:
             stack += node.orelse[::-1]
         stack += getattr(node, "body", ())[::-1]
+    return found
 
 
 def suites(node: Node) -> tuple[Suite, ...]:
@@ -156,7 +162,7 @@ def variables_in(tree: Tree) -> frozenset[Var]:
 
 
 def map_children(node: AnyNode, change: Callable[[Any], Any]) -> AnyNode:
-    if type(node) in _LEAVES:
+    if type(node) in LEAVES:
         return node
     if isinstance(node, Binary):
         return node.with_operands(change(node.left), change(node.right))

@@ -12,7 +12,7 @@ from compiler.analysis.facts import Facts
 from compiler.common.counts import counted
 from compiler.ir import build
 from compiler.ir.dtype import INT32, INT64, DType
-from compiler.ir.expr import Expr, Load, Var
+from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.origin import Origin, join_origins
 from compiler.ir.stmt import Block, For, Stmt, Suite
 from compiler.ir.visit import contains, substitute_all
@@ -35,7 +35,7 @@ def split(sch: Schedule, loop: Var, factors: Sequence[int | None], disable_predi
     given = [factor for factor in factors if factor is not None]
     if not factors or len(factors) - len(given) > 1 or not all(0 < factor <= INT32.highest for factor in given):
         raise Refusal("the factors must be positive numbers, with at most one `None`", "Write `factors=[None, 32]`.")
-    facts, covered = sch.place(old).facts, math.prod(given)
+    facts, covered = _facts_for_bounds(sch, [old]), math.prod(given)
     dtype = _counting_type(loop.dtype, facts.interval(build.extent(old)).high + covered)
     extent = build.sub(build.cast(old.stop, dtype), build.cast(old.start, dtype))
     if None not in factors and facts.interval(extent).high > covered:
@@ -67,7 +67,7 @@ def fuse(sch: Schedule, *loops: Var) -> Var:
     for old in olds:
         require_unbound(old)
         require_fixed_bounds(old, olds)
-    facts, origin = sch.place(olds[0]).facts, join_origins(old.origin for old in olds)
+    facts, origin = _facts_for_bounds(sch, olds), join_origins(old.origin for old in olds)
     extents = [_trip_count(old, facts) for old in olds]
     most = math.prod(facts.interval(extent).high for extent in extents)
     dtype = _counting_type(INT64 if any(loop.dtype is INT64 for loop in loops) else INT32, most)
@@ -92,7 +92,7 @@ def reorder(sch: Schedule, *loops: Var) -> None:
     if len(set(loops)) < len(loops) or not loops:
         raise Refusal("each loop must be named once", "List the loops in their new order, outermost first.")
     wanted = [sch.loop(loop) for loop in loops]
-    path = max((sch.place(loop).loops for loop in wanted), key=len)
+    path = [stmt for stmt in max(map(sch.path, wanted), key=len) if isinstance(stmt, For)]
     if not all(loop in path for loop in wanted):
         raise Refusal("the loops are not inside each other", "Reorder the loops of one nest.")
     old = path[min(map(path.index, wanted)) :]
@@ -139,6 +139,12 @@ def add_guard(body: Suite, condition: Expr) -> Suite:
         return stmt.replace(body=tuple(map(sink, stmt.body)))
 
     return tuple(map(sink, body)) if all(map(can_sink, body)) else build.guarded(condition, body)
+
+
+def _facts_for_bounds(sch: Schedule, loops: list[For]) -> Facts:
+    """What holds around the first loop. Constant bounds need none of it."""
+    is_constant = all(type(bound) is IntConst for loop in loops for bound in (loop.start, loop.stop))
+    return sch.facts if is_constant else sch.place(loops[0]).facts
 
 
 def _counting_type(dtype: DType, most: int) -> DType:

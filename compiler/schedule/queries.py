@@ -18,7 +18,7 @@ def get_loops(sch: Schedule, block: BlockName) -> list[Var]:
     if block == ROOT:
         return [loop.var for loop in find(sch.function.body, For)]
     loops: list[Var] = []
-    for stmt in sch.place(sch.block(block)).path[:-1]:
+    for stmt in sch.path(sch.block(block))[:-1]:
         loops = [] if isinstance(stmt, Block) else [*loops, stmt.var] if isinstance(stmt, For) else loops
     return loops
 

@@ -17,7 +17,7 @@ from compiler.ir.origin import Origin, join_origins
 from compiler.ir.printer.expressions import quoted
 from compiler.ir.signature import size_vars
 from compiler.ir.stmt import Allocate, Block, For, Stmt, Suite
-from compiler.ir.visit import declared, find, map_statements, map_suites, statements
+from compiler.ir.visit import declared, find, map_statements, map_suites, statements, suites
 from compiler.ir.writer import Names
 from compiler.schedule.domains import runs_once_at_each_point
 
@@ -96,7 +96,7 @@ class Schedule:
         self._survey = Survey(self.facts)
         self._accesses, self._places = _Latest(self._survey.accesses), _Latest(self._survey.places)
         self._uses = _Latest(lambda body: by_buffer(self._accesses.of(body)))
-        self._named = _Latest(_loops_and_blocks)
+        self._named, self._paths = _Latest(_loops_and_blocks), _Latest(_paths)
         self.reserved: set[str] = set()  # the names in the whole function, while a section of it stands in its place
 
     def decline(self, about: Stmt, what: str, why: str, while_exists: str | None = None) -> None:
@@ -129,6 +129,10 @@ class Schedule:
     def accesses(self) -> list[Access]:
         return self._accesses.of(self.function.body)
 
+    def path(self, stmt: Stmt) -> Suite:
+        """The statements around one, and then itself. This is quicker to find than the rest of its place."""
+        return self._paths.of(self.function.body)[stmt]
+
     def place(self, stmt: Stmt) -> Position:
         """What surrounds a statement. The path ends in the statement itself."""
         return self._places.of(self.function.body)[stmt]
@@ -148,7 +152,7 @@ class Schedule:
         taken = {each.name for each in (*self.function.params, *size_vars(self.function))}
         if near is None:
             taken |= {block.name for block in find(body, Block)} | self.renamed.keys()
-        scope = statements(body) if near is None else (*self.place(near).path, *statements(near), *find(body, Allocate))
+        scope = statements(body) if near is None else (*self.path(near), *statements(near), *find(body, Allocate))
         names = Names(taken | {each.name for stmt in scope for each in declared(stmt)})
         name = names.fresh(hint)
         while near is None and name in self.reserved:
@@ -160,12 +164,13 @@ class Schedule:
 
     def replace_run(self, old: Suite, new: Suite) -> None:
         """Replaces statements that stand next to each other."""
+        around = self._paths.of(self.function.body).get(old[0], ())
 
         def visit(suite: Suite) -> Suite:
             if old[0] in suite:
                 position = suite.index(old[0])
                 return suite[:position] + new + suite[position + len(old) :]
-            return tuple([map_suites(stmt, visit) for stmt in suite])
+            return tuple(map_suites(stmt, visit) if stmt in around else stmt for stmt in suite)
 
         self.function = self.function.replace(body=visit(self.function.body))
 
@@ -199,6 +204,15 @@ def _loops_and_blocks(body: Suite) -> dict[Var | str, Stmt]:
         if isinstance(stmt, (For, Block)):
             named.setdefault(stmt.var if isinstance(stmt, For) else stmt.name, stmt)
     return named
+
+
+def _paths(body: Suite) -> dict[Stmt, Suite]:
+    paths: dict[Stmt, Suite] = {stmt: (stmt,) for stmt in body}
+    for stmt in statements(body):
+        for suite in suites(stmt):
+            for inner in suite:
+                paths[inner] = (*paths[stmt], inner)
+    return paths
 
 
 def primitive(change: Callable[Concatenate[Schedule, Args], Result]) -> Callable[Concatenate[Schedule, Args], Result]:

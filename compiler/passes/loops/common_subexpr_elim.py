@@ -11,7 +11,7 @@ from compiler.ir.expr import Expr, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.node import Node
 from compiler.ir.stmt import For, Let, Stmt, Suite
-from compiler.ir.visit import children, contains, map_children, own_expressions, suites, used_vars
+from compiler.ir.visit import children, contains, map_children, map_own_expressions, own_expressions, suites, used_vars
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
 from compiler.passes.loops.unify_thread_binding import THREADS_UNIFIED
@@ -82,7 +82,7 @@ class _Eliminator:
                 var = Var(name, dtype=expr.dtype, origin=expr.origin)
                 done.append(Let(var, map_children(expr, self.use_names), origin=stmt.origin))
                 self.names[key(expr)] = var
-            new = map_children(stmt, lambda part: part if isinstance(part, Stmt) else self.use_names(part))
+            new = map_own_expressions(stmt, self.use_names)
             inner = {
                 field: self.rewrite(each, (*outer, number, which))
                 for which, (field, each) in enumerate(zip(("body", "orelse"), suites(stmt), strict=False))

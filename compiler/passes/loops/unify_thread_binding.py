@@ -52,7 +52,8 @@ def unify_thread_binding(module: Module, context: Context) -> Module:
 def _unify_function(function: LoopFunction) -> Suite:
     if not has_threads(function.body):
         return function.body
-    places = places_in(function)
+    is_fixed = all(type(loop.stop) is IntConst for loop in find(function.body, For) if loop.thread)
+    places = {} if is_fixed else places_in(function)
     return map_kernels(function.body, lambda kernel: _unify(kernel, places))
 
 

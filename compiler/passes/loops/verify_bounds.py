@@ -22,10 +22,16 @@ def verify_bounds(module: Module, context: Context) -> Module:
     """
     for function in module.loop_functions():
         for access in collect_accesses(function):
-            if not access.place.guards and access.node.buffer is access.buffer and _surely_runs(access):
+            if not access.place.guards and access.node.buffer is access.buffer:
                 for axis in range(len(access.indices) if len(access.indices) == len(access.buffer.shape) else 0):
-                    _check_axis(access, axis)
+                    if not _is_plainly_inside(access, axis) and _surely_runs(access):
+                        _check_axis(access, axis)
     return module
+
+
+def _is_plainly_inside(access: Access, axis: int) -> bool:
+    reach = access.place.facts.range_of(access.subscripts[axis])
+    return reach.low >= 0 and reach.high < access.place.facts.interval(access.buffer.shape[axis]).low
 
 
 def _surely_runs(access: Access) -> bool:
