@@ -14,7 +14,7 @@ from compiler.ir.stmt import Block, Reducer
 
 def key(node: Any) -> Hashable:
     """A value that is equal for two expressions exactly when they are written alike, on the same variables."""
-    kind = type(node)
+    kind: type = type(node)
     if kind is Var or kind is Buffer:
         return node  # type: ignore[no-any-return]
     if kind is IntConst:
@@ -39,7 +39,7 @@ def function_key(function: LoopFunction) -> Hashable:
     numbers: dict[object, int] = {}
 
     def describe(node: Any) -> Hashable:
-        kind = type(node)
+        kind: type = type(node)
         if kind is IntConst or not isinstance(node, (Node, Reducer, tuple)):
             return key(node)
         if isinstance(node, tuple):
