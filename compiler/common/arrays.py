@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 
 from compiler.common import limits
 from compiler.common.diagnostic import DiagnosticError
-from compiler.common.number_types import is_added
+from compiler.common.number_types import ADDED_TYPES, is_added
 
 Array = NDArray[Any]
 
@@ -61,8 +61,8 @@ def as_bytes(array: Array) -> Array:
 
 def retyped(array: Array, wanted: str) -> Array:
     """An array of raw bytes in the type that `numpy.save` must have lost. Any other is left as it is."""
-    dtype = np.dtype(wanted)
-    return array.view(dtype) if is_added(dtype) and array.dtype == f"V{dtype.itemsize}" else array
+    is_lost = array.dtype.kind == "V" and wanted in ADDED_TYPES and array.dtype == f"V{np.dtype(wanted).itemsize}"
+    return array.view(wanted) if is_lost else array
 
 
 def unpack_arrays(data: bytes) -> dict[str, Array]:

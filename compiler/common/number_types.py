@@ -1,34 +1,53 @@
 """The element types that NumPy lacks. ml_dtypes adds them, under the names that TVM and PyTorch use.
 
 NumPy cannot tell what kind of number they hold: the `dtype.kind` of most is "V", as for raw bytes. So ask here.
+
+Importing ml_dtypes takes longer than a small job does, so that waits until NumPy is first given one of these names.
 """
 
 from __future__ import annotations
 
+import importlib
 from typing import Any
 
-import ml_dtypes
 import numpy as np
+import numpy.ma  # first, since it looks at every type that NumPy knows
 
 FLOAT8_TYPES = ("float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz", "float8_e8m0fnu")
 ADDED_FLOATS = ("bfloat16", *FLOAT8_TYPES, "float4_e2m1fn")
 ADDED_INTEGERS = ("int4", "uint4")
 ADDED_TYPES = (*ADDED_FLOATS, *ADDED_INTEGERS)
 
-_FLOATS = frozenset(getattr(ml_dtypes, name) for name in ADDED_FLOATS)
-_INTEGERS = frozenset(getattr(ml_dtypes, name) for name in ADDED_INTEGERS)
+
+class _AddedOnUse:
+    """NumPy looks a type's name up in `sctypeDict`, and takes the `dtype` of what it finds there."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return np.dtype(getattr(_ml_dtypes(), self._name))
+
+
+_TO_ADD: dict[str, Any] = {name: _AddedOnUse(name) for name in ADDED_TYPES if name not in np.sctypeDict}
+np.sctypeDict.update(_TO_ADD)  # ml_dtypes replaces them as it is imported
+
+
+def _ml_dtypes() -> Any:
+    return importlib.import_module("ml_dtypes")
 
 
 def is_added(dtype: np.dtype[Any]) -> bool:
-    return dtype.type in _FLOATS or dtype.type in _INTEGERS
+    return dtype.type.__name__ in ADDED_TYPES
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or dtype.type in _FLOATS
+    return dtype.kind == "f" or dtype.type.__name__ in ADDED_FLOATS
 
 
 def is_integer(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind in "iu" or dtype.type in _INTEGERS
+    return dtype.kind in "iu" or dtype.type.__name__ in ADDED_INTEGERS
 
 
 def is_numeric(dtype: np.dtype[Any]) -> bool:
@@ -37,7 +56,7 @@ def is_numeric(dtype: np.dtype[Any]) -> bool:
 
 def float_layout(dtype: np.dtype[Any] | str) -> Any:
     """As `numpy.finfo`."""
-    return ml_dtypes.finfo(np.dtype(dtype))  # type: ignore[no-untyped-call]
+    return (_ml_dtypes() if is_added(dtype := np.dtype(dtype)) else np).finfo(dtype)
 
 
 def largest_float(dtype: np.dtype[Any] | str) -> float:
@@ -46,7 +65,7 @@ def largest_float(dtype: np.dtype[Any] | str) -> float:
 
 
 def integer_range(dtype: np.dtype[Any]) -> tuple[int, int]:
-    limits = ml_dtypes.iinfo(dtype)  # type: ignore[no-untyped-call]
+    limits = (_ml_dtypes() if is_added(dtype) else np).iinfo(dtype)
     return int(limits.min), int(limits.max)
 
 
@@ -59,4 +78,4 @@ def widened_array(array: Any) -> Any:
 
 def converted(array: Any, dtype: np.dtype[Any]) -> Any:
     """Like `astype`. An added float is reached by way of float32, as in PyTorch and ONNX Runtime."""
-    return (array.astype(np.float32) if dtype.type in _FLOATS else widened_array(array)).astype(dtype)
+    return (array.astype(np.float32) if is_added(dtype) and is_float(dtype) else widened_array(array)).astype(dtype)

@@ -129,8 +129,8 @@ def candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 
 
 def warm_up() -> None:
-    importlib.import_module("compiler.frontends.pytorch.model")
-    importlib.import_module("compiler.engines.tvm.engine")
+    for module in ("compiler.frontends.pytorch.model", "compiler.engines.tvm.engine", "bs4"):
+        importlib.import_module(module)
     for program in (_SMALL_PROGRAM, _SMALL_MODEL):  # the model loads ONNX's schemas, as well as its importer
         compilation = compile_request(Run(Submission(program)), Machine(host=this_host()))
         _as_parts(compilation.trace, compilation.report)

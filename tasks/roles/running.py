@@ -117,7 +117,8 @@ def warm_up() -> None:
     """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
     BundleHeader.model_rebuild()
     Report.model_rebuild()
-    importlib.import_module("compiler.engines.tvm.running")
+    for module in ("compiler.engines.tvm.running", "compiler.disputes", "ml_dtypes"):
+        importlib.import_module(module)
 
 
 USES_DEVICES = True

@@ -1,6 +1,8 @@
 """bfloat16 and the storage types, in programs and in files. ml_dtypes is the judge of each conversion."""
 
 import io
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -223,3 +225,12 @@ def test_an_export_reads_and_judges_each_type(tmp_path):
     for dtype in ADDED_FLOATS:
         assert f"element 0 is {float(inputs['x'][0].astype(dtype)):.17g}, and should be " in printed
     assert "element 1 is -1, and should be 0" in printed
+
+
+def test_ml_dtypes_is_imported_only_once_a_type_of_its_is_named():
+    script = """
+import sys, numpy, tasks.roles.compiling, tasks.roles.running, lowerlab.local
+assert "ml_dtypes" not in sys.modules
+assert numpy.float32([1.001, -2]).astype("bfloat16").tolist() == [1, -2]
+"""
+    subprocess.run([sys.executable, "-W", "error", "-c", script], check=True)
