@@ -6,6 +6,7 @@ from typing import Literal
 
 from compiler.common.record import Record
 
+POCL = "Portable Computing Language"  # its platform's name
 LIBRARY_PATH = "LOWERLAB_LIBRARY_PATH"  # the variable that names the first folder to look for libraries in
 
 

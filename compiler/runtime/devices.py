@@ -11,7 +11,7 @@ import pyopencl as cl
 
 from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_device, is_software_renderer, no_device
-from compiler.job.machine import Device, Profile
+from compiler.job.machine import POCL, Device, Profile
 from compiler.runtime.launch import LaunchGrid
 from compiler.runtime.libraries import installed_libraries
 from compiler.runtime.opencl import DeviceQueue
@@ -116,7 +116,7 @@ def _describe(device: cl.Device, device_id: str) -> Device:
     )
     if "cl_amd_device_attribute_query" in profile.extensions and kind == "gpu":
         profile = profile.replace(warp_size=device.wavefront_width_amd, transaction_bytes=64)
-    short_platform = "PoCL" if platform == "Portable Computing Language" else platform
+    short_platform = "PoCL" if platform == POCL else platform
     driver = device.driver_version.strip()
     if short_platform.lower() not in driver.lower():
         driver = f"{short_platform} {driver}"
