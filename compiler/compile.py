@@ -18,7 +18,7 @@ from compiler.blame import find_suspect
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
-from compiler.disputes import with_original
+from compiler.disputes import with_original, with_whole_slack
 from compiler.engines.edited_kernels import require_usable_edit, with_edited_kernels
 from compiler.engines.engine import Code, Engine, Program, RaceSearch, Stage
 from compiler.engines.gpu_views import add_gpu_view
@@ -121,7 +121,7 @@ def compile_request(
         bundle = prepare(code, program, expectation, suspect)
         if isinstance(request, Export):
             tracer.step, report = "the export", tracer.report()
-            return so_far(project=export_project(code.module, bundle, report.profile, report.caveats))
+            return so_far(project=export_project(code.module, with_whole_slack(bundle), report.profile, report.caveats))
         return so_far(bundle=bundle)
     except Exception as error:
         fault, *offer = with_offer(as_diagnostic(error, tracer.step), request.submission.program)
@@ -170,7 +170,6 @@ def consult_reference(
         data.recorded.inputs,
         is_judged=_is_judged(request),
         has_barriers=races.has_barriers,
-        whole_slack=isinstance(request, Export),
         precision=_specified_precision(data),
     )
     tracer.notes += expectation.diagnostics

@@ -1,7 +1,7 @@
-"""Before an output is called wrong, finishes the search for what rounding alone can do to it.
+"""Before an output is called wrong, makes the search for what rounding alone can do to it.
 
-`slack.py` has little time for that before the run, and a large program needs more. So the bundle of such a program
-carries its text, and the remaining evaluations are made where it ran, if an element is in dispute.
+That takes up to seven more evaluations, and few outputs need it. So a bundle carries its program's text, and the
+evaluations are made where it ran, if an element is in dispute.
 """
 
 from __future__ import annotations
@@ -36,14 +36,30 @@ def with_original(bundle: Bundle, source: Module, expectation: Expectation) -> B
         inputs=list(expectation.inputs),
         shapes={name: array.shape for name, array in arrays.items()},
         owed=expectation.slack.owed,
-        seconds_each=expectation.slack.seconds_each,
     )
     own = {name: array for name, array in arrays.items() if not np.may_share_memory(array, bundle.values.get(name, ()))}
     return replace(bundle, program=bundle.program.replace(original=original), original_values=own)
 
 
-def settle(outputs: Mapping[str, Array], bundle: Bundle, seconds: float) -> Judgement:
+def settle(outputs: Mapping[str, Array], bundle: Bundle, seconds: float, seconds_each: float = 0.0) -> Judgement:
     """`judge`, after the evaluations that are owed. An output that is in dispute when time runs out is not judged."""
+    slack = _slack_of(bundle, seconds_each)
+    try:
+        slack.widen_for(outputs, Budget(seconds))
+    except Skipped as skipped:
+        return _undecided(outputs, slack, skipped)
+    return judge(outputs, bundle.expected, slack.by_output, bundle.program.unchecked_reason)
+
+
+def with_whole_slack(bundle: Bundle) -> Bundle:
+    """For outputs that will be judged where the reference cannot be asked."""
+    if bundle.program.original is None:
+        return bundle
+    (slack := _slack_of(bundle)).widen_in_full()
+    return replace(bundle, slack=slack.by_output)
+
+
+def _slack_of(bundle: Bundle, seconds_each: float = 0.0) -> Slack:
     original = bundle.program.original
     assert original is not None
     arrays = {
@@ -52,12 +68,7 @@ def settle(outputs: Mapping[str, Array], bundle: Bundle, seconds: float) -> Judg
     source = parse_module(original.text)
     source = source.replace(constants={**source.constants, **{name: arrays[name] for name in source.blanks}}, blanks={})
     values = {param.name: arrays[name] for param, name in zip(entry_parameters(source), original.inputs, strict=True)}
-    slack = Slack(source, values, bundle.expected, original.seconds_each, dict(bundle.slack), original.owed)
-    try:
-        slack.widen_for(outputs, Budget(seconds))
-    except Skipped as skipped:
-        return _undecided(outputs, slack, skipped)
-    return judge(outputs, bundle.expected, slack.by_output, bundle.program.unchecked_reason)
+    return Slack(source, values, bundle.expected, seconds_each, dict(bundle.slack), original.owed)
 
 
 def _undecided(outputs: Mapping[str, Array], slack: Slack, skipped: Skipped) -> Judgement:

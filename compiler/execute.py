@@ -86,7 +86,7 @@ def _steps(bundle: Bundle, report: Report, deadline: float | None) -> Iterator[t
             report = report.replace(check=report.check.replace(reason="The program did not finish."))
             yield "run", Execution(report, {})
             first, outputs = loaded.call(), loaded.read_outputs()
-            report = _timed(report, copies=loaded.copies).judged(*_judge(outputs, bundle, deadline))
+            report = _timed(report, copies=loaded.copies).judged(*_judge(outputs, bundle, report, deadline))
             report = with_blame(report, program.suspect)
             yield "time", Execution(report, outputs)
             report = _timed(report, **_time(program, loaded, first, device, deadline))
@@ -100,7 +100,7 @@ def _steps(bundle: Bundle, report: Report, deadline: float | None) -> Iterator[t
                 yield "time", Execution(report := report.replace(timeline=timeline), outputs)
         if device and program.suspect and report.check.guilty and report.check.guilty.kind == "codegen":
             guilty = Guilty(kind="driver", name=device.description.driver)
-            if _is_right_unoptimised(bundle, entry, device):
+            if _is_right_unoptimised(bundle, report, entry, device, deadline):
                 yield "time", Execution(with_blame(report, program.suspect.replace(guilty=guilty)), outputs)
 
 
@@ -115,7 +115,7 @@ def _beside_generated(
     """The job's result is the edit's, so nothing that goes wrong with the generated kernels fails it."""
 
     def check(outputs: dict[str, Array]) -> Check:
-        return _judge(outputs, bundle, deadline)[0]
+        return _judge(outputs, bundle, report, deadline)[0]
 
     needed_ms = 2 * (report.timings.build_ms + first.ms + 1000 * timing.BUDGET_SECONDS)
     with suppress(DiagnosticError):
@@ -139,17 +139,19 @@ def _steps_on_engine(bundle: Bundle, report: Report, deadline: float | None) -> 
         report = _timed(report, build_ms=_ms_since(start))
         yield "run", Execution(report, {})
         outputs, (first, *calls) = run.finish()
-    report = with_blame(report.judged(*_judge(outputs, bundle, deadline)), bundle.program.suspect)
+    report = with_blame(report.judged(*_judge(outputs, bundle, report, deadline)), bundle.program.suspect)
     samples = timing.summarize(calls or [first], first)
     yield "time", Execution(_timed(report, run_ms=samples.ms, run=samples), outputs)
 
 
-def _is_right_unoptimised(bundle: Bundle, entry: JitEntry, device: DeviceQueue) -> bool:
+def _is_right_unoptimised(
+    bundle: Bundle, report: Report, entry: JitEntry, device: DeviceQueue, deadline: float | None
+) -> bool:
     """A mistake of the code generator's is in the source, and stays. One of the driver's optimiser goes."""
     device.build(bundle.program.opencl, optimises=False)
     with closing(LoadedProgram(bundle, entry, device)) as loaded:
         loaded.call()
-        return judge(loaded.read_outputs(), bundle.expected, bundle.slack)[0].verdict != "differs"
+        return _judge(loaded.read_outputs(), bundle, report, deadline)[0].verdict != "differs"
 
 
 def _open_device(program: BuiltProgram) -> DeviceQueue | None:
@@ -188,14 +190,14 @@ def _build_kernels(program: BuiltProgram, device: DeviceQueue | None, engine: En
     return _ms_since(start)
 
 
-def _judge(outputs: dict[str, Array], bundle: Bundle, deadline: float | None) -> Judgement:
+def _judge(outputs: dict[str, Array], bundle: Bundle, report: Report, deadline: float | None) -> Judgement:
     judgement = judge(outputs, bundle.expected, bundle.slack, bundle.program.unchecked_reason)
     if judgement[0].verdict != "differs" or bundle.program.original is None:
         return judgement
     from compiler.disputes import settle  # only now, since it needs the IR
 
     left = deadline - time.perf_counter() if deadline else _SECONDS_FOR_A_DISPUTE
-    return settle(outputs, bundle, _SHARE_FOR_A_DISPUTE * left)
+    return settle(outputs, bundle, _SHARE_FOR_A_DISPUTE * left, report.timings.reference_once_ms / 1000)
 
 
 def _time(

@@ -57,7 +57,6 @@ def expect(
     *,
     is_judged: bool = True,
     has_barriers: bool = True,
-    whole_slack: bool = False,
     precision: str | None = None,
 ) -> Expectation:
     """Raises DiagnosticError for bad inputs or a faulty program.
@@ -66,7 +65,6 @@ def expect(
     generators got. With no `synced`, no races are looked for. Unless it `is_judged`, only the inputs are wanted.
     `recorded` is as for `draw_inputs`.
     Without `has_barriers`, ThreadSync has had no turn, and so races cannot be looked for.
-    With `whole_slack`, no evaluation is left for where the program runs.
     No output is held to a finer float type than `precision`.
     """
     given = unpack_given(inputs)
@@ -80,7 +78,7 @@ def expect(
     budget = Budget(limits.allowed("check_seconds") if options.check else TOTAL_SECONDS)
     seeded, kernel_fault = seeded_names(source, given, options), None
     try:
-        expectation = _evaluate_source(source, values, options, budget, whole_slack, precision)
+        expectation = _evaluate_source(source, values, options, budget, precision)
     except DiagnosticError as error:
         raise DiagnosticError(_with_seeded_causes(error, source, seeded)) from error
     diagnostics += expectation.diagnostics
@@ -114,7 +112,7 @@ def _check_output_size(final: Module, arguments: Mapping[str, Array]) -> None:
 
 
 def _evaluate_source(
-    source: Module, values: dict[str, Array], options: Options, budget: Budget, whole_slack: bool, precision: str | None
+    source: Module, values: dict[str, Array], options: Options, budget: Budget, precision: str | None
 ) -> Expectation:
     run, began = Evaluation(source, budget), time.thread_time()
     try:
@@ -138,7 +136,7 @@ def _evaluate_source(
         names = ", ".join(f"`{key}`" for key in keys)
         reason = f"{reason} There is no one right answer for {names}, which may depend on {cause}.".strip()
         expected = {key: output for key, output in expected.items() if key not in keys}
-    slack = find_slack(source, values, expected, seconds, in_full=whole_slack, specified=precision)
+    slack = find_slack(source, values, expected, seconds, precision)
     sizes = {name: min(seen) for name, seen in run.sizes_read.items() if len(seen) == 1}
     return Expectation(values, expected, slack, reason, diagnostics, sizes=sizes)
 

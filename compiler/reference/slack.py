@@ -8,7 +8,6 @@ such as `exp` nudged. `compare.py` accepts what those runs arrive at.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -29,11 +28,9 @@ from compiler.reference.evaluate import run_evaluation
 from compiler.reference.nudges import APPROXIMATED, INPUT_NUDGES, RESULT_NUDGES, Nudge
 from compiler.reference.run import Evaluation
 
-SECONDS = 1.5  # of processor time, before the run. The rest wait until an output is in dispute
 MARGIN = 2  # times the furthest that any of them moved a float
 
 _NUDGED_PER_SECOND = 10**7
-_LARGEST_PROBED = 1 << 22  # elements of all outputs, before the run
 
 
 @dataclass
@@ -49,6 +46,13 @@ class Slack:
         """Evaluates until these outputs are excused, or are known to be wrong. Raises Skipped if it cannot."""
         while self.owed and disputed(outputs, self.expected, self.by_output):
             self.widen(budget)
+
+    def widen_in_full(self) -> None:
+        """As far as the time allows."""
+        budget = Budget()
+        with suppress(Skipped):
+            while self.owed:
+                self.widen(budget)
 
     def widen(self, budget: Budget) -> None:
         """Makes the next evaluation. Raises Skipped if there is no time for it."""
@@ -85,11 +89,9 @@ def find_slack(
     values: Mapping[str, Array],
     expected: Mapping[str, Array],
     seconds_each: float,
-    *,
-    in_full: bool,
     specified: str | None = None,
 ) -> Slack:
-    """`in_full` is for outputs that will be judged where the reference cannot be asked again.
+    """The evaluations are owed until an output is in dispute, and for most programs none ever is.
 
     `specified` is the float type beyond which the program's meaning is open, if there is one.
     """
@@ -100,11 +102,6 @@ def find_slack(
         if TOLERANCES[precision] > TOLERANCES.get(wanted.dtype.name, 1):
             slack.by_output[key] = tolerance(wanted, typical_magnitude(wanted), precision)
     slack.owed = len(_evaluations(module))
-    is_small = sum(output.size for output in expected.values()) <= _LARGEST_PROBED
-    budget = Budget() if in_full else Budget(SECONDS, clock=time.thread_time)
-    with suppress(Skipped):
-        while slack.owed and (is_small or in_full):
-            slack.widen(budget)
     return slack
 
 

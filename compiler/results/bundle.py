@@ -48,13 +48,12 @@ class CallSite(Record):
 
 
 class Original(Record):
-    """The program as parsed, for `reference/disputes.py` to evaluate again."""
+    """The program as parsed, for `compiler/disputes.py` to evaluate again."""
 
     text: str
     inputs: list[str]  # the names of its parameters' values, in order
     shapes: dict[str, tuple[int, ...]]  # of those values and of its constants, by name
     owed: int
-    seconds_each: float
 
 
 class EngineJob(Record):

@@ -12,6 +12,7 @@ from compiler.common.arrays import Array, unpack_arrays
 from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.common.number_types import is_float
 from compiler.compile import Compilation
+from compiler.disputes import with_whole_slack
 from compiler.engines.engine import Program
 from compiler.engines.tvm.events import TvmJob
 from compiler.engines.tvm.jobs import JobAndFiles, has_threads, job_for
@@ -71,7 +72,9 @@ def script_for(compilation: Compilation, report: Report) -> str:
     parts = [_heading(fault, report), _program(JobAndFiles(job, files)), _build(job)]
     if bundle:
         is_checked = fault.code not in ("engine-error", "driver-build-failed")  # for those, not to fail is enough
-        parts += _run(program, bundle, job, compilation.trace.kernel_parameters, is_checked=is_checked)
+        parts += _run(
+            program, with_whole_slack(bundle), job, compilation.trace.kernel_parameters, is_checked=is_checked
+        )
     body = "\n\n".join("\n".join(part) for part in parts)
     imports = [f"import {name}" for name, use in _STANDARD_MODULES.items() if use in body]
     imports += ["import numpy as np"] * ("np." in body) + ["import onnx"] * job.is_onnx + ["import tvm"]

@@ -30,6 +30,7 @@ class Program:
         expectation = expect(self.module, self.module, self.module, inputs, Options(**options))
         if expectation.kernel_fault:
             raise DiagnosticError(expectation.kernel_fault)
+        expectation.slack.widen_in_full()
         return expectation
 
     def fault(self, given=None, **options):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from compiler.execute import execute
-from compiler.reference import bisection
+from compiler.reference import bisection, slack
 from compiler.reference.budget import Budget
 from tests.support.corpus import VALID
 from tests.support.faulty_passes import min_becomes_max, plant
@@ -66,6 +66,7 @@ def test_a_change_that_a_later_pass_undoes_is_found(monkeypatch):
 
 def test_with_little_time_it_halves_and_says_what_it_left_out(monkeypatch):
     plant(monkeypatch, "FlattenBuffer")
+    monkeypatch.setattr(slack, "_evaluations", lambda module: [])  # so that all six are of stages
     evaluations = itertools.count()
     monkeypatch.setattr(bisection, "Budget", lambda seconds: Rationed(lambda: next(evaluations) < 6))
     report = compiled(RELU, X, prepare=True, bisect=True).report

@@ -3,8 +3,9 @@
 import numpy as np
 import pytest
 
+from compiler.disputes import with_whole_slack
 from compiler.execute import execute
-from compiler.reference import expect, races, slack
+from compiler.reference import expect, races
 from compiler.reference.compare import differing
 from compiler.results.bundle import Bundle
 from tests.support.jobs import with_statement
@@ -47,7 +48,7 @@ def main(X: R.Tensor((1,), "float32")):
 @pytest.mark.parametrize(("text", "key"), [(ROUNDED_IN_LOOPS, "Y"), (ROUNDED_IN_A_GRAPH, "0")], ids=["loops", "graph"])
 def test_a_function_that_devices_only_approximate_raises_no_alarm(text, key):
     """Near 0, nudging the argument does not move the result."""
-    bundle = compiled(text, {"X": np.float32([-0.0050125667])}, prepare=True).bundle
+    bundle = with_whole_slack(compiled(text, {"X": np.float32([-0.0050125667])}, prepare=True).bundle)
     for value, is_wrong in ((994, False), (995, False), (990, True)):
         assert differing(np.float32([value]), bundle.expected[key], bundle.slack.get(key)).any() == is_wrong
 
@@ -78,22 +79,19 @@ DATA = {"x": np.concatenate([HALF, -HALF[:, ::-1]], axis=1), "scale": np.ones(40
 
 
 @pytest.fixture
-def cut_off(monkeypatch):
-    """As for a large program, there is no time for further evaluations before the run."""
-    monkeypatch.setattr(slack, "SECONDS", -1)
+def cancelling():
     compilation = compiled(CANCELLING, DATA, prepare=True)
     return Bundle.from_bytes(compilation.bundle.to_bytes()), compilation.report
 
 
-def test_a_disputed_output_is_judged_after_the_run(cut_off):
-    bundle, report = cut_off
+def test_a_disputed_output_is_judged_after_the_run(cancelling):
+    bundle, report = cancelling
     assert execute(bundle, report).report.check.verdict == "matches"
     without = Bundle(bundle.program.replace(original=None), bundle.values, bundle.expected, bundle.slack)
     assert execute(without, report).report.check.verdict == "differs"
 
 
-def test_a_wrong_output_is_still_wrong_then(monkeypatch):
-    monkeypatch.setattr(slack, "SECONDS", -1)
+def test_a_wrong_output_is_still_wrong_then():
     double = function(
         'A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")', "for i in range(8):\n B[i] = A[i] * 2"
     )
@@ -102,20 +100,19 @@ def test_a_wrong_output_is_still_wrong_then(monkeypatch):
     assert execute(with_statement(compilation.bundle, "return;"), compilation.report).report.status == "wrong"
 
 
-def test_without_time_for_that_the_output_is_not_judged(cut_off):
-    report = execute(*cut_off, timeline_within=0.0).report
+def test_without_time_for_that_the_output_is_not_judged(cancelling):
+    report = execute(*cancelling, timeline_within=0.0).report
     assert (report.status, report.check.verdict, report.outputs[0].verdict) == ("ok", "skipped", "skipped")
     assert "Whether rounding explains that is not known" in report.check.reason
 
 
-def test_bisecting_blames_no_pass_for_rounding(monkeypatch):
-    monkeypatch.setattr(slack, "SECONDS", -1)
+def test_bisecting_blames_no_pass_for_rounding():
     assert compiled(CANCELLING, DATA, prepare=True, bisect=True).report.check.first_wrong_pass is None
 
 
 def test_no_element_of_a_long_output_is_left_without_its_allowance():
     x = np.random.default_rng(0).standard_normal(200_000, np.float32)
-    bundle = compiled(ROUNDED_IN_A_GRAPH.replace("(1,)", "(200000,)"), {"X": x}, prepare=True).bundle
+    bundle = with_whole_slack(compiled(ROUNDED_IN_A_GRAPH.replace("(1,)", "(200000,)"), {"X": x}, prepare=True).bundle)
     for units in (-3, 3):  # that OpenCL allows `exp` to be off by
         got = np.floor((np.exp(x).view("int32") + units).view("float32") * np.float32(1000))
         assert (got != bundle.expected["0"]).sum() > 50

@@ -40,6 +40,7 @@ def test_only_numbers_that_the_specification_rounds_leave_digits_open(line, prec
 def test_an_exact_sixth_is_excused_only_where_digits_are_open(precision, divisor, is_right):
     program = compiled(model("HardSwish(x)"), target="llvm").program
     expectation = expect(program.module, None, program.module, None, program.options, precision=precision)
+    expectation.slack.widen_in_full()
     x = expectation.inputs["x"]
     outputs = {"0": x * np.clip(x / divisor + 0.5, 0, 1)}
     assert bool(disputed(outputs, expectation.expected, expectation.slack.by_output)) is not is_right
