@@ -96,7 +96,7 @@ class _AddressesOnly:
                 cut = map_suites(stmt, lambda inner: self.suite(inner, written))
                 if any(map(_has_effect, statements(sum(suites(cut), ())))):
                     self.require_no_data(own_expressions(stmt))
-                    yield cut
+                    yield cut if written is None else _without_repeats(cut)
             case _:
                 self.require_no_data(own_expressions(stmt))
                 if isinstance(stmt, s.CallFunction | s.LaunchKernel) and (written is not None or self.aliases(stmt)):
@@ -124,6 +124,18 @@ class _AddressesOnly:
 def _has_one_work_item(kernel: s.For) -> bool:
     threads = (each for each in statements((kernel,)) if isinstance(each, s.For) and each.thread)
     return all((build.int_value(each.start), build.int_value(each.stop)) == (0, 1) for each in threads)
+
+
+def _without_repeats(stmt: s.Stmt) -> s.Stmt:
+    """Where each iteration goes to the same elements with no barrier between, as in a sum, one shows who meets."""
+    if not isinstance(stmt, s.For) or stmt.var in used_vars(stmt.body):
+        return stmt
+    inside = statements((stmt,))
+    if all(
+        isinstance(each, s.Let | s.Store | s.If) or (isinstance(each, s.For) and not each.thread) for each in inside
+    ):
+        return s.If(build.less(stmt.start, stmt.stop), stmt.body, origin=stmt.origin)
+    return stmt
 
 
 def _has_effect(stmt: s.Stmt) -> bool:

@@ -10,7 +10,7 @@ from compiler.reference.budget import Budget
 from compiler.reference.expect import expect
 from compiler.reference.inputs import draw_inputs
 from tests.support.corpus import VALID
-from tests.support.programs import compiled, stage_text
+from tests.support.programs import compiled, function, stage_text
 
 SCHEDULED = [case for case in VALID if str(case).startswith("scheduled/") and not case.facts.get("needs")]
 DAMAGE = {
@@ -71,3 +71,12 @@ def test_a_kernel_of_one_work_item_needs_no_search():
     compilation = compiled(text)
     values, _ = draw_inputs(compilation.after("Parse"), {}, Options(dim={"n": 100}))
     assert work_items_never_meet(compilation.after("ThreadSync"), values, Budget())
+
+
+@pytest.mark.parametrize(
+    ("trips", "index", "races"), [(3, "0", True), (0, "0", False), (3, "t", False), (3, "t + k", True)]
+)
+def test_one_trip_stands_for_a_loop_only_if_all_go_to_the_same_elements(trips, index, races):
+    body = f't = T.launch_thread("threadIdx.x", 4)\nfor k in range({trips}):\n    B[{index}] += t + 1'
+    text = function('B: T.Buffer((8,), "int32")', body)
+    assert has_race(text) == races
