@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator, Sequence
+from typing import Literal, TypeVar
 
 from kombu.exceptions import OperationalError
 from pydantic import Field
@@ -20,7 +20,8 @@ from compiler.job.machine import Device, Machine, Peaks
 from compiler.job.options import Options
 from compiler.job.requests import request_for
 from compiler.job.submission import Submission
-from compiler.results.report import Report
+from compiler.results.pieces import joined_trace
+from compiler.results.report import PassSummary, Report
 from compiler.results.search import Tuning
 from compiler.results.trace import Trace
 from compiler.stored.migration import migrated
@@ -52,6 +53,8 @@ __all__ = [
     "variable",
 ]
 
+Part = TypeVar("Part")
+
 
 class ServiceUnavailable(Exception):
     """Redis is down, or no worker is alive. The message is fit to show."""
@@ -67,9 +70,14 @@ class JobView(Record):
     step: str  # a short phrase, such as "Running FuseOps"
     place: int | None = None  # in the queue that it is waiting in, from 1
     is_following: bool = Field(default=False, exclude=True)  # it waits for an equal job, as many others may
+    passes_so_far: list[PassSummary] = []  # those that have ended, until there is a report
     report: Report | None  # set as soon as the passes are ready; final when the job is done
     constants: str | None = None  # the digest of its weights, which a later submission may give in their place
     version: str  # changes whenever anything above does
+
+    @property
+    def report_so_far(self) -> Report:
+        return self.report or Report(passes=self.passes_so_far)
 
 
 class DeviceStatus(Record):
@@ -107,6 +115,8 @@ class Jobs:
         # A blob never changes, and a model's takes long to parse, so the few that are being looked at are kept.
         self._trace = functools.lru_cache(4)(lambda name: Trace.model_validate_json(self._store.blobs.get(name)))
         self._report = functools.lru_cache(16)(self._store.report)
+        self._traces_in = functools.lru_cache(32)(self._read_traces)
+        self._passes_in = functools.lru_cache(256)(self._read_passes)
         self._order = functools.lru_cache(16)(self._store.jobs.order)
         self._tuning = functools.lru_cache(8)(self._summarize)
 
@@ -158,6 +168,7 @@ class Jobs:
             step=event.step,
             place=place,
             is_following=shown != job_id,
+            passes_so_far=self._from_pieces(event, self._passes_in),
             report=report,
             constants=event.constants,
             version=f"{version}.{place}" if place else version,
@@ -177,6 +188,12 @@ class Jobs:
         if not (event.trace and event.report):
             return None
         return migrated(self._trace(event.trace), self._report(event.report).sources)  # Redis may outlast an upgrade
+
+    @_plain_errors()
+    def trace_so_far(self, job_id: str) -> Trace | None:
+        """It has the stages of `JobView.passes_so_far`."""
+        pieces = self._from_pieces(self._last(job_id)[1], self._traces_in)
+        return joined_trace(pieces) if pieces else None
 
     @_plain_errors()
     def outputs(self, job_id: str) -> bytes | None:
@@ -266,6 +283,18 @@ class Jobs:
             is_over = lead.event.state == "done"
             return event.follows, lead.version, event if is_over else lead.event
         return job_id, version, event
+
+    def _from_pieces(self, event: Event, read: Callable[[str], list[Part]]) -> list[Part]:
+        with contextlib.suppress(BlobGone):  # they go when the job ends, which it may have done just now
+            return [] if event.report else [part for name in event.pieces for part in read(name)]
+        return []
+
+    def _read_passes(self, name: str) -> list[PassSummary]:
+        lines = self._store.blobs.get(name).splitlines()
+        return [summary for line in lines[::2] for summary in Report.model_validate_json(line).passes]
+
+    def _read_traces(self, name: str) -> list[Trace]:
+        return list(map(Trace.model_validate_json, self._store.blobs.get(name).splitlines()[1::2]))
 
     def _own_last(self, job_id: str) -> Latest:
         last = self._store.jobs.last(job_id)

@@ -15,6 +15,7 @@ from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.requests import Compile, Replay, Request, Shrink, Tune
 from compiler.job.script import options_in_force
+from compiler.results.pieces import joined_report, joined_trace
 from compiler.results.report import DeviceSummary, Model, Report, Shrunk
 from compiler.results.search import Tuning
 from compiler.results.trace import Trace
@@ -37,6 +38,12 @@ class Observer:
 
     def step(self, phrase: str) -> None:
         pass
+
+    def began(self, pass_name: str) -> None:
+        self.step(f"Running {pass_name}")
+
+    def staged(self, trace: bytes, report: bytes) -> None:
+        """A pass has ended. These are its pieces of both, as JSON."""
 
     def keep_constants(self, archive: bytes) -> None:
         """Submitted as `constants`, this .npz archive serves a model's text. A second may serve its stages too."""
@@ -83,9 +90,11 @@ def compile_in(child: Child, request: Request, machine: Machine, observer: Obser
         nonlocal so_far, pass_name, constants
         if progress.kind == "step":
             pass_name = progress.parts["name"].decode()
-            observer.step(f"Running {pass_name}")
+            observer.began(pass_name)
         elif progress.kind == "staged":
             pieces.append(progress.parts)
+            if not (so_far.trace or submission.options.script):  # a script may have several results
+                observer.staged(progress.parts["trace"], progress.parts["report"])
         elif progress.kind == "bundled":
             _add_to(bundle, progress.parts["piece"], child)
         elif progress.kind == "shrinking":
@@ -207,14 +216,9 @@ def _seconds_for(request: Request, settings: Settings) -> int:
 
 
 def _pieced_together(pieces: list[dict[str, bytes]], model: Model | None) -> Outcome:
-    traces = [Trace.model_validate_json(piece["trace"]) for piece in pieces]
-    reports = [Report.model_validate_json(piece["report"]) for piece in pieces]
-    trace = traces[-1].replace(
-        listings=[listing for each in traces for listing in each.listings],
-        stages=[stage for each in traces for stage in each.stages],
-    )
-    report = reports[-1].replace(passes=[summary for each in reports for summary in each.passes], model=model)
-    return Outcome(report, trace.model_dump_json().encode())
+    trace = joined_trace([Trace.model_validate_json(piece["trace"]) for piece in pieces])
+    report = joined_report([Report.model_validate_json(piece["report"]) for piece in pieces])
+    return Outcome(report.replace(model=model), trace.model_dump_json().encode())
 
 
 def _compiled(parts: dict[str, bytes], machine: Machine) -> Outcome:

@@ -95,6 +95,7 @@ class Event(Record):
     cached: bool = False
     follows: str | None = None  # an equal job that is under way. This one has no step, and waits for its result
     worker: str | None = None  # the last that started a step
+    pieces: list[str] = []  # private blobs with the stages so far, until there is a report
     report: str | None = None  # these five are names of blobs
     trace: str | None = None
     outputs: str | None = None

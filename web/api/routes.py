@@ -11,7 +11,7 @@ from flask.typing import ResponseReturnValue
 from compiler.results.project import FOLDER
 from web.playground.submissions import read_submission
 from web.results.diff.module import unified_text
-from web.server.jobs import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_as_far_as, trace_with_stage
 
 blueprint = Blueprint("api", __name__, url_prefix="/api/v1")
 
@@ -36,7 +36,7 @@ def cancel_job(job_id: str) -> dict[str, Any]:
 
 @blueprint.get("/jobs/<job_id>/passes/<int:number>")
 def show_pass(job_id: str, number: int) -> dict[str, Any]:
-    trace = trace_with_stage(job_id, number)
+    trace = trace_as_far_as(job_id, number)
     return {"name": trace.stages[number].name, "text": trace.text(number), "diff": unified_text(trace, number)}
 
 

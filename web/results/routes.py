@@ -19,7 +19,7 @@ from web.results.diff.module import FunctionDiff, compare_stages, compare_step
 from web.results.follow.notes import StageNotes, source_notes
 from web.results.graph_folds import folds_of
 from web.results.sections import sections
-from web.server.jobs import jobs, trace_with_stage
+from web.server.jobs import jobs, trace_as_far_as, trace_with_stage
 
 PLAIN_TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 _SOURCE = f"/jobs/<job_id>/sources/<any({', '.join(Sources.model_fields)}):language>"
@@ -47,8 +47,9 @@ blueprint.add_app_template_global(line_counts, "line_counts")  # type: ignore[ar
 
 @blueprint.get("/jobs/<job_id>/passes/<int:number>")
 def show_pass(job_id: str, number: int) -> str:
-    trace = trace_with_stage(job_id, number)
-    report = jobs.view(job_id).report or abort(409, "The passes are not ready yet.")
+    trace, job = trace_as_far_as(job_id, number), jobs.view(job_id)
+    if number >= len((report := job.report_so_far).passes):
+        abort(409, "The job has just been stopped, or started again.")
     step = request.args.get("step", 0, type=int)  # counted from 1; 0 is the whole pass
     if not 0 <= step <= len(trace.stages[number].steps):
         step = 0
@@ -56,6 +57,7 @@ def show_pass(job_id: str, number: int) -> str:
         "results/passes/_stage.html",
         job_id=job_id,
         trace=trace,
+        is_compiling=job.report is None,
         entry=outline.entries(report)[number],
         is_any_judged=any(each.judged for each in report.passes),
         step=step,
@@ -67,7 +69,7 @@ def show_pass(job_id: str, number: int) -> str:
 
 @blueprint.get("/jobs/<job_id>/passes/<int:number>/functions/<int:position>")
 def show_function(job_id: str, number: int, position: int) -> str:
-    functions = compare_stages(trace_with_stage(job_id, number), number)
+    functions = compare_stages(trace_as_far_as(job_id, number), number)
     function = functions[position] if position < len(functions) else abort(404)
     return render_template(
         "results/passes/_function.html", function=function, layout=request.args.get("layout", "unified")
@@ -76,7 +78,7 @@ def show_function(job_id: str, number: int, position: int) -> str:
 
 @blueprint.get("/jobs/<job_id>/passes/<int:number>/text")
 def stage_text(job_id: str, number: int) -> ResponseReturnValue:
-    return trace_with_stage(job_id, number).text(number), PLAIN_TEXT
+    return trace_as_far_as(job_id, number).text(number), PLAIN_TEXT
 
 
 @blueprint.post("/jobs/<job_id>/passes/<int:number>/draft")
@@ -107,7 +109,7 @@ def draft_of_faulty_pass(job_id: str) -> ResponseReturnValue:
 @blueprint.get("/jobs/<job_id>/listings/<int:index>")
 def show_listing(job_id: str, index: int) -> str:
     number = max(request.args.get("stage", 0, type=int), 0)
-    trace = trace_with_stage(job_id, number)
+    trace = trace_as_far_as(job_id, number)
     listing = trace.listings[index] if index < len(trace.listings) else abort(404)
     return render_template(
         "results/passes/_listing.html", text=listing.text, notes=StageNotes(trace, number).of(listing)

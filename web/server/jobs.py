@@ -129,3 +129,9 @@ def trace_with_stage(job_id: str, number: int) -> Trace:
     if number >= len(trace.stages):
         abort(404, f"This job has passes 0 to {len(trace.stages) - 1}, and no pass {number}.")
     return trace
+
+
+def trace_as_far_as(job_id: str, number: int) -> Trace:
+    """Like `trace_with_stage`, as soon as that pass has ended. What comes of later steps may be missing."""
+    so_far = None if is_of_link(job_id) else jobs.trace_so_far(whole_id(job_id))
+    return so_far if so_far and number < len(so_far.stages) else trace_with_stage(job_id, number)

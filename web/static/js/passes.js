@@ -3,6 +3,7 @@
 import { find, findAll, loadInto, on, thisBrowser, thisTab } from "./page.js";
 
 const LAYOUTS = ["unified", "split", "whole"];
+const PATIENCE_MS = 300; // for the chosen pass, before a job's earlier ones take the place of the last job's
 const list = find("#pass-list");
 const stage = find("#stage");
 const unfoldedPhases = new Set();
@@ -35,11 +36,13 @@ export function choosePass(key, step = 0) {
   show();
 }
 
+const isGrowing = (passes) => passes.querySelector("#passes-to-come");
+
 function show() {
   const passes = findAll(".pass");
   // A job that stopped early may lack the chosen pass. The last that it shows is the nearest to the fault.
   const chosen = passes.find((pass) => pass.dataset.key === choice?.key);
-  const current = chosen ?? findAll(".pass:not(.folded)").at(-1);
+  const current = chosen ?? findAll(".pass:not(.folded)").at(isGrowing(list) ? 1 : -1);
   for (const pass of passes) pass.ariaCurrent = pass === current ? "true" : null;
   makeListTabbable();
   if (!current) {
@@ -47,9 +50,10 @@ function show() {
     stage.replaceChildren();
     return;
   }
+  const url = `${current.dataset.url}?${new URLSearchParams({ layout, step: chosen ? choice.step : 0 })}`;
+  if (url === wantedUrl && isGrowing(list)) return;
   keepInView(current);
-  const query = new URLSearchParams({ layout, step: chosen ? choice.step : 0 });
-  wantedUrl = `${current.dataset.url}?${query}`;
+  wantedUrl = url;
   loadInto(stage, wantedUrl);
 }
 
@@ -82,6 +86,18 @@ function showFolds() {
   }
 }
 
+// Most jobs are compiled in a moment, and then a glimpse of another pass would only be a flicker.
+let growing = {}; // { job, since }
+document.addEventListener("htmx:oobBeforeSwap", (event) => {
+  const { detail } = event;
+  const job = detail.target === list && isGrowing(detail.fragment)?.dataset.job;
+  if (!job) return;
+  if (job !== growing.job) growing = { job, since: performance.now() };
+  const keys = [...detail.fragment.querySelectorAll(".pass:not(.folded)")].map((pass) => pass.dataset.key);
+  const isOverdue = !stage.hasChildNodes() || performance.now() - growing.since > PATIENCE_MS;
+  if (!keys.includes(choice?.key) && !(keys.length > 1 && isOverdue)) event.preventDefault();
+});
+
 document.addEventListener("htmx:oobAfterSwap", ({ detail }) => {
   if (detail.target !== list) return;
   showFolds();
@@ -105,6 +121,7 @@ stage.addEventListener("htmx:afterSettle", (event) => {
 
 on("click", ".lesson > summary", (summary) => thisTab.set("lesson-open", !summary.parentElement.open));
 on("click", ".pass", (pass) => choosePass(pass.dataset.key));
+on("mousedown", ".pass", (pass) => isGrowing(list) && choosePass(pass.dataset.key)); // it may be gone before the click
 on("click", "[data-move]", (button) => move(Number(button.dataset.move)));
 on("click", "[data-step]", (button) => choosePass(currentPass().dataset.key, Number(button.dataset.step)));
 on("change", "#step-picker", (picker) => choosePass(currentPass().dataset.key, Number(picker.value)));
