@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from compiler.common.arrays import UNNAMED, Array, pack_arrays, unpack_arrays
 from compiler.common.text import text_of
 from compiler.job.options import Options
-from compiler.job.requests import Export, Request, Tune, request_for
+from compiler.job.requests import Export, Request, Run, Tune, request_for
 from compiler.job.script import chosen_over_script
 from compiler.job.submission import Submission
 from compiler.job.wording import diagnostic_reworded, in_python
@@ -124,7 +124,7 @@ def submission_of(program: Program, inputs: Inputs, options: dict[str, Any]) -> 
 
 
 def _do(request: Request, observer: Observer | None = None) -> Outcome:
-    with start_launchers() as launchers:
+    with start_launchers(may_reuse=isinstance(request, Run)) as launchers:
         return do_job(launchers, request, observer or Observer())
 
 

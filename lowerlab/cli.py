@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import io
 import logging
 import sys
@@ -44,6 +46,7 @@ def lowerlab() -> None:
 
 
 def main() -> NoReturn:
+    atexit.register(gc.freeze)  # or Python would go through every object once more before it ends
     try:
         sys.exit(lowerlab.main(prog_name="lowerlab", standalone_mode=False))
     except click.ClickException as error:

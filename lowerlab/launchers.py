@@ -17,7 +17,11 @@ class Launchers(NamedTuple):
 
 
 @contextlib.contextmanager
-def start_launchers() -> Iterator[Launchers]:
+def start_launchers(*, may_reuse: bool = False) -> Iterator[Launchers]:
+    """If the job `may_reuse` an earlier compilation, the compiler waits until that has been looked for."""
     settings = Settings.from_environment()
-    with Launcher(roles.COMPILING, settings) as compiling, Launcher(roles.RUNNING, settings) as running:
+    with (
+        Launcher(roles.COMPILING, settings, later=may_reuse) as compiling,
+        Launcher(roles.RUNNING, settings) as running,
+    ):
         yield Launchers(compiling, running)

@@ -15,17 +15,19 @@ from compiler.job.options import Options
 from compiler.job.requests import Request, Tune, will_run
 from compiler.results.report import Report
 from lowerlab import nvidia
+from lowerlab.compilations import EarlierCompilation
 from lowerlab.launchers import Launchers
 from lowerlab.notices import say, warn_if_unconfined
 from lowerlab.search import search_here
 from lowerlab.toolchain import Drivers, remembered_drivers, set_up_bubblewrap, set_up_opencl
+from tasks.built_kernels import execute_reusing
 from tasks.engine_files import installed_engines
 from tasks.sandbox.child import Child, ChildStopped
 from tasks.sandbox.drivers import left_out
 from tasks.sandbox.launcher import Launcher
 from tasks.scripts import script_in_sandbox
 from tasks.settings import Settings
-from tasks.steps import Observer, Outcome, compile_in, execute_in, shrink_in, start_engine_request
+from tasks.steps import Observer, Outcome, compile_in, shrink_in, start_engine_request
 from tasks.survey import describe_host, list_devices, self_test_request
 from tasks.witnesses import with_witnesses
 
@@ -44,29 +46,34 @@ def do_job(launchers: Launchers, request: Request, observer: Observer) -> Outcom
         launcher.settings = Settings.from_environment().with_room_for(submission.size)
     if submission.options.script:
         return _do_script(launchers.compiling, request, observer)
+    if not (earlier := EarlierCompilation(request, launchers.compiling.settings)).exists:
+        launchers.compiling.start()
     with _runner(launchers.running, submission.options, will_run(request), engines) as (runner, devices, environment):
-        if engines and will_run(request) and not needs_device(submission.options):
-            runner.tell(start_engine_request(name))  # TVM's runtime is then imported while the program is compiled
-        with launchers.compiling.start_child(engines=engines) as compiler:
-            host = describe_host(compiler)
-            warn_if_unconfined(compiler.missing_protections)
-            machines = [Machine(host=host, device=device) for device in (None, *devices)]
-            try:
-                machine = choose_machine(machines, submission.options)
-            except DiagnosticError as error:
-                return Outcome(Report().stopped("rejected", error.diagnostic))
-            if isinstance(request, Tune):
-                runner.close()
-                compiler.close()
-                start_runner = functools.partial(_warm_runner, launchers.running, environment, machine)
-                return search_here(launchers.compiling.start_child, start_runner, submission, machine, observer)
-            observer.step("Reading the program")
-            compiled = compile_in(compiler, request, machine, observer)
+        host = describe_host(runner)
+        warn_if_unconfined(runner.missing_protections)
+        machines = [Machine(host=host, device=device) for device in (None, *devices)]
+        try:
+            machine = choose_machine(machines, submission.options)
+        except DiagnosticError as error:
+            return Outcome(Report().stopped("rejected", error.diagnostic))
+        if isinstance(request, Tune):
+            runner.close()
+            start_runner = functools.partial(_warm_runner, launchers.running, environment, machine)
+            return search_here(launchers.compiling.start_child, start_runner, submission, machine, observer)
+        compiled = found = None if observer.wants_weights else earlier.for_machine(machine)
+        if compiled is None:
+            if will_run(request):
+                _warm_up(runner, machine, engines)
+            with launchers.compiling.start_child(engines=engines) as compiler:
+                compiler.wait_until_ready()
+                observer.step("Reading the program")
+                compiled = compile_in(compiler, request, machine, observer)
         if compiled.bundle is None:
             return compiled
-        ran = shrink_in(
-            runner, request, machine, execute_in(runner, compiled.bundle, compiled.report, observer), observer
-        )
+        ran = execute_reusing(runner, compiled.bundle, compiled.report, machine, observer)
+        if not found:
+            earlier.keep(machine, compiled, ran.report)
+        ran = shrink_in(runner, request, machine, ran, observer)
         runner.close()
         start_witness = functools.partial(launchers.running.start_child, environment)
         ran = with_witnesses(ran, compiled.bundle, machine, start_witness, observer)
@@ -87,11 +94,16 @@ def _do_script(compiling: Launcher, request: Request, observer: Observer) -> Out
 
 
 def _warm_runner(running: Launcher, environment: dict[str, str], machine: Machine) -> Child:
-    """A driver's first build takes about a second, which the child can spend while candidates are compiled."""
-    child = running.start_child(environment)
-    if machine.device:
-        child.tell(self_test_request(machine.device))
+    _warm_up(child := running.start_child(environment), machine, [])
     return child
+
+
+def _warm_up(runner: Child, machine: Machine, engines: list[InstalledEngine]) -> None:
+    """A driver's first build takes about a second, as does importing TVM. The child can spend that while we compile."""
+    if machine.device:
+        runner.tell(self_test_request(machine.device))
+    elif engines:
+        runner.tell(start_engine_request(engines[0].name))
 
 
 @contextlib.contextmanager

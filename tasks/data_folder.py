@@ -12,3 +12,7 @@ def data_folder() -> Path:
     if given := os.environ.get("LOWERLAB_HOME"):
         return Path(given).expanduser().absolute()
     return platformdirs.user_data_path("lowerlab")
+
+
+def cache_folder() -> Path:
+    return data_folder() / "cache"

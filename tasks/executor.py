@@ -17,18 +17,19 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
 from compiler.job.requests import Request, request_for
 from tasks import faults, roles
+from tasks.built_kernels import Builder, execute_reusing
 from tasks.engine_files import installed_engines
 from tasks.peaks import PeakFiles
 from tasks.progress import ProgressWriter
 from tasks.queues import AT_ONCE, run_queue
+from tasks.repeatable import is_repeatable
 from tasks.sandbox.channel import Message
 from tasks.sandbox.child import Abandoned, Child, ChildStopped, ChildTimedOut, Died
 from tasks.sandbox.launcher import Launcher
 from tasks.scheduler import Scheduler, new_step
 from tasks.scripts import script_in_sandbox
-from tasks.steps import Outcome, compile_in, execute_in, shrink_in, start_engine_request
+from tasks.steps import Outcome, compile_in, shrink_in, start_engine_request
 from tasks.store.blobs import BlobGone
-from tasks.store.cache import is_repeatable
 from tasks.store.events import JobStep, Order
 from tasks.store.registry import Worker
 from tasks.store.shares import Holder
@@ -51,6 +52,7 @@ class Executor:
         self._unmeasured = [device for device in worker.devices if not peaks.known([device])]
         role = roles.RUNNING if worker.machines else roles.COMPILING
         self._launcher = Launcher(role, self._store.settings, warm=True)
+        self._builder = Builder(self._store.settings) if any(map(Builder.serves, worker.devices)) else None
         self._warm_engine, self._warm_spares = "", 0
         self._suspect: Device | None = None  # the device that the last step may have hung
         self._spare = self._start_spare(warm=True)
@@ -94,8 +96,8 @@ class Executor:
         self._store.blobs.discard(step.blob, progress.holder)  # which makes room for the outputs
         if report.target == "llvm":  # kernels run without TVM
             self._keep_engine_warm(order)
-        ran = execute_in(self._spare, bundle, report, progress)
         assert order.machine
+        ran = execute_reusing(self._spare, bundle, report, order.machine, progress, self._builder)
         if order.options.shrink or ran.report.status == "failed" or ran.left_running:
             self._suspect = order.machine.device
         if order.options.shrink:
@@ -177,6 +179,8 @@ class Executor:
         finally:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle() and not self._suspect)
+            if self._builder:
+                self._builder.renew()
 
     def _test_suspect(self) -> None:
         """Killing a child does not always free its GPU. The test is also the next job's warm-up, so it costs little."""
@@ -209,14 +213,17 @@ class Executor:
                 self._peaks.measure(self._spare, self._unmeasured.pop())
 
     def _start_spare(self, warm: bool) -> Child:
-        """A driver's first build takes about a second, so the next job's child does one while nobody is waiting."""
+        """A driver's first build takes about a second, so the next job's child does one while nobody is waiting.
+
+        Where the builder does that, the child only has to load the driver.
+        """
         child = self._launcher.start_child(engines=installed_engines())
         if warm and self._warm_spares and any(each.name == self._warm_engine for each in child.engines):
             self._warm_spares -= 1
             child.tell(start_engine_request(self._warm_engine))
         for device in self._worker.devices:
             if warm and device.id not in self._worker.out_of_service:
-                child.tell(self_test_request(device))
+                child.tell(Message("devices") if Builder.serves(device) else self_test_request(device))
         return child
 
     def _replace_spare_if_dead(self) -> None:

@@ -48,6 +48,7 @@ class Settings(Limits):
     heartbeat_seconds: int = 10  # a worker that is silent for this long is taken for dead
     keep_seconds: int = 3600  # jobs, blobs and cached results
     store_mb: int = 2048  # all jobs and their blobs together; one address may hold half
+    cache_mb: int = 256  # each kind of thing that is kept on disk for later jobs; with 0, nothing is
     link_store_mb: int = 10_240  # all links together
     link_mb: int = 512  # one link, unpacked
     compile_workers: int = 2  # compilations at once, for each `lowerlab worker`
@@ -95,7 +96,8 @@ def variable(field: str) -> str:
 
 
 def _whole_number(field: str, text: str) -> Any:
-    least = min(1, default := getattr(Settings, field))
+    default = getattr(Settings, field)
+    least = 0 if field in ("scripts", "proxies", "cache_mb") else 1
     complaint = f"{variable(field)} is {text!r}, but must be a whole number from {least} to {_LARGEST:,}."
     fix = f"Unset it to get the default, {default}."
     return checked(text, Annotated[int, Field(ge=least, le=_LARGEST)], f"{complaint} {fix}")

@@ -27,7 +27,8 @@ class _AddedOnUse:
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        return np.dtype(getattr(_ml_dtypes(), self._name))
+        scalar: type[np.generic] = getattr(_ml_dtypes(), self._name)
+        return np.dtype(scalar)
 
 
 _TO_ADD: dict[str, Any] = {name: _AddedOnUse(name) for name in ADDED_TYPES if name not in np.sctypeDict}

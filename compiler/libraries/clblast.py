@@ -53,6 +53,7 @@ GEMM = Routine(
     integers=("m", "n", "k", "transposed", "accumulate"),
     meaning=_gemm_meaning,
     work=_gemm_work,
+    first_calls=[(8, 8, 8, transposed, 0) for transposed in (0, 1)],
     c_body=_GEMM_IN_C,
 )
 
@@ -140,7 +141,6 @@ CLBLAST = Library(
     "clblast",
     patterns=tuple(_patterns()),
     routines={"gemm": GEMM},
-    files=("libclblast.so.1", "libclblast.1.dylib", "/opt/homebrew/lib/libclblast.1.dylib"),
     open=_Context,
     c_header="clblast_c.h",
     link_flag="-lclblast",

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-import contextlib
 import ctypes
 import math
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from compiler.common.counts import counted
@@ -19,7 +15,6 @@ from compiler.ir.dtype import INT64, DType
 from compiler.ir.expr import Buffer, Expr
 from compiler.ir.origin import Origin
 from compiler.ir.stmt import CallLibrary
-from compiler.job.machine import LIBRARY_PATH
 from compiler.libraries.patterns import Pattern
 
 
@@ -40,6 +35,7 @@ class Routine:
     integers: tuple[str, ...]
     meaning: Callable[..., None]  # does the same to NumPy arrays of the buffers' shapes
     work: Callable[..., tuple[int, int]]  # from the integers: floating-point operations, and bytes read and written
+    first_calls: Sequence[Sequence[int]]  # the integers of small calls that make the library build its usual kernels
     c_body: str  # for exports: C that sees `queue` and each argument by name, and returns the library's status
 
     @property
@@ -78,16 +74,6 @@ class Library:
     name: str
     patterns: Sequence[Pattern]  # where several match, the first wins
     routines: Mapping[str, Routine]
-    files: Sequence[str]  # the shared library's name on each system
     open: Callable[[ctypes.CDLL, int], DeviceContext]  # from the library and a `cl_command_queue`
     c_header: str  # for exports, like the next
     link_flag: str
-
-    @cached_property
-    def shared_object(self) -> ctypes.CDLL | None:
-        """Loads the copy that `lowerlab setup` installed, or else the system's. This loads OpenCL too."""
-        folder = os.environ.get(LIBRARY_PATH)
-        for file in (*(str(Path(folder, name)) for name in self.files if folder), *self.files):
-            with contextlib.suppress(OSError):
-                return ctypes.CDLL(file)
-        return None

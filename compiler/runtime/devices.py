@@ -12,8 +12,8 @@ import pyopencl as cl
 from compiler.common.diagnostic import DiagnosticError
 from compiler.job.choose import choose_device, is_software_renderer, no_device
 from compiler.job.machine import POCL, Device, Profile
+from compiler.libraries.loading import installed_libraries
 from compiler.runtime.launch import LaunchGrid
-from compiler.runtime.libraries import installed_libraries
 from compiler.runtime.opencl import DeviceQueue
 
 Kind = Literal["gpu", "cpu", "accelerator", "simulator"]

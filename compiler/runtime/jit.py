@@ -69,6 +69,12 @@ class JitEntry:
         self._jit.close()
 
 
+def warm_up() -> None:
+    """LLVM sets much up at its first use."""
+    host = this_host()
+    _compile(half_conversions(host.triple), host.triple, host.cpu, host.features)
+
+
 def _machine_code(program: BuiltProgram) -> bytes:
     """The program as an object file, provided that this processor can run it."""
     wanted, here = program.host, this_host()

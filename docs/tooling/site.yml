@@ -99,6 +99,7 @@ nav:
           - internals/tvm.md
           - internals/service.md
           - internals/confinement.md
+          - internals/reuse.md
           - internals/performance.md
           - internals/waiting.md
           - internals/glossary.md

@@ -15,7 +15,7 @@ from compiler.job.options import Options
 from lowerlab.certify import benchmark, corpus, limits
 from lowerlab.certify.certificate import Certificate, Finding
 from lowerlab.certify.exercises import DeviceRunner, Exercise
-from tasks.store.cache import compiler_digest
+from tasks.repeatable import compiler_digest
 from tasks.survey import Survey
 
 SECONDS = 450  # from the command's start. The rest of eight minutes is for starting Python and ending the last job

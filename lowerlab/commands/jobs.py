@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import importlib
 import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -239,9 +240,11 @@ def exit_status(report: Report, submission: Submission) -> int:
 def do_here(
     kind: Callable[[Submission], requests.Request], file: ProgramFile, given: dict[str, Any], quiet: bool
 ) -> tuple[Submission, Outcome]:
-    with start_launchers() as launchers:
+    with start_launchers(may_reuse=kind is requests.Run) as launchers:
         from lowerlab.local import do_job
 
+        if not quiet:
+            importlib.import_module("lowerlab.terminal")  # now, while the children are starting
         request = kind(read_submission(file, given))
         with progress(quiet, request.submission) as observer:
             return request.submission, do_job(launchers, request, observer)

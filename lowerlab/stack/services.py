@@ -23,10 +23,10 @@ from lowerlab.stack.address import Address, allowed_hosts
 from lowerlab.stack.supervisor import Service, Supervisor, python_module
 from lowerlab.toolchain import redis_server, set_up_opencl
 from tasks import roles
+from tasks.repeatable import compiler_digest
 from tasks.sandbox.launcher import Launcher
 from tasks.settings import Settings, variable
 from tasks.store import RedisStore
-from tasks.store.cache import compiler_digest
 from tasks.store.registry import Worker
 from tasks.survey import describe_host
 

@@ -41,6 +41,7 @@ def main(A: T.Buffer((8,), "float32"), B: T.Buffer((8,), "float32")):
             B[vi] = A[vi] + T.float32(1)
 """
 _SMALL_MODEL = b'<ir_version: 10, opset_import: ["" : 21]> main (float[8] x) => (float[8] y) { y = Relu (x) }'
+_SMALL_RELAY = b"def @main(%x: Tensor[(8), float32]) { nn.relu(%x) }"
 
 
 def describe_host(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
@@ -131,7 +132,7 @@ def candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
 def warm_up() -> None:
     for module in ("compiler.frontends.pytorch.model", "compiler.engines.tvm.engine", "bs4"):
         importlib.import_module(module)
-    for program in (_SMALL_PROGRAM, _SMALL_MODEL):  # the model loads ONNX's schemas, as well as its importer
+    for program in (_SMALL_PROGRAM, _SMALL_MODEL, _SMALL_RELAY):  # these load ONNX's schemas and Relay's grammar
         compilation = compile_request(Run(Submission(program)), Machine(host=this_host()))
         _as_parts(compilation.trace, compilation.report)
         if compilation.bundle:

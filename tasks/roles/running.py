@@ -8,6 +8,7 @@ import importlib
 import json
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from compiler.common.arrays import pack_arrays
@@ -18,12 +19,12 @@ from compiler.job.requests import Shrink
 from compiler.results.bundle import Bundle, BundleHeader
 from compiler.results.report import Report
 from compiler.results.search import Measurement
-from compiler.runtime import devices
+from compiler.runtime import devices, jit, libraries
 from compiler.runtime.host import this_host
 from compiler.runtime.peaks import measure_peaks
 from compiler.tuning.measure import failure, measure, rematch, with_answers
 from tasks.request_parts import request_from_parts
-from tasks.roles import engines
+from tasks.roles import engines, pocl_files
 from tasks.sandbox.channel import Message, Send
 
 
@@ -55,6 +56,12 @@ def peaks(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
         return {"peaks": measure_peaks(devices.open_device(request["device"].decode())).model_dump_json().encode()}
     except DiagnosticError:
         return {}
+
+
+def build_library(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    with suppress(DiagnosticError):  # the program's own call will meet it too, and report it
+        libraries.build_kernels(devices.open_device(request["device"].decode()), request["name"].decode())
+    return {}
 
 
 def execute_bundle(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
@@ -114,9 +121,10 @@ def _with_answers(default: bytes) -> Bundle:
 
 
 def warm_up() -> None:
-    """A driver cannot be warmed before a fork, so each spare child runs the self-test instead."""
+    """A driver cannot be warmed before a fork, so that is left to each spare child."""
     BundleHeader.model_rebuild()
     Report.model_rebuild()
+    jit.warm_up()
     for module in ("compiler.engines.tvm.running", "compiler.disputes", "ml_dtypes"):
         importlib.import_module(module)
 
@@ -127,9 +135,11 @@ HANDLERS = {
     "devices": list_devices,
     "self-test": self_test,
     "peaks": peaks,
+    "build library": build_library,
     "execute": execute_bundle,
     "shrink": shrink_program,
     "measure": measure_candidate,
     "rematch": hold_rematch,
     **engines.HANDLERS,
+    **pocl_files.HANDLERS,
 }

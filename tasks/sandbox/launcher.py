@@ -31,19 +31,35 @@ _STOP_SECONDS = 10
 class Launcher:
     """Making one returns at once. The role's imports go on in the background."""
 
-    def __init__(self, role: str, settings: Settings, *, warm: bool = False, within: Sequence[str] = ()) -> None:
-        """`within` is a command that runs the rest of its arguments in a sandbox, with process ids of its own."""
+    def __init__(
+        self, role: str, settings: Settings, *, warm: bool = False, later: bool = False, within: Sequence[str] = ()
+    ) -> None:
+        """`within` is a command that runs the rest of its arguments in a sandbox, with process ids of its own.
+
+        One that may never be needed is started `later`, by `start` or for its first child.
+        """
         self._within = within
         self._arguments = [role, "warm" if warm else "cold"]
         self.settings = settings
         self._log = tempfile.TemporaryFile("ab+", buffering=0)  # noqa: SIM115 (it lives as long as the launcher)
-        self._start_server()
+        self._is_started = False
+        if not later:
+            self.start()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def start(self) -> None:
+        """Unless it is running."""
+        if self._is_started:
+            if self._server.poll() is None:
+                return
+            self._control.close()
+        self._start_server()
+        self._is_started = True
 
     def start_child(
         self,
@@ -52,9 +68,7 @@ class Launcher:
         engines: Sequence[InstalledEngine] = (),
     ) -> Child:
         """A new child, perhaps with more variables, other limits, or engines. The last one must have been closed."""
-        if self._server.poll() is not None:
-            self._control.close()
-            self._start_server()
+        self.start()
         ours, theirs = socket.socketpair()
         with theirs, contextlib.suppress(ConnectionError):  # the child is then found dead, with the reason in the log
             socket.send_fds(self._control, [b"s"], [theirs.fileno()])
@@ -64,8 +78,9 @@ class Launcher:
         return Child(ours, settings or self.settings, environment or {}, engines, self._end_child, self._outer_pid)
 
     def close(self) -> None:
-        self._stop_server()
-        self._control.close()
+        if self._is_started:
+            self._stop_server()
+            self._control.close()
         self._log.close()
 
     def _start_server(self) -> None:

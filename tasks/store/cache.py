@@ -6,12 +6,9 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Iterable
-from pathlib import Path
 
 from redis import Redis
 
-import compiler
-from compiler.results.report import Report
 from tasks.settings import Settings
 from tasks.store.blobs import Blobs
 from tasks.store.events import Event, Order
@@ -20,36 +17,12 @@ from tasks.store.shares import Holder, StoreFull
 _RESULT = "lowerlab:result:"
 _UNDER_WAY = "lowerlab:under-way:"
 
-# These tell of the service at one moment, or of our own bugs, and might not happen again.
-_PASSING_FAULTS = {"limit-exceeded", "crashed", "lost", "cancelled", "internal"}
-_PASSING_FAULTS |= {"no-device", "no-engine", "no-sandbox", "no-gpu-view"}
-
-
-def compiler_digest() -> str:
-    """Changes whenever the compiler's source does."""
-    folder = Path(compiler.__file__).parent
-    digest = hashlib.sha256()
-    for file in sorted(folder.rglob("*")):
-        if file.is_file() and "__pycache__" not in file.parts:
-            digest.update(f"{file.relative_to(folder)}\0".encode() + hashlib.sha256(file.read_bytes()).digest())
-    return digest.hexdigest()
-
 
 def cache_key(order: Order, compiler_digests: Iterable[str]) -> str:
     """The order holds the device's driver and the engine's exact version, so how each was named is left out."""
     decisive = order.model_dump(exclude={"cache_key", "client", "fresh", "name"})
     del decisive["options"]["device"], decisive["options"]["engine"]
     return hashlib.sha256(json.dumps([decisive, sorted(set(compiler_digests))], sort_keys=True).encode()).hexdigest()
-
-
-def is_repeatable(report: Report) -> bool:
-    if report.script_run:
-        return False  # a script may draw its own random numbers
-    if report.status == "ok" and report.check.verdict == "skipped":
-        return False  # the reference may have run out of time
-    if any(diagnostic.code == "check-skipped" and diagnostic.fix_options for diagnostic in report.diagnostics):
-        return False  # so did its search for races
-    return not any(diagnostic.code in _PASSING_FAULTS for diagnostic in report.diagnostics)
 
 
 class ResultCache:

@@ -47,7 +47,7 @@ def test_run_on_a_server_needs_no_local_device(playground, without_opencl):
 
 def test_llvm_needs_no_opencl(folder, without_opencl):
     assert assert_doubles_the_inputs("--target", "llvm", environment=without_opencl).device.kind == "cpu"
-    assert not (folder / "home").exists()
+    assert [each.name for each in (folder / "home").iterdir()] == ["cache"]  # nothing was set up
 
 
 def test_opencl_without_a_device_still_shows_the_kernels(without_opencl):

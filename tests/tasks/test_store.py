@@ -7,11 +7,12 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.results.report import Check, Report
+from tasks.repeatable import is_repeatable
 from tasks.scheduler import new_step
 from tasks.settings import Settings
 from tasks.store import RedisStore
 from tasks.store.blobs import BlobGone
-from tasks.store.cache import cache_key, is_repeatable
+from tasks.store.cache import cache_key
 from tasks.store.events import Event, Order
 from tasks.store.registry import Worker
 from tasks.store.shares import Holder

@@ -14,6 +14,7 @@ from compiler.reference.evaluate import evaluate
 from compiler.reference.inputs import draw_inputs
 from compiler.results.project import unpack_project
 from examples import PROGRAMS
+from tasks.data_folder import cache_folder
 from tests.support.exports import make_test
 from tests.support.graphs import assert_same_outputs
 from tests.support.placement import graph, placement
@@ -119,10 +120,14 @@ def test_every_program_runs(name):
 
 
 @pytest.mark.long
-def test_it_runs_in_the_confined_child():
-    report = json.loads(lowerlab("run", "-", "--json", "--offload", "clblast", input=MLP).stdout)
-    assert report["check"]["verdict"] == "matches"
-    assert "clblast.gemm" in [kernel["name"] for kernel in report["timings"]["kernels"]]
+def test_it_runs_in_the_confined_child_and_is_built_for_only_the_first():
+    builds = []
+    for seed in range(2):
+        report = json.loads(lowerlab("run", "-", "--json", "--offload", "clblast", "--seed", seed, input=MLP).stdout)
+        assert report["check"]["verdict"] == "matches"
+        assert "clblast.gemm" in [kernel["name"] for kernel in report["timings"]["kernels"]]
+        builds.append({each.stat().st_ino for each in cache_folder().glob("libraries/*")})  # a new build is a new file
+    assert builds[0] == builds[1] != set() or "PoCL" not in report["device"]["driver"]
 
 
 @pytest.mark.long
