@@ -1,11 +1,9 @@
-"""Measures how long a user waits, and how much memory a job takes. Imports are left out of every time."""
+"""Measures compiling beside the peers, and how much memory a job takes. Imports are left out of every time."""
 
 from __future__ import annotations
 
 import itertools
-import statistics
 import tempfile
-import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -21,9 +19,6 @@ from benchmarks.results import Figure, Table, Target, fastest, judged, ratio, sh
 from examples.workloads import Graph, build
 
 MODELS = ("mlp", "lenet", "resnet18")
-EDITED_SIZES = {"vector_add.py": 4096, "mlp.py": 128}  # an example, and a size in it that each edit changes
-EDITS = 7
-IDLE_SECONDS = 1.0  # between edits
 FEW_LAYERS = 10
 MEGABYTE = 1e6
 
@@ -89,27 +84,6 @@ def cold(setting: Setting) -> Findings:
         for ours, seconds in (("lowerlab", checked), ("lowerlab less its check", unchecked)):
             targets.append(Target(f"Cold, faster peer / {ours}, {name}", ratio(fastest(peers), seconds), "at least", 1))
     return Table(["Cold to first result, s", OURS, "less its check", TINYGRAD, TVM], rows), targets
-
-
-def edit(setting: Setting) -> Findings:
-    """A small example on an idle playground. Each edit changes its kernels, so that no cache can answer."""
-    rows, targets = [], []
-    with serve(setting.device) as playground:
-        for name, size in EDITED_SIZES.items():
-            source, answers = _example(name), []
-            playground.time_job(source)
-            for step in range(1, EDITS + 1):
-                time.sleep(IDLE_SECONDS)
-                answers.append(playground.time_job(source.replace(str(size), str(size + 16 * step))))
-            if any(answer.cached for answer in answers):
-                raise Failed(f"An edit of {name} came from the cache. Is {size} still one of its sizes?")
-            diffs, wholes = [each.first_diff_seconds for each in answers], [each.whole_seconds for each in answers]
-            rows.append([name, *(shown(find(each)) for each in (diffs, wholes) for find in (statistics.median, max))])
-            targets.append(Target(f"Edit to first diff, {name}", statistics.median(diffs), "at most", 0.3, " s"))
-            targets.append(Target(f"Edit to whole result, {name}", statistics.median(wholes), "at most", 1, " s"))
-    return Table(
-        [f"{EDITS} edits, s", "first diff, median", "slowest", "whole result, median", "slowest"], rows
-    ), targets
 
 
 def repeat(setting: Setting) -> Findings:
@@ -179,7 +153,7 @@ def _compile_cost(setting: Setting, chain: onnx.ModelProto) -> tuple[float, int]
     return min(costs)
 
 
-SECTIONS = {section.__name__: section for section in (passes, cold, edit, repeat, scaling, memory)}
+SECTIONS = {section.__name__: section for section in (passes, cold, repeat, scaling, memory)}
 
 
 def main() -> None:

@@ -23,8 +23,7 @@ import psutil
 from benchmarks.common import progress, run_command
 from benchmarks.contenders.process import ROOT, Failed
 from benchmarks.results import Table, Target, shown, target_table
-from benchmarks.visitor import Result, Visitor
-from examples import EXAMPLES
+from benchmarks.visitor import Visitor, run_edits
 from tasks.settings import Settings
 from tasks.store import RedisStore
 from web.lessons.folder import BUILT_IN, lesson_files, load_lesson
@@ -81,7 +80,7 @@ def classroom() -> list[Target]:
 def edits() -> list[Target]:
     with _serving() as stack:
         start = time.perf_counter()
-        results = _run_edits(stack, range(EDITS), at_once=EDITS)
+        results = run_edits(stack.url, range(EDITS), at_once=EDITS)
         progress(f"{EDITS} edits took {time.perf_counter() - start:.1f} s")
     placed = [result.places for result in results if result.places]
     progress(f"{len(placed)} were shown a place in line, the furthest being {max(map(max, placed), default=0)}")
@@ -94,7 +93,7 @@ def edits() -> list[Target]:
 def second_worker() -> list[Target]:
     with _serving() as stack, _started(["worker"], stack.scratch, LOWERLAB_REDIS_URL=stack.redis_url):
         store = stack.store
-        last_events = (store.jobs.last(result.job_id) for result in _run_edits(stack, range(EDITS), at_once=EDITS))
+        last_events = (store.jobs.last(result.job_id) for result in run_edits(stack.url, range(EDITS), at_once=EDITS))
         runs = Counter(last[1].worker for last in last_events if last)
     smaller = min(runs.values()) if len(runs) > 1 else 0
     return [Target("Runs taken by the less busy of two workers", 100 * smaller / EDITS, "at least", 33, "%")]
@@ -114,7 +113,7 @@ def soak() -> list[Target]:
     with _serving(LOWERLAB_KEEP_SECONDS=str(SOAK_KEEP_SECONDS)) as stack:
         footprints = []
         for first in range(0, SOAK_JOBS, fifth):
-            _run_edits(stack, range(first, first + fifth), at_once=SOAK_AT_ONCE)
+            run_edits(stack.url, range(first, first + fifth), at_once=SOAK_AT_ONCE)
             footprints.append(_footprint(stack))
             progress(f"{first + fifth} jobs: {footprints[-1]}")
     rows = [[str((index + 1) * fifth), *map(shown, each)] for index, each in enumerate(footprints)]
@@ -130,17 +129,6 @@ def soak() -> list[Target]:
             ("Scratch space", first_seen.scratch_mb, last_seen.scratch_mb),
         ]
     ]
-
-
-def _run_edits(stack: Stack, numbers: range, at_once: int) -> list[Result]:
-    example = EXAMPLES[0]
-
-    def run(number: int) -> Result:
-        with closing(Visitor(stack.url)) as visitor:
-            return visitor.run(example.source.replace("+ B[vi]", f"+ B[vi] * {number + 2}.0"), example.options)
-
-    with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(run, numbers))
 
 
 def _footprint(stack: Stack) -> Footprint:

@@ -8,10 +8,11 @@ import subprocess
 import sys
 import time
 import urllib.request
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
@@ -24,6 +25,7 @@ from lowerlab.remote import do_remote_job
 from tasks.steps import Observer
 
 _POLL_SECONDS = 0.02  # asking more often would take the processor from the job
+_EARLY_POLL_SECONDS = 0.005  # until there is a diff. A job has no report then, so an answer is short
 
 
 class Answer(NamedTuple):
@@ -39,21 +41,25 @@ class Playground:
     process: psutil.Process
     device: str | None
 
-    def time_job(self, source: str, *, fresh: bool = False) -> Answer:
+    def time_job(
+        self, source: str, options: Mapping[str, Any] = {}, *, fresh: bool = False, diagnostic: str | None = None
+    ) -> Answer:
+        """The job must match the reference, or else end with that diagnostic. If it has no diff, its end counts."""
         start = time.perf_counter()
-        submission = {"source": source, "options": {"device": self.device}}
+        submission = {"source": source, "options": {"device": self.device, **options}}
         job = "jobs/" + self._request("jobs?fresh=1" if fresh else "jobs", submission)["id"]
         first = view = self._request(job)
-        while not view["report"]:
-            view = self._request_later(job)
-        changed = [number for number, each in enumerate(view["report"]["passes"]) if number and each["changed"]]
-        if not changed or not self._request(f"{job}/passes/{changed[0]}")["diff"]:
-            raise Failed(f"The playground gave no diff: {view['report']['diagnostics']}")
+        while not (number := _first_change(view)) and view["state"] != "done":
+            view = self._request_later(job, _EARLY_POLL_SECONDS)
+        if number and not self._request(f"{job}/passes/{number}")["diff"]:
+            raise Failed(f"The playground gave no diff for pass {number}.")
         first_diff_seconds = time.perf_counter() - start
         while view["state"] != "done":
-            view = self._request_later(job)
+            view = self._request_later(job, _POLL_SECONDS)
         report = view["report"]
-        if report["check"]["verdict"] != "matches":
+        if report["check"]["verdict"] != "matches" and diagnostic not in [
+            each["code"] for each in report["diagnostics"]
+        ]:
             raise Failed(f"The playground's result is not right: {report['diagnostics']}")
         return Answer(first_diff_seconds, time.perf_counter() - start, report["cached"], first["state"] == "done")
 
@@ -72,8 +78,8 @@ class Playground:
             raise Failed(f"The playground's job ended as {report.status}: {report.diagnostics[0].message}")
         return dict(sorted(peaks.values(), key=lambda each: each[1]))  # the largest of each role stays
 
-    def _request_later(self, path: str) -> Any:
-        time.sleep(_POLL_SECONDS)
+    def _request_later(self, path: str, seconds: float) -> Any:
+        time.sleep(seconds)
         return self._request(path)
 
     def _request(self, path: str, body: object = None) -> Any:
@@ -84,9 +90,9 @@ class Playground:
 
 
 @contextmanager
-def serve(device: str | None) -> Iterator[Playground]:
+def serve(device: str | None, root: Path = ROOT, environment: Mapping[str, str] | None = None) -> Iterator[Playground]:
     command = [sys.executable, "-u", "-m", "lowerlab", "serve", "--bind", "127.0.0.1:0"]
-    with subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen(command, cwd=root, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             assert process.stdout
             announced = next(filter(None, (re.search(r"serving at (\S+)", line) for line in process.stdout)), None)
@@ -95,6 +101,11 @@ def serve(device: str | None) -> Iterator[Playground]:
             yield Playground(announced[1].rstrip("/"), psutil.Process(process.pid), device)
         finally:
             process.terminate()
+
+
+def _first_change(view: Any) -> int | None:
+    passes = view["report"]["passes"] if view["report"] else view.get("passes_so_far", [])  # the release has none
+    return next((number for number, each in enumerate(passes) if number and each["changed"]), None)
 
 
 def _role(process: psutil.Process) -> str:

@@ -8,10 +8,13 @@ import json
 import re
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from typing import Any, NamedTuple
 from urllib.parse import urlencode, urljoin, urlsplit
 
 from benchmarks.contenders.process import Failed
+from examples import EXAMPLES
 
 _ASSET = re.compile(r"""(?:src=|href=|url\(|from ?|import )"([^"]+\.(?:js|css|svg|woff2))\"""")
 _POLLER = re.compile(r'hx-get="([^"]+)"\s+hx-trigger="every (\d+)ms"')
@@ -57,7 +60,7 @@ class Visitor:
                 raise Failed(f"A job did not end within {_PATIENCE_SECONDS} s.")
             time.sleep(int(poller[2]) / 1000)
             fragment = self.get(html.unescape(poller[1])).decode() or fragment
-            passes = passes or _PASS.findall(fragment)
+            passes = _PASS.findall(fragment) or passes
         job = re.search(r'id="job" data-id="(\w+)"', fragment)
         if not job or "Matches the reference" not in fragment:
             raise Failed(f"A job did not end well: {' '.join(re.sub('<[^>]*>', ' ', fragment).split())[:300]}")
@@ -79,3 +82,15 @@ class Visitor:
         if response.status >= 400:
             raise Failed(f"{method} {path} answered {response.status}: {body[:200]!r}")
         return body
+
+
+def run_edits(url: str, numbers: range, at_once: int) -> list[Result]:
+    """Each number makes another edit of the first example, which a visitor of its own runs."""
+    example = EXAMPLES[0]
+
+    def run(number: int) -> Result:
+        with closing(Visitor(url)) as visitor:
+            return visitor.run(example.source.replace("+ B[vi]", f"+ B[vi] * {number + 2}.0"), example.options)
+
+    with ThreadPoolExecutor(at_once) as pool:
+        return list(pool.map(run, numbers))

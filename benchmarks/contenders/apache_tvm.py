@@ -51,6 +51,12 @@ class Tvm(Contender):
         _compile(model, lambda name, module: texts.append(module.script()))
         return time.perf_counter() - start, len(texts)
 
+    def compile_seconds(self, model: Path) -> float:
+        """From a model's file to its sources, with nothing watching the passes."""
+        start = time.perf_counter()
+        _compile(model, None)
+        return time.perf_counter() - start
+
     def print_default_passes(self, model: Path) -> float:
         """The same seconds for TVM's defaults alone, which are what it runs as lowerlab's engine."""
         start = time.perf_counter()
@@ -78,10 +84,10 @@ class _Watcher:
             self._after_pass(info.name, module)
 
 
-def _compile(model: Path, after_pass: Callable[[str, tvm.IRModule], None]) -> str:
+def _compile(model: Path, after_pass: Callable[[str, tvm.IRModule], None] | None) -> str:
     """The OpenCL source."""
     module = from_onnx(onnx.load(model))
-    with tvm.transform.PassContext(opt_level=3, instruments=[_Watcher(after_pass)]):
+    with tvm.transform.PassContext(opt_level=3, instruments=[_Watcher(after_pass)] if after_pass else []):
         module = tvm.relax.transform.DecomposeOpsForInference()(module)  # so that batch norms fold and fuse
         executable = tvm.compile(module, tvm.target.Target("opencl", host="llvm"))
     [host] = executable.mod.imports
