@@ -7,7 +7,7 @@ import keyword
 import math
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -52,6 +52,7 @@ def python_names(namespaces: Iterable[str] = ("T", "R", "Module", "range")) -> N
     return Names((*keyword.kwlist, *namespaces), identifier)
 
 
+@lru_cache(maxsize=4096)
 def identifier(name: str) -> str:
     """Python reads names in this normal form, in which `x²` is `x2`."""
     name = "".join(each if f"_{each}".isidentifier() else "_" for each in unicodedata.normalize("NFKC", name))
