@@ -23,7 +23,7 @@ from tasks.steps import Observer, Outcome, execute_in
 _PACKING_SECONDS = 5
 
 
-class Builder:
+class KernelBuilder:
     """A worker's source of children that build. The next one is started before it is needed."""
 
     def __init__(self, settings: Settings) -> None:
@@ -53,7 +53,12 @@ class Builder:
 
 
 def execute_reusing(
-    child: Child, bundle: Contents, report: Report, machine: Machine, observer: Observer, builder: Builder | None = None
+    child: Child,
+    bundle: Contents,
+    report: Report,
+    machine: Machine,
+    observer: Observer,
+    builder: KernelBuilder | None = None,
 ) -> Outcome:
     """Like `execute_in`, for a child that has been told nothing of any job."""
     device, start = machine.device, time.perf_counter()

@@ -17,7 +17,7 @@ from compiler.common.diagnostic import Diagnostic, DiagnosticError
 from compiler.job.machine import Device
 from compiler.job.requests import Request, request_for
 from tasks import faults, roles
-from tasks.built_kernels import Builder, execute_reusing
+from tasks.built_kernels import KernelBuilder, execute_reusing
 from tasks.engine_files import installed_engines
 from tasks.peaks import PeakFiles
 from tasks.progress import ProgressWriter
@@ -52,7 +52,7 @@ class Executor:
         self._unmeasured = [device for device in worker.devices if not peaks.known([device])]
         role = roles.RUNNING if worker.machines else roles.COMPILING
         self._launcher = Launcher(role, self._store.settings, warm=True)
-        self._builder = Builder(self._store.settings) if any(map(Builder.serves, worker.devices)) else None
+        self._builder = KernelBuilder(self._store.settings) if any(map(KernelBuilder.serves, worker.devices)) else None
         self._warm_engine, self._warm_spares = "", 0
         self._suspect: Device | None = None  # the device that the last step may have hung
         self._spare = self._start_spare(warm=True)
@@ -223,7 +223,7 @@ class Executor:
             child.tell(start_engine_request(self._warm_engine))
         for device in self._worker.devices:
             if warm and device.id not in self._worker.out_of_service:
-                child.tell(Message("devices") if Builder.serves(device) else self_test_request(device))
+                child.tell(Message("devices") if KernelBuilder.serves(device) else self_test_request(device))
         return child
 
     def _replace_spare_if_dead(self) -> None:

@@ -9,7 +9,7 @@ import pytest
 
 from compiler.job.machine import POCL
 from tasks import roles
-from tasks.built_kernels import Builder, execute_reusing
+from tasks.built_kernels import KernelBuilder, execute_reusing
 from tasks.data_folder import cache_folder
 from tasks.sandbox.channel import Message
 from tasks.sandbox.launcher import Launcher
@@ -48,7 +48,7 @@ def names_in(archive):
 
 
 def test_kernels_are_built_once_for_a_bundle_and_reach_no_other(run):
-    with closing(Builder(Settings())) as builder:
+    with closing(KernelBuilder(Settings())) as builder:
         report, bitcode, built = run(compiled(DOUBLE, prepare=True), builder)
     assert report.check.verdict == "matches"
     assert [name[-3:] for name in sorted(built)] == [".so", ".bc"] and bitcode < built  # so PoCL used that bitcode
