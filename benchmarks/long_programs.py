@@ -101,6 +101,12 @@ def long_body(count: int) -> str:
     return _loop_function(dict.fromkeys("AB", f"64, {count}"), [*allocations, f"for i in range(64):\n{_lines(parts)}"])
 
 
+def inner_loops(count: int) -> str:
+    """One parallel nest around many short loops, which all update one buffer under one guard."""
+    parts = (f"if i < 7:\n    for k in range(8):\n        A[i, j, k] = A[i, j, k] * {n}.0" for n in range(count))
+    return _loop_function({"A": "8, 8, 8"}, [f"for i, j in T.grid(8, 8):\n{_lines(parts)}"])
+
+
 _HAND_BOUND = """
     for y in T.thread_binding(2, thread="threadIdx.y"):
         for x in T.thread_binding(32, thread="threadIdx.x"):
@@ -247,6 +253,7 @@ FAMILIES = {
     "gpu-products": Family(products, 5, _for_gpu),
     "loose": Family(loose, 50),
     "long-body": Family(long_body, 30),
+    "inner-loops": Family(inner_loops, 30),
     "threads": Family(threads, 10),
     "host-threads": Family(threads, 10, lambda count: Options(target="llvm")),
     "barriers": Family(barriers, 30, _for_gpu),

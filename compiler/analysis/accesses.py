@@ -10,7 +10,7 @@ from itertools import islice
 from typing import TypeAlias, TypeVar
 
 from compiler.analysis.algebra import simplify
-from compiler.analysis.facts import Facts
+from compiler.analysis.facts import Facts, Interval
 from compiler.analysis.polynomial import Polynomial
 from compiler.ir import build
 from compiler.ir import expr as e
@@ -73,6 +73,14 @@ class Access:
     @cached_property
     def subscripts(self) -> list[Polynomial]:
         return [self.place.facts.value(index) for index in self.indices]
+
+    @cached_property
+    def ranges(self) -> list[Interval]:
+        return list(map(self.place.facts.range_of, self.subscripts))
+
+    def is_apart_from(self, other: Access) -> bool:
+        """Whether the ranges of the subscripts are enough to show that they never touch one element."""
+        return any(a.high < b.low or b.high < a.low for a, b in zip(self.ranges, other.ranges, strict=False))
 
     @cached_property
     def simplified(self) -> Access:

@@ -13,10 +13,10 @@ from functools import lru_cache, reduce
 from itertools import product
 from operator import itemgetter
 
-from compiler.analysis.accesses import Access, by_buffer
+from compiler.analysis.accesses import Access, Position, by_buffer
 from compiler.analysis.atomics import atomic_of, commute
 from compiler.analysis.digits import Digit, as_digit, determine_number, equal_numbers
-from compiler.analysis.facts import Interval
+from compiler.analysis.facts import Facts, Interval
 from compiler.analysis.polynomial import Atom, Polynomial
 from compiler.ir import build
 from compiler.ir.expr import Buffer, FloorDiv, FloorMod, IntConst, Load, Pointer, Var
@@ -24,6 +24,7 @@ from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
 from compiler.ir.visit import find, variables_in
 
+_FEW_USES = 8  # of one buffer. These are quicker to compare in pairs
 _MOST_REMEMBERED = 500
 _remembered: dict[Hashable, _Collision] = {}
 
@@ -74,7 +75,7 @@ def carried_dependences(
         if not write.writes or write.buffer not in wanted:
             continue
         if write.buffer not in rivals:
-            rivals[write.buffer] = _rivals(uses[write.buffer], loop.var, varying)
+            rivals[write.buffer] = _rivals(uses[write.buffer], loop.var, varying, written)
         others = rivals[write.buffer](write)
         if not others or (alike := (write.buffer, write.place.facts, *write.subscripts, atomic_of(write))) in cleared:
             continue
@@ -90,10 +91,14 @@ def _allocated_in(loop: For) -> frozenset[Buffer]:
     return frozenset(stmt.buffer for stmt in find(loop, Allocate))
 
 
-def _rivals(uses: list[Access], asked: Var, varying: Collection[Var]) -> Callable[[Access], Sequence[Access]]:
+def _rivals(
+    uses: list[Access], asked: Var, varying: Collection[Var], written: Collection[Buffer]
+) -> Callable[[Access], Sequence[Access]]:
     """For each access to one buffer, those that it has to be compared with. Comparing all pairs would be quadratic."""
     simplified = [use.simplified for use in uses]
     if _digits_pin([use for use in simplified if use.writes], simplified, [asked], varying):
+        return lambda access: ()
+    if len(uses) > _FEW_USES and not may_differ(common := _in_common(uses), common, [asked], varying, written):
         return lambda access: ()
     axes = zip(*(use.subscripts for use in uses), strict=False)
     fixed = [axis for axis, subscripts in enumerate(axes) if all(each.constant is not None for each in subscripts)]
@@ -105,6 +110,17 @@ def _rivals(uses: list[Access], asked: Var, varying: Collection[Var]) -> Callabl
     for use in uses:
         groups.setdefault(constants(use), []).append(use)
     return lambda access: groups[constants(access)]
+
+
+def _in_common(uses: list[Access]) -> Access:
+    """Stands for all of them: it has the subscripts that they share, and knows only of the loops around them all."""
+    first, facts = uses[0], Facts(trusting=True)
+    axes = zip(first.indices, *(use.subscripts for use in uses), strict=False)
+    indices = tuple(index for index, *subscripts in axes if len(set(subscripts)) == 1)
+    loops = tuple(loop for loop in first.place.loops if all(use.is_inside(loop) for use in uses))
+    for loop in loops:
+        facts = facts.with_loop(loop)
+    return Access(first.node, first.buffer, indices, Position(facts, loops))
 
 
 def may_differ(

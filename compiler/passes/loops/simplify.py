@@ -1,7 +1,5 @@
 from __future__ import annotations
 
-from itertools import pairwise
-
 from compiler.analysis.algebra import EXPRESSION_RULES, join_digits
 from compiler.analysis.facts import Facts
 from compiler.analysis.rewrite import rule
@@ -10,7 +8,7 @@ from compiler.ir.equal import same
 from compiler.ir.expr import Buffer, IntConst, Load
 from compiler.ir.module import Module
 from compiler.ir.stmt import For, If, Stmt, Suite
-from compiler.ir.visit import contains, mentioned, substitute_all, used_vars
+from compiler.ir.visit import contains, mentioned, substitute_all, suites, used_vars
 from compiler.passes.base import Context, compiler_pass
 from compiler.passes.loops.guards import is_collective
 from compiler.passes.loops.lower_opaque_block import NO_BLOCKS
@@ -50,12 +48,23 @@ def drop_trivial_loop(loop: For, facts: Facts) -> Suite | None:
 @rule(For, If)
 def merge_guards(stmt: For | If, facts: Facts) -> Stmt | None:
     """Two neighbouring `if`s on the same indices are one."""
-    for position, (first, second) in enumerate(pairwise(stmt.body)):
-        match first, second:
-            case If(a) as first, If(b) as second if same(a, b) and _is_movable(first) and _is_movable(second):
-                merged = first.replace(body=first.body + second.body)
-                return stmt.replace(body=(*stmt.body[:position], merged, *stmt.body[position + 2 :]))
-    return None
+    runs: list[list[Stmt]] = []
+    for each in stmt.body:
+        if runs and _can_merge(runs[-1][-1], each):
+            runs[-1].append(each)
+        else:
+            runs.append([each])
+    return None if len(runs) == len(stmt.body) else stmt.replace(body=tuple(map(_merged, runs)))
+
+
+def _can_merge(first: Stmt, second: Stmt) -> bool:
+    if isinstance(first, If) and isinstance(second, If) and same(first.condition, second.condition):
+        return _is_movable(first) and _is_movable(second)
+    return False
+
+
+def _merged(run: list[Stmt]) -> Stmt:
+    return run[0] if len(run) == 1 else run[0].replace(body=tuple(stmt for guard in run for stmt in suites(guard)[0]))
 
 
 @rule(For)

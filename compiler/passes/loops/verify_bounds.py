@@ -30,7 +30,7 @@ def verify_bounds(module: Module, context: Context) -> Module:
 
 
 def _is_plainly_inside(access: Access, axis: int) -> bool:
-    reach = access.place.facts.range_of(access.subscripts[axis])
+    reach = access.ranges[axis]
     return reach.low >= 0 and reach.high < access.place.facts.interval(access.buffer.shape[axis]).low
 
 

@@ -135,7 +135,7 @@ class _BarrierPlanner:
     def conflict(self, earlier: Access, later: Access, repeated: Stmt | None) -> bool:
         if earlier.buffer is not later.buffer or not (earlier.writes or later.writes) or earlier is later:
             return False
-        if atomic_of(earlier) and atomic_of(later):
+        if earlier.is_apart_from(later) or (atomic_of(earlier) and atomic_of(later)):
             return False
         common = [stmt for stmt, other in zip(earlier.place.path, later.place.path, strict=False) if stmt is other]
         if repeated is not None and repeated in common:

@@ -86,6 +86,24 @@ def test_independence_agrees_with_trying_every_pair(seeds):
     assert proved > len(seeds) / 3
 
 
+def test_many_statements_are_independent_only_if_each_two_are():
+    """Many uses of one buffer are judged together, and those with the same subscripts only once."""
+    rows = ["i // 2, i % 2 * 20", "i // 2, i % 2 * 20 + j", "i, j", "i, 3", "i + 1, j", "7, i * 4 + j", "8, i", "8, j"]
+    verdicts = set()
+    for first, second in itertools.product(rows, repeat=2):
+
+        def is_independent(*subscripts):
+            body = "".join(f"    for j in range(4):\n        M[{each}] += 1\n" for each in subscripts)
+            main = parse_module(function(PARAMETERS, f"for i in range(6):\n{body}")).functions["main"]
+            return not any(carried_dependences(main.body[0], collect_accesses(main)))
+
+        touched = [{eval(each, {"i": i, "j": j}) for each in (first, second) for j in range(4)} for i in range(6)]
+        verdicts.add(found := is_independent(*[first] * 5, second))
+        assert found == is_independent(first, second), (first, second)
+        assert not found or all(a.isdisjoint(b) for a, b in itertools.combinations(touched, 2)), (first, second)
+    assert verdicts == {True, False}
+
+
 def test_a_bound_is_found_for_a_free_quotient_of_a_fixed_remainder():
     text = function(PARAMETERS, "for i, j in T.grid(6, 4):\n    A[(i + j) % 7 // 2] = 1")
     (access,) = collect_accesses(parse_module(text).functions["main"])
