@@ -24,7 +24,7 @@ _PACKING_SECONDS = 5
 
 
 class KernelBuilder:
-    """A worker's source of children that build. The next one is started before it is needed."""
+    """A worker's source of children that build, one for each job."""
 
     def __init__(self, settings: Settings) -> None:
         self._launcher = Launcher(roles.BUILDING, settings, warm=True)
@@ -39,14 +39,23 @@ class KernelBuilder:
         return linux.AVAILABLE and device is not None and device.platform == POCL and device.kind == "cpu"
 
     def build(self, device: Device, source: str, abandoned: Callable[[], bool]) -> bytes | None:
-        self.renew()
+        self._renew()
         self._is_used = True
-        request = Message("build", {"device": device.id.encode(), "source": source.encode()})
-        with suppress(ChildStopped):  # the child that runs can build for itself, and will say what went wrong
-            return self._child.ask(request, self._child.settings.run_seconds, abandoned=abandoned).get("files")
-        return None
+        return self._files(Message("build", {"device": device.id.encode(), "source": source.encode()}), abandoned)
 
-    def renew(self) -> None:
+    def rehearse(self, device: Device, runner: Child) -> None:
+        """While no job waits. This builds the self-test, which the runner can then do without PoCL's library."""
+        self._renew()
+        _hand_over(runner, self._files(Message("rehearse", {"device": device.id.encode()}), lambda: False))
+
+    def _files(self, request: Message, abandoned: Callable[[], bool]) -> bytes | None:
+        try:
+            return self._child.ask(request, self._child.settings.run_seconds, abandoned=abandoned).get("files")
+        except ChildStopped:  # the child that runs can build for itself, and will say what went wrong
+            self._is_used = True
+            return None
+
+    def _renew(self) -> None:
         if self._is_used:
             self._child.close()
             self._child, self._is_used = self._launcher.start_child(), False

@@ -179,8 +179,6 @@ class Executor:
         finally:
             self._spare.close()
             self._spare = self._start_spare(warm=self._is_idle() and not self._suspect)
-            if self._builder:
-                self._builder.renew()
 
     def _test_suspect(self) -> None:
         """Killing a child does not always free its GPU. The test is also the next job's warm-up, so it costs little."""
@@ -213,17 +211,18 @@ class Executor:
                 self._peaks.measure(self._spare, self._unmeasured.pop())
 
     def _start_spare(self, warm: bool) -> Child:
-        """A driver's first build takes about a second, so the next job's child does one while nobody is waiting.
-
-        Where the builder does that, the child only has to load the driver.
-        """
+        """A driver's first build takes about a second, so the next job's child does one while nobody is waiting."""
         child = self._launcher.start_child(engines=installed_engines())
         if warm and self._warm_spares and any(each.name == self._warm_engine for each in child.engines):
             self._warm_spares -= 1
             child.tell(start_engine_request(self._warm_engine))
         for device in self._worker.devices:
             if warm and device.id not in self._worker.out_of_service:
-                child.tell(Message("devices") if KernelBuilder.serves(device) else self_test_request(device))
+                if self._builder and self._builder.serves(device):
+                    self._builder.rehearse(device, child)
+                child.tell(self_test_request(device))
+        if warm and not self._worker.machines:
+            child.tell(Message("rehearse"))
         return child
 
     def _replace_spare_if_dead(self) -> None:

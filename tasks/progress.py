@@ -88,6 +88,7 @@ class ProgressWriter(Observer):
 
         def write_news() -> None:
             """The pauses begin short, since the first diff is the one that is waited for."""
+            self._has_news.wait()
             start = time.monotonic()
             while self._has_news.wait() and not finished.is_set():
                 self._has_news.clear()

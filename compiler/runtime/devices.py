@@ -18,7 +18,7 @@ from compiler.runtime.opencl import DeviceQueue
 
 Kind = Literal["gpu", "cpu", "accelerator", "simulator"]
 
-_SELF_TEST = """
+SELF_TEST = """
 __kernel void square(__global int* values) {
   int i = get_global_id(0);
   values[i] = values[i] * values[i] + 1;
@@ -44,7 +44,7 @@ def open_device(device_id: str | None) -> DeviceQueue:
 def self_test(device_id: str) -> None:
     """A driver can list a device and still not work: PoCL without a linker runs kernels that do nothing."""
     queue = open_device(device_id)
-    queue.build(_SELF_TEST)
+    queue.build(SELF_TEST)
     values = np.arange(64, dtype=np.int32)
     results = np.empty_like(values)
     handle = queue.memory.allocate(values.nbytes)

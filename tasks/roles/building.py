@@ -24,6 +24,10 @@ def build(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     return pocl_files.pack({}, send)
 
 
+def rehearse(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    return build(request | {"source": devices.SELF_TEST.encode()}, send)
+
+
 def warm_up() -> None:
     os.environ["POCL_CACHE_DIR"] = "/proc/self/cwd"  # it is read only once, and each child has its own folder
     with tempfile.TemporaryDirectory(prefix="lowerlab-job-") as folder, contextlib.chdir(folder):
@@ -33,4 +37,4 @@ def warm_up() -> None:
 
 
 USES_DEVICES = True
-HANDLERS = {"build": build}
+HANDLERS = {"build": build, "rehearse": rehearse}

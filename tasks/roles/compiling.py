@@ -129,6 +129,13 @@ def candidate(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
     return {"bundle": compiled.bundle.to_bytes(), "schedule": schedule.model_dump_json().encode()}
 
 
+def rehearse(request: dict[str, bytes], send: Send) -> dict[str, bytes]:
+    """A forked child copies each page that it first writes to, and it need not wait for a job to do that."""
+    unsent = SentProgress(lambda message: None, sends_constants=False)
+    compile_request(Run(Submission(_SMALL_PROGRAM)), Machine(host=this_host()), progress=unsent)
+    return {}
+
+
 def warm_up() -> None:
     for module in ("compiler.frontends.pytorch.model", "compiler.engines.tvm.engine", "bs4"):
         importlib.import_module(module)
@@ -146,6 +153,7 @@ def _as_parts(trace: Trace, report: Report) -> dict[str, bytes]:
 USES_DEVICES = False
 HANDLERS = {
     "host": describe_host,
+    "rehearse": rehearse,
     "compile": compile_program,
     "decide": decide,
     "candidate": candidate,

@@ -158,6 +158,7 @@ class Child:
 
     def _allow(self, seconds: float, abandoned: Callable[[], bool]) -> None:
         self._deadline = time.monotonic() + seconds
+        self._next_group_check = time.monotonic() + _WATCH_SECONDS  # so that none holds the request up
         self._abandoned = abandoned
 
     def _watch(self) -> None:

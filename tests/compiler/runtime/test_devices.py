@@ -18,7 +18,7 @@ def test_every_device_passes_its_self_test():
 
 
 def test_the_self_test_notices_a_kernel_that_does_nothing(monkeypatch):
-    monkeypatch.setattr(devices, "_SELF_TEST", "__kernel void square(__global int* values) {}")
+    monkeypatch.setattr(devices, "SELF_TEST", "__kernel void square(__global int* values) {}")
     with pytest.raises(DiagnosticError, match="wrong results"):
         self_test(list_devices()[0].id)
 
