@@ -177,7 +177,17 @@ def layers(count: int) -> str:
         x{1} = R.concat((sum{0}, row), axis=0)
     """
     parts = (layer.format(n, n + 1) for n in range(count))
-    return _module([_graph_function("main", {"x0": "2, 4", "w": "4, 4", "row": "1, 4"}, parts, f"x{count}")])
+    return _module([_graph_function("main", {"x0": "100, 4", "w": "4, 4", "row": "1, 4"}, parts, f"x{count}")])
+
+
+def convolutions(count: int) -> str:
+    """A chain of convolutions with skip connections."""
+    layer = """
+        filtered{0} = R.nn.conv2d(x{0}, w, padding=[1, 1])
+        x{1} = R.nn.relu(R.add(filtered{0}, x{0}))
+    """
+    parts = (layer.format(n, n + 1) for n in range(count))
+    return _module([_graph_function("main", {"x0": "1, 16, 4, 4", "w": "16, 16, 3, 3"}, parts, f"x{count}")])
 
 
 def branches(count: int) -> str:
@@ -258,6 +268,7 @@ FAMILIES = {
     "host-threads": Family(threads, 10, lambda count: Options(target="llvm")),
     "barriers": Family(barriers, 30, _for_gpu),
     "layers": Family(layers, 20),
+    "convolutions": Family(convolutions, 30),
     "branches": Family(branches, 20),
     "operators": Family(operators, 50),
     "functions": Family(functions, 10),
