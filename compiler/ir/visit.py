@@ -79,20 +79,14 @@ def contains(tree: Tree, wanted: type[Node]) -> bool:
 
 def statements(tree: Tree) -> Iterator[Stmt]:
     """Every statement, parents first. Much quicker than `walk`, since it skips expressions."""
-    return iter(_statements(tree))
-
-
-@lru_cache(maxsize=256)  # one pass after another asks about the same bodies
-def _statements(tree: Tree) -> list[Stmt]:
-    found, stack = [], list(reversed(tree)) if isinstance(tree, tuple) else [tree]
+    stack = list(reversed(tree)) if isinstance(tree, tuple) else [tree]
     while stack:
         node = stack.pop()
         if isinstance(node, Stmt):
-            found.append(node)
+            yield node
         if type(node) is If:
             stack += node.orelse[::-1]
         stack += getattr(node, "body", ())[::-1]
-    return found
 
 
 def suites(node: Node) -> tuple[Suite, ...]:
