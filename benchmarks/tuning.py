@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import statistics
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks.common import parse_options, progress, save
@@ -15,7 +16,7 @@ from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.requests import Run, Tune
 from compiler.job.submission import Submission
-from compiler.job.tuning import Choice, Task, device_key
+from compiler.job.tuning import Choice, Task, TuningRecord, device_key
 from compiler.results.bundle import Bundle
 from compiler.results.search import Measurement
 from compiler.runtime.devices import list_devices
@@ -28,7 +29,14 @@ from examples.workloads import build
 
 TRIALS = 64
 GAINS = [("matmul512", "generic-gpu"), ("conv3x3", "generic-gpu"), ("matmul512", "device"), ("lenet", "device")]
-COMPARED_TRIALS = 32
+# The guide's settings were chosen on matmul512 and conv3x3, so it is judged on others.
+COMPARED = [
+    ("depthwise3x3", "device"),
+    ("dense_relu", "device"),
+    ("transformer", "device"),
+    ("transformer", "generic-gpu"),
+]
+COMPARED_TRIALS = 48
 SEEDS = 5
 
 Findings = tuple[Table, list[Target]]
@@ -44,15 +52,17 @@ class Workload:
         self.defaults = {task.kernel: with_answers(self._bundle(task, None)) for task in self.tasks}
         self._measured: dict[tuple[str, str], Measurement] = {}
 
-    def search(self, trials: int, seed: int, *, guided: bool = True) -> History:
-        history = History(self.tasks, [], device_key(self.machine, self.options))
-        batches = ((task, [None]) for task in self.tasks)
-        while batch := next(batches, None) or next_batch(history, trials, seed, guided=guided):
-            task, choices = batch
-            for choice in choices:
-                outcome, ms, detail, _ = self._measure(task, choice)
-                history.add(history.record(task, choice, outcome=outcome, ms=ms, detail=detail))
+    def history(self, tasks: list[Task]) -> History:
+        """With only the default schedules measured."""
+        history = History(tasks, [], device_key(self.machine, self.options))
+        for task in tasks:
+            self._try(history, task, None)
         return history
+
+    def trials(self, history: History, budget: int, seed: int, *, guided: bool = True) -> Iterator[TuningRecord]:
+        while batch := next_batch(history, budget, seed, guided=guided):
+            task, choices = batch
+            yield from (self._try(history, task, choice) for choice in choices)
 
     def records(self, history: History) -> str:
         def verdict(task: Task) -> str:
@@ -73,6 +83,11 @@ class Workload:
             assert measure(bundle, bundle).outcome == "ok", "an output differs from the reference's"
         return tuple(map(statistics.median, zip(*rematch(tuned, default), strict=True)))
 
+    def _try(self, history: History, task: Task, choice: Choice | None) -> TuningRecord:
+        outcome, ms, detail, _ = self._measure(task, choice)
+        history.add(record := history.record(task, choice, outcome=outcome, ms=ms, detail=detail))
+        return record
+
     def _bundle(self, task: Task, choice: Choice | None) -> Bundle | None:
         return compile_candidate(task, choice, self.options, self.machine).bundle
 
@@ -87,10 +102,10 @@ def gains(workload: Callable[[str, str], Workload]) -> Findings:
     rows, targets = [], []
     for name, profile in GAINS:
         searched = workload(name, profile)
-        history = searched.search(TRIALS, seed=0)
+        history = searched.history(searched.tasks)
+        failures = sum(each.outcome != "ok" for each in searched.trials(history, TRIALS, seed=0))
         records = searched.records(history)
         tuned, default = searched.whole_times(records)
-        failures = sum(each.outcome != "ok" for task in searched.tasks for each in history.trials(task))
         kept = records.count('"choice"')
         rows.append(
             [f"{name}, {profile}", shown(default), shown(tuned), f"{kept} of {len(searched.tasks)}", str(failures)]
@@ -105,22 +120,27 @@ def gains(workload: Callable[[str, str], Workload]) -> Findings:
 
 
 def guidance(workload: Callable[[str, str], Workload]) -> Findings:
-    searched = workload(*GAINS[0])
-    (task,) = searched.tasks
-    best = {
-        name: [searched.search(COMPARED_TRIALS, seed, guided=name == "guided").best(task).ms for seed in range(SEEDS)]
-        for name in ("guided", "random")
-    }
-    medians = {name: statistics.median(times) for name, times in best.items()}
-    rows = [[name, *map(shown, times), shown(medians[name])] for name, times in best.items()]
-    header = [
-        f"Best of {COMPARED_TRIALS} trials, {', '.join(GAINS[0])}, ms",
-        *(f"seed {n}" for n in range(SEEDS)),
-        "median",
-    ]
-    return Table(header, rows), [
-        Target("Random / guided, median", medians["random"] / medians["guided"], "at least", 1)
-    ]
+    """How many trials a guided search takes to do as well as a random one, on each workload's largest space."""
+    rows, needed = [], []
+    for name, profile in COMPARED:
+        searched = workload(name, profile)
+        task = max(searched.tasks, key=lambda each: len(each.choices))
+        counts = [_trials_to_equal_chance(searched, task, seed) for seed in range(SEEDS)]
+        needed += counts
+        ratio = shown(COMPARED_TRIALS / statistics.median(counts), "x")
+        listed = [str(each) if each <= COMPARED_TRIALS else "more" for each in counts]
+        rows.append([f"{name}, {profile}", str(len(task.choices)), *listed, ratio])
+        progress(rows[-1])
+    header = [f"Guided trials to equal {COMPARED_TRIALS} random", "choices", *(f"seed {n}" for n in range(SEEDS))]
+    target = Target("Random / guided trials, median of all", COMPARED_TRIALS / statistics.median(needed), "at least", 3)
+    return Table([*header, "random / median"], rows), [target]
+
+
+def _trials_to_equal_chance(searched: Workload, task: Task, seed: int) -> float:
+    by_chance = searched.trials(searched.history([task]), COMPARED_TRIALS, seed, guided=False)
+    best = min(each.ms for each in by_chance if each.ms)
+    guided = searched.trials(searched.history([task]), COMPARED_TRIALS, seed)
+    return next((count for count, each in enumerate(guided, 1) if each.ms and each.ms <= best), math.inf)
 
 
 SECTIONS = {"gains": gains, "guidance": guidance}

@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 import statistics
 from collections.abc import Callable, Sequence
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from compiler.common.arrays import Array
 from compiler.job.tuning import Choice, Task, TuningRecord
+from compiler.tuning.guide import most_promising
 
 BATCH = 4
-_BLIND_TRIALS = 8  # of a task, before there is anything to learn from
+_TRUSTING_TRIALS = 16  # of a task. After these, one in each batch is left to chance, in case the guide is wrong
 _LEAST_GAIN = 1.03
 _CHANCE = 0.05  # that a schedule which is no faster wins its rematch
 
@@ -79,50 +78,17 @@ def next_batch(
 
     measured = [task for task in history.tasks if (default := history.default(task)) and default.ms]
     for task in map(whole, sorted(measured, key=claim, reverse=True)) if history.spent < budget else ():
-        tried = history.trials(task)
-        known = {str(each.choice) for each in tried}
-        if untried := [number for number, choice in enumerate(task.choices) if str(choice) not in known]:
+        tried, numbers = history.trials(task), {str(choice): number for number, choice in enumerate(task.choices)}
+        times = {numbers[str(each.choice)]: each.ms for each in tried if str(each.choice) in numbers}
+        if untried := [number for number in numbers.values() if number not in times]:
             random = np.random.default_rng([seed, len(tried)])
             count = min(size, budget - history.spent, len(untried))
             chosen = random.choice(untried, count, replace=False).tolist()
-            if guided and len(tried) >= _BLIND_TRIALS and any(each.ms for each in tried):
-                promising = _most_promising(task, tried, untried, random)[:count]
-                chosen = list(dict.fromkeys([*promising[:-1], *chosen, *promising]))[:count]  # one still explores
+            if guided:
+                trusted = count if len(tried) < _TRUSTING_TRIALS else count - 1
+                chosen = list(dict.fromkeys([*most_promising(task, times, random)[:trusted], *chosen]))[:count]
             return task, [task.choices[number] for number in chosen]
     return None
-
-
-def _most_promising(
-    task: Task, tried: list[TuningRecord], untried: list[int], random: np.random.Generator
-) -> list[int]:
-    """By a forest that has learnt the logarithm of the time. Where its trees disagree, a choice gets the benefit."""
-    from sklearn.ensemble import ExtraTreesRegressor  # it takes a second to import
-
-    features, numbers = _features(task), {str(choice): number for number, choice in enumerate(task.choices)}
-    known = [each for each in tried if str(each.choice) in numbers]
-    slowest = max((each.ms for each in tried if each.ms), default=1.0)
-    forest = ExtraTreesRegressor(48, max_features=0.5, random_state=int(random.integers(2**31)))
-    if not known:
-        return untried
-    forest.fit(
-        features[[numbers[str(each.choice)] for each in known]], [math.log(each.ms or 2 * slowest) for each in known]
-    )
-    guesses = np.array([tree.predict(features[untried]) for tree in forest.estimators_])
-    hopes = guesses.mean(axis=0) - 0.5 * guesses.std(axis=0)
-    return [untried[position] for position in np.argsort(hopes, kind="stable")]
-
-
-def _features(task: Task) -> Array:
-    """The decisions, and their products in pairs: a tile's area says more than either of its sides."""
-    names = sorted({(choice.rule, name) for choice in task.choices for name in choice.decisions})
-    table = [
-        [each.decisions.get(name, -1) if each.rule == rule else -1 for rule, name in names] for each in task.choices
-    ]
-    values = np.array(table, np.float32)
-    logs = np.log2(np.maximum(values, 0.5))
-    sizes = [column for column in range(len(names)) if values[:, column].max() > 2]
-    products = [logs[:, first] + logs[:, second] for first, second in combinations(sizes, 2)]
-    return np.column_stack([values, *products, np.log1p(task.estimates)]).astype(np.float32)
 
 
 def verdict_without_rematch(history: History, task: Task) -> TuningRecord | None:

@@ -47,6 +47,32 @@ def test_learning_beats_chance():
     assert guided < blind
 
 
+@pytest.mark.parametrize("size", [1, 4])
+def test_a_search_opens_with_each_rule_and_then_follows_the_estimates(size):
+    tiles = [Choice(rule="tile", decisions={"a": side}) for side in SIDES]
+    choices = [*tiles, Choice(rule="rows", decisions={"vectors": 2})]
+    only = task().replace(choices=choices, estimates=[9, 3, 1, 1, 2, 8, 0])
+    made = [each.choice for each in search(started(only), 4, cost=lambda choice: 1.0, size=size)]
+    assert made[0] in tiles[2:4], "and not the other, whose estimate is the same"
+    assert made[1:] == [choices[-1], tiles[4], tiles[1]]
+
+
+def test_trials_overrule_estimates_that_are_wrong():
+    """The estimates know nothing of `d`, but for a slight liking for its worst values."""
+    only = task()
+    estimates = [time_of(each) - math.log2(each.decisions["d"]) * 0.55 for each in only.choices]
+    made = search(started(only.replace(estimates=estimates)), 24)
+    assert made[0].choice.decisions["d"] == 32
+    assert min(each.ms for each in made) <= 1.5 < made[0].ms
+
+
+def test_a_search_goes_on_after_failures_and_ignores_choices_that_are_gone():
+    history = started(only := task())
+    history.add(history.record(only, Choice(rule="former", decisions={}), ms=1.0))
+    made = search(history, 13, cost=lambda choice: None)
+    assert len({str(each.choice) for each in made}) == 12
+
+
 def test_a_stopped_search_goes_on_as_if_it_had_not_been():
     whole = search(started(task()), 16)
     history = started(task())
