@@ -2,7 +2,7 @@
 
 Generated code holds such a value as its bits, in an unsigned integer, so that moving one costs nothing. To compute with
 it, the code widens it to a float32 or an int32, computes there, and narrows the result. The two conversions are a few
-integer operations. They are written here once, in the IR, and each code generator spells them in its own language.
+integer operations, written here as formulas.
 """
 
 from __future__ import annotations
@@ -11,6 +11,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from compiler.codegen.formula import Formula, as_bits, as_float
 from compiler.common.number_types import float_layout, largest_float
 from compiler.ir import build
 from compiler.ir import expr as e
@@ -62,21 +63,7 @@ def in_wide_type(expr: Expr) -> Expr | None:
     return None
 
 
-class Conversion:
-    """A small function: its parameter, the values that it names on the way, and its result."""
-
-    result: Expr
-
-    def __init__(self, name: str, summary: str, parameter: Var) -> None:
-        self.name, self.summary, self.parameter = name, summary, parameter
-        self.steps: list[tuple[Var, Expr]] = []
-
-    def let(self, name: str, value: Expr) -> Var:
-        self.steps.append((var := Var(name, dtype=value.dtype, origin=NOWHERE), value))
-        return var
-
-
-def conversion_for(expr: Expr) -> Conversion | None:
+def conversion_for(expr: Expr) -> Formula | None:
     """For a cast that `in_wide_type` leaves as it is, if one of its two types is emulated."""
     if isinstance(expr, e.Cast) and expr.dtype.is_emulated:
         return _narrowing(expr.dtype)
@@ -84,34 +71,34 @@ def conversion_for(expr: Expr) -> Conversion | None:
 
 
 @cache
-def _widening(dtype: DType) -> Conversion:
+def _widening(dtype: DType) -> Formula:
     given = Var("bits", dtype=bits_type(dtype), origin=NOWHERE)
-    made = Conversion(f"widen_{dtype.scalar}", f"The number that the bits of a {dtype.scalar} stand for.", given)
+    made = Formula(f"widen_{dtype.scalar}", f"The number that the bits of a {dtype.scalar} stand for.", given)
     bits = build.cast(given, UINT32.with_lanes(dtype.lanes))
     if dtype.is_integer:  # flipping the sign bit counts up from the lowest number
         made.result = build.add(build.cast(_xor(_and(bits, 15), -dtype.lowest), _wide_type(dtype)), dtype.lowest)
     elif dtype.scalar is BFLOAT16:  # it is the upper half of a float32
-        made.result = _as_float(_up(bits, 16))
+        made.result = as_float(_up(bits, 16))
     elif dtype.scalar is FLOAT8_E8M0:  # it is only an exponent, and its least is a subnormal float32
         power = build.maximum(_up(bits, _FRACTION_BITS), 1 << _FRACTION_BITS - 1)
-        made.result = _as_float(build.select(build.equal(bits, 255), _NAN, power))
+        made.result = as_float(build.select(build.equal(bits, 255), _NAN, power))
     else:
         made.result = _widen_small_float(made, bits, dtype.scalar)
     return made
 
 
 @cache
-def _narrowing(dtype: DType) -> Conversion:
+def _narrowing(dtype: DType) -> Formula:
     value = Var("value", dtype=_wide_type(dtype), origin=NOWHERE)
     summary = f"The bits of the nearest {dtype.scalar}." if dtype.is_float else "The lowest four bits."
-    made = Conversion(f"narrow_to_{dtype.scalar}", summary, value)
+    made = Formula(f"narrow_to_{dtype.scalar}", summary, value)
     if dtype.is_integer:
         code = _and(value, 15)
     elif dtype.scalar is BFLOAT16:  # rounding could carry a NaN into an infinity, or past it
-        bits = made.let("bits", _as_bits(value))
+        bits = made.let("bits", as_bits(value))
         code = build.select(build.call("isnan", value), _or(_down(bits, 16), 0x40), _without_last(16, bits))
     elif dtype.scalar is FLOAT8_E8M0:  # ties go up. It has no zero and no sign, so those become NaN
-        bits = made.let("bits", _as_bits(value))
+        bits = made.let("bits", as_bits(value))
         nearest = build.select(build.less(bits, 3 << 21), 0, _down(build.add(bits, 1 << 22), _FRACTION_BITS))
         code = build.select(build.less(build.sub(bits, 1), _INFINITY), nearest, 255)
     else:
@@ -120,31 +107,31 @@ def _narrowing(dtype: DType) -> Conversion:
     return made
 
 
-def _widen_small_float(made: Conversion, bits: Expr, dtype: DType) -> Expr:
+def _widen_small_float(made: Formula, bits: Expr, dtype: DType) -> Expr:
     """The exponent and the fraction move up to where a float32 has them, and the exponent gets its bias."""
     layout, sign_bit = float_layout(dtype.name), 1 << dtype.bits - 1
     size = made.let("size", _and(bits, sign_bit - 1))
     moved = made.let("moved", _up(size, _FRACTION_BITS - layout.nmant))
     normal = made.let("normal", build.add(moved, _BIAS + layout.minexp - 1 << _FRACTION_BITS))
     steps = build.cast(size, FLOAT32.with_lanes(size.dtype.lanes))
-    subnormal = made.let("subnormal", _as_bits(build.mul(steps, float(layout.smallest_subnormal))))
+    subnormal = made.let("subnormal", as_bits(build.mul(steps, float(layout.smallest_subnormal))))
     wide: Expr = made.let("finite", build.select(build.less(size, 1 << layout.nmant), subnormal, normal))
     if not bits_of(-0.0, dtype):  # NaN has taken the place of -0
         wide = build.select(build.equal(bits, sign_bit), _NAN, wide)
     elif (largest := bits_of(largest_float(dtype.name), dtype)) < sign_bit - 1:  # then come infinity and NaN
         wide = build.select(build.less(largest, size), _or(moved, _INFINITY), wide)
-    return _as_float(_or(wide, _up(_and(bits, sign_bit), 32 - dtype.bits)))
+    return as_float(_or(wide, _up(_and(bits, sign_bit), 32 - dtype.bits)))
 
 
-def _narrow_to_small_float(made: Conversion, value: Expr, dtype: DType) -> Expr:
+def _narrow_to_small_float(made: Formula, value: Expr, dtype: DType) -> Expr:
     """A number that is too large becomes what infinity does: infinity, or else NaN, or else the largest number."""
     layout = float_layout(dtype.name)
-    dropped, bits = _FRACTION_BITS - layout.nmant, made.let("bits", _as_bits(value))
+    dropped, bits = _FRACTION_BITS - layout.nmant, made.let("bits", as_bits(value))
     size = made.let("size", _and(bits, _ALL_BUT_SIGN))
     normal = made.let("normal", build.sub(_without_last(dropped, size), _BIAS + layout.minexp - 1 << layout.nmant))
     # Beside this power of two, the last bit of a float32 is worth the least subnormal. So adding it does the rounding.
     large = layout.minexp + dropped
-    beside = _as_bits(build.add(_as_float(size), 2.0**large))
+    beside = as_bits(build.add(as_float(size), 2.0**large))
     subnormal = made.let("subnormal", build.sub(beside, _BIAS + large << _FRACTION_BITS))
     is_subnormal = build.less(size, _BIAS + layout.minexp << _FRACTION_BITS)
     rounded = made.let("rounded", build.select(is_subnormal, subnormal, build.minimum(normal, bits_of(np.inf, dtype))))
@@ -157,11 +144,3 @@ def _narrow_to_small_float(made: Conversion, value: Expr, dtype: DType) -> Expr:
 def _without_last(count: int, bits: Expr) -> Expr:
     """Rounds to the nearest, and a tie to even: just under a half is added, and one more if what stays is odd."""
     return _down(build.add(build.add(bits, (1 << count - 1) - 1), _and(_down(bits, count), 1)), count)
-
-
-def _as_bits(value: Expr) -> Expr:
-    return e.Reinterpret(value, dtype=UINT32.with_lanes(value.dtype.lanes), origin=NOWHERE)
-
-
-def _as_float(bits: Expr) -> Expr:
-    return e.Reinterpret(bits, dtype=FLOAT32.with_lanes(bits.dtype.lanes), origin=NOWHERE)

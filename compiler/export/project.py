@@ -39,10 +39,11 @@ _README = """\
 It needs {needs}.
 
 `host.o` is `host.ll` compiled for `{triple}` ({cpu}). On another kind of machine, export it again with
-`--host "llvm -mtriple=..."`, or cross-compile with `make CC=... test_model`.{kernels}
+`--host "llvm -mtriple=..."`, or cross-compile with `make CC=... test_model`.{kernels}{threads}
 
 To call it from your own code, read `model.h` and the end of `test.c`.{unchecked}
 """
+_THREADS = "\n\nIts parallel loops use every core if you build it with OpenMP, as `make CFLAGS='-O2 -fopenmp'` does."
 
 
 def export_project(module: Module, bundle: Bundle, profile: str, caveats: Sequence[str]) -> bytes:
@@ -101,5 +102,6 @@ def _readme(entry: str, program: BuiltProgram, profile: str, caveats: Sequence[s
         triple=program.host.triple,
         cpu=program.host.cpu or "any such processor",
         kernels=kernels if uses_device else "",
+        threads=_THREADS if "@runtime.parallel_for" in program.llvm else "",
         unchecked=f"\n\nThe test cannot pass. {program.unchecked_reason}" if program.unchecked_reason else "",
     )

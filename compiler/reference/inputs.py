@@ -117,7 +117,7 @@ def complete(module: Module, values: Mapping[str, Array]) -> dict[str, Array]:
     for param in params:
         if param.name in known and len(param.shape) == 1:
             known[param.name] = known[param.name].reshape(-1)
-    sizes, _ = bind_sizes(params, known, {})
+    sizes, _ = bind_sizes([each for each in params if each.number or used_vars(each.shape)], known, {})
     shapes = shapes_of(params, sizes)
     for param in params:
         if param.name not in known:

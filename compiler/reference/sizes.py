@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from compiler.ir import build
 from compiler.ir.dtype import INT64
-from compiler.ir.expr import Expr, Var
+from compiler.ir.expr import Expr, IntConst, Var
 from compiler.ir.origin import NOWHERE
 from compiler.ir.sizes import evaluate_size, solve_sizes
 
@@ -18,7 +18,8 @@ def recover_sizes(shapes: Iterable[tuple[Sequence[Expr], Sequence[int]]], known:
     for declared, actual in shapes:
         sizes = [math.prod(actual)] if len(declared) == 1 else actual
         if len(sizes) == len(declared):
-            pairs += [(size, build.const(n, INT64, NOWHERE)) for size, n in zip(declared, sizes, strict=True)]
+            symbolic = ((size, n) for size, n in zip(declared, sizes, strict=True) if not isinstance(size, IntConst))
+            pairs += [(size, build.const(n, INT64, NOWHERE)) for size, n in symbolic]
     values = dict(known)
     for var, solution in solve_sizes(pairs, known).items():
         if (value := evaluate_size(solution, values)) is not None:

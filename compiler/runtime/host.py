@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import os
 import platform
 import re
 import subprocess
@@ -22,6 +23,11 @@ def this_host() -> Host:
     except RuntimeError:  # LLVM cannot list them on every system, and then the processor's name has to do
         features = ""
     return Host(triple=llvm.get_process_triple(), cpu=llvm.get_host_cpu_name(), features=features)
+
+
+def core_count() -> int:
+    """Those that this process may run on."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
 
 @cache

@@ -17,6 +17,7 @@ from compiler.runtime.jit import JitEntry, PackedArgument, pack
 from compiler.runtime.memory import HostMemory, Memory
 from compiler.runtime.recorder import TimelineRecorder
 from compiler.runtime.services import Runtime
+from compiler.runtime.team import Team
 from compiler.runtime.timing import TimedCall
 from compiler.targets.host_abi import MemoryKind
 
@@ -30,8 +31,8 @@ class LoadedProgram:
     def __init__(self, bundle: Bundle, entry: JitEntry, device: DeviceQueue | None) -> None:
         self._entry = entry
         self._device = device
-        host = HostMemory()
-        self._runtime = Runtime(bundle.program.launch_sites, device)
+        host, team = HostMemory(), Team() if "@runtime.parallel_for" in bundle.program.llvm else None
+        self._runtime = Runtime(bundle.program.launch_sites, device, team)
         arguments = bundle.program.arguments
         self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
         self._output_keys = {argument.name: argument.output for argument in arguments if argument.output is not None}
@@ -65,11 +66,16 @@ class LoadedProgram:
     def set_arguments(self, values: Mapping[str, Array]) -> None:
         """For the calls that follow. The other arguments, such as the weights, stay where they are."""
         for name, value in values.items():
-            is_scalar = name not in self._handles
-            if not is_scalar:
+            old, self._values[name] = self._values[name], _as_in_c(value)
+            if name not in self._handles:
+                self._placed[name] = self._place(name, scalar=True)
+                continue
+            if old.nbytes != value.nbytes:  # otherwise the kernels keep the arguments that they have
                 self._memories[name].release(self._handles[name])
-            self._values[name] = _as_in_c(value)
-            self._placed[name] = self._place(name, scalar=is_scalar)
+                self._handles[name] = self._memories[name].allocate(value.nbytes)
+            if name in self._inputs:  # a call overwrites all of a result
+                self._write(name)
+            self._placed[name] = self._describe(name)
         self._packed = pack(list(self._placed.values()))
 
     def record(self, recorder: TimelineRecorder, entry: JitEntry | None) -> None:
@@ -130,8 +136,11 @@ class LoadedProgram:
         handle = self._handles[name] = self._memories[name].allocate(value.nbytes)
         self._record_copy(name, "to-device", self._memories[name].write(handle, value))
         release_mapped_pages()
-        on_host = isinstance(self._memories[name], HostMemory)
-        return PackedArgument.describe(value, handle, MemoryKind.HOST if on_host else MemoryKind.DEVICE)
+        return self._describe(name)
+
+    def _describe(self, name: str) -> PackedArgument:
+        kind = MemoryKind.HOST if isinstance(self._memories[name], HostMemory) else MemoryKind.DEVICE
+        return PackedArgument.describe(self._values[name], self._handles[name], kind)
 
     def _record_copy(self, name: str, direction: Literal["to-device", "to-host"], ms: float) -> None:
         if not isinstance(self._memories[name], HostMemory):

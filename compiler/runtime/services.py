@@ -18,6 +18,7 @@ from compiler.runtime.jit import JitEntry, PackedArgument
 from compiler.runtime.launch import LaunchGrid, at_line, check_grid
 from compiler.runtime.libraries import Libraries
 from compiler.runtime.memory import HostMemory, Pool
+from compiler.runtime.team import Team
 from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, SLOT_BYTES, SUCCESS, MemoryKind
 
 if TYPE_CHECKING:
@@ -47,12 +48,15 @@ class Table(ctypes.Structure):
         ("fail", _FAIL),
         ("copy", _COPY),
         ("call_library", _CALL_LIBRARY),
+        ("parallel_for", c_void_p),
+        ("team", c_void_p),  # no part of the ABI: it is where our `parallel_for` finds its threads
     )
 
 
 class Runtime:
-    def __init__(self, sites: Sequence[LaunchSite], device: DeviceQueue | None) -> None:
+    def __init__(self, sites: Sequence[LaunchSite], device: DeviceQueue | None, team: Team | None = None) -> None:
         self._sites = sites
+        self._team = team
         self._device = device
         self._queues = {id(device): device} if device else {}  # by the handle that host code knows as its context
         self._pools: dict[int, Pool] = {MemoryKind.HOST: Pool(HostMemory())}
@@ -81,7 +85,7 @@ class Runtime:
 
     def close(self) -> None:
         """The table's functions refer to this object, and until that circle is broken its memory stays allocated."""
-        del self._table
+        del self._table, self._team
 
     def queue(self, context: int | None) -> DeviceQueue:
         assert context in self._queues, "the host program used the device without its context"
@@ -95,6 +99,7 @@ class Runtime:
             _FAIL(self._guarded(self._fail, on_error=None)),
             _COPY(self._guarded(watch("copy", self._copy), on_error=FAILURE)),
             _CALL_LIBRARY(self._guarded(watch("enqueue", self._call_library), on_error=FAILURE)),
+            *((self._team.parallel_for, self._team.address) if self._team else ()),
         )
 
     def _guarded(self, service: Callable[..., int | None], on_error: int | None) -> Callable[..., int | None]:

@@ -53,6 +53,12 @@ def instruction(out: LlvmWriter, operator: type[ir.Binary], left: Value, right: 
         right = constant(right, dtype)
     usual_name, for_floats, for_signed, for_unsigned = _INSTRUCTIONS[operator]
     opcode = {"float": for_floats, "int": for_signed}.get(dtype.kind, for_unsigned)
+    if dtype.lanes > 1 and opcode in ("fadd", "fsub", "fmul"):
+        opcode += " contract"  # a product and a sum may then be one instruction, as they may in OpenCL C
+    if dtype.lanes > 1 and opcode in ("llvm.minimum", "llvm.maximum"):  # these order -0 and 0 too, at twice the cost
+        wins = instruction(out, ir.Less if operator is ir.Min else ir.Greater, left, right)
+        is_nan = instruction(out, ir.NotEqual, left, left, "is_nan")
+        return select(out, is_nan, left, select(out, wins, left, right), name or usual_name)
     if opcode.startswith("llvm."):
         return out.call_pure(name or usual_name, dtype, f"{opcode}.{type_suffix(dtype)}", left, right)
     result = BOOL.with_lanes(dtype.lanes) if issubclass(operator, ir.Compare) else dtype

@@ -10,15 +10,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from compiler.codegen.llvm.writer import LlvmLine
+from compiler.codegen.llvm.writer import LOOP_HINTS, LlvmLine
 from compiler.ir.origin import NOWHERE, Origin
 from compiler.results.line_origin import LineOrigin
 from compiler.results.trace import GeneratedSource, SourceFunction
 from compiler.targets.llvm_machine import optimize
 
-_DEBUG_HEADER = (
+_DEBUG_HEADER = (  # from !2 on, after the hints for loops
     '!DIFile(filename: "program", directory: "")',
-    "distinct !DICompileUnit(language: DW_LANG_C, file: !0, isOptimized: true, emissionKind: DebugDirectivesOnly)",
+    "distinct !DICompileUnit(language: DW_LANG_C, file: !2, isOptimized: true, emissionKind: DebugDirectivesOnly)",
     "!DISubroutineType(types: !{})",
     '!{i32 2, !"Debug Info Version", i32 3}',
     '!{i32 2, !"Dwarf Version", i32 4}',
@@ -39,21 +39,22 @@ def assemble(lines: Sequence[LlvmLine], machine: Any) -> GeneratedSource:
 
 def _with_debug_locations(lines: Sequence[LlvmLine], origins: Sequence[Origin]) -> str:
     numbers = {origin: number for number, origin in enumerate(origins)}
-    metadata = list(_DEBUG_HEADER)
+    metadata = dict(enumerate(_DEBUG_HEADER, start=len(LOOP_HINTS)))
     code = []
     for line in lines:
         if line.role == "define":
-            code.append(f"{line.code.removesuffix('{')}!dbg !{len(metadata)} {{")
-            place = f"file: !0, line: {numbers[line.origin]}, scopeLine: {numbers[line.origin]}"
-            metadata.append(
-                f'distinct !DISubprogram(name: "f", {place}, type: !2, spFlags: DISPFlagDefinition, unit: !1)'
+            scope = len(LOOP_HINTS) + len(metadata)
+            code.append(f"{line.code.removesuffix('{')}!dbg !{scope} {{")
+            place = f"file: !2, line: {numbers[line.origin]}, scopeLine: {numbers[line.origin]}"
+            metadata[scope] = (
+                f'distinct !DISubprogram(name: "f", {place}, type: !4, spFlags: DISPFlagDefinition, unit: !3)'
             )
         elif line.role == "instruction":
-            code.append(f"{line.code}, !dbg !DILocation(line: {numbers[line.origin]}, scope: !{len(metadata) - 1})")
+            code.append(f"{line.code}, !dbg !DILocation(line: {numbers[line.origin]}, scope: !{scope})")
         else:
             code.append(line.code)
-    code += ["!llvm.dbg.cu = !{!1}", "!llvm.module.flags = !{!3, !4}"]
-    code += [f"!{number} = {node}" for number, node in enumerate(metadata)]
+    code += ["!llvm.dbg.cu = !{!3}", "!llvm.module.flags = !{!5, !6}"]
+    code += [f"!{number} = {node}" for number, node in metadata.items()]
     return "\n".join(code)
 
 

@@ -5,14 +5,16 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
-from compiler.codegen.emulation import Conversion, conversion_for, in_wide_type
+from compiler.codegen.emulation import conversion_for, in_wide_type
+from compiler.codegen.formula import Formula
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.intrinsics import call_intrinsic
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmWriter
+from compiler.codegen.vector_math import polynomial_for
 from compiler.ir import build
 from compiler.ir import expr as ir
-from compiler.ir.dtype import BOOL, HANDLE, INT64, DType
+from compiler.ir.dtype import BOOL, HANDLE, INT32, INT64, DType
 from compiler.ir.origin import fault
 from compiler.ir.visit import contains, map_children
 from compiler.targets.host_abi import MemoryKind
@@ -26,8 +28,9 @@ class BufferAddress(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, out: LlvmWriter) -> None:
+    def __init__(self, out: LlvmWriter, vectorized: set[str]) -> None:
         self.out = out
+        self.vectorized = vectorized  # the functions that are computed as polynomials
         self.variables: dict[ir.Var, Value] = {}
         self.buffers: dict[ir.Buffer, BufferAddress] = {}
 
@@ -49,11 +52,13 @@ class Expressions:
             case ir.Load(buffer, (index,)):
                 return self._load(buffer, index)
             case ir.Cast(inner) if conversion := conversion_for(expr):
-                return self._convert(conversion, self.value(inner), expr.dtype)
+                return self._apply(conversion, self.value(inner), expr.dtype)
             case ir.Cast(inner):
                 return arithmetic.cast(out, self.value(inner), expr.dtype)
             case ir.Select(condition, when_true, when_false):
                 return self._choose(condition, when_true, when_false)
+            case ir.Call(_, (inner,)) if formula := polynomial_for(expr, self.vectorized):
+                return self._apply(formula, self.value(inner), expr.dtype)
             case ir.Call(name, arguments):
                 return call_intrinsic(out, name, [self.value(argument) for argument in arguments])
             case ir.Not(inner):
@@ -94,12 +99,12 @@ class Expressions:
             part = value if len(addresses) == 1 else arithmetic.lane(self.out, value, position)
             self.out.emit(f"store {part}, {address}{_alignment(part.dtype)}")
 
-    def _convert(self, conversion: Conversion, value: Value, dtype: DType) -> Value:
-        self.out.comment(conversion.summary)
-        self.variables[conversion.parameter] = Value(conversion.parameter.dtype, value.text)
-        for var, step in conversion.steps:
+    def _apply(self, formula: Formula, value: Value, dtype: DType) -> Value:
+        self.out.comment(formula.summary)
+        self.variables[formula.parameter] = Value(formula.parameter.dtype, value.text)
+        for var, step in formula.steps:
             self.variables[var] = self.out.name_result(var.name, partial(self.value, step))
-        return Value(dtype, self.value(conversion.result).text)
+        return Value(dtype, self.value(formula.result).text)
 
     def _load(self, buffer: ir.Buffer, index: ir.Expr) -> Value:
         addresses = self._addresses(buffer, index)
@@ -119,7 +124,7 @@ class Expressions:
         # A narrow ramp may wrap around within its lanes, and then its elements are not adjacent.
         if isinstance(index, ir.Ramp) and build.int_value(index.stride) == 1 and index.dtype.bits >= 32:
             index = index.base
-        offsets = self.wide(index, "index")
+        offsets = self._subscript(index)
         if offsets.number == 0 and index.dtype.lanes == 1:
             return [pointer]
         element = llvm_type(in_memory(buffer.dtype))
@@ -127,6 +132,12 @@ class Expressions:
             self.out.define(f"{buffer.name}.at", HANDLE, f"getelementptr {element}, {pointer}, {offset}")
             for offset in (arithmetic.lane(self.out, offsets, position) for position in range(index.dtype.lanes))
         ]
+
+    def _subscript(self, index: ir.Expr) -> Value:
+        """One that overflowed would be out of range anyway. So its sums are made in 64 bits, as addresses are."""
+        if isinstance(index, ir.Add | ir.Sub | ir.Mul) and index.dtype is INT32:
+            return arithmetic.binary(self.out, type(index), self._subscript(index.left), self._subscript(index.right))
+        return self.wide(index, "index")
 
     def _choose(self, condition: ir.Expr, when_true: ir.Expr, when_false: ir.Expr) -> Value:
         """Only a load can do harm on the side not chosen, since our divisions never trap."""

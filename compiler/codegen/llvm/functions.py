@@ -8,12 +8,15 @@ from __future__ import annotations
 
 import math
 
+from compiler.analysis.parallel import why_one_thread
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.calls import RESULT, HostProgram, call_instruction, context_in
 from compiler.codegen.llvm.expressions import BufferAddress, Expressions
 from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
+from compiler.codegen.llvm.tasks import Captures
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter, c_identifier
+from compiler.codegen.vector_math import vectorized_functions
 from compiler.common.side import Side
 from compiler.ir import build, stmt
 from compiler.ir import expr as ir
@@ -24,7 +27,7 @@ from compiler.ir.signature import parameters
 from compiler.ir.visit import statements
 from compiler.libraries.table import routine_of
 from compiler.results.bundle import LaunchSite
-from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, SUCCESS, MemoryKind
+from compiler.targets.host_abi import BUFFER_SLOT, FAILURE, HOST_ALIGNMENT, SUCCESS, MemoryKind
 
 LARGEST_STACK_BUFFER = 4 * 1024
 STACK_BYTES_PER_FUNCTION = 64 * 1024
@@ -40,10 +43,12 @@ class FunctionWriter:
         self.function = function
         self.program = program
         self.out = LlvmWriter(program.globals, function.origin)
-        self.expressions = Expressions(self.out)
+        self.expressions = Expressions(self.out, vectorized_functions(function.body))
         self._failed = self.out.names.fresh("failed")
         self._can_fail = False
         self._stack_bytes = 0
+        self._tasks: list[LlvmLine] = []  # the functions that its parallel loops have become
+        self._is_task = False
 
     def write(self) -> list[LlvmLine]:
         out, function = self.out, self.function
@@ -54,7 +59,7 @@ class FunctionWriter:
             out.start_block(self._failed, "the runtime knows why")
             out.emit(f"ret i32 {FAILURE}")
         body = out.lines()
-        return [*self._header(signature, len(body)), *body, LlvmLine("}", function.origin)]
+        return [*self._header(signature, len(body)), *body, LlvmLine("}", function.origin), *self._tasks]
 
     def _header(self, parameters: str, length: int) -> list[LlvmLine]:
         """Functions stay out of line, so that the assembly has the same ones as this text."""
@@ -107,13 +112,15 @@ class FunctionWriter:
         match statement:
             case stmt.Store(buffer, (index,), value):
                 expressions.store(buffer, index, value)
-            case stmt.Atomic():  # the host program has one thread, so nothing can come between the load and the store
+            case stmt.Atomic():  # a loop with one stays on one thread, so nothing comes between the load and the store
                 for step in build.plain_update(statement):
                     self._statement(step)
             case stmt.Let(var, value):
                 expressions.variables[var] = out.name_result(var.name, lambda: expressions.value(value))
+            case stmt.For(kind="parallel") if not self._is_task and not why_one_thread(statement):
+                self._parallel_for(statement)
             case stmt.For(thread=None):
-                self._for(statement)
+                self._for(statement, expressions.value(statement.start), expressions.value(statement.stop))
             case stmt.For():
                 fix = "Compile for `--target opencl`, or use a plain loop."
                 raise unsupported(out.origin, f"a loop bound to `{statement.thread}` in code for the host", fix)
@@ -143,9 +150,26 @@ class FunctionWriter:
             case _:
                 raise AssertionError(f"the host code generator met an unlowered {type(statement).__name__}")
 
-    def _for(self, loop: stmt.For) -> None:
+    def _parallel_for(self, loop: stmt.For) -> None:
+        captures, ends = Captures(loop, self.expressions), map(self.expressions.wide, (loop.start, loop.stop))
+        symbol = self.program.globals.names.fresh(f"{self.program.symbols[self.function.name]}.task")
+        self._tasks += FunctionWriter(self.function, self.program)._as_task(symbol, loop, captures)
+        self.out.emit(self._service("parallel_for", Value(HANDLE, f"@{symbol}"), captures.store(), *ends))
+
+    def _as_task(self, symbol: str, loop: stmt.For, captures: Captures) -> list[LlvmLine]:
+        out, self._is_task = self.out, True
+        out.origin = loop.origin
+        structure, *ends = out.local("captured", HANDLE), out.local("first", INT64), out.local("stop", INT64)
+        header = f"define internal void @{symbol}({', '.join(map(str, (structure, *ends)))}) nounwind {{"
+        captures.load(structure, self.expressions)
+        self._for(loop, *(arithmetic.cast(out, end, loop.var.dtype) for end in ends))
+        out.emit("ret void")
+        opening = LlvmLine(header, loop.origin, "define", defines=symbol)
+        summary = LlvmLine(comment=f"The iterations of `{loop.var.name}` from first up to stop, for any thread to run.")
+        return [LlvmLine(), summary, opening, *out.lines(), LlvmLine("}", loop.origin)]
+
+    def _for(self, loop: stmt.For, start: Value, stop: Value) -> None:
         out, name = self.out, loop.var.name
-        start, stop = self.expressions.value(loop.start), self.expressions.value(loop.stop)
         test, body, done = (out.names.fresh(f"for.{name}.{part}") for part in ("test", "body", "done"))
         before = out.block
         out.jump(test)
@@ -157,7 +181,7 @@ class FunctionWriter:
         self._suite(loop.body)
         following = arithmetic.instruction(out, ir.Add, counter, 1, f"{name}.next")
         phi.code += f", [ {following.text}, %{out.block} ]"
-        out.jump(test)
+        out.jump(test, unrolling=loop.kind)
         out.start_block(done)
 
     def _while(self, loop: stmt.While) -> None:
@@ -198,10 +222,12 @@ class FunctionWriter:
         if count is None or memory_of(buffer, self.function) is MemoryKind.DEVICE:
             return False
         size = count * buffer.dtype.bytes
-        if size > min(LARGEST_STACK_BUFFER, STACK_BYTES_PER_FUNCTION - self._stack_bytes):
+        if not self._is_task and size > min(LARGEST_STACK_BUFFER, STACK_BYTES_PER_FUNCTION - self._stack_bytes):
             return False
         self._stack_bytes += size
-        self._declare(buffer, self.out.stack_slot(buffer.name, f"[{count} x {llvm_type(in_memory(buffer.dtype))}]"))
+        aligned = f", align {HOST_ALIGNMENT}" * (size > HOST_ALIGNMENT)
+        contents = f"[{count} x {llvm_type(in_memory(buffer.dtype))}]{aligned}"
+        self._declare(buffer, self.out.stack_slot(buffer.name, contents))
         return True
 
     def _allocate(self, buffer: ir.Buffer) -> None:

@@ -43,6 +43,11 @@ SERVICES = {
         "ptr %context, i32 %site, ptr %routine, ptr %slots",
         "Queues a routine of an external library. The slots hold its buffers, and then its integers.",
     ),
+    "parallel_for": RuntimeSignature(
+        "void",
+        "ptr %task, ptr %captured, i64 %first, i64 %stop",
+        "Has threads call task(captured, first, stop) on parts of this range, and waits for them all.",
+    ),
 }
 
 

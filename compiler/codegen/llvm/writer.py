@@ -16,6 +16,7 @@ from compiler.ir.dtype import HANDLE, DType
 from compiler.ir.origin import NOWHERE, Origin
 from compiler.ir.writer import Names
 
+LOOP_HINTS = {"pragma_unroll": "llvm.loop.unroll.full", "pragma_nounroll": "llvm.loop.unroll.disable"}  # !0 and !1
 _LONGEST_NAME = 80
 _COMMENT_COLUMN = 64
 
@@ -139,8 +140,14 @@ class LlvmWriter:
         self._body += [LlvmLine(), LlvmLine(f"{label}:", self.origin, comment=comment)]
         self.block = label
 
-    def jump(self, label: str) -> None:
-        self.emit(f"br label %{label}")
+    def jump(self, label: str, unrolling: str = "") -> None:
+        """The jump that closes a loop carries the hint for its kind, if there is one."""
+        if unrolling not in LOOP_HINTS:
+            self.emit(f"br label %{label}")
+            return
+        node = f"!{list(LOOP_HINTS).index(unrolling)}"
+        self.globals.declarations[node] = f'{node} = distinct !{{{node}, !{{!"{LOOP_HINTS[unrolling]}"}}}}'
+        self.emit(f"br label %{label}, !llvm.loop {node}")
 
     def branch(self, condition: Value, when_true: str, when_false: str) -> None:
         self.emit(f"br {condition}, label %{when_true}, label %{when_false}")

@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
 from compiler.analysis.polynomial import is_index_arithmetic, polynomial
-from compiler.codegen.emulation import Conversion, conversion_for, in_wide_type
+from compiler.codegen.emulation import conversion_for, in_wide_type
+from compiler.codegen.formula import Formula
 from compiler.codegen.opencl.helpers import Helpers
 from compiler.codegen.opencl.language import c_names, has_vector_type, literal, value_type
+from compiler.codegen.vector_math import polynomial_for
 from compiler.ir import build
 from compiler.ir import expr as e
-from compiler.ir.dtype import FLOAT16, DType
+from compiler.ir.dtype import FLOAT16, FLOAT32, INT32, INT64, DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import fault
 from compiler.ir.stmt import For
@@ -50,6 +52,7 @@ _SIGNED_DIVISIONS: dict[type[Expr], str] = {
     e.FloorMod: "floor_mod",
 }
 _SUMS = (e.Add, e.Sub, e.Mul, e.Negate)
+_SIGNED = {32: INT32, 64: INT64}
 _C_NAMES = {"abs": "fabs", "nearbyint": "rint", "round_away": "round"}
 _EXACT_ON_HALVES = ("abs", "floor", "ceil", "trunc", "nearbyint", "round_away", "copysign")
 
@@ -69,6 +72,7 @@ class ExprWriter:
         self.loops: list[For] = []  # around the statement in hand, leaving out threads
         self.lets: dict[Var, Expr] = {}
         self.written: set[e.Buffer] = set()
+        self.vectorized: set[str] = set()  # the functions that are computed as polynomials
         self.spaces: dict[e.Buffer, str] = {}  # the qualifier of each array that the kernel declares
 
     def __call__(self, expr: Expr) -> str:
@@ -122,6 +126,9 @@ class ExprWriter:
 
     def code(self, expr: Expr) -> CExpression:
         c_type = value_type(expr.dtype)
+        if halves := _contiguous_halves(expr):
+            address = self.address(halves.buffer, self.lane(halves.indices[0], 0))
+            return CExpression(f"vload_half{expr.dtype.lanes}(0, {address})")
         if expr.dtype.lanes > 1 and not _is_vector_operation(expr):
             return CExpression(
                 f"({c_type})({', '.join(self(self.lane(expr, n)) for n in range(expr.dtype.lanes))})", _UNARY
@@ -138,6 +145,8 @@ class ExprWriter:
                 return self._load(expr)
             case e.Broadcast(value):
                 return CExpression(f"({c_type})({self(value)})", _UNARY)
+            case e.Ramp(base):
+                return self._counting_from(base, expr.dtype)
             case e.Lane(Var() as vector, number) if vector not in self.lanes:
                 return CExpression(f"{self.names[vector]}.s{number:x}")
             case e.Lane(vector, number):
@@ -145,15 +154,17 @@ class ExprWriter:
             case e.Not(value):
                 return CExpression(f"!{self.code(value).within(_UNARY)}", _UNARY)
             case e.Select(condition, when_true, when_false):
-                test = self._infix(condition) if expr.dtype.lanes > 1 else self.code(condition)
+                test = self._mask(condition, expr.dtype.bits) if expr.dtype.lanes > 1 else self.code(condition)
                 sides = [self.code(side).within(_OR) for side in (when_true, when_false)]
                 return _narrowed(CExpression(f"{test.within(_OR)} ? {sides[0]} : {sides[1]}", _CHOICE), expr.dtype)
             case e.Cast(value) if conversion := conversion_for(expr):
-                return self._convert(conversion, value)
+                return self._apply(conversion, value)
             case e.Cast(value):
                 return self._cast(value, expr.dtype)
             case e.Reinterpret(value):
                 return self._reinterpret(value, expr.dtype)
+            case e.Call(_, (value,)) if formula := polynomial_for(expr, self.vectorized):
+                return self._apply(formula, value)
             case e.Call():
                 return self._call(expr)
         if isinstance(expr, e.Compare | e.And | e.Or):
@@ -206,6 +217,21 @@ class ExprWriter:
             right, self.facts = self.code(expr.right), outer
             return _joined(type(expr), left, right)
         return _joined(type(expr), self.code(expr.left), self.code(expr.right))
+
+    def _counting_from(self, base: Expr, dtype: DType) -> CExpression:
+        """Added unsigned, where a sum may wrap."""
+        unsigned = f"u{value_type(dtype).removeprefix('u')}"
+        steps = ", ".join(map(str, range(dtype.lanes)))
+        return CExpression(f"as_{value_type(dtype)}(({unsigned})({self(base)}) + ({unsigned})({steps}))")
+
+    def _mask(self, condition: Expr, bits: int) -> CExpression:
+        """A vector of bools, as integers of this width. OpenCL's comparisons give them as wide as their operands."""
+        if isinstance(condition, e.And | e.Or):
+            return _joined(type(condition), self._mask(condition.left, bits), self._mask(condition.right, bits))
+        mask = self._call(condition) if isinstance(condition, e.Call) else self._infix(condition)
+        if _operands(condition)[0].dtype.bits == bits:
+            return mask
+        return CExpression(f"convert_{value_type(_SIGNED[bits].with_lanes(condition.dtype.lanes))}({mask.text})")
 
     def _float_operation(self, expr: Expr) -> CExpression:
         match expr:
@@ -276,10 +302,10 @@ class ExprWriter:
             return CExpression(f"convert_{c_type}({code.text})")
         return code if value_type(value.dtype) == c_type else CExpression(f"({c_type}){code.within(_UNARY)}", _UNARY)
 
-    def _convert(self, conversion: Conversion, value: Expr) -> CExpression:
-        if conversion.name not in self.helpers.definitions:
-            self.helpers.definitions[conversion.name] = _definition(conversion, self.helpers)
-        return CExpression(f"{conversion.name}({self(value)})")
+    def _apply(self, formula: Formula, value: Expr) -> CExpression:
+        if formula.name not in self.helpers.definitions:
+            self.helpers.definitions[formula.name] = _definition(formula, self.helpers)
+        return CExpression(f"{formula.name}({self(value)})")
 
     def _reinterpret(self, value: Expr, dtype: DType) -> CExpression:
         if dtype is FLOAT16:
@@ -298,14 +324,14 @@ class ExprWriter:
         return CExpression(self.helpers.call("round_half", "float", code.text)) if dtype is FLOAT16 else code
 
 
-def _definition(conversion: Conversion, helpers: Helpers) -> str:
-    """The conversion as a function of C."""
-    names, parameter, result = c_names(), conversion.parameter, conversion.result
+def _definition(formula: Formula, helpers: Helpers) -> str:
+    """The formula as a function of C."""
+    names, parameter, result = c_names(), formula.parameter, formula.result
     code = ExprWriter(names, helpers, Facts())
     lines = [
-        f"// {conversion.summary}",
-        f"{value_type(result.dtype)} {conversion.name}({value_type(parameter.dtype)} {names.declare(parameter)}) {{",
-        *(f"    const {value_type(var.dtype)} {names.declare(var)} = {code(step)};" for var, step in conversion.steps),
+        f"// {formula.summary}",
+        f"{value_type(result.dtype)} {formula.name}({value_type(parameter.dtype)} {names.declare(parameter)}) {{",
+        *(f"    const {value_type(var.dtype)} {names.declare(var)} = {code(step)};" for var, step in formula.steps),
         f"    return {code(result)};",
     ]
     return "\n".join([*lines, "}"])
@@ -333,6 +359,14 @@ def is_contiguous(index: Expr) -> bool:
     return isinstance(index, e.Ramp) and build.int_value(index.stride) == 1
 
 
+def _contiguous_halves(expr: Expr) -> e.Load | None:
+    """The load, if this widens neighbouring halves to floats. One built-in does both."""
+    match expr:
+        case e.Cast(e.Load(buffer, (index,)) as load) if buffer.dtype is FLOAT16 and expr.dtype.scalar is FLOAT32:
+            return load if is_contiguous(index) else None
+    return None
+
+
 def _is_vector_operation(expr: Expr) -> bool:
     """Whether OpenCL's vector form of it means what the IR does. If not, it is written lane by lane."""
     match expr:
@@ -341,13 +375,26 @@ def _is_vector_operation(expr: Expr) -> bool:
         case e.Load(_, (index,)):
             is_every_second = isinstance(index, e.Ramp) and build.int_value(index.stride) == 2
             return is_contiguous(index) or (is_every_second and expr.dtype.lanes >= 4)
-        case e.Cast(value):
+        case e.Ramp():
+            return is_contiguous(expr) and expr.dtype.bits >= 32
+        case e.Cast(value) | e.Reinterpret(value):
             return has_vector_type(value.dtype)
-        case e.Select(e.Compare(left), when_true, when_false):  # both sides are evaluated
-            is_mask = has_vector_type(left.dtype) and left.dtype.bits == expr.dtype.bits
-            return is_mask and not contains((when_true, when_false), e.Load) and expr.dtype.is_float
+        case e.BitAnd() | e.ShiftLeft() | e.Min() | e.Max() if expr.dtype.is_integer:
+            return expr.dtype.bits >= 32
+        case e.Select(condition, when_true, when_false):  # both sides are evaluated
+            return _is_mask(condition) and not contains((when_true, when_false), e.Load) and expr.dtype.bits >= 32
         case e.Add() | e.Sub() | e.Mul() | e.Negate():
             return expr.dtype.bits >= 32
         case e.Call("sin" | "cos" | "tan"):  # in PoCL 3.1, one huge lane makes the tiny ones beside it wrong
             return False
     return expr.dtype.is_float and isinstance(expr, e.Binary | e.Call)
+
+
+def _is_mask(condition: Expr) -> bool:
+    """Whether a vector of bools can be computed whole. The right of `and` and `or` may have to stay unread."""
+    match condition:
+        case e.And(left, right) | e.Or(left, right):
+            return _is_mask(left) and _is_mask(right) and not contains(right, e.Load)
+        case e.Compare(operand) | e.Call(_, (operand,)):
+            return has_vector_type(operand.dtype)
+    return False

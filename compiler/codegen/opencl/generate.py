@@ -9,6 +9,7 @@ from compiler.codegen.opencl.aliasing import possible_aliases, restricted_parame
 from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
 from compiler.codegen.opencl.helpers import Helpers
 from compiler.codegen.opencl.language import c_names, can_name_kernel, element_type, has_vector_type, value_type
+from compiler.codegen.vector_math import vectorized_functions
 from compiler.ir import build
 from compiler.ir import stmt as s
 from compiler.ir.dtype import FLOAT16, FLOAT64, DType
@@ -71,7 +72,7 @@ class _KernelWriter:
         self.kernel, self.out, self.names = kernel, out, c_names()
         self.lines: dict[s.Stmt, int] = {}
         self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
-        self.expr.written = written_buffers(kernel.body)
+        self.expr.written, self.expr.vectorized = written_buffers(kernel.body), vectorized_functions(kernel.body)
 
     def signature(self, restricted: set[Buffer]) -> list[str]:
         """Returns the declarations of its parameters."""

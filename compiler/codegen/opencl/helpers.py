@@ -5,6 +5,7 @@ from __future__ import annotations
 from string import Template
 from textwrap import dedent
 
+from compiler.codegen.vector_math import POLYNOMIAL_KINDS
 from compiler.ir.stmt import Combiner
 
 _HELPERS = {
@@ -33,12 +34,12 @@ _HELPERS = {
     "nan_min": """
         // Unlike fmin, this lets a NaN through.
         $type $name($type a, $type b) {
-            return a < b || a != a ? a : b;
+            return a != a ? a : a < b ? a : b;
         }""",
     "nan_max": """
         // Unlike fmax, this lets a NaN through.
         $type $name($type a, $type b) {
-            return a > b || a != a ? a : b;
+            return a != a ? a : a > b ? a : b;
         }""",
     "round_half": """
         // The nearest float16. Beside 8192 times its power of two, a float keeps just the bits that a half has.
@@ -99,7 +100,7 @@ _SUB_GROUPS = """
     #define sub_group_reduce_min(value) (value)
     #define sub_group_reduce_max(value) (value)
     #endif"""
-HELPER_KINDS = (*_HELPERS, "widen", "narrow_to")  # the last two are those of `emulation.py`
+HELPER_KINDS = (*_HELPERS, *POLYNOMIAL_KINDS, "widen", "narrow_to")  # the last two are those of `emulation.py`
 
 
 class Helpers:

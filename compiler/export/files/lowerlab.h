@@ -44,6 +44,8 @@ struct lowerlab_runtime {
                   int64_t bytes, const char *name, int32_t line);
   int32_t (*call_library)(lowerlab_runtime *self, void *context, int32_t site, const char *routine,
                           const uint64_t *slots);
+  void (*parallel_for)(lowerlab_runtime *self, void (*task)(void *captured, int64_t first, int64_t stop),
+                       void *captured, int64_t first, int64_t stop);
 };
 
 typedef int32_t lowerlab_entry(lowerlab_runtime *runtime, const lowerlab_argument *arguments, int32_t argument_count,

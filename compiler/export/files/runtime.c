@@ -85,10 +85,22 @@ static int32_t launch(lowerlab_runtime *runtime, void *context, int32_t site, co
 }
 #endif
 
+/* Without OpenMP, the caller's thread does every part. */
+static void parallel_for(lowerlab_runtime *runtime, void (*task)(void *, int64_t, int64_t), void *captured,
+                         int64_t first, int64_t stop) {
+  const int64_t part = stop > first ? (stop - first) / 1024 + 1 : 1;
+  (void)runtime;
+#ifdef _OPENMP
+#pragma omp parallel for schedule(guided)
+#endif
+  for (int64_t at = first; at < stop; at += part) task(captured, at, stop - at < part ? stop : at + part);
+}
+
 lowerlab_runtime *lowerlab_open(const char *kernels_path) {
   session *self = calloc(1, sizeof *self);
   if (!self) return NULL;
-  self->table = (lowerlab_runtime){.allocate = allocate, .free = release, .fail = fail, .copy = copy};
+  self->table = (lowerlab_runtime){
+      .allocate = allocate, .free = release, .fail = fail, .copy = copy, .parallel_for = parallel_for};
 #if MODEL_USES_DEVICE
   if (!(self->device = device_open(kernels_path))) {
     free(self);

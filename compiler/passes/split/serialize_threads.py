@@ -1,11 +1,17 @@
 from __future__ import annotations
 
+from itertools import islice
+
+from compiler.analysis.accesses import collect_accesses
+from compiler.analysis.dependence import carried_dependences
+from compiler.analysis.parallel import why_one_thread, with_overlapping_arguments
 from compiler.analysis.threads import item_loops, kernels, launch_nest, map_kernels
 from compiler.common.side import Side
 from compiler.ir import build
+from compiler.ir.expr import Expr, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import Barrier, For, Let, Stmt, SubGroupQuery, SubGroupReduce, Suite
-from compiler.ir.visit import contains, map_statements
+from compiler.ir.visit import contains, find, map_statements
 from compiler.ir.warps import work_item_number
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -32,19 +38,33 @@ NO_THREADS_ON_HOST = Invariant(
 def serialize_threads(module: Module, context: Context) -> Module:
     """Run a kernel on the CPU, when the target is `llvm`.
 
-    Work-groups become an outer loop. Work-items cannot simply be an inner one, since the first would run past a barrier
-    before the second had started. So the kernel is cut at its barriers and each piece gets its own loop; what a
-    work-item keeps across a cut goes in an array. OpenCL drivers for CPUs do the same.
+    Work-groups become an outer loop, which the processor's cores share. Work-items cannot simply be an inner one, since
+    the first would run past a barrier before the second had started. So the kernel is cut at its barriers and each
+    piece gets its own loop; what a work-item keeps across a cut goes in an array. OpenCL drivers for CPUs do the same.
+
+    A loop that the program marks `T.parallel` keeps the mark only if its iterations are proved independent.
     """
-    return module.map_bodies(_serialize_function)
+    overlapping = with_overlapping_arguments(module)
+    return module.map_bodies(lambda function: _serialize_function(function, function.name in overlapping, context))
 
 
-def _serialize_function(function: LoopFunction) -> Suite:
+def _serialize_function(function: LoopFunction, may_overlap: bool, context: Context) -> Suite:
     if function.memory is not Side.HOST:
         return function.body
-    return map_statements(
-        map_kernels(function.body, _serialize), lambda stmt: () if isinstance(stmt, Barrier) else stmt
-    )
+    marked = [loop for loop in find(function.body, For) if loop.kind == "parallel"]
+    accesses = collect_accesses(function) if marked else []
+    # By name, since a loop that stands in a kernel gets a new variable.
+    races = {each.loop.var.name: each for loop in marked for each in islice(carried_dependences(loop, accesses), 1)}
+
+    def finish(stmt: Stmt) -> Stmt | Suite:
+        if isinstance(stmt, For) and stmt.kind == "parallel":
+            race = races[stmt.var.name].describe() if stmt.var.name in races else ""
+            if why := race or "a call may give its function one buffer twice" * may_overlap or why_one_thread(stmt):
+                context.remark(f"`{stmt.var.name}` runs on one thread: {why}.", stmt.origin, declined=True)
+                return stmt.replace(kind="serial")
+        return () if isinstance(stmt, Barrier) else stmt
+
+    return map_statements(map_kernels(function.body, _serialize), finish)
 
 
 def _in_sub_groups_of_one(stmt: Stmt, items: list[For]) -> Stmt:
@@ -60,4 +80,25 @@ def _serialize(kernel: For) -> Suite:
     items = item_loops(nest)
     body = map_statements(nest[-1].body, lambda stmt: _in_sub_groups_of_one(stmt, items))
     one_group = interleave(items, body, lambda stmt: contains(stmt, Barrier), lambda stmt: None)
-    return for_every_thread([loop for loop in nest if loop not in items], one_group)
+    return _for_every_group([loop for loop in nest if loop not in items], one_group)
+
+
+def _for_every_group(grid: list[For], body: Suite) -> Suite:
+    """One loop counts through all the axes of the grid, so that the cores can share them all."""
+    if not body or all(build.int_value(loop.stop) == 1 for loop in grid):
+        return for_every_thread(grid, body)
+    if len(grid) == 1:
+        return (grid[0].replace(body=body, kind="parallel", thread=None),)
+    origin, sizes = grid[0].origin, [_at_least_zero(loop.stop) for loop in grid]
+    count = build.product(sizes, origin)
+    group = Var("group", dtype=count.dtype, origin=origin)
+    places = []
+    for position, loop in enumerate(grid):
+        digit = build.floordiv(group, build.product(sizes[position + 1 :], origin))
+        digit = build.floormod(digit, sizes[position]) if position else digit
+        places.append(Let(loop.var, build.cast(digit, loop.var.dtype), origin=loop.origin))
+    return (For(group, build.const(0, count.dtype, origin), count, (*places, *body), "parallel", origin=origin),)
+
+
+def _at_least_zero(size: Expr) -> Expr:
+    return size if (build.int_value(size) or -1) >= 0 else build.maximum(size, 0)

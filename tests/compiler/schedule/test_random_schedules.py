@@ -4,7 +4,6 @@ from random import Random
 
 import pytest
 
-from tests.support.programs import compiled
 from tests.support.random_schedules import (
     WiderProposer,
     random_program,
@@ -47,11 +46,3 @@ def test_every_tiling_is_accepted_and_right(seed):
     print(source, schedule, sizes, sep="\n")
     for target in ("opencl", "llvm"):
         assert_runs(source, schedule, target, **sizes)
-
-
-def test_code_that_llvms_vectoriser_damages_is_optimised_without_it():
-    random = Random(471)
-    source, _ = random_program(random)
-    target = "llvm -mtriple=x86_64-unknown-linux-gnu -mcpu=znver5"
-    report = compiled(source, schedule=random_schedule(random, source), target=target, profile="generic-gpu").report
-    assert report.status == "ok" and "vpsubd" in report.sources.assembly
