@@ -7,6 +7,7 @@ from compiler.passes.apply_schedule import apply_schedule
 from compiler.passes.apply_tuning_records import apply_tuning_records
 from compiler.passes.base import Pass
 from compiler.passes.bind_target import bind_target
+from compiler.passes.graph.alter_op_layout import alter_op_layout
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.passes.graph.dead_code_elimination import eliminate_dead_code
 from compiler.passes.graph.eliminate_common_subexpr import eliminate_common_subexpr
@@ -62,6 +63,7 @@ PHASES: dict[str, list[Pass]] = {
         infer_type,
         inline_functions,
         simplify_inference,
+        alter_op_layout,
         fold_constant,
         eliminate_common_subexpr,
         eliminate_dead_code,

@@ -17,8 +17,9 @@ from compiler.ir.printer.expressions import python_names
 from compiler.ir.printer.graph import MAX_PRINTED_ELEMENTS
 from compiler.ir.sizes import evaluate_size
 from compiler.ops.attributes import map_expressions
+from compiler.ops.operator import Fusion
 from compiler.ops.rewrite import GraphRewriter, map_bodies, map_open_functions, operands_in
-from compiler.ops.table import apply_meaning
+from compiler.ops.table import OPERATORS, apply_meaning
 from compiler.passes.base import Context, compiler_pass
 
 MAX_GROWTH = 2  # how many times more elements a result may have than the constants that it comes from
@@ -83,6 +84,7 @@ class _Folder(GraphRewriter):
         self.store, self.context = store, context
         self.known: dict[g.GraphVar, g.Operand] = {}  # what each variable that is no call's result stands for
         self.folded: set[g.GraphVar] = set()
+        self.spread: dict[g.Operand, tuple[g.CallOperator, int]] = {}  # too large to store, with its sources' size
         self.is_changed = False
 
     def run(self, function: g.GraphFunction) -> g.GraphFunction:
@@ -135,6 +137,8 @@ class _Folder(GraphRewriter):
                 return np.array(_number(number), number.dtype.name)
             case g.Tuple(fields):
                 return tuple(map(self._value, fields))
+            case g.GraphVar() if operand in self.spread:
+                return self._compute(self.spread[operand][0], operand)
         raise _Unknown
 
     def _followed(self, operand: g.Operand) -> g.Operand:
@@ -147,12 +151,13 @@ class _Folder(GraphRewriter):
                 return operand
 
     def _evaluate(self, call: g.CallOperator, var: g.GraphVar) -> Value:
-        args = [self._value(arg) for arg in call.args]
+        sources = sum(map(self._stored_elements, call.args))
         map_expressions(tuple(call.attributes.values()), _number)  # a symbolic size there makes it unknown
         types = g.leaf_types(var.type)
-        shapes = [tuple(int(_number(size)) for size in g.sizes_in(each)) for each in types]
-        count = sum(map(math.prod, shapes))
-        if count > max(MAX_GROWTH * _elements(args), MAX_PRINTED_ELEMENTS):
+        count = sum(math.prod(_shape(each)) for each in types)
+        if count > max(MAX_GROWTH * sources, MAX_PRINTED_ELEMENTS):
+            if OPERATORS[call.operator].fusion is Fusion.ELEMENTWISE:
+                self.spread[var] = call, sources
             self.context.remark(f"`{var.name}` is constant, but its {count:,} elements are cheaper to compute.")
             raise _Unknown
         if count > MAX_PRINTED_ELEMENTS and _widens_storage(call, types[0].dtype):
@@ -160,15 +165,28 @@ class _Folder(GraphRewriter):
             raise _Unknown
         if count == 0 or count * max(each.dtype.bytes for each in types) > self.store.room:
             raise _Unknown
+        return self._compute(call, var)
+
+    def _stored_elements(self, operand: g.Operand) -> int:
+        """A broadcast is not worth storing, but a weight that is scaled by one is."""
+        spread = self.spread.get(self._followed(operand))
+        return spread[1] if spread else _elements([self._value(operand)])
+
+    def _compute(self, call: g.CallOperator, var: g.GraphVar) -> Value:
+        args, types = [self._value(arg) for arg in call.args], g.leaf_types(var.type)
         try:
             with np.errstate(all="ignore"):
                 exact = apply_meaning(call, args, _number)
                 results = exact if isinstance(var.type, g.TupleType) else [exact]
-                rounded = [_rounded(*each) for each in zip(results, types, shapes, strict=True)]
+                rounded = [_rounded(*each) for each in zip(results, types, map(_shape, types), strict=True)]
         except (ZeroDivisionError, IndexError, ValueError):
             self.context.remark(f"`{var.name}` would fail, and is left for when the program runs.")
             raise _Unknown from None
         return tuple(rounded) if isinstance(var.type, g.TupleType) else rounded[0]
+
+
+def _shape(of: g.GraphType) -> tuple[int, ...]:
+    return tuple(int(_number(size)) for size in g.sizes_in(of))
 
 
 def _widens_storage(call: g.CallOperator, result: DType) -> bool:

@@ -5,7 +5,8 @@ import pytest
 
 from compiler.ir import graph as g
 from tests.support.graphs import graph_text
-from tests.support.programs import checked_outputs, compiled, run
+from tests.support.programs import checked_outputs, compiled, run, stage_text
+from tests.support.rule_programs import graph
 
 STATISTICS = "gamma, beta, mean, variance"
 
@@ -128,3 +129,11 @@ def test_folded_and_shared_values_reach_copies_branches_and_outputs():
     assert operators_left(text) == ["exp"]
     for condition in (np.True_, np.False_):
         checked_outputs(text, {"c": condition})
+
+
+def test_a_broadcast_is_not_stored_but_a_weight_that_is_scaled_by_one_is():
+    spread = "R.broadcast_to(scales, (20, 8)) * 0.5"
+    text = graph({"x": (20, 8)}, {"w": (20, 8), "scales": (20, 1)}, f"x * (w * ({spread})), x + {spread}")
+    folded = stage_text(compiled(text, prepare=True), "DeadCodeElimination")
+    assert (folded.count("R.broadcast_to"), folded.count("R.multiply")) == (1, 2)
+    checked_outputs(text)
