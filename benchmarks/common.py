@@ -5,18 +5,24 @@ from __future__ import annotations
 import argparse
 import os
 import sys
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
 import onnx
 
-from benchmarks.contenders.process import OURS, OURS_FOR_GPUS, Failed, Process
+from benchmarks.contenders.process import OURS, OURS_FOR_GPUS, OURS_ON_LLVM, Failed, Process
 from compiler.common.arrays import Array
 
 
-def parse_options(description: str | None, noun: str, choices: Collection[str], rounds: int) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=description)
+def parse_options(
+    description: str | None,
+    noun: str,
+    choices: Collection[str],
+    rounds: int,
+    more: Sequence[argparse.ArgumentParser] = (),
+) -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=description, parents=more)
     parser.add_argument("names", nargs="*", metavar=noun.upper(), help=f"default: all of {', '.join(choices)}")
     parser.add_argument("--device", help="the OpenCL device, as for `lowerlab run`")
     parser.add_argument("--rounds", type=int, default=rounds, help="the fastest counts (default: %(default)s)")
@@ -40,7 +46,9 @@ def save(model: onnx.ModelProto, folder: Path) -> tuple[Path, dict[str, Array]]:
 
 
 def describe_setting(processes: Mapping[str, Process]) -> str:
-    versions = [process.ask("describe") for name, process in processes.items() if name != OURS_FOR_GPUS]
+    versions = [
+        process.ask("describe") for name, process in processes.items() if name not in (OURS_FOR_GPUS, OURS_ON_LLVM)
+    ]
     return f"{os.cpu_count()} logical cores of {processes[OURS].ask('describe_hardware')}.\n{', '.join(versions)}.\n"
 
 

@@ -2,86 +2,37 @@
 
 from __future__ import annotations
 
-import math
 import tempfile
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 from benchmarks.common import describe_setting, parse_options, progress, run_command, save
-from benchmarks.contenders.process import CONTENDERS, ONNX_RUNTIME, OURS, OURS_FOR_GPUS, TINYGRAD, TVM, Failed, Process
-from benchmarks.results import Figure, Table, Target, fastest, geometric_mean, judged, ratio, shown, target_table
-from compiler.common.arrays import Array
+from benchmarks.contenders.process import CONTENDERS, ONNX_RUNTIME, OURS, OURS_FOR_GPUS, OURS_ON_LLVM, TVM, Process
+from benchmarks.results import Target, shown, target_table
+from benchmarks.rounds import Times, against, mean_target, measure, slowdown, time_table, worst_target
 from examples.workloads import WORKLOADS, build
 
-TURN_SECONDS = 0.1
-
-Times = Mapping[str, Figure]  # in ms, by contender
-
-
-def measure(processes: Mapping[str, Process], model: Path, inputs: dict[str, Array], rounds: int) -> Times:
-    """The outputs are read after the last round, so that what is checked is what was timed."""
-    running = dict(processes)
-
-    def ask(name: str, method: str, *arguments: Any) -> Any:
-        try:
-            return processes[name].ask(method, *arguments)
-        except Failed as error:
-            if name == ONNX_RUNTIME:
-                raise  # no output could be checked
-            progress(error)
-            del running[name]
-
-    with ThreadPoolExecutor(len(processes)) as pool:  # compiling is not timed, so all may do it at once
-        list(pool.map(lambda name: ask(name, "warm_up", model, inputs), processes))
-    turns = [{name: ask(name, "take_turn", TURN_SECONDS) for name in list(running)} for _ in range(rounds)]
-    outputs = {name: ask(name, "output") for name in list(running)}
-    times = {name: judged(min(turn[name] for turn in turns), outputs[name], outputs[ONNX_RUNTIME]) for name in running}
-    return {name: times.get(name, "failed") for name in processes}
-
-
-def against_peers(times: Times) -> float:
-    return ratio(fastest([times[TINYGRAD], times[TVM]]), times[OURS])
-
-
-def against_onnx_runtime(times: Times) -> float:
-    return ratio(times[OURS], times[ONNX_RUNTIME])
-
-
-def gpu_profile_against_tvm(times: Times) -> float:
-    return ratio(times[OURS_FOR_GPUS], times[TVM])
-
-
 RATIOS = {
-    "faster peer / lowerlab": against_peers,
-    "lowerlab / ONNX Runtime": against_onnx_runtime,
-    "generic-gpu / TVM": gpu_profile_against_tvm,
+    "lowerlab / faster peer": slowdown,
+    "lowerlab / ONNX Runtime": against(OURS, ONNX_RUNTIME),
+    "llvm / ONNX Runtime": against(OURS_ON_LLVM, ONNX_RUNTIME),
+    "generic-gpu / TVM": against(OURS_FOR_GPUS, TVM),
 }
 
 
-def time_table(results: Mapping[str, Times]) -> Table:
-    rows = [
-        [name, *(shown(times[each]) for each in CONTENDERS), *(shown(find(times), "x") for find in RATIOS.values())]
-        for name, times in results.items()
-    ]
-    return Table(["Workload, ms", *CONTENDERS, *RATIOS], rows)
-
-
 def targets(results: Mapping[str, Times]) -> list[Target]:
-    peers, onnx_runtime, tvm = (geometric_mean(map(find, results.values())) for find in RATIOS.values())
-    slowdowns = {name: 1 / against_peers(times) for name, times in results.items()}
-    worst = max(slowdowns, key=lambda name: math.inf if math.isnan(slowdowns[name]) else slowdowns[name])
-    mean = f"geometric mean of {len(results)}"
-    found = [
-        Target(f"The faster of tinygrad and TVM / lowerlab, {mean}", peers, "at least", 4),
-        Target(f"lowerlab / the faster of tinygrad and TVM, at worst ({worst})", slowdowns[worst], "at most", 1.2),
-        Target(f"lowerlab / ONNX Runtime, {mean}", onnx_runtime, "at most", 1.75),
-    ]
+    peers, ours, llvm, gpu = RATIOS.items()
+    found = [mean_target(*ours, results, 0.95)]
     if resnet := results.get("resnet18"):
-        found.append(Target("lowerlab / ONNX Runtime, resnet18", against_onnx_runtime(resnet), "at most", 2.5))
-    return [*found, Target(f"generic-gpu / TVM, {mean}", tvm, "at most", 1.2)]
+        found.append(Target(f"{ours[0]}, resnet18", ours[1](resnet), "at most", 1))
+    return [
+        *found,
+        mean_target(*llvm, results, 1.3),
+        mean_target(*peers, results, 0.25),
+        worst_target(*peers, results, 1.05),
+        mean_target(*gpu, results, 1.2),
+    ]
 
 
 def main() -> None:
@@ -92,9 +43,10 @@ def main() -> None:
         processes = {name: stack.enter_context(Process(name, options.device)) for name in CONTENDERS}
         print(describe_setting(processes), flush=True)
         for name in options.names:
-            results[name] = measure(processes, *save(build(name), folder), options.rounds)
+            model, inputs = save(build(name), folder)
+            results[name] = measure(processes, dict.fromkeys(processes, model), inputs, options.rounds)
             progress(f"{name}: {', '.join(f'{each} {shown(ms)}' for each, ms in results[name].items())}")
-    for table in (time_table(results), target_table(targets(results))):
+    for table in (time_table("Workload, ms", results, RATIOS), target_table(targets(results))):
         print(table.text(markdown=options.markdown))
 
 

@@ -97,7 +97,7 @@ class Graph:
         return self.op("LayerNormalization", x, scale, shift, axis=-1, epsilon=1e-5)
 
     def model(self, output: str) -> onnx.ModelProto:
-        result = helper.make_tensor_value_info(output, TensorProto.FLOAT, None)
+        result = helper.make_empty_tensor_value_info(output)
         graph = helper.make_graph(self.nodes, self.name, self.inputs, [result], self.constants)
         model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", OPSET)], ir_version=IR_VERSION)
         model = onnx.shape_inference.infer_shapes(model, strict_mode=True)

@@ -22,7 +22,7 @@ class OnnxRuntime(Contender):
     def load(self, model: Path, inputs: dict[str, Array]) -> None:
         self._session = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"])
         [result] = self._session.get_outputs()
-        self._inputs, self._output = inputs, np.zeros(result.shape, np.float32)
+        self._inputs, self._output = inputs, np.zeros_like(self._session.run(None, inputs)[0])
         self._binding = self._session.io_binding()  # so that a call neither allocates nor copies them
         for name, array in inputs.items():
             self._binding.bind_cpu_input(name, array)

@@ -12,7 +12,7 @@ from benchmarks.contenders.base import Contender, peak_resident_bytes
 from benchmarks.model_tasks import Call
 from compiler.common.arrays import Array, pack_arrays
 from compiler.compile import Compilation, compile_request
-from compiler.job.choose import choose_device
+from compiler.job.choose import choose_device, needs_device
 from compiler.job.machine import Machine
 from compiler.job.options import Options
 from compiler.job.requests import request_for
@@ -46,9 +46,10 @@ class Ours(Contender):
         compilation = self._compile(model, inputs)
         assert compilation.bundle
         self._bundle, self._reference_ms = compilation.bundle, compilation.report.timings.reference_ms
-        program, queue = self._bundle.program, open_device(self._device.id)
+        program, queue = self._bundle.program, open_device(self._device.id) if needs_device(self.options) else None
         entry = self._held.enter_context(closing(JitEntry(program)))
-        queue.build(program.opencl, program.opencl_origins)
+        if queue:
+            queue.build(program.opencl, program.opencl_origins)
         self._loaded = self._held.enter_context(closing(LoadedProgram(self._bundle, entry, queue)))
 
     def call(self) -> None:
@@ -61,7 +62,7 @@ class Ours(Contender):
         return self._loaded.read_outputs()["0"]
 
     def as_function(self, model: Path) -> Call:
-        return load(model, device=self._device.id)
+        return load(model, device=self._device.id, target=self.options.target)
 
     def checked_first_result(self, model: Path, inputs: dict[str, Array]) -> tuple[float, float, Array]:
         """The seconds with the reference check, the same less the time that the check took, and the output."""
@@ -93,3 +94,7 @@ class Ours(Contender):
 
 class OursForGpus(Ours):
     options = Options(profile="generic-gpu")
+
+
+class OursOnLlvm(Ours):
+    options = Options(target="llvm")

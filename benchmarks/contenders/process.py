@@ -15,9 +15,11 @@ from typing import Any
 from lowerlab.toolchain import remembered_drivers
 
 ROOT = Path(__file__).parents[2]
-OURS, OURS_FOR_GPUS, TINYGRAD, TVM, ONNX_RUNTIME = "lowerlab", "generic-gpu", "tinygrad", "TVM", "ONNX Runtime"
+OURS, OURS_ON_LLVM, OURS_FOR_GPUS = "lowerlab", "llvm", "generic-gpu"
+TINYGRAD, TVM, ONNX_RUNTIME = "tinygrad", "TVM", "ONNX Runtime"
 CONTENDERS = {
     OURS: "ours.Ours",
+    OURS_ON_LLVM: "ours.OursOnLlvm",
     OURS_FOR_GPUS: "ours.OursForGpus",
     TINYGRAD: "tiny_grad.Tinygrad",
     TVM: "apache_tvm.Tvm",
