@@ -15,11 +15,11 @@ from operator import itemgetter
 
 from compiler.analysis.accesses import Access, Position, by_buffer
 from compiler.analysis.atomics import atomic_of, commute
-from compiler.analysis.digits import Digit, as_digit, determine_number, equal_numbers
+from compiler.analysis.digits import Digit, Equation, as_digit, determine_number, equal_numbers
 from compiler.analysis.facts import Facts, Interval
 from compiler.analysis.polynomial import Atom, Polynomial
 from compiler.ir import build
-from compiler.ir.expr import Buffer, FloorDiv, FloorMod, IntConst, Load, Pointer, Var
+from compiler.ir.expr import Buffer, FloorDiv, FloorMod, IntConst, Load, Min, Pointer, Var
 from compiler.ir.printer.expressions import ExprPrinter, python_names
 from compiler.ir.stmt import Allocate, For
 from compiler.ir.visit import find, variables_in
@@ -208,9 +208,21 @@ class _Collision:
         self.digits: list[Digit] = []
         self.equations = list(zip(a.subscripts, b.subscripts, strict=False))
         self.equations += equal_numbers(self.equations, *self.facts)
+        self.equations += self.equal_tiles(self.equations)
         for loop in a.place.loops:  # one that has a single value, by its bounds or by a guard such as `tx == 0`
             if loop.var in self.unequal and len({end for facts in self.facts for end in facts.interval(loop.var)}) == 1:
                 self.unequal.discard(loop.var)
+
+    def equal_tiles(self, equations: list[Equation]) -> list[Equation]:
+        """A tile at `min(t * 8, 50)` whose guard keeps it from below `t * 8` shares no element with another `t`."""
+        found = []
+        for pair in equations:
+            for start in (atom.expr for atom in pair[0].atoms() if isinstance(atom.expr, Min)):
+                first = self.facts[0].value(start.left)
+                width = math.gcd(*first.terms.values())
+                if all(facts.within(at - first, 0, width) for facts, at in zip(self.facts, pair, strict=True)):
+                    found.append((first, first))
+        return found
 
     def may_differ(self, asked: Collection[Var]) -> bool:
         """Deduces no more than the answer needs. The next question takes up where this one stopped."""
@@ -297,4 +309,4 @@ class _Collision:
             self.digits.append(digit)
             equation = (digit.number, digit.number)
             if equation not in self.equations and determine_number(self.digits, digit.number, *self.facts):
-                self.equations.append(equation)
+                self.equations += [equation, *self.equal_tiles([equation])]

@@ -172,6 +172,8 @@ class Facts:
 
     def is_nonnegative(self, value: Polynomial) -> bool:
         known = self.range_of(value)
+        if known.low < 0 <= known.high and any(self.range_of(each).low >= 0 for each in self._without_minimum(value)):
+            return True
         if known.low >= 0 or known.high < 0 or all(map(self._has_constant_limits, value.atoms())):
             return known.low >= 0
         for candidate in (
@@ -182,6 +184,14 @@ class Facts:
             if least is not None and self.range_of(least).low >= 0:
                 return True
         return False
+
+    def _without_minimum(self, value: Polynomial) -> list[Polynomial]:
+        """Values that are no larger: `x - min(a, b)` is at least `x - a`."""
+        return [
+            value + (self.value(term[0].expr.left) - Polynomial.of(term[0])) * scale
+            for term, scale in value.terms.items()
+            if scale < 0 and len(term) == 1 and isinstance(term[0].expr, e.Min)
+        ]
 
     def within(self, value: Polynomial, low: Polynomial | int, stop: Polynomial | int) -> bool:
         return self.is_nonnegative(value - low) and self.is_nonnegative(-value + stop - 1)

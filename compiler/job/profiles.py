@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Literal, NamedTuple
 
-from compiler.job.machine import Machine, Profile
+from compiler.job.choose import needs_device
+from compiler.job.machine import Host, Machine, Profile
 from compiler.job.options import Options
 
 _KB = 1024
@@ -117,5 +118,23 @@ PROFILES = {GENERIC_GPU.name: GENERIC_GPU} | {name: part.profile for name, part 
 
 
 def profile_for(machine: Machine, options: Options) -> Profile:
-    """The one that the options name, or else the device's own."""
-    return PROFILES.get(options.profile or "") or (machine.device.profile if machine.device else GENERIC_GPU)
+    """The one that the options name, or else that of the device, or of the processor if the target is LLVM."""
+    if named := PROFILES.get(options.profile or ""):
+        return named
+    if not needs_device(options):
+        return _processor_profile(machine.host)
+    return machine.device.profile if machine.device else GENERIC_GPU
+
+
+def _processor_profile(host: Host) -> Profile:
+    """It does not count the cores, so that one program gives the same code on every machine of a kind."""
+    features = host.features.split(",")
+    return Profile(
+        name=host.cpu or "generic-cpu",
+        kind="cpu",
+        max_work_group_size=1,
+        max_work_item_sizes=(1, 1, 1),
+        local_memory_bytes=128 * _KB,
+        vector_width=16 if "+avx512f" in features else 8 if "+avx" in features else 4,
+        compute_units=4,
+    )

@@ -69,9 +69,8 @@ def _apply(function: LoopFunction, verdict: TuningRecord, setting: Setting, cont
     choice, sch = verdict.choice, Schedule(function)
     assert choice is not None
     inline_temporaries(sch)
-    plans = (
-        plan for plan in every_plan(sch, setting) if (plan.rule, plan.decisions) == (choice.rule, choice.decisions)
-    )
+    offered = every_plan(sch, setting, only_promising=False)
+    plans = (plan for plan in offered if (plan.rule, plan.decisions) == (choice.rule, choice.decisions))
     try:
         if (plan := next(plans, None)) is None:
             raise Refusal("no rule has such a plan for it on this device", "")

@@ -178,22 +178,21 @@ class Schedule:
     def attempt(self) -> Iterator[None]:
         """Undoes the steps taken inside if one of them is refused. The refusal is passed on."""
         function, count, renamed, refilled = self.function, len(self.steps), dict(self.renamed), set(self.refilled)
-        said = len(self.remarks)
+        said, irregular = len(self.remarks), set(self.irregular)
         try:
             yield
         except Refusal:
-            self.function, self.renamed, self.refilled = function, renamed, refilled
+            self.function, self.renamed, self.refilled, self.irregular = function, renamed, refilled, irregular
             del self.steps[count:], self.remarks[said:]
             raise
 
     def allows(self, step: Callable[[], object]) -> bool:
         """Takes the step, and undoes it."""
-        irregular, is_taken = set(self.irregular), False
+        is_taken = False
         with suppress(Refusal), self.attempt():
             step()
             is_taken = True
             raise Refusal("it was only a trial", "")
-        self.irregular = irregular
         return is_taken
 
 

@@ -160,7 +160,7 @@ SCHEDULING = {
     "is not vectorised: it chooses between values": (CPU, graph(WIDE, "@@"), "R.where(x > 0, x, -x)", "-x"),
     "is not vectorised: int8 gets no vectors": (CPU, graph('x: R.Tensor((128, 128), "@@")', "-x"), "int8", "int32"),
     "not transposed through tiles: a side of `x` has 15": (
-        CPU,
+        GENERIC_GPU,
         graph("x: f32[2048, @@]", "R.permute_dims(x)"),
         "15",
         "16",

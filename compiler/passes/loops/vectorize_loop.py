@@ -1,15 +1,20 @@
 from __future__ import annotations
 
+from collections.abc import Hashable
+from contextlib import suppress
+
 from compiler.analysis.accesses import collect_places
 from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.facts import Facts
 from compiler.ir import build
 from compiler.ir import expr as e
-from compiler.ir.equal import same
+from compiler.ir.equal import key
 from compiler.ir.expr import Expr, Var
 from compiler.ir.module import LoopFunction, Module
+from compiler.ir.node import Node
 from compiler.ir.stmt import For, If, Let, Stmt, Store, Suite
 from compiler.ir.visit import (
+    children,
     contains,
     find,
     map_children,
@@ -72,32 +77,61 @@ def _vectorize(loop: For, facts: Facts, widths: tuple[int, ...]) -> Suite:
     match loop.body:
         case [If(condition, body, ()) as guard] if loop.var in used_vars(condition):
             every_lane = build.conjunction(_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition))
-            ragged = substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
+            ragged = _masked(guard, vectors) or substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
             return (guard.replace(condition=every_lane, body=vectors.suite(body), orelse=ragged),)
-        case [Store() as store] if (unguarded := _without_lane_guards(store, loop, facts)) is not None:
-            every_lane, plain = unguarded
-            ragged = substitute_all((loop.replace(kind="serial"),), {}, fresh=True)
-            return (If(every_lane, vectors.suite((plain,)), ragged, origin=store.origin),)
+        case [Store() as store]:
+            every_lane, plain = _away_from_edges(store, loop, facts)
+            if every_lane:
+                return (If(every_lane, vectors.suite((plain,)), vectors.suite((store,)), origin=store.origin),)
     return vectors.suite(loop.body)
 
 
-def _without_lane_guards(store: Store, loop: For, facts: Facts) -> tuple[Expr, Store] | None:
-    """When every lane passes the one `T.if_then_else` that guards a load, and the store as it is then."""
-    guards = [each for each in find(store, e.Select) if each.guards and contains(each.when_true, e.Load)]
-    if not guards or contains(guards[0].when_false, e.Load) or loop.var not in used_vars(guards[0].condition):
-        return None
-    condition = guards[0].condition
-    if contains(condition, e.Load):
-        return None
-    try:
-        every_lane = build.conjunction(_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition))
-    except _StaysSerial:
-        return None
-    (plain,) = map_nodes(
-        (store,),
-        lambda node: node.when_true if isinstance(node, e.Select) and same(node.condition, condition) else node,
+def _masked(guard: If, vectors: _Vectors) -> Suite:
+    """A ragged end that calls a function still computes a whole vector. Only its loads and stores go lane by lane."""
+    store, loop = guard.body[0], vectors.loop
+    if len(guard.body) > 1 or not isinstance(store, Store) or not contains(store.value, e.Call):
+        return ()
+    if not all(load.dtype.is_float and not contains(load.indices, e.Load) for load in find(store, e.Load)):
+        return ()  # zeros stand in for what is not loaded, and an integer one might become a divisor
+    (value,) = map_nodes(
+        (store.value,),
+        lambda node: build.select(guard.condition, node, 0, guards=True) if isinstance(node, e.Load) else node,
     )
-    return (every_lane, plain) if every_lane else None
+    wide = Var("lanes", dtype=value.dtype.with_lanes(vectors.lanes), origin=store.origin)
+    stores: list[Stmt] = []
+    for lane in range(vectors.lanes):
+        one = store.replace(value=e.Lane(wide, lane, dtype=value.dtype, origin=store.origin))
+        stores.append(substitute(guard.replace(body=(one,)), {loop.var: build.add(loop.start, lane)}))
+    return (Let(wide, vectors.expr(value), origin=store.origin), *stores)
+
+
+def _away_from_edges(store: Store, loop: For, facts: Facts) -> tuple[Expr | None, Store]:
+    """When every lane passes the store's guards and stays below its clamps, and the store as it is then."""
+    conditions: dict[Hashable, Expr] = {}
+
+    def plain(node: Node) -> Node:
+        match node:
+            case e.Select(condition, inside, outside, True) if contains(inside, e.Load) > contains(outside, e.Load):
+                pass
+            case e.Min(inside, limit) if node.dtype.is_integer and loop.var in used_vars(inside):
+                condition = build.binary(e.LessEqual, inside, limit)
+            case _:
+                return node
+        with suppress(_StaysSerial):
+            if not any(map(_may_fail, walk(condition))):
+                parts = [_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition)]
+                conditions.update({key(part): part for part in parts})
+                return inside
+        return node
+
+    (simpler,) = map_nodes((store,), plain)
+    return build.conjunction(conditions.values()), simpler
+
+
+def _may_fail(node: Node) -> bool:
+    """Such a test cannot be made ahead of the guards around it."""
+    divides = isinstance(node, e.Div | e.Mod | e.FloorDiv | e.FloorMod) and not isinstance(node.right, e.IntConst)
+    return divides or isinstance(node, e.Load)
 
 
 def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:
@@ -110,6 +144,26 @@ def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:
         if slope.constant and loop.var not in rest.vars():
             return substitute(condition, {loop.var: loop.start if slope.constant > 0 else build.sub(loop.stop, 1)})
     raise _StaysSerial("its guard could differ from lane to lane in any way")
+
+
+def _naming_loads(store: Store) -> Suite:
+    """A load that only some lanes make has to go lane by lane, unless the store makes the same one in any case."""
+    certain = {key(load): load for load in _certain_loads(store.value)}
+    uncertain = {key(load) for load in find(store.value, e.Load) if load not in _certain_loads(store.value)}
+    lets = {
+        same_load: Let(Var("element", dtype=load.dtype, origin=load.origin), load, origin=store.origin)
+        for same_load, load in certain.items()
+        if same_load in uncertain
+    }
+    if not lets:
+        return (store,)
+    named = map_nodes((store,), lambda node: lets[key(node)].var if key(node) in lets else node)
+    return (*lets.values(), *named)
+
+
+def _certain_loads(node: Node) -> list[e.Load]:
+    parts = children(node)[:1] if isinstance(node, e.Select | e.And | e.Or) else children(node)
+    return [node] if isinstance(node, e.Load) else [load for part in parts for load in _certain_loads(part)]
 
 
 class _Vectors:
@@ -127,7 +181,7 @@ class _Vectors:
             if isinstance(stmt, Let) and stmt.var.dtype.is_integer and not contains(stmt.value, e.Load):
                 suite = substitute_all(suite, {stmt.var: stmt.value})  # so that subscripts are seen to be contiguous
             else:
-                done.append(self.statement(stmt))
+                done += map(self.statement, _naming_loads(stmt) if isinstance(stmt, Store) else (stmt,))
         return tuple(done)
 
     def statement(self, stmt: Stmt) -> Stmt:

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from compiler.analysis.threads import has_threads
-from compiler.ir.stmt import Block, For
-from compiler.ir.visit import find, used_vars
+from compiler.ir.stmt import Block, For, Init
+from compiler.ir.visit import contains, find, used_vars
+from compiler.schedule.compose import compose_reduction
 from compiler.schedule.default import bind_to_threads
+from compiler.schedule.rules.host import share_among_threads
 from compiler.schedule.rules.match import DEEDS, Mismatch, usual_plans
-from compiler.schedule.rules.nests import ASSUMED_SIZE, Nest, plain_nests, read_nest
-from compiler.schedule.rules.steps import LEAST_WORK, Setting
+from compiler.schedule.rules.nests import ASSUMED_SIZE, Nest, plain_nests, read_nest, required_nest
+from compiler.schedule.rules.steps import Setting
 from compiler.schedule.sections import sections
-from compiler.schedule.state import Refusal, Remark, Schedule
+from compiler.schedule.state import BlockName, Refusal, Remark, Schedule
 
 
 def finish_schedule(sch: Schedule, setting: Setting) -> None:
@@ -22,6 +26,8 @@ def finish_schedule(sch: Schedule, setting: Setting) -> None:
 
 def _finish_section(sch: Schedule, setting: Setting, is_hand_bound: bool) -> None:
     tried: set[str] = set()
+    if not is_hand_bound:
+        _compose_reductions(sch, setting)
     while not is_hand_bound and (waiting := [nest for nest in plain_nests(sch) if nest.block.name not in tried]):
         nest = min(waiting, key=lambda each: not each.is_reduction)  # a reduction takes its neighbours along
         tried.add(nest.block.name)
@@ -31,14 +37,27 @@ def _finish_section(sch: Schedule, setting: Setting, is_hand_bound: bool) -> Non
         if isinstance(why, str):
             name = next((f"`{block.name}`" for block in find(loop, Block)), f"the nest of `{loop.var.name}`")
             sch.decline(loop, f"{name} gets no rule for tiles or vectors", why)
-    bind_to_threads(sch, setting.largest_group, hand_bound=is_hand_bound)
+    if setting.is_host:
+        share_among_threads(sch)
+    else:
+        bind_to_threads(sch, setting.largest_group, hand_bound=is_hand_bound)
+
+
+def _compose_reductions(sch: Schedule, setting: Setting) -> None:
+    """A reduction of symbolic length comes as two blocks, and a rule needs it as one."""
+    for block in find(sch.function.body, Block):
+        if any(axis.kind == "reduce" for axis in block.axes) and not contains(block, Init):
+            with suppress(Refusal), sch.attempt():
+                compose_reduction(sch, BlockName(block.name))
+                if (nest := required_nest(sch, BlockName(block.name))).points() < setting.least_work(nest):
+                    raise Refusal("it gets no rule anyway", "")
 
 
 def _try_rules(sch: Schedule, nest: Nest, setting: Setting) -> None:
     block = nest.block
-    if nest.points() < LEAST_WORK:
+    if nest.points() < (least := setting.least_work(nest)):
         assumed = f" if a symbolic size is {ASSUMED_SIZE}" * any(used_vars(axis.stop) for axis in block.axes)
-        why = f"it has {nest.points():,} points{assumed}, and below {LEAST_WORK:,} a launch costs more than the loops"
+        why = f"it has {nest.points():,} points{assumed}, and below {least:,} a launch costs more than the loops"
         sch.decline(block, f"`{block.name}` gets no rule for tiles or vectors", why)
         return
     mismatches = []

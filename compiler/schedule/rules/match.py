@@ -23,7 +23,8 @@ from compiler.schedule.rules.shared_tiles import (
     choose_shared_tile,
     plausible_shared_tiles,
 )
-from compiler.schedule.rules.steps import LEAST_WORK, Setting
+from compiler.schedule.rules.steps import LEAST_WORK, Setting, epilogue_of
+from compiler.schedule.rules.tile_axes import apply_tile_on_new_axes, join_rows, separate_groups
 from compiler.schedule.rules.tile_choice import Tile, best_tile, plausible_tiles
 from compiler.schedule.rules.window_choice import WindowTile, best_window_tile, window_tiles
 from compiler.schedule.rules.window_tiles import apply_window_tile
@@ -34,6 +35,7 @@ from compiler.schedule.state import Refusal, Schedule
 DEEDS = {
     "transpose": "transposed through tiles",
     "vectors": "cut into runs of vectors",
+    "padding": "filled and then copied",
     "rows": "computed row by row",
     "register-tile": "computed in register tiles",
     "product": "computed as a matrix product",
@@ -60,13 +62,15 @@ class Mismatch(NamedTuple):
 def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | Mismatch]:
     """The best first."""
     if not nest.is_reduction:
-        if not isinstance(turned := elementwise.match_transpose(nest), str):
+        if not isinstance(turned := elementwise.match_transpose(nest, setting), str):
             yield _transpose(sch, nest, turned, setting, elementwise.usual_side(setting))
         elif turned:
             yield Mismatch("transpose", turned)
         if setting.is_gpu:
             yield Mismatch("vectors", "on a GPU, neighbouring work-items do what the lanes of a vector would")
         else:
+            if elementwise.is_padding(nest):
+                yield Plan("padding", {}, partial(elementwise.apply_padding, sch, nest, setting))
             yield _vectors(sch, nest, setting, elementwise.USUAL_CHUNK)
         return
     found = rows.match_rows(sch, nest, setting)
@@ -86,7 +90,10 @@ def usual_plans(sch: Schedule, nest: Nest, setting: Setting) -> Iterator[Plan | 
         if nest.reducing and nest.spatial:
             yield _totals(sch, nest, totals.usual_sharers(nest, setting), setting)
     else:
-        tile = best_tile(nest, setting)
+        epilogue = epilogue_of(sch, nest, nest.store.buffer)
+        tile = best_tile(nest, setting, sch.block(epilogue) if epilogue else None)
+        if not isinstance(tile, str) and (axes := separate_groups(nest) or join_rows(nest, tile)):
+            yield Plan("register-tile", {}, partial(apply_tile_on_new_axes, sch, nest, axes, setting))
         yield Mismatch("register-tile", tile) if isinstance(tile, str) else _register_tile(sch, nest, tile, setting)
 
 
@@ -102,8 +109,11 @@ def _gpu_tiles(sch: Schedule, nest: Nest, setting: Setting) -> list[Plan]:
     return [plan for _, plan in sorted(plans, key=lambda pair: pair[0])]
 
 
-def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
-    """What a search may choose from, for the function's largest nest. None is beyond the device's limits."""
+def every_plan(sch: Schedule, setting: Setting, *, only_promising: bool = True) -> Iterator[Plan]:
+    """What a search may choose from, for the function's largest nest. None is beyond the device's limits.
+
+    A record may name one that today's estimates do not find promising, since it was measured.
+    """
     nest = max(plain_nests(sch), key=lambda each: (each.points(), each.is_reduction), default=None)
     if nest is None or nest.points() < LEAST_WORK or has_threads(sch.original.body):
         return
@@ -112,7 +122,7 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
         yield Plan("plain", {"items": size}, partial(_plain, sch, size))
     if not nest.is_reduction:
         sides = (side for side in (4, 8, 16, 32) if not setting.is_gpu or side <= setting.largest_group)
-        if not isinstance(turned := elementwise.match_transpose(nest), str):
+        if not isinstance(turned := elementwise.match_transpose(nest, setting), str):
             yield from (_transpose(sch, nest, turned, setting, side) for side in sides)
         for chunk in () if setting.is_gpu else (512, 4096, 1 << 15, 1 << 18):
             yield _vectors(sch, nest, setting, chunk)
@@ -126,7 +136,7 @@ def every_plan(sch: Schedule, setting: Setting) -> Iterator[Plan]:
         if window := match_window(sch, nest):
             yield from (_window_tile(sch, window, tile, setting) for tile in islice(window_tiles(window, setting), 32))
     elif nest.reducing:
-        for tile, cycles in plausible_tiles(nest, setting):
+        for tile, cycles in plausible_tiles(nest, setting, only_promising=only_promising):
             yield _register_tile(sch, nest, tile, setting)._replace(estimate=cycles)
 
 

@@ -12,15 +12,15 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from compiler.ir import build
-from compiler.ir.expr import Buffer, Expr, IntConst, Load, Var
+from compiler.ir.expr import Expr, IntConst, Load, Var
 from compiler.ir.stmt import Axis, Store
-from compiler.ir.visit import substitute_all
 from compiler.schedule.axes import transform_block_layout
 from compiler.schedule.inline import compute_inline
 from compiler.schedule.layout import IndexMap
 from compiler.schedule.queries import buffers_of
 from compiler.schedule.reindex import reindex_cache_read, reindex_cache_write
-from compiler.schedule.rules.nests import Nest, definer, has_plain_subscripts, moves_with, required_nest, stride
+from compiler.schedule.rules.nests import Nest, definer, has_plain_subscripts, moves_with, stride
+from compiler.schedule.rules.steps import go_by_operand
 from compiler.schedule.state import BlockName, Refusal, Schedule
 
 Group = tuple[Axis, ...]  # axes that count as one, the last running fastest
@@ -120,7 +120,7 @@ def as_matrices(
         (totals,) = buffers_of(sch, sch.block(nest.name), writing=True)
         if epilogue:
             compute_inline(sch, copy)
-        _go_by_its_operand(sch, last := last or copy, totals)
+        go_by_operand(sch, last := last or copy, totals)
     if any(len(group) > 1 for group in (*result, product.steps)):
         transform_block_layout(sch, nest.name, _fusing(nest.block.axes, [*result, product.steps]))
     return last
@@ -131,16 +131,6 @@ def _is_laid_out(access: Load | Store, groups: Sequence[Group]) -> bool:
     leading = access.buffer.shape[: -len(groups)]
     is_flat = all(len(group) == 1 for group in groups) and all(build.int_value(size) == 1 for size in leading)
     return is_flat and list(access.indices[-len(groups) :]) == [axis.var for (axis,) in groups]
-
-
-def _go_by_its_operand(sch: Schedule, block: BlockName, operand: Buffer) -> None:
-    nest = required_nest(sch, block)
-    (load,), axes = [each for each in nest.operands if each.buffer is operand], [axis.var for axis in nest.block.axes]
-
-    def subscripts(values: Sequence[Var]) -> Sequence[Expr]:
-        return substitute_all(load.indices, dict(zip(axes, values, strict=True)))
-
-    transform_block_layout(sch, block, IndexMap.of(subscripts, len(axes)))
 
 
 def _fusing(axes: Sequence[Axis], groups: Sequence[Group]) -> IndexMap:

@@ -21,8 +21,10 @@ from compiler.schedule.legality import temporaries
 from compiler.schedule.loops import split
 from compiler.schedule.moving import compute_at, reverse_compute_at
 from compiler.schedule.queries import buffers_of, get_loops
-from compiler.schedule.rules.nests import Nest, elements, moves_with, nest_of, writer
+from compiler.schedule.rules.elementwise import fill_then_copy, is_padding
+from compiler.schedule.rules.nests import Nest, definer, elements, moves_with, nest_of, writer
 from compiler.schedule.rules.steps import (
+    FEWEST_LANES,
     Setting,
     accumulate_locally,
     arrange,
@@ -33,13 +35,16 @@ from compiler.schedule.rules.steps import (
     loops_under,
     merge_producers,
     pad_to_tiles,
+    shift_and_spread,
+    shift_if_possible,
     spread_over_cores,
 )
-from compiler.schedule.rules.tile_choice import Tile
+from compiler.schedule.rules.tile_choice import LONGEST_WINDOW, Tile, is_shifted, step_order
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
-from compiler.schedule.threads import unroll
+from compiler.schedule.threads import keep_rolled, unroll
 
+_FEW_STEPS = 64
 _FEWEST_PLANES = 16
 _LARGEST_PLANE = 128 * 1024  # bytes
 
@@ -51,13 +56,15 @@ def _describe(nest: Nest, tile: Tile) -> str:
 
 
 def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting, *, with_epilogue: bool) -> str:
-    epilogue = epilogue_of(sch, nest, nest.store.buffer) if with_epilogue else None
+    return tile_into(sch, nest, tile, epilogue_of(sch, nest, nest.store.buffer) if with_epilogue else None, setting)
+
+
+def tile_into(sch: Schedule, nest: Nest, tile: Tile, epilogue: BlockName | None, setting: Setting) -> str:
     packed = [nest.operands.index(load) for load in tile.packed]
     across, down, loops = nest.loops[tile.across], tile.down and nest.loops[tile.down], nest.loops
-    shared = [axis for axis in nest.spatial if any(moves_with(load, axis) for load in _columns(nest, tile))]
     copy_out = _pad(sch, nest, tile)
     for position in packed:
-        _pack(sch, nest.name, position, across, tile.width)
+        _pack(sch, nest.name, position, across, tile.width, setting)
     finish = accumulate_locally(sch, nest, epilogue, copy_out)
 
     tiles = dict(loops)
@@ -66,29 +73,50 @@ def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting,
     if tile.down and down:
         tiles[tile.down], rows = split(sch, down, factors=[None, tile.rows])
         inner.insert(0, rows)
-    ordered = [tiles[axis] for axis in sorted(nest.spatial, key=lambda axis: (axis in shared) != tile.panels_first)]
+    ordered = [tiles[axis] for axis in _outermost_first(nest, tile)]
     outer = [loop for loop in ordered if length(sch, loop) > 1]
     single = [loop for loop in ordered if loop not in outer] + [
         loops[axis] for axis in nest.units if axis.kind != "reduce"
     ]
-    steps = [loops[axis] for axis in nest.block.axes if axis.kind == "reduce"]
+    steps = nest.loops_of(step_order(nest))
     arrange(sch, nest.name, [*outer, *single, *steps, *inner])
     reverse_compute_at(sch, finish, [*outer, *single][-1])
-    is_in_order = tile.across is nest.spatial[-1]
-    if not is_in_order:
+    in_registers = tile.vectors <= setting.registers
+    if tile.across is nest.spatial[-1]:
+        is_unrolled = in_registers and nest.points(nest.reducing) <= _FEW_STEPS
+        _finish(sch, finish, [*outer, *single][-1], tile, is_unrolled=is_unrolled)
+    else:
         _lanes_last(sch, nest, tile.across)
-    _finish(sch, finish, [*outer, *single][-1], tile, is_in_order=is_in_order)
     start = decompose_reduction(sch, nest.name, steps[0])
     for block in (start, nest.name):
         own = get_loops(sch, block)[-len(inner) :]
         for loop in own[:-1]:
             unroll(sch, loop, explicit=False)
-        as_vectors(sch, own[-1], tile.lanes, unrolled=True)
+        as_vectors(sch, own[-1], tile.lanes, unrolled=in_registers)
     if tile.unrolls_window:
-        unroll(sch, loops[nest.reducing[-1]], explicit=False)
-    if not _fill_planes(sch, nest, tile, outer, setting):
-        spread_over_cores(sch, nest.name, outer, nest.points(nest.reducing) * tile.rows * tile.vectors)
+        unroll(sch, steps[-1], explicit=False)
+    elif tile.rows * tile.vectors > setting.registers // 2 and length(sch, steps[-1]) <= LONGEST_WINDOW:
+        keep_rolled(sch, steps[-1])
+    ragged = [tiles[axis] for axis in nest.spatial if is_shifted(nest, tile, axis)]
+    if _fill_planes(sch, nest, tile, outer, setting):
+        for loop in ragged:
+            shift_if_possible(sch, loop)
+    else:
+        shift_and_spread(sch, nest.name, outer, ragged, nest.points(nest.reducing) * tile.rows * tile.vectors)
+    if tile.down is nest.spatial[-1] and tile.rows >= FEWEST_LANES:  # a vector takes one total from each row
+        as_vectors(sch, get_loops(sch, finish)[-1], FEWEST_LANES)
     return _describe(nest, tile)
+
+
+def _outermost_first(nest: Nest, tile: Tile) -> list[Axis]:
+    """Along a batch's axes no tile shares anything with the next, so those come first."""
+
+    def rank(axis: Axis) -> int:
+        if all(moves_with(load, axis) for load in nest.operands):
+            return 0
+        return 1 if any(moves_with(load, axis) for load in _columns(nest, tile)) == tile.panels_first else 2
+
+    return sorted(nest.spatial, key=rank)
 
 
 def _fill_planes(sch: Schedule, nest: Nest, tile: Tile, outer: list[Var], setting: Setting) -> bool:
@@ -107,8 +135,8 @@ def _fill_planes(sch: Schedule, nest: Nest, tile: Tile, outer: list[Var], settin
             with suppress(Refusal), sch.attempt():
                 compute_at(sch, image.name, groups[-1])
                 set_buffer_scope(sch, load.buffer, "shared")
-                if 4 <= length(sch, row := get_loops(sch, image.name)[-1]) / tile.lanes <= 8:  # its edges fold away
-                    as_vectors(sch, row, tile.lanes, unrolled=True)
+                if is_padding(image):
+                    fill_then_copy(sch, image, loops_under(sch, image.name, groups[-1]), setting)
                 bind_groups(sch, groups)
                 return True
     return False
@@ -119,9 +147,14 @@ def _columns(nest: Nest, tile: Tile) -> list[Load]:
 
 
 def _pad(sch: Schedule, nest: Nest, tile: Tile) -> Nest | None:
-    """Vectors need whole rows in memory. Any other operand is read in place, and repeats its last row past the end."""
-    copied = {load.buffer for load in (tile.packed if nest.divides(tile.across, tile.width) else _columns(nest, tile))}
-    copies, copy_out = pad_to_tiles(sch, nest, {axis: tile.extent(axis) for axis in nest.block.axes})
+    """For the axes whose last tile cannot be shifted. An operand that is read in place repeats its last element.
+
+    One that is packed, or that is computed first anyway, is stored in whole vectors.
+    """
+    columns = () if nest.divides(tile.across, tile.width) else _columns(nest, tile)
+    copied = {load.buffer for load in (*tile.packed, *(each for each in columns if definer(sch, each.buffer)))}
+    extents = {axis: 1 if is_shifted(nest, tile, axis) else tile.extent(axis) for axis in nest.block.axes}
+    copies, copy_out = pad_to_tiles(sch, nest, extents)
     for copy in copies:
         if copy.operands[0].buffer in copied:
             merge_producers(sch, copy.operands[0].buffer)
@@ -130,14 +163,14 @@ def _pad(sch: Schedule, nest: Nest, tile: Tile) -> Nest | None:
     return copy_out
 
 
-def _pack(sch: Schedule, block: BlockName, operand: int, across: Var, width: int) -> None:
+def _pack(sch: Schedule, block: BlockName, operand: int, across: Var, width: int, setting: Setting) -> None:
     """Stores an operand in panels: all that one column of tiles reads, in the order that it is read."""
     nest = nest_of(sch, block)
     assert nest is not None
     load, axes = nest.operands[operand], {axis.var: axis for axis in nest.block.axes}
     along = [axes.get(index) if isinstance(index, Var) else None for index in load.indices]
     lanes = next(position for position, axis in enumerate(along) if axis and nest.loops[axis] is across)
-    steps = [along.index(axis) for axis in nest.block.axes if axis.kind == "reduce" and axis in along]
+    steps = [along.index(axis) for axis in step_order(nest) if axis in along]
     leading = [position for position in range(len(along)) if position not in steps]
 
     def panels(at: Sequence[Var]) -> list[Expr]:
@@ -152,6 +185,8 @@ def _pack(sch: Schedule, block: BlockName, operand: int, across: Var, width: int
     if len(loops) == len(along):
         loops[lanes], within = split(sch, loops[lanes], factors=[None, width])
         arrange(sch, filler, [*(loops[n] for n in (*leading, *steps)), within])
+        if (lanes_of_copy := setting.lanes(panel.dtype)) > 1 and width % lanes_of_copy == 0:
+            as_vectors(sch, within, lanes_of_copy, unrolled=True)
         spread_over_cores(sch, filler, [loops[n] for n in (*leading, *steps)], width)
 
 
@@ -163,7 +198,10 @@ def _lanes_last(sch: Schedule, nest: Nest, across: Axis) -> None:
     transform_layout(sch, nest.name, ("write", 0), order)
 
 
-def _finish(sch: Schedule, block: BlockName, under: Var, tile: Tile, *, is_in_order: bool) -> None:
+def _finish(sch: Schedule, block: BlockName, under: Var, tile: Tile, *, is_unrolled: bool) -> None:
+    """Unrolled, it takes the totals straight from their registers. That is worth its build time after a short sum."""
     own = loops_under(sch, block, under)
-    if own and is_in_order and length(sch, own[-1]) >= tile.lanes:
-        as_vectors(sch, own[-1], tile.lanes)
+    if own and length(sch, own[-1]) >= tile.lanes:
+        as_vectors(sch, own[-1], tile.lanes, unrolled=is_unrolled)
+        for loop in own[:-1] if is_unrolled else ():
+            unroll(sch, loop, explicit=False)

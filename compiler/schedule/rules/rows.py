@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from compiler.common.counts import counted
 from compiler.ir.equal import same
-from compiler.ir.expr import Scope, Var
+from compiler.ir.expr import IntConst, Scope, Var
 from compiler.ir.stmt import Axis
 from compiler.ir.visit import used_vars
 from compiler.schedule.decompose import decompose_reduction
 from compiler.schedule.inline import compute_inline
-from compiler.schedule.legality import temporaries
+from compiler.schedule.legality import axis_loops, temporaries
 from compiler.schedule.loops import add_unit_loop, split
 from compiler.schedule.moving import compute_at
 from compiler.schedule.queries import buffers_of, get_loops
@@ -28,15 +28,18 @@ from compiler.schedule.rules.steps import (
     as_vectors,
     bind_groups,
     fused,
+    is_unit,
     length,
     loops_under,
+    shift_if_possible,
     spread_over_cores,
 )
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
-from compiler.schedule.threads import bind
+from compiler.schedule.threads import bind, unroll
 
 _SHORTEST_ROW = 16
+_MOST_ROWS_AT_ONCE = 8
 _LARGEST_ROW_KEPT = 64 * 1024  # bytes
 
 
@@ -105,7 +108,18 @@ def _is_closed(sch: Schedule, run: list[Nest]) -> bool:
 def usual_vectors(rows: Rows, setting: Setting) -> int:
     """Several vectors of partial results need not wait for each other, but take longer to add up at the end."""
     steps = rows.steps // setting.lanes(rows.nests[0].store.buffer.dtype)
-    return 4 if steps >= 256 else 2 if steps >= 16 else 1
+    return 1 if _rows_at_once(rows, setting) > 2 else 4 if steps >= 64 else 2 if steps >= 16 else 1
+
+
+def _rows_at_once(rows: Rows, setting: Setting) -> int:
+    """A core fetches several streams from memory faster than one. That is of use if each row is read only once."""
+    first, *others = rows.nests
+    if not rows.rank or any(each.is_reduction or len(each.spatial) > rows.rank for each in others):
+        return 1
+    last = first.spatial[-1]
+    most = min(first.size(last), first.points(first.spatial) // setting.profile.compute_units, _MOST_ROWS_AT_ONCE)
+    turns = -(-first.size(last) // max(most, 1))
+    return -(-first.size(last) // turns) if isinstance(last.stop, IntConst) else 1
 
 
 def usual_items(rows: Rows, setting: Setting) -> int:
@@ -115,41 +129,50 @@ def usual_items(rows: Rows, setting: Setting) -> int:
 
 def apply_rows_on_cpu(sch: Schedule, rows: Rows, setting: Setting, vectors: int) -> str:
     blocks: list[BlockName] = []
-    partial: dict[BlockName, tuple[int, int]] = {}  # the lanes of each block of partial results, and how many it keeps
+    partial: dict[BlockName, int] = {}  # the lanes of each block of partial results
     for nest in rows.nests:
         lanes = setting.lanes(nest.store.buffer.dtype)
         if nest.reducing and lanes > 1 and (steps := nest.size(nest.reducing[-1])) >= lanes:
             width = lanes * (vectors if steps >= lanes * vectors else 1)
             _, within = split(sch, nest.loops[nest.reducing[-1]], factors=[None, width])
             blocks.append(rfactor(sch, within, factor_axis=-1))
-            partial[blocks[-1]] = lanes, width
+            partial[blocks[-1]] = lanes
         blocks.append(nest.name)
-    row_loops = _gather(sch, blocks, rows.rank)
+    at_once = _rows_at_once(rows, setting) if vectors == 1 and partial else 1
+    row_loops = _gather(sch, blocks, rows.rank, at_once)
     for nest in rows.nests[:-1]:
         row_bytes = nest.points(nest.spatial[rows.rank :]) * nest.store.buffer.dtype.bytes
         is_known = all(nest.divides(axis, nest.size(axis)) for axis in nest.spatial[rows.rank :])
         if is_known and row_bytes <= min(_LARGEST_ROW_KEPT, setting.profile.local_memory_bytes // len(rows.nests)):
             _keep(sch, nest.name, "local" if row_bytes <= 4096 else "shared")
-    for block, (lanes, _) in partial.items():
-        _keep(sch, block, "local")
-        within, *steps_loops = loops_under(sch, block, row_loops[-1])
-        arrange(sch, block, [*steps_loops, within])
-        start = decompose_reduction(sch, block, steps_loops[0]) if steps_loops else None
-        for each in filter(None, (start, block)):
-            as_vectors(sch, get_loops(sch, each)[-1], lanes, unrolled=True)
+    for block, lanes in partial.items():
+        _add_up_in_lanes(sch, block, row_loops[-1], lanes, at_once)
     for nest in rows.nests:
         own = loops_under(sch, nest.name, row_loops[-1])
-        if own and nest.is_reduction:
-            decompose_reduction(sch, nest.name, own[0])
-        elif own:
+        if nest.is_reduction and (steps_loops := axis_loops(sch, sch.block(nest.name), reducing=True)):
+            decompose_reduction(sch, nest.name, steps_loops[0].var)
+        elif own and at_once == 1:
             vectorize_if_suited(sch, nest, own[-1], setting)
-    spread_over_cores(
-        sch,
-        blocks[-1],
-        row_loops,
-        sum(nest.points() for nest in rows.nests) // rows.nests[0].points(rows.nests[0].spatial),
-    )
-    return f"`{rows.nests[-1].block.name}` is computed row by row, with a partial result in each lane."
+    outer = [loop for loop in row_loops if not is_unit(sch, loop)]
+    if outer and at_once > 1:
+        shift_if_possible(sch, outer[-1], keep_guard=True)
+    work = sum(nest.points() for nest in rows.nests) // rows.nests[0].points(rows.nests[0].spatial)
+    spread_over_cores(sch, blocks[-1], outer, work * at_once)
+    how = "row by row" if at_once == 1 else f"{at_once} rows at a time"
+    return f"`{rows.nests[-1].block.name}` is computed {how}, with a partial result in each lane."
+
+
+def _add_up_in_lanes(sch: Schedule, block: BlockName, under: Var, lanes: int, rows: int) -> None:
+    """The loop over the partial results goes innermost, with the one over the rows that are in hand around it."""
+    _keep(sch, block, "local")
+    within, *others = loops_under(sch, block, under)
+    in_hand, steps = others[: rows > 1], others[rows > 1 :]
+    arrange(sch, block, [*steps, *in_hand, within])
+    start = decompose_reduction(sch, block, steps[0]) if steps else None
+    for each in filter(None, (start, block)):
+        if in_hand:
+            unroll(sch, get_loops(sch, each)[-2], explicit=False)
+        as_vectors(sch, get_loops(sch, each)[-1], lanes, unrolled=True)
 
 
 def apply_rows_on_gpu(sch: Schedule, rows: Rows, items: int) -> str:
@@ -174,14 +197,18 @@ def apply_rows_on_gpu(sch: Schedule, rows: Rows, items: int) -> str:
     return f"`{nests[-1].block.name}` has a work-group for each row, whose {items} work-items share the reductions."
 
 
-def _gather(sch: Schedule, blocks: list[BlockName], rank: int) -> list[Var]:
-    """Moves every block under the last one's loops over the rows, and returns those."""
+def _gather(sch: Schedule, blocks: list[BlockName], rank: int, at_once: int = 1) -> list[Var]:
+    """Moves every block under the last one's loops over the rows, taken so many at once, and returns those loops."""
     last = nest_of(sch, blocks[-1])
     if last is None:
         raise Refusal("the last block of the row is no plain nest", "Schedule it by hand.")
     row_loops = last.loops_of([*last.spatial[:rank], *(axis for axis in last.units if axis.kind != "reduce")])
     everything = get_loops(sch, blocks[-1])
     row_loops.sort(key=everything.index)
+    if at_once > 1:
+        position = row_loops.index(last.loops[last.spatial[rank - 1]])
+        row_loops[position], _ = split(sch, row_loops[position], factors=[None, at_once])
+        everything = get_loops(sch, blocks[-1])
     arrange(sch, blocks[-1], [*row_loops, *(loop for loop in everything if loop not in row_loops)])
     row_loops = row_loops or [add_unit_loop(sch, everything[0] if everything else blocks[-1])]
     for block in reversed(blocks[:-1]):

@@ -9,12 +9,15 @@ from dataclasses import dataclass
 
 from compiler.ir import build
 from compiler.ir.dtype import DType
-from compiler.ir.expr import Buffer, Var
+from compiler.ir.expr import Buffer, Expr, Var
 from compiler.ir.stmt import Axis
+from compiler.ir.visit import substitute_all, used_vars
 from compiler.job.machine import Profile
 from compiler.schedule import inverse
+from compiler.schedule.axes import transform_block_layout
 from compiler.schedule.caching import cache_write
 from compiler.schedule.inline import compute_inline
+from compiler.schedule.layout import IndexMap
 from compiler.schedule.legality import temporaries
 from compiler.schedule.loops import add_unit_loop, fuse, reorder, split
 from compiler.schedule.padding import pad_einsum
@@ -27,12 +30,15 @@ from compiler.schedule.rules.nests import (
     match_nest,
     only_operand,
     readers,
+    required_nest,
 )
+from compiler.schedule.shifting import shift_last_tile
 from compiler.schedule.state import BlockName, Refusal, Schedule
 from compiler.schedule.storage import set_buffer_scope
 from compiler.schedule.threads import bind, unroll, vectorize
 
 LEAST_WORK = 1 << 14  # points of a nest. Below this a launch costs more than the loops, and the plain schedule will do.
+FEWEST_LANES = 4  # that are worth a vector
 _LEAST_WORK_OF_A_GROUP = 2048
 _FEWEST_GROUPS = 16
 
@@ -43,10 +49,16 @@ class Setting:
 
     profile: Profile
     constants: frozenset[str] = frozenset()  # the parameters that are constant at every call, so packing them is free
+    is_host: bool = False  # the function becomes LLVM code, where a loop can run without being in a kernel
 
     def lanes(self, dtype: DType) -> int:
         """How many elements of this type a vector register holds. 1 for a type that gets no vectors."""
         return min(max(self.profile.vector_width * 32 // dtype.bits, 1), 16) if dtype.bits >= 32 else 1
+
+    def least_work(self, nest: Nest) -> int:
+        """The points that it needs to be worth a rule. A symbolic size may turn out large, which costs a CPU most."""
+        is_symbolic = any(used_vars(axis.stop) for axis in nest.block.axes)
+        return LEAST_WORK // 8 if is_symbolic and not self.is_gpu else LEAST_WORK
 
     @property
     def is_gpu(self) -> bool:
@@ -118,12 +130,27 @@ def spread_over_cores(sch: Schedule, block: BlockName, outer: Sequence[Var], wor
             chosen.append(loop)
             groups *= lengths[position]
             continue
-        if groups < _FEWEST_GROUPS:
+        if groups < _FEWEST_GROUPS and sch.block(block).name in sch.irregular:
+            chosen.append(loop)  # split, a loop of shifted tiles would hide that each has its own totals
+        elif groups < _FEWEST_GROUPS:
             wanted = -(-_LEAST_WORK_OF_A_GROUP // max(work, 1))
             factor = next((n for n in range(wanted, 2 * wanted) if lengths[position] % n == 0), wanted)
             chosen.append(split(sch, loop, factors=[None, factor])[0])
         break
     bind_groups(sch, chosen)
+
+
+def shift_and_spread(sch: Schedule, block: BlockName, outer: Sequence[Var], ragged: Sequence[Var], work: int) -> None:
+    """A guard costs a small tile much. So if there are groups enough, the innermost loop stays whole in each of them.
+
+    A large tile is better alone in its kernel: from a loop, LLVM would lift constants into the registers that it needs.
+    """
+    groups = math.prod(length(sch, loop) for loop in outer[:-1])
+    is_kept = groups >= 2 * _FEWEST_GROUPS and outer[-1] in ragged and work < _LEAST_WORK_OF_A_GROUP // 2
+    shared = outer[:-1] if is_kept else outer
+    for tiles in ragged:
+        shift_if_possible(sch, tiles, keep_guard=tiles in shared)
+    spread_over_cores(sch, block, shared, work * (length(sch, outer[-1]) if is_kept else 1))
 
 
 def short_steps(sch: Schedule, steps: list[Var], most: int) -> list[Var]:
@@ -139,6 +166,12 @@ def as_vectors(sch: Schedule, loop: Var, lanes: int, *, unrolled: bool = False) 
         if unrolled:
             unroll(sch, outer, explicit=False)
     vectorize(sch, loop)
+
+
+def shift_if_possible(sch: Schedule, tiles: Var, *, keep_guard: bool = False) -> None:
+    """Otherwise there is no ragged tile, or it keeps its guard."""
+    with suppress(Refusal):
+        shift_last_tile(sch, tiles, keep_guard=keep_guard)
 
 
 def pad_to_tiles(sch: Schedule, nest: Nest, extents: Mapping[Axis, int]) -> tuple[list[Nest], Nest | None]:
@@ -170,6 +203,17 @@ def epilogue_of(sch: Schedule, nest: Nest, result: Buffer) -> BlockName | None:
         return None
     reads = [load for load in consumer.operands if load.buffer is result]
     return consumer.name if len(reads) == 1 and has_plain_subscripts(reads[0], consumer) else None
+
+
+def go_by_operand(sch: Schedule, block: BlockName, operand: Buffer) -> None:
+    """Gives an elementwise block an axis for each subscript of a buffer that it reads."""
+    nest = required_nest(sch, block)
+    (load,), axes = [each for each in nest.operands if each.buffer is operand], [axis.var for axis in nest.block.axes]
+
+    def subscripts(values: Sequence[Var]) -> Sequence[Expr]:
+        return substitute_all(load.indices, dict(zip(axes, values, strict=True)))
+
+    transform_block_layout(sch, block, IndexMap.of(subscripts, len(axes)))
 
 
 def accumulate_locally(sch: Schedule, nest: Nest, epilogue: BlockName | None, copy_out: Nest | None) -> BlockName:

@@ -11,7 +11,7 @@ from compiler.job.profiles import GENERIC_GPU
 from compiler.job.requests import Run
 from compiler.job.submission import Submission
 from tests.support.programs import compiled, machine, stage_text
-from tests.support.rule_programs import CASES, graph, random_program
+from tests.support.rule_programs import CASES, TILES, graph, random_program
 
 CPU = {"kind": "cpu", "name": "a processor", "local_memory_bytes": 256 * 1024}
 PROFILES = {
@@ -50,9 +50,26 @@ def test_a_nest_gets_its_rule_and_stays_right(name, profile):
     assert_right(compilation)
 
 
+@pytest.mark.parametrize("name", CASES)
+def test_the_target_llvm_gets_the_rules_for_a_cpu_and_threads(name):
+    text, on_cpu, _ = CASES[name]
+    compilation = compiled(text, prepare=True, target="llvm", dim={"n": 37} if '"n"' in text else {})
+    assert (TILES if name == "small image" else on_cpu) in remarks(compilation)
+    assert "@runtime.parallel_for" in compilation.report.sources.llvm or name in ("symbolic depth", "thin product")
+    assert_right(compilation)
+
+
 @pytest.mark.parametrize("size", [0, 1, 6])
-def test_a_symbolic_batch_may_be_smaller_than_a_tile(size):
-    assert_right(compile_for("avx2", CASES["symbolic batch"][0], dim={"n": size}))
+@pytest.mark.parametrize("name", ["symbolic batch", "symbolic row", "symbolic depth"])
+def test_a_symbolic_size_may_be_smaller_than_a_tile(name, size):
+    assert_right(compile_for("avx2", CASES[name][0], dim={"n": size}))
+
+
+@pytest.mark.parametrize("name", ["primes", "small image", "matrix and vector"])
+def test_a_ragged_tile_has_no_guard_while_it_is_summed(name):
+    text = stage_text(compile_for("avx2", CASES[name][0]), "ApplyDefaultSchedule")
+    update = text.split('_update"):')[1].split("T.block(")[0]
+    assert "T.min(" in update and "T.where" not in update
 
 
 @pytest.mark.parametrize("profile", PROFILES)
@@ -73,7 +90,7 @@ def test_tiles_follow_the_vector_width():
 
 def test_constant_weights_are_packed_once_and_inputs_on_every_run():
     constant = compile_for("avx2", graph({"x": (24, 64)}, {"w": (48, 64)}, "R.linear(x, w)"))
-    variable = compile_for("avx2", graph({"x": (96, 256), "w": (96, 256)}, {}, "R.linear(x, w)"))
+    variable = compile_for("avx2", graph({"x": (384, 256), "w": (192, 256)}, {}, "R.linear(x, w)"))
     assert 'I.constant("w_packed"' in stage_text(constant, "PackConstants")
     assert [each.report.sources.opencl.count("__kernel") for each in (constant, variable)] == [1, 2]
     assert_right(variable)
