@@ -104,17 +104,17 @@ def _divides(index: Node) -> bool:
 
 def collect_accesses(function: LoopFunction) -> list[Access]:
     """In the order in which one iteration makes them."""
-    return Survey(Facts.of(function, trusting=True)).accesses(function.body)
+    return PlaceFinder(Facts.of(function, trusting=True)).accesses(function.body)
 
 
 def collect_places(function: LoopFunction, facts: Facts | None = None) -> tuple[list[Access], dict[s.Stmt, Position]]:
     """The accesses, and the place of every statement. `facts` are the function's own trusting ones, if at hand."""
-    survey = Survey(facts or Facts.of(function, trusting=True))
-    return survey.accesses(function.body), survey.places(function.body)
+    finder = PlaceFinder(facts or Facts.of(function, trusting=True))
+    return finder.accesses(function.body), finder.places(function.body)
 
 
 def places_in(function: LoopFunction) -> dict[s.Stmt, Position]:
-    return Survey(Facts.of(function, trusting=True)).places(function.body)
+    return PlaceFinder(Facts.of(function, trusting=True)).places(function.body)
 
 
 def by_buffer(accesses: Iterable[Access]) -> AccessesBy[Buffer]:
@@ -133,7 +133,7 @@ def by_statement(accesses: Iterable[Access]) -> AccessesBy[s.Stmt]:
     return found
 
 
-class Survey:
+class PlaceFinder:
     """Finds the places and the accesses in one version of a body after another.
 
     It remembers what it found in each top-level statement, so only those that have changed are looked at again.

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, Concatenate, Generic, ParamSpec, TypeVar
 
-from compiler.analysis.accesses import Access, Position, Survey, by_buffer
+from compiler.analysis.accesses import Access, PlaceFinder, Position, by_buffer
 from compiler.analysis.facts import Facts
 from compiler.ir.expr import Buffer, Var
 from compiler.ir.module import LoopFunction
@@ -93,8 +93,8 @@ class Schedule:
         self.refilled: set[str] = set()  # buffers of which each iteration around all their uses fills what it reads
         self.fused_from: dict[str, list[str]] = {}
         self.facts = Facts.of(function, trusting=True)  # what holds throughout
-        self._survey = Survey(self.facts)
-        self._accesses, self._places = _Latest(self._survey.accesses), _Latest(self._survey.places)
+        self._finder = PlaceFinder(self.facts)
+        self._accesses, self._places = _Latest(self._finder.accesses), _Latest(self._finder.places)
         self._uses = _Latest(lambda body: by_buffer(self._accesses.of(body)))
         self._named, self._paths = _Latest(_loops_and_blocks), _Latest(_paths)
         self.reserved: set[str] = set()  # the names in the whole function, while a section of it stands in its place
@@ -143,7 +143,7 @@ class Schedule:
 
         It is settled on the function as written, where bindings are simple. Every primitive then keeps it true.
         """
-        places, blocks = self._survey.places(self.original.body), find(self.original.body, Block)
+        places, blocks = self._finder.places(self.original.body), find(self.original.body, Block)
         return {block.name for block in blocks if not runs_once_at_each_point(block, places[block], self.original)}
 
     def fresh_name(self, hint: str, near: Stmt | None = None) -> str:
