@@ -147,7 +147,8 @@ def apply_transpose(sch: Schedule, nest: Nest, load: Load, along: Axis, setting:
 
     On a GPU each row of the tile gets one element more, so that a column lies in as many banks as a row does.
     """
-    height, width = (side if setting.is_gpu else min(side, nest.size(axis)) for axis in (along, nest.spatial[-1]))
+    sizes = [nest.size(axis) for axis in (along, nest.spatial[-1])]
+    height, width = (size if size < 1.5 * side and not setting.is_gpu else side for size in sizes)  # not mostly overlap
     tile = cache_read(sch, nest.name, load.buffer.name, "shared" if setting.is_gpu else "local")
     tiles = dict(nest.loops)
     tiles[along], row = split(sch, nest.loops[along], factors=[None, height])

@@ -151,6 +151,8 @@ class _Costs:
         step = slowest + 0.1 * (arithmetic + loads + fetches - slowest) + 0.25  # they never overlap perfectly
         if tile.down and tile.down is not [axis for axis in nest.spatial if axis is not tile.across][-1]:
             step *= 1.15  # its rows lie far apart
+        if any(tile.extent(axis) > 1 and build.int_value(axis.stop) is None for axis in nest.spatial):
+            step *= 1.4  # a symbolic size may turn out to fill little of a tile, as a batch of one does
         if tile.down and totals + tile.vectors + 1 + self.constants > self.setting.registers:
             step *= 1.25  # LLVM may keep the epilogue's constants in registers, and a total in memory
         finish = 20 + totals * self.afterwards * self._pieces(tile) / _UNITS
