@@ -81,12 +81,13 @@ class DeviceQueue:
         self.memory = DeviceMemory(self.commands, description.name)
         self._program: cl.Program | None = None
         self._kernels: dict[int, cl.Kernel] = {}
+        self._arguments: dict[cl.Kernel, Sequence[int | bytes]] = {}  # as they were last set
         self._pending: list[tuple[SiteUse, str, Enqueued, Enqueued | None]] = []
         self._uses: dict[int, SiteUse] = {}
 
     def build(self, source: str, origins: Sequence[LineOrigin] = (), *, optimises: bool = True) -> None:
         self._program = build_program(self._queue.context, self.description.name, source, origins, optimises=optimises)
-        self._kernels = {}
+        self._kernels, self._arguments = {}, {}
 
     def prepare(self, site: int, name: str, arguments: Sequence[int | bytes], grid: LaunchGrid) -> Callable[[], None]:
         """A function that queues the kernel. An argument is a buffer's handle or a scalar's bytes.
@@ -94,8 +95,11 @@ class DeviceQueue:
         Each site has a kernel object of its own, so that its arguments stay set from one call to the next.
         """
         kernel = self._kernels.get(site) or self._kernels.setdefault(site, self._load_kernel(name))
-        for position, argument in enumerate(arguments):
-            kernel.set_arg(position, self.memory.buffers[argument] if isinstance(argument, int) else argument)
+        earlier = self._arguments.pop(kernel, ())
+        for position, (argument, old) in enumerate(itertools.zip_longest(arguments, earlier)):
+            if argument != old:  # no handle is used twice, so an equal one is the same buffer
+                kernel.set_arg(position, self.memory.buffers[argument] if isinstance(argument, int) else argument)
+        self._arguments[kernel] = arguments
         scalars = tuple(b"%d" % arguments.index(each) if isinstance(each, int) else each for each in arguments)
         return partial(self._launch, site, name, kernel, grid, grid.global_size, scalars)
 

@@ -38,6 +38,7 @@ from compiler.schedule.rules.steps import (
     shift_and_spread,
     shift_if_possible,
     spread_over_cores,
+    sure_groups,
 )
 from compiler.schedule.rules.tile_choice import LONGEST_WINDOW, Tile, is_shifted, step_order
 from compiler.schedule.state import BlockName, Refusal, Schedule
@@ -109,9 +110,14 @@ def tile_into(sch: Schedule, nest: Nest, tile: Tile, epilogue: BlockName | None,
 
 
 def _outermost_first(nest: Nest, tile: Tile) -> list[Axis]:
-    """Along a batch's axes no tile shares anything with the next, so those come first."""
+    """Along a batch's axes no tile shares anything with the next, so those come first.
+
+    A symbolic one leads, so that taking a work-group's number apart divides only by constants.
+    """
 
     def rank(axis: Axis) -> int:
+        if tile.extent(axis) == 1 and build.int_value(axis.stop) is None:
+            return -1
         if all(moves_with(load, axis) for load in nest.operands):
             return 0
         return 1 if any(moves_with(load, axis) for load in _columns(nest, tile)) == tile.panels_first else 2
@@ -122,8 +128,8 @@ def _outermost_first(nest: Nest, tile: Tile) -> list[Axis]:
 def _fill_planes(sch: Schedule, nest: Nest, tile: Tile, outer: list[Var], setting: Setting) -> bool:
     """Where each plane of the result reads one plane of a padded image, its own work-group pads that plane."""
     planes = list(takewhile(lambda axis: tile.extent(axis) == 1, nest.spatial[:-2]))
-    groups = nest.loops_of(planes)
-    if nest.points(planes) < _FEWEST_PLANES or outer[: len(groups)] != groups:
+    groups = outer[: len(planes)]
+    if sure_groups(sch, groups) < _FEWEST_PLANES or set(groups) != set(nest.loops_of(planes)):
         return False
     for load in find(sch.block(nest.name).body, Load):
         image = writer(sch, load.buffer) if all(moves_with(load, axis) for axis in planes) else None

@@ -41,6 +41,7 @@ LEAST_WORK = 1 << 14  # points of a nest. Below this a launch costs more than th
 FEWEST_LANES = 4  # that are worth a vector
 _LEAST_WORK_OF_A_GROUP = 2048
 _FEWEST_GROUPS = 16
+_FEW = 4  # iterations, which a loop of symbolic length is taken to have at least
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,11 @@ class Setting:
 
 def length(sch: Schedule, loop: Var) -> int:
     return estimate(build.extent(sch.loop(loop)))
+
+
+def sure_groups(sch: Schedule, loops: Sequence[Var]) -> int:
+    """How many work-groups these loops can be counted on to give."""
+    return math.prod(build.int_value(build.extent(sch.loop(loop))) or _FEW for loop in loops)
 
 
 def loops_under(sch: Schedule, block: BlockName, outer: Var) -> list[Var]:
@@ -128,7 +134,7 @@ def spread_over_cores(sch: Schedule, block: BlockName, outer: Sequence[Var], wor
         work = work_each * math.prod(lengths[position + 1 :])
         if work >= _LEAST_WORK_OF_A_GROUP or groups * lengths[position] <= 16 * _FEWEST_GROUPS >= groups * 16:
             chosen.append(loop)
-            groups *= lengths[position]
+            groups *= sure_groups(sch, [loop])
             continue
         if groups < _FEWEST_GROUPS and sch.block(block).name in sch.irregular:
             chosen.append(loop)  # split, a loop of shifted tiles would hide that each has its own totals
@@ -145,7 +151,7 @@ def shift_and_spread(sch: Schedule, block: BlockName, outer: Sequence[Var], ragg
 
     A large tile is better alone in its kernel: from a loop, LLVM would lift constants into the registers that it needs.
     """
-    groups = math.prod(length(sch, loop) for loop in outer[:-1])
+    groups = sure_groups(sch, outer[:-1])
     is_kept = groups >= 2 * _FEWEST_GROUPS and outer[-1] in ragged and work < _LEAST_WORK_OF_A_GROUP // 2
     shared = outer[:-1] if is_kept else outer
     for tiles in ragged:

@@ -21,7 +21,7 @@ from compiler.schedule.rules.steps import FEWEST_LANES, Setting
 LONGEST_WINDOW = 7  # a longer innermost loop is not worth unrolling
 _LATENCY = 4  # cycles before a total can take its next term
 _UNITS = 2  # of arithmetic, and of loads, in each cycle
-_LAUNCH = 30_000  # cycles that one more kernel costs
+_LAUNCH, _PARALLEL_LOOP = 75_000, 6_000  # cycles that one more kernel costs, on a device and in host code
 _LINE, _LONGEST_RUN, _FIRST_CACHE, _SECOND_CACHE = 64, 4096, 24 * 1024, 128 * 1024  # bytes, with room for other data
 _FROM_SECOND_CACHE = 2.5  # cycles for a line
 
@@ -157,8 +157,9 @@ class _Costs:
             step *= 1.25  # LLVM may keep the epilogue's constants in registers, and a total in memory
         finish = 20 + totals * self.afterwards * self._pieces(tile) / _UNITS
         tiles = math.prod(-(-nest.size(axis) // tile.extent(axis)) for axis in nest.spatial)
+        launch = _PARALLEL_LOOP if self.setting.is_host else _LAUNCH
         packing = sum(
-            _LAUNCH * cores + self.elements[load] * (0.5 if self.strides[load, tile.across] == 1 else 1.5)
+            launch * cores + self.elements[load] * (0.5 if self.strides[load, tile.across] == 1 else 1.5)
             for load in tile.packed
             if load.buffer.name not in self.setting.constants
         )
