@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import lru_cache
 
-from compiler.analysis.accesses import Access
+from compiler.analysis.accesses import Access, Position
 from compiler.analysis.algebra import simplify
 from compiler.analysis.dependence import Dependence, carried_dependences, may_differ
 from compiler.analysis.facts import Facts
@@ -61,19 +62,24 @@ def axis_loops(sch: Schedule, block: Block, *, reducing: bool) -> list[For]:
 
 def init_runs_first(sch: Schedule, block: Block) -> bool:
     """Whether the reduce axes are at their starts when the reduce loops are at theirs, and at no other time."""
-    place, loops = sch.place(block), axis_loops(sch, block, reducing=True)
+    return _init_runs_first(block, sch.place(block), sch.facts)
+
+
+@lru_cache(maxsize=16)  # a reorder asks again for each dependence
+def _init_runs_first(block: Block, place: Position, facts: Facts) -> bool:
+    loops = place.axis_loops(block, reducing=True)
     axes = [axis for axis in block.axes if axis.kind == "reduce"]
     values = tuple(place.resolve(axis.value) for axis in axes)
     reducing = {loop.var for loop in loops}
     if (
-        not set(loops).isdisjoint(axis_loops(sch, block, reducing=False))
+        not set(loops).isdisjoint(place.axis_loops(block, reducing=False))
         or any(used_vars((loop.start, loop.stop)) & reducing for loop in loops)
         or contains(values, Load)
     ):
         return False
     starts = {loop.var: place.resolve(loop.start) for loop in loops}
     for axis, value in zip(axes, values, strict=True):
-        first = simplify(substitute(value, starts), Facts.of(sch.function, trusting=True))
+        first = simplify(substitute(value, starts), facts)
         if index_polynomial(first) != index_polynomial(place.resolve(axis.start)) and not _is_zero(first, axis.start):
             return False
     point = Buffer("point", (), INT32, origin=block.origin)

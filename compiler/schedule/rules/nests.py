@@ -132,10 +132,12 @@ def plain_nests(sch: Schedule) -> list[Nest]:
     return [nest for stmt in sch.function.body if (nest := match_nest(sch, stmt))]
 
 
+@lru_cache(maxsize=256)
 def moves_with(access: Load | Store, axis: Axis) -> bool:
     return axis.var in used_vars(access.indices)
 
 
+@lru_cache(maxsize=256)  # a rule asks again for each tile that it weighs
 def stride(access: Load | Store, axis: Axis) -> int | None:
     """How many elements the access moves for each step along the axis. None if that varies, or is not known."""
     total = 0
