@@ -107,9 +107,18 @@ class Expressions:
         return Value(dtype, self.value(formula.result).text)
 
     def _load(self, buffer: ir.Buffer, index: ir.Expr) -> Value:
+        if isinstance(index, ir.Ramp) and build.int_value(index.stride) == 2 and index.dtype.bits >= 32:
+            return self._every_second(buffer, index)
         addresses = self._addresses(buffer, index)
         dtype = buffer.dtype.with_lanes(index.dtype.lanes // len(addresses))
         return arithmetic.from_lanes(self.out, [self.read(each, dtype, f"{buffer.name}.value") for each in addresses])
+
+    def _every_second(self, buffer: ir.Buffer, index: ir.Ramp) -> Value:
+        """From two loads. They overlap by one element, so that neither reads past the last that is wanted."""
+        lanes = index.dtype.lanes
+        low, high = (self._load(buffer, build.ramp(build.add(index.base, n), 1, lanes)) for n in (0, lanes - 1))
+        chosen = ", ".join(f"i32 {2 * lane + (2 * lane >= lanes)}" for lane in range(lanes))
+        return self.out.define("every_second", low.dtype, f"shufflevector {low}, {high}, <{lanes} x i32> <{chosen}>")
 
     def _addresses(self, buffer: ir.Buffer, index: ir.Expr) -> list[Value]:
         """One address for a scalar or for adjacent elements, and otherwise one for each lane."""

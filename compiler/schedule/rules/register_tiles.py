@@ -62,42 +62,20 @@ def apply_register_tile(sch: Schedule, nest: Nest, tile: Tile, setting: Setting,
 
 def tile_into(sch: Schedule, nest: Nest, tile: Tile, epilogue: BlockName | None, setting: Setting) -> str:
     packed = [nest.operands.index(load) for load in tile.packed]
-    across, down, loops = nest.loops[tile.across], tile.down and nest.loops[tile.down], nest.loops
     copy_out = _pad(sch, nest, tile)
     for position in packed:
-        _pack(sch, nest.name, position, across, tile.width, setting)
+        _pack(sch, nest.name, position, nest.loops[tile.across], tile.width, setting)
     finish = accumulate_locally(sch, nest, epilogue, copy_out)
-
-    tiles = dict(loops)
-    tiles[tile.across], columns = split(sch, across, factors=[None, tile.width])
-    inner = [columns]
-    if tile.down and down:
-        tiles[tile.down], rows = split(sch, down, factors=[None, tile.rows])
-        inner.insert(0, rows)
-    ordered = [tiles[axis] for axis in _outermost_first(nest, tile)]
-    outer = [loop for loop in ordered if length(sch, loop) > 1]
-    single = [loop for loop in ordered if loop not in outer] + [
-        loops[axis] for axis in nest.units if axis.kind != "reduce"
-    ]
-    steps = nest.loops_of(step_order(nest))
-    arrange(sch, nest.name, [*outer, *single, *steps, *inner])
-    reverse_compute_at(sch, finish, [*outer, *single][-1])
-    in_registers = tile.vectors <= setting.registers
+    tiles, around = _cut_into_tiles(sch, nest, tile)
+    reverse_compute_at(sch, finish, around[-1])
     if tile.across is nest.spatial[-1]:
-        is_unrolled = in_registers and nest.points(nest.reducing) <= _FEW_STEPS
-        _finish(sch, finish, [*outer, *single][-1], tile, is_unrolled=is_unrolled)
+        is_short = tile.vectors <= setting.registers and nest.points(nest.reducing) <= _FEW_STEPS
+        _finish(sch, finish, around[-1], tile, is_unrolled=is_short)
     else:
         _lanes_last(sch, nest, tile.across)
-    start = decompose_reduction(sch, nest.name, steps[0])
-    for block in (start, nest.name):
-        own = get_loops(sch, block)[-len(inner) :]
-        for loop in own[:-1]:
-            unroll(sch, loop, explicit=False)
-        as_vectors(sch, own[-1], tile.lanes, unrolled=in_registers)
-    if tile.unrolls_window:
-        unroll(sch, steps[-1], explicit=False)
-    elif tile.rows * tile.vectors > setting.registers // 2 and length(sch, steps[-1]) <= LONGEST_WINDOW:
-        keep_rolled(sch, steps[-1])
+    _sum_in_registers(sch, nest, tile, setting)
+
+    outer = [loop for loop in around if length(sch, loop) > 1]
     ragged = [tiles[axis] for axis in nest.spatial if is_shifted(nest, tile, axis)]
     if _fill_planes(sch, nest, tile, outer, setting):
         for loop in ragged:
@@ -107,6 +85,32 @@ def tile_into(sch: Schedule, nest: Nest, tile: Tile, epilogue: BlockName | None,
     if tile.down is nest.spatial[-1] and tile.rows >= FEWEST_LANES:  # a vector takes one total from each row
         as_vectors(sch, get_loops(sch, finish)[-1], FEWEST_LANES)
     return _describe(nest, tile)
+
+
+def _cut_into_tiles(sch: Schedule, nest: Nest, tile: Tile) -> tuple[dict[Axis, Var], list[Var]]:
+    """Puts the steps of the sum around one tile. Returns each axis's loop over the tiles, and all such in order."""
+    tiles, inner = dict(nest.loops), []
+    for axis in filter(None, (tile.across, tile.down)):
+        tiles[axis], within = split(sch, tiles[axis], factors=[None, tile.extent(axis)])
+        inner.insert(0, within)
+    axes = [*_outermost_first(nest, tile), *(axis for axis in nest.units if axis.kind != "reduce")]
+    around = sorted((tiles[axis] for axis in axes), key=lambda loop: length(sch, loop) <= 1)
+    arrange(sch, nest.name, [*around, *nest.loops_of(step_order(nest)), *inner])
+    return tiles, around
+
+
+def _sum_in_registers(sch: Schedule, nest: Nest, tile: Tile, setting: Setting) -> None:
+    """An array can live in registers only if every subscript is a constant once the loops are unrolled."""
+    steps = nest.loops_of(step_order(nest))
+    for block in (decompose_reduction(sch, nest.name, steps[0]), nest.name):
+        loops = get_loops(sch, block)
+        if tile.down:
+            unroll(sch, loops[-2], explicit=False)
+        as_vectors(sch, loops[-1], tile.lanes, unrolled=tile.vectors <= setting.registers)
+    if tile.unrolls_window:
+        unroll(sch, steps[-1], explicit=False)
+    elif tile.rows * tile.vectors > setting.registers // 2 and length(sch, steps[-1]) <= LONGEST_WINDOW:
+        keep_rolled(sch, steps[-1])  # unrolled, its taps would keep what they share in registers that the tile needs
 
 
 def _outermost_first(nest: Nest, tile: Tile) -> list[Axis]:
