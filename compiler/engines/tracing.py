@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import difflib
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from compiler.common import limits
 from compiler.common.arrays import Array
 from compiler.common.diagnostic import Diagnostic
+from compiler.common.lines import match_lines
 from compiler.common.side import Side
 from compiler.engines.engine import Stage
 from compiler.ir.module import Function, Module
@@ -190,8 +190,6 @@ class Tracer:
         for name in old.keys() | new.keys():
             if old.get(name) != new.get(name):
                 a, b = old.get(name, "").splitlines(), new.get(name, "").splitlines()
-                kept = sum(
-                    block.size for block in difflib.SequenceMatcher(None, a, b, autojunk=False).get_matching_blocks()
-                )
+                kept = sum(block.size for block in match_lines(a, b).get_matching_blocks())
                 added, removed = added + len(b) - kept, removed + len(a) - kept
         return added, removed

@@ -136,6 +136,9 @@ class Subscripts:
         def spelled(part: Polynomial) -> Expr:
             return build.cast(substitute(part.to_expr(value.dtype, value.origin), solved), value.dtype)
 
+        match list(total.terms.items()):
+            case [((atom,), 1)] if is_open(atom):  # most subscripts are just one axis
+                return {atom: value}
         terms, known = total.split(is_open)
         strides = {atom: terms.divide(atom)[0] for atom in terms.atoms() if is_open(atom)}
         if any(is_open(atom) for stride in strides.values() for atom in stride.atoms()):

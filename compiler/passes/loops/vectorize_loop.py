@@ -3,7 +3,7 @@ from __future__ import annotations
 from collections.abc import Hashable
 from contextlib import suppress
 
-from compiler.analysis.accesses import collect_places
+from compiler.analysis.accesses import by_statement, collect_places
 from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.facts import Facts
 from compiler.ir import build
@@ -51,11 +51,12 @@ def _vectorize_function(function: LoopFunction, context: Context) -> Suite:
     if not any(loop.kind == "vectorized" for loop in find(function.body, For)):
         return function.body
     accesses, places = collect_places(function)
+    inside = by_statement(accesses)
 
     def visit(stmt: Stmt) -> Stmt | Suite:
         if isinstance(stmt, For) and stmt.kind == "vectorized":
             try:
-                if dependence := next(carried_dependences(stmt, accesses), None):
+                if dependence := next(carried_dependences(stmt, inside[stmt]), None):
                     raise _StaysSerial(dependence.describe())
                 facts = places[stmt].facts.distrusting().with_loop(stmt)
                 return _vectorize(stmt, facts, context.language.vector_widths)

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from difflib import SequenceMatcher
 from itertools import zip_longest
 from typing import Literal
 
 from markupsafe import Markup
 
+from compiler.common.lines import match_lines
 from web.results import highlight
 from web.results.diff.words import changed_words, pair_lines
 from web.results.follow.notes import LineNote
@@ -44,7 +44,7 @@ def diff_lines(
     new_notes: Sequence[LineNote] = (),
 ) -> list[DiffBlock]:
     old, new = _Text(before, language, old_notes), _Text(after, language, new_notes)
-    opcodes = SequenceMatcher(None, old.lines, new.lines, autojunk=False).get_opcodes()
+    opcodes = match_lines(old.lines, new.lines).get_opcodes()
     runs: list[DiffBlock] = []
     for index, (tag, old_start, old_end, new_start, new_end) in enumerate(opcodes):
         old_range, new_range = range(old_start, old_end), range(new_start, new_end)

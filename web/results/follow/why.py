@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
-from difflib import SequenceMatcher
 
+from compiler.common.lines import match_lines
 from compiler.results.trace import Listing, ScheduleStep, Trace, TracedStage
 from web.results.follow.notes import LineNote, Reason
 
@@ -51,7 +51,7 @@ def _blame(trace: Trace, steps: Sequence[ScheduleStep], listing: Listing) -> dic
     for step, after in [*((step, trace.listings[step.after]) for step in steps), (None, listing)]:
         new_lines = _stripped(after)
         new_authors = [step] * len(new_lines)
-        for old, new, size in SequenceMatcher(None, lines, new_lines, autojunk=False).get_matching_blocks():
+        for old, new, size in match_lines(lines, new_lines).get_matching_blocks():
             new_authors[new : new + size] = authors[old : old + size]
         lines, authors = new_lines, new_authors
     return {line: [_as_reason(step)] for line, step in enumerate(authors) if step}
