@@ -89,7 +89,8 @@ def tile_into(sch: Schedule, nest: Nest, tile: Tile, epilogue: BlockName | None,
 
 def _cut_into_tiles(sch: Schedule, nest: Nest, tile: Tile) -> tuple[dict[Axis, Var], list[Var]]:
     """Puts the steps of the sum around one tile. Returns each axis's loop over the tiles, and all such in order."""
-    tiles, inner = dict(nest.loops), []
+    tiles = dict(nest.loops)
+    inner: list[Var] = []
     for axis in filter(None, (tile.across, tile.down)):
         tiles[axis], within = split(sch, tiles[axis], factors=[None, tile.extent(axis)])
         inner.insert(0, within)
