@@ -148,6 +148,14 @@ class Facts:
                 return [gap * sign - margin for sign, margin in _GUARDS[comparison]]
         return []
 
+    def margin(self, condition: Expr) -> Polynomial | None:
+        """What is not negative exactly where the condition holds. Only a single ordering of integers has one."""
+        inner = condition
+        while isinstance(inner, e.Not):
+            inner = inner.value
+        guards = self.as_guards(condition) if isinstance(inner, e.Compare) else []
+        return guards[0] if len(guards) == 1 else None
+
     def decide(self, condition: Expr) -> bool | None:
         """True or False if the condition always is that; otherwise None."""
         match condition:

@@ -73,8 +73,7 @@ class LoadedProgram:
             if old.nbytes != value.nbytes:  # otherwise the kernels keep the arguments that they have
                 self._memories[name].release(self._handles[name])
                 self._handles[name] = self._memories[name].allocate(value.nbytes)
-            if name in self._inputs:  # a call overwrites all of a result
-                self._write(name)
+            self._write(name)
             self._placed[name] = self._describe(name)
         self._packed = pack(list(self._placed.values()))
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from itertools import pairwise
+
 from compiler.analysis.reduction import match_reduction
 from compiler.ir import build
 from compiler.ir.equal import same
 from compiler.ir.expr import Binary, Expr
 from compiler.ir.stmt import Block, For, Init, Store
-from compiler.ir.visit import substitute
+from compiler.ir.visit import substitute, suites
 from compiler.schedule.domains import is_fixed
 from compiler.schedule.placing import require_regular
 from compiler.schedule.state import BlockName, Refusal, Schedule, primitive
@@ -48,20 +50,24 @@ def compose_reduction(sch: Schedule, block: BlockName) -> None:
 def _parts(sch: Schedule, update: Block) -> tuple[Block, list[For]]:
     """The block just before the reduce loops, and those loops."""
     require_regular(sch, update)
-    path, reducing = sch.place(update).path, [axis for axis in update.axes if axis.kind == "reduce"]
-    steps = [each for each in path[-1 - len(reducing) : -1] if isinstance(each, For) and len(each.body) == 1]
-    around = path[-2 - len(reducing) : -1 - len(reducing)]
-    suite = getattr(around[0], "body", ()) if around else sch.function.body
-    start = suite[suite.index(steps[0]) - 1] if steps and steps[0] in suite[1:] else None
+    fix, related = "Name the update of a decomposed reduction.", [(update.origin, "The block.")]
+    counters = [axis.value for axis in update.axes if axis.kind == "reduce"]
+    steps = [loop for loop in sch.place(update).loops if loop.var in counters]
+    is_plain = all(build.int_value(loop.start) == 0 and is_fixed(loop.stop, sch.function) for loop in steps)
+    is_nest = [loop.body for loop in steps] == [(inner,) for inner in (*steps[1:], update)]
+    if not (is_plain and is_nest and len(steps) == len(counters)):
+        raise Refusal(f"the reduce axes of `{update.name}` are not plain loops around it alone", fix, related)
+    *outer, _ = sch.place(steps[0]).path
+    suites_around = suites(outer[-1]) if outer else (sch.function.body,)
+    start = next((before for suite in suites_around for before, loop in pairwise(suite) if loop is steps[0]), None)
     if (
         not isinstance(start, Block)
-        or [loop.var for loop in steps] != [axis.value for axis in reducing]
-        or not all(build.int_value(loop.start) == 0 and is_fixed(loop.stop, sch.function) for loop in steps)
+        or any(axis.kind == "reduce" for axis in start.axes)
         or not same(_bindings(start), _bindings(update))
         or any(each.predicate or len(each.body) != 1 for each in (start, update))
     ):
         reason = f"the reduce loops of `{update.name}` do not follow a block that stores its starting values"
-        raise Refusal(reason, "Name the update of a decomposed reduction.", [(update.origin, "The block.")])
+        raise Refusal(reason, fix, related)
     return start, steps
 
 

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from compiler.analysis.accesses import Access
 from compiler.analysis.dependence import may_differ
 from compiler.analysis.polynomial import Polynomial, index_polynomial
 from compiler.ir import build
 from compiler.ir.equal import same
-from compiler.ir.expr import Buffer, Expr, LessEqual, Pointer, Var
+from compiler.ir.expr import Buffer, Expr, LessEqual, Load, Pointer, Var
 from compiler.ir.stmt import Axis, Block, For, Stmt
-from compiler.ir.visit import find, map_statements, own_expressions, statements, used_vars, written_buffers
+from compiler.ir.visit import (
+    contains,
+    declared,
+    find,
+    map_statements,
+    statements,
+    used_vars,
+    written_buffers,
+)
 from compiler.schedule.legality import innermost_block, is_private, own_accesses, temporaries
 from compiler.schedule.placing import require_plain_buffers
 from compiler.schedule.state import Refusal, Schedule, primitive
@@ -37,14 +46,8 @@ def shift_last_tile(sch: Schedule, loop: Var, keep_guard: bool = False) -> None:
     """
     target = sch.loop(loop)
     tilings = {block: _tiling(sch, block, target) for block in find(target, Block)}
-    is_plain = all(
-        isinstance(stmt, Block) or (isinstance(stmt, For) and loop not in used_vars(own_expressions(stmt)))
-        for each in statements(target)
-        if isinstance(each, For)
-        for stmt in each.body
-    )
-    if not is_plain or len({(each.width, each.length) for each in tilings.values()}) != 1:
-        raise Refusal(f"`{loop.name}` does not hold just blocks, all cut into the same tiles", _FIX)
+    if not _holds_only_blocks(target) or len({(each.width, each.length) for each in tilings.values()}) != 1:
+        raise Refusal(f"`{loop.name}` does not hold just plain blocks, all cut into the same tiles", _FIX)
     written = written_buffers(target)
     for buffer in written:
         _require_own_elements(sch, buffer, target, tilings)
@@ -68,6 +71,17 @@ def shift_last_tile(sch: Schedule, loop: Var, keep_guard: bool = False) -> None:
     sch.replace(target, map_statements((target,), shifted))
     sch.irregular.update(block.name for block in tilings)
     sch.refilled.update(buffer.name for buffer in scratch)
+
+
+def _holds_only_blocks(target: For) -> bool:
+    """In loops whose bounds are the same for every tile, and with no buffers of their own."""
+    for stmt in statements(target.body):
+        bounds = (stmt.start, stmt.stop) if isinstance(stmt, For) else ()
+        if target.var in used_vars(bounds) or contains(bounds, Load):
+            return False
+        if any(isinstance(name, Buffer) for name in declared(stmt)):
+            return False
+    return all(isinstance(stmt, For | Block) for loop in find(target, For) for stmt in loop.body)
 
 
 def _stores_alike(sch: Schedule, target: For, results: set[Buffer]) -> bool:
@@ -96,9 +110,9 @@ def _tiling(sch: Schedule, block: Block, target: For) -> _Tiling:
     loops, facts = sch.place(block).loops, sch.facts
     guards = [each for each in build.conjuncts(block.predicate) if target.var in used_vars(each)]
     axes = [axis for axis in block.axes if target.var in used_vars(axis.value)]
-    if len(guards) != 1 or len(axes) != 1 or axes[0].kind != "spatial" or len(facts.as_guards(guards[0])) != 1:
+    margin = facts.margin(guards[0]) if len(guards) == 1 else None
+    if margin is None or len(axes) != 1 or axes[0].kind != "spatial":
         raise refusal
-    margin = facts.as_guards(guards[0])[0]
     position, length = -margin + margin.offset, margin.offset + 1
     slope, offset = position.divide(index_polynomial(target.var))
     width, inner = slope.constant, loops[loops.index(target) + 1 :]
@@ -128,14 +142,19 @@ def _counts_through(offset: Polynomial, width: int, loops: list[For]) -> bool:
 def _require_own_elements(sch: Schedule, buffer: Buffer, target: For, tilings: dict[Block, _Tiling]) -> None:
     """Each place along the axis has to keep to elements of its own. Then a tile is right wherever it starts."""
     require_plain_buffers(sch, [buffer])
-    uses, named = [each for each in own_accesses(sch, target) if each.buffer is buffer], []
-    for access in uses:
-        block = innermost_block(access)
-        assert block is not None and not isinstance(access.node, Pointer)
-        tiling = tilings[block]
-        corner = index_polynomial(tiling.axis.value) - tiling.offset
-        named.append({(n, corner) for n, index in enumerate(access.node.indices) if index is tiling.axis.var})
-    inner, place = {loop.var for loop in find(target, For)}, {target.var, *tiling.offset.vars()}
-    if not set.intersection(*named) and (len(uses) > 1 or may_differ(access, access, place, inner, {buffer})):
+    uses = [(each, tiling) for block, tiling in tilings.items() for each in own_accesses(sch, block)]
+    uses = [(each, tiling) for each, tiling in uses if each.buffer is buffer]
+    if set.intersection(*(_subscripts_of_axis(*use) for use in uses)):
+        return
+    (access, tiling), *others = uses
+    inner = {loop.var for loop in find(target, For)}
+    if others or may_differ(access, access, {target.var, *tiling.offset.vars()}, inner, {buffer}):
         reason = f"the places along `{target.var.name}` share elements of `{buffer.name}`"
         raise Refusal(reason, "Leave the guard as it is.", [(buffer.origin, "The buffer.")])
+
+
+def _subscripts_of_axis(access: Access, tiling: _Tiling) -> set[tuple[int, Polynomial]]:
+    """The positions at which the tiled axis is a subscript, each with where that axis has the tile begin."""
+    assert not isinstance(access.node, Pointer)
+    start = index_polynomial(tiling.axis.value) - tiling.offset
+    return {(position, start) for position, index in enumerate(access.node.indices) if index is tiling.axis.var}

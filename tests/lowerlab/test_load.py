@@ -105,3 +105,21 @@ def test_a_module_takes_tuples_and_dictionaries():
     with lowerlab.load(exported, target="llvm") as loaded:
         np.testing.assert_allclose(loaded((a, b), named=reordered)[0], wanted, atol=1e-5)
         np.testing.assert_allclose(loaded((a, b), reordered)[0], wanted, atol=1e-5)
+
+
+def test_a_call_sees_nothing_of_the_result_of_the_one_before():
+    text = """
+@I.ir_module
+class Module:
+    @T.prim_func
+    def count(X: T.Buffer((2,), "int32"), B: T.Buffer((4,), "int32")):
+        for i in range(2):
+            B[X[i]] = B[X[i]] + 1
+
+    @R.function
+    def main(x: R.Tensor((2,), "int32")):
+        return R.call_tir(Module.count, (x,), R.Tensor((4,), "int32"))
+"""
+    with lowerlab.load(text, target="llvm") as count:
+        count(np.array([0, 1], np.int32))
+        assert count(np.array([2, 3], np.int32))[0].tolist() == [0, 0, 1, 1]

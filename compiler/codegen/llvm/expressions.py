@@ -5,17 +5,19 @@ from __future__ import annotations
 from functools import partial
 from typing import NamedTuple
 
+from compiler.analysis.loaded_values import LoadedValues
 from compiler.codegen.emulation import conversion_for, in_wide_type
 from compiler.codegen.formula import Formula
 from compiler.codegen.llvm import arithmetic, packed
 from compiler.codegen.llvm.intrinsics import call_intrinsic
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmWriter
-from compiler.codegen.vector_math import polynomial_for
+from compiler.codegen.vector_math import polynomial_for, vectorized_functions
 from compiler.ir import build
 from compiler.ir import expr as ir
 from compiler.ir.dtype import BOOL, HANDLE, INT32, INT64, DType
 from compiler.ir.origin import fault
+from compiler.ir.stmt import Suite
 from compiler.ir.visit import contains, map_children
 from compiler.targets.host_abi import MemoryKind
 
@@ -28,9 +30,10 @@ class BufferAddress(NamedTuple):
 
 
 class Expressions:
-    def __init__(self, out: LlvmWriter, vectorized: set[str]) -> None:
+    def __init__(self, out: LlvmWriter, body: Suite) -> None:
         self.out = out
-        self.vectorized = vectorized  # the functions that are computed as polynomials
+        self.loaded = LoadedValues(body)
+        self.vectorized = vectorized_functions(body)  # the functions that are computed as polynomials
         self.variables: dict[ir.Var, Value] = {}
         self.buffers: dict[ir.Buffer, BufferAddress] = {}
 
@@ -133,7 +136,7 @@ class Expressions:
         # A narrow ramp may wrap around within its lanes, and then its elements are not adjacent.
         if isinstance(index, ir.Ramp) and build.int_value(index.stride) == 1 and index.dtype.bits >= 32:
             index = index.base
-        offsets = self._subscript(index)
+        offsets = self.wide(index, "index") if self.loaded.feed(index) else self._subscript(index)
         if offsets.number == 0 and index.dtype.lanes == 1:
             return [pointer]
         element = llvm_type(in_memory(buffer.dtype))
@@ -143,7 +146,7 @@ class Expressions:
         ]
 
     def _subscript(self, index: ir.Expr) -> Value:
-        """One that overflowed would be out of range anyway. So its sums are made in 64 bits, as addresses are."""
+        """Its sums are made in 64 bits, as addresses are, so that LLVM can fold them into its instructions."""
         if isinstance(index, ir.Add | ir.Sub | ir.Mul) and index.dtype is INT32:
             return arithmetic.binary(self.out, type(index), self._subscript(index.left), self._subscript(index.right))
         return self.wide(index, "index")

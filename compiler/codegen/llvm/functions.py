@@ -16,7 +16,6 @@ from compiler.codegen.llvm.runtime_calls import NULL, RUNTIME, service_call
 from compiler.codegen.llvm.tasks import Captures
 from compiler.codegen.llvm.values import Value, constant, in_memory, llvm_type
 from compiler.codegen.llvm.writer import LlvmLine, LlvmWriter, c_identifier
-from compiler.codegen.vector_math import vectorized_functions
 from compiler.common.side import Side
 from compiler.ir import build, stmt
 from compiler.ir import expr as ir
@@ -43,7 +42,7 @@ class FunctionWriter:
         self.function = function
         self.program = program
         self.out = LlvmWriter(program.globals, function.origin)
-        self.expressions = Expressions(self.out, vectorized_functions(function.body))
+        self.expressions = Expressions(self.out, function.body)
         self._failed = self.out.names.fresh("failed")
         self._can_fail = False
         self._stack_bytes = 0

@@ -7,6 +7,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
+from compiler.analysis.failing import may_fail
+from compiler.analysis.loaded_values import LoadedValues
 from compiler.analysis.polynomial import is_index_arithmetic, polynomial
 from compiler.codegen.emulation import conversion_for, in_wide_type
 from compiler.codegen.formula import Formula
@@ -19,7 +21,7 @@ from compiler.ir.dtype import FLOAT16, FLOAT32, INT32, INT64, DType
 from compiler.ir.expr import Expr, Var
 from compiler.ir.origin import fault
 from compiler.ir.stmt import For
-from compiler.ir.visit import children, contains, map_children
+from compiler.ir.visit import children, map_children
 from compiler.ir.writer import Names
 
 _CHOICE, _OR, _AND, _BITS, _COMPARE, _SUM, _PRODUCT, _UNARY, _ATOM = range(9)
@@ -72,6 +74,7 @@ class ExprWriter:
         self.loops: list[For] = []  # around the statement in hand, leaving out threads
         self.lets: dict[Var, Expr] = {}
         self.written: set[e.Buffer] = set()
+        self.loaded = LoadedValues()
         self.vectorized: set[str] = set()  # the functions that are computed as polynomials
         self.spaces: dict[e.Buffer, str] = {}  # the qualifier of each array that the kernel declares
 
@@ -79,8 +82,9 @@ class ExprWriter:
         return self.code(expr).text
 
     def subscript(self, index: Expr) -> CExpression:
-        """A subscript that overflowed would be out of range anyway, so it needs no care about wrapping."""
-        return self._sum(index, self.code) if isinstance(index, _SUMS) and index.dtype.bits >= 32 else self.code(index)
+        """Only one of 32 bits that is computed from data needs care about wrapping. An address wraps at 64."""
+        may_wrap = index.dtype.bits < 32 or (index.dtype.bits == 32 and self.loaded.feed(index))
+        return self._sum(index, self.code) if isinstance(index, _SUMS) and not may_wrap else self.code(index)
 
     def address(self, buffer: e.Buffer, index: Expr) -> str:
         return f"{self.names[buffer]} + {self.subscript(index).within(_SUM)}"
@@ -382,7 +386,7 @@ def _is_vector_operation(expr: Expr) -> bool:
         case e.BitAnd() | e.ShiftLeft() | e.Min() | e.Max() if expr.dtype.is_integer:
             return expr.dtype.bits >= 32
         case e.Select(condition, when_true, when_false):  # both sides are evaluated
-            return _is_mask(condition) and not contains((when_true, when_false), e.Load) and expr.dtype.bits >= 32
+            return _is_mask(condition) and not may_fail((when_true, when_false)) and expr.dtype.bits >= 32
         case e.Add() | e.Sub() | e.Mul() | e.Negate():
             return expr.dtype.bits >= 32
         case e.Call("sin" | "cos" | "tan"):  # in PoCL 3.1, one huge lane makes the tiny ones beside it wrong
@@ -394,7 +398,7 @@ def _is_mask(condition: Expr) -> bool:
     """Whether a vector of bools can be computed whole. The right of `and` and `or` may have to stay unread."""
     match condition:
         case e.And(left, right) | e.Or(left, right):
-            return _is_mask(left) and _is_mask(right) and not contains(right, e.Load)
+            return _is_mask(left) and _is_mask(right) and not may_fail(right)
         case e.Compare(operand) | e.Call(_, (operand,)):
             return has_vector_type(operand.dtype)
     return False

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from compiler.analysis.facts import Facts
+from compiler.analysis.loaded_values import LoadedValues
 from compiler.codegen.opencl.aliasing import possible_aliases, restricted_parameters
 from compiler.codegen.opencl.expressions import ExprWriter, is_contiguous
 from compiler.codegen.opencl.helpers import Helpers
@@ -73,6 +74,7 @@ class _KernelWriter:
         self.lines: dict[s.Stmt, int] = {}
         self.expr = ExprWriter(self.names, helpers, Facts.of(kernel))
         self.expr.written, self.expr.vectorized = written_buffers(kernel.body), vectorized_functions(kernel.body)
+        self.expr.loaded = LoadedValues(kernel.body)
 
     def signature(self, restricted: set[Buffer]) -> list[str]:
         """Returns the declarations of its parameters."""

@@ -84,7 +84,8 @@ class _Folder(GraphRewriter):
         self.store, self.context = store, context
         self.known: dict[g.GraphVar, g.Operand] = {}  # what each variable that is no call's result stands for
         self.folded: set[g.GraphVar] = set()
-        self.spread: dict[g.Operand, tuple[g.CallOperator, int]] = {}  # too large to store, with its sources' size
+        # Results that are too large to store, such as a broadcast. A weight that one scales can still be folded.
+        self.spread: dict[g.Operand, g.CallOperator] = {}
         self.is_changed = False
 
     def run(self, function: g.GraphFunction) -> g.GraphFunction:
@@ -138,7 +139,7 @@ class _Folder(GraphRewriter):
             case g.Tuple(fields):
                 return tuple(map(self._value, fields))
             case g.GraphVar() if operand in self.spread:
-                return self._compute(self.spread[operand][0], operand)
+                return self._compute(self.spread[operand], operand)
         raise _Unknown
 
     def _followed(self, operand: g.Operand) -> g.Operand:
@@ -151,13 +152,16 @@ class _Folder(GraphRewriter):
                 return operand
 
     def _evaluate(self, call: g.CallOperator, var: g.GraphVar) -> Value:
-        sources = sum(map(self._stored_elements, call.args))
+        spread = [arg for arg in call.args if self._followed(arg) in self.spread]
+        stored = _elements([self._value(arg) for arg in call.args if arg not in spread])
         map_expressions(tuple(call.attributes.values()), _number)  # a symbolic size there makes it unknown
-        types = g.leaf_types(var.type)
+        types, is_elementwise = g.leaf_types(var.type), OPERATORS[call.operator].fusion is Fusion.ELEMENTWISE
         count = sum(math.prod(_shape(each)) for each in types)
-        if count > max(MAX_GROWTH * sources, MAX_PRINTED_ELEMENTS):
-            if OPERATORS[call.operator].fusion is Fusion.ELEMENTWISE:
-                self.spread[var] = call, sources
+        if len(spread) > 1 or (spread and not is_elementwise):
+            raise _Unknown
+        if count > max(MAX_GROWTH * stored, MAX_PRINTED_ELEMENTS):
+            if is_elementwise:
+                self.spread[var] = call
             self.context.remark(f"`{var.name}` is constant, but its {count:,} elements are cheaper to compute.")
             raise _Unknown
         if count > MAX_PRINTED_ELEMENTS and _widens_storage(call, types[0].dtype):
@@ -166,11 +170,6 @@ class _Folder(GraphRewriter):
         if count == 0 or count * max(each.dtype.bytes for each in types) > self.store.room:
             raise _Unknown
         return self._compute(call, var)
-
-    def _stored_elements(self, operand: g.Operand) -> int:
-        """A broadcast is not worth storing, but a weight that is scaled by one is."""
-        spread = self.spread.get(self._followed(operand))
-        return spread[1] if spread else _elements([self._value(operand)])
 
     def _compute(self, call: g.CallOperator, var: g.GraphVar) -> Value:
         args, types = [self._value(arg) for arg in call.args], g.leaf_types(var.type)

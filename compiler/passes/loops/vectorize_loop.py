@@ -1,11 +1,11 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from contextlib import suppress
 
 from compiler.analysis.accesses import by_statement, collect_places
 from compiler.analysis.dependence import carried_dependences
 from compiler.analysis.facts import Facts
+from compiler.analysis.failing import may_fail
 from compiler.ir import build
 from compiler.ir import expr as e
 from compiler.ir.equal import key
@@ -42,7 +42,8 @@ def vectorize_loop(module: Module, context: Context) -> Module:
 
     `A[i * 4 + v]` for four values of `v` becomes the single load `A[i * 4:i * 4 + 4]`, and the arithmetic on it becomes
     vector arithmetic. A guard applies lane by lane, so a guarded loop gets two versions: vectors where every lane
-    passes, and the plain loop for the ragged end.
+    passes, and the plain loop for the ragged end. If that end calls a function such as `exp`, it stays a vector whose
+    loads and stores go lane by lane. A load under `T.if_then_else`, or through a clamp, gets two versions too.
     """
     return module.map_bodies(lambda function: _vectorize_function(function, context))
 
@@ -111,37 +112,35 @@ def _away_from_edges(store: Store, loop: For, facts: Facts) -> tuple[Expr | None
     conditions: dict[Hashable, Expr] = {}
 
     def plain(node: Node) -> Node:
-        match node:
-            case e.Select(condition, inside, outside, True) if contains(inside, e.Load) > contains(outside, e.Load):
-                pass
-            case e.Min(inside, limit) if node.dtype.is_integer and loop.var in used_vars(inside):
-                condition = build.binary(e.LessEqual, inside, limit)
-            case _:
-                return node
-        with suppress(_StaysSerial):
-            if not any(map(_may_fail, walk(condition))):
-                parts = [_in_worst_lane(part, loop, facts) for part in build.conjuncts(condition)]
-                conditions.update({key(part): part for part in parts})
-                return inside
-        return node
+        if (edge := _as_edge(node, loop)) is None:
+            return node
+        try:
+            parts = [_in_worst_lane(part, loop, facts) for part in build.conjuncts(edge[0])]
+        except _StaysSerial:
+            return node
+        conditions.update({key(part): part for part in parts})
+        return edge[1]
 
     (simpler,) = map_nodes((store,), plain)
     return build.conjunction(conditions.values()), simpler
 
 
-def _may_fail(node: Node) -> bool:
-    """Such a test cannot be made ahead of the guards around it."""
-    divides = isinstance(node, e.Div | e.Mod | e.FloorDiv | e.FloorMod) and not isinstance(node.right, e.IntConst)
-    return divides or isinstance(node, e.Load)
+def _as_edge(node: Node, loop: For) -> tuple[Expr, Expr] | None:
+    """For a guard around a load, or a clamp: a test that can be made ahead of all else, and the value if it passes."""
+    match node:
+        case e.Select(test, inside, outside, True) if contains(inside, e.Load) and not contains(outside, e.Load):
+            return None if may_fail(test) else (test, inside)
+        case e.Min(inside, limit) if node.dtype.is_integer and loop.var in used_vars(inside):
+            return None if may_fail(node) else (build.binary(e.LessEqual, inside, limit), inside)
+    return None
 
 
 def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:
     """A condition that rises or falls with the lane holds in every lane if it holds in the first and the last."""
-    margins = facts.as_guards(condition)
     if loop.var not in used_vars(condition):
         return condition
-    if len(margins) == 1 and not contains(condition, e.Load):
-        slope, rest = margins[0].divide(facts.value(loop.var))
+    if (margin := facts.margin(condition)) is not None and not contains(condition, e.Load):
+        slope, rest = margin.divide(facts.value(loop.var))
         if slope.constant and loop.var not in rest.vars():
             return substitute(condition, {loop.var: loop.start if slope.constant > 0 else build.sub(loop.stop, 1)})
     raise _StaysSerial("its guard could differ from lane to lane in any way")

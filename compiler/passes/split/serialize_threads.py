@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+from functools import partial
 from itertools import islice
 
 from compiler.analysis.accesses import collect_accesses
@@ -11,7 +12,7 @@ from compiler.ir import build
 from compiler.ir.expr import Expr, Var
 from compiler.ir.module import LoopFunction, Module
 from compiler.ir.stmt import Barrier, For, Let, Stmt, SubGroupQuery, SubGroupReduce, Suite
-from compiler.ir.visit import contains, find, map_statements
+from compiler.ir.visit import contains, find, map_statements, map_suites
 from compiler.ir.warps import work_item_number
 from compiler.passes.base import Context, Invariant, compiler_pass
 from compiler.passes.bind_target import TARGETS_BOUND
@@ -56,15 +57,26 @@ def _serialize_function(function: LoopFunction, may_overlap: bool, context: Cont
     # By name, since a loop that stands in a kernel gets a new variable.
     races = {each.loop.var.name: each for loop in marked for each in islice(carried_dependences(loop, accesses), 1)}
 
-    def finish(stmt: Stmt) -> Stmt | Suite:
-        if isinstance(stmt, For) and stmt.kind == "parallel":
-            race = races[stmt.var.name].describe() if stmt.var.name in races else ""
-            if why := race or "a call may give its function one buffer twice" * may_overlap or why_one_thread(stmt):
-                context.remark(f"`{stmt.var.name}` runs on one thread: {why}.", stmt.origin, declined=True)
-                return stmt.replace(kind="serial")
-        return () if isinstance(stmt, Barrier) else stmt
+    def why_serial(loop: For, is_shared: bool) -> str:
+        if is_shared:
+            return "threads share a loop around it already"
+        if loop.var.name in races:
+            return races[loop.var.name].describe()
+        return "a call may give its function one buffer twice" if may_overlap else why_one_thread(loop)
 
-    return map_statements(map_kernels(function.body, _serialize), finish)
+    def settle(suite: Suite, *, is_shared: bool) -> Suite:
+        """`is_shared` says that threads share a loop around it."""
+        settled: list[Stmt] = []
+        for stmt in suite:
+            is_parallel = isinstance(stmt, For) and stmt.kind == "parallel"
+            if isinstance(stmt, For) and is_parallel and (why := why_serial(stmt, is_shared)):
+                context.remark(f"`{stmt.var.name}` runs on one thread: {why}.", stmt.origin, declined=True)
+                stmt, is_parallel = stmt.replace(kind="serial"), False
+            settled.append(map_suites(stmt, partial(settle, is_shared=is_shared or is_parallel)))
+        return tuple(settled)
+
+    body = map_kernels(function.body, _serialize)
+    return settle(map_statements(body, lambda stmt: () if isinstance(stmt, Barrier) else stmt), is_shared=False)
 
 
 def _in_sub_groups_of_one(stmt: Stmt, items: list[For]) -> Stmt:

@@ -166,7 +166,7 @@ def _add_up_in_lanes(sch: Schedule, block: BlockName, under: Var, lanes: int, ro
     """The loop over the partial results goes innermost, with the one over the rows that are in hand around it."""
     _keep(sch, block, "local")
     within, *others = loops_under(sch, block, under)
-    in_hand, steps = others[: rows > 1], others[rows > 1 :]
+    in_hand, steps = (others[:1], others[1:]) if rows > 1 else ([], others)
     arrange(sch, block, [*steps, *in_hand, within])
     start = decompose_reduction(sch, block, steps[0]) if steps else None
     for each in filter(None, (start, block)):

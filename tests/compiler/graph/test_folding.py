@@ -137,3 +137,8 @@ def test_a_broadcast_is_not_stored_but_a_weight_that_is_scaled_by_one_is():
     folded = stage_text(compiled(text, prepare=True), "DeadCodeElimination")
     assert (folded.count("R.broadcast_to"), folded.count("R.multiply")) == (1, 2)
     checked_outputs(text)
+
+
+def test_a_chain_of_broadcasts_is_not_worked_out_for_a_small_result():
+    body = "z = R.ones((32, 32), 'float32')\n" + "z = z * z\n" * 40 + "return x + R.sum(z)"
+    assert "R.sum" in stage_text(compiled(graph_text("x: f32[4]", body), target="llvm"), "DeadCodeElimination")

@@ -9,7 +9,7 @@ import pytest
 from compiler.runtime.host import core_count
 from compiler.runtime.services import Table
 from compiler.runtime.team import Team
-from tests.support.programs import compiled, function, run
+from tests.support.programs import compiled, function, run, stage_text
 
 TASK = ctypes.CFUNCTYPE(None, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
 PARALLEL_FOR = ctypes.CFUNCTYPE(None, ctypes.c_void_p, TASK, ctypes.c_void_p, ctypes.c_int64, ctypes.c_int64)
@@ -61,6 +61,13 @@ def test_only_a_loop_that_is_safe_to_share_gets_threads(body, why):
     assert report.check.verdict == "matches", report.diagnostics
     assert ("@runtime.parallel_for" in report.sources.llvm) == (not why)
     assert why in " ".join(each for stage in compiled(text, target="llvm").trace.stages for each in stage.remarks)
+
+
+def test_of_two_parallel_loops_the_outer_one_is_shared():
+    body = "for i in T.parallel(100):\n    for j in T.parallel(200):\n        B[i * 200 + j] = A[i * 200 + j]"
+    compilation = compiled(function(BUFFERS, body), target="llvm")
+    text = stage_text(compilation, "SerializeThreads")
+    assert "i in T.parallel(100)" in text and "j in range(200)" in text
 
 
 @pytest.mark.parametrize("loop", ["range", "T.parallel"])

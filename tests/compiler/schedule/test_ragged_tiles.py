@@ -12,10 +12,21 @@ sch.reverse_compute_at(copy, i)
 """
 SPLIT = 'tile, lane = sch.split(sch.get_loops("B")[0], [None, 4])\n'
 SHIFT = "sch.shift_last_tile(tile)"
+BY_HAND = 'sch.shift_last_tile(sch.get_loops("B")[0])'
 
 
 def along(body, parameters="A:10 B:10"):
     return program(parameters, "", stage("B", "i:10", body))
+
+
+def tiled(guard="t * 4 + v < 10", body="B[vi] = A[vi]"):
+    lines = ["vi = T.axis.spatial(10, t * 4 + v)", f"T.where({guard})", *body.split("; ")]
+    block = "".join(f"            {line}\n" for line in lines)
+    return program("A:10 B:10", "", f'    for t, v in T.grid(3, 4):\n        with T.block("B"):\n{block}')
+
+
+def test_tiles_that_were_cut_by_hand_can_be_shifted():
+    assert "T.min(t * 4, 6)" in scheduled(tiled(), BY_HAND)
 
 
 def test_a_shifted_tile_is_computed_and_stored_whole():
@@ -46,8 +57,10 @@ def test_an_element_that_may_be_updated_in_place_is_stored_once(source):
         (along("B[vi] = A[vi]"), SPLIT + "sch.shift_last_tile(lane)", "not cut into tiles"),
         (matmul(), 'k, _ = sch.split(sch.get_loops("C")[2], [None, 3]); sch.shift_last_tile(k)', "not cut into tiles"),
         (program("A:n B:n", "", stage("B", "i:n", "B[vi] = A[vi]")), SPLIT + SHIFT, "not cut into tiles"),
+        (tiled("not (t * 4 + v >= 10 or t * 4 + v == 5)"), BY_HAND, "not cut into tiles"),
+        (tiled(body="M = T.match_buffer(B[vi:vi + 1], (1,)); M[0] = M[0] + 1.0"), BY_HAND, "just plain blocks"),
     ],
-    ids=["scan", "two to one", "whole", "short", "inner", "sum", "symbolic"],
+    ids=["scan", "two to one", "whole", "short", "inner", "sum", "symbolic", "two tests", "window"],
 )
 def test_a_tile_that_cannot_move_is_refused(source, schedule, reason):
     assert reason in refusal(source, schedule).message
@@ -74,4 +87,6 @@ def test_a_composed_reduction_still_starts_its_totals_when_it_is_empty(size):
 
 def test_only_the_identity_can_stand_in_for_a_step():
     assert "unchanged" in refusal(summed(1.0), 'sch.compose_reduction("B")').message
+    reducing = summed(0.0).replace("(3, i)\n", "(3, i)\n            vz = T.axis.reduce(1, 0)\n")
+    assert "do not follow a block" in refusal(reducing, 'sch.compose_reduction("B")').message
     assert "do not follow a block" in refusal(matmul(), 'sch.compose_reduction("C")').message
