@@ -7,7 +7,6 @@ from compiler.passes.apply_schedule import apply_schedule
 from compiler.passes.apply_tuning_records import apply_tuning_records
 from compiler.passes.base import Pass
 from compiler.passes.bind_target import bind_target
-from compiler.passes.graph.alter_op_layout import alter_op_layout
 from compiler.passes.graph.aot_lower_main import lower_main
 from compiler.passes.graph.dead_code_elimination import eliminate_dead_code
 from compiler.passes.graph.eliminate_common_subexpr import eliminate_common_subexpr
@@ -16,6 +15,7 @@ from compiler.passes.graph.fuse_ops import fuse_ops
 from compiler.passes.graph.fuse_tir import fuse_tir
 from compiler.passes.graph.infer_type import infer_type
 from compiler.passes.graph.inline_functions import inline_functions
+from compiler.passes.graph.keep_channels_last import keep_channels_last
 from compiler.passes.graph.legalize_ops import legalize_ops
 from compiler.passes.graph.simplify_inference import simplify_inference
 from compiler.passes.loops.common_subexpr_elim import eliminate_common_subexpressions
@@ -63,7 +63,7 @@ PHASES: dict[str, list[Pass]] = {
         infer_type,
         inline_functions,
         simplify_inference,
-        alter_op_layout,
+        keep_channels_last,
         fold_constant,
         eliminate_common_subexpr,
         eliminate_dead_code,

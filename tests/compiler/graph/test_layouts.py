@@ -1,4 +1,4 @@
-"""AlterOpLayout: which tensors get their channels last, and that the program's own stay as they were."""
+"""KeepChannelsLast: which tensors get their channels last, and that the program's own stay as they were."""
 
 import re
 
@@ -17,7 +17,7 @@ def network(result, batch=2):
 
 def layouts(text, **options):
     """Those that are named in each convolution and pool."""
-    lines = stage_text(compiled(text, **options), "AlterOpLayout").splitlines()
+    lines = stage_text(compiled(text, **options), "KeepChannelsLast").splitlines()
     return [re.findall(r'(\w*layout)="NHWC"', line) for line in lines if "conv2d(" in line or "pool2d(" in line]
 
 

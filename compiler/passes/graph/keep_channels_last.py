@@ -21,8 +21,8 @@ _POOLS = ("nn.max_pool2d", "nn.avg_pool2d", "nn.adaptive_avg_pool2d")
 _BY_POSITION = ("axis", "shape", "k")  # an operator with such an attribute cares where an element is
 
 
-@compiler_pass("AlterOpLayout")
-def alter_op_layout(module: Module, context: Context) -> Module:
+@compiler_pass("KeepChannelsLast")
+def keep_channels_last(module: Module, context: Context) -> Module:
     """On a CPU, keep the channels of a pixel side by side from one convolution to the next.
 
     A convolution is fastest with neighbouring channels in the lanes of a vector. In the usual layout, NCHW, those lie a
