@@ -76,7 +76,7 @@ def test_a_models_node_is_followed_from_the_graph_into_its_kernel(lab):
     lab.open_tab("Graph").get_by_role("button", name="Fit").click()
     page.locator(".operation", has_text="tanh").click()
     expect(page.locator("#following")).to_contain_text(re.compile(r"node \S*(Tanh|squashed)"))
-    expect(marked(page.locator("#panel-opencl"), "tanh(")).to_be_visible()
+    expect(marked(page.locator("#panel-opencl"), "polynomial_tanh_float")).to_be_visible()
     expect(page.locator(".cm-followed")).to_have_count(0)  # the editor holds ONNX, whose lines are others
     expect(lab.open_tab("Graph").locator(".operation.followed")).to_contain_text("tanh")
     expect(lab.open_tab("Boundary").get_by_role("heading").last).to_contain_text("tanh")
