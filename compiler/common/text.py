@@ -12,16 +12,10 @@ _BINARY = re.compile(r"[\x00-\x08]")
 
 def text_of(data: Contents) -> str:
     """Never fails, and ends every line with a line feed. UTF-16 and UTF-32 are known by their byte order marks."""
-    text = _decoded(data[:])
-    return re.sub(r"\r{1,2}\n|\r", "\n", text)  # a file that was converted twice has two carriage returns
-
-
-def _decoded(data: bytes) -> str:
-    if data.isascii():
-        return data.decode()
     from bs4 import UnicodeDammit  # only now, since it brings a whole HTML parser
 
-    return UnicodeDammit(data, user_encodings=_ENCODINGS).unicode_markup or ""
+    text = (UnicodeDammit(data[:], user_encodings=_ENCODINGS).unicode_markup or "") if data else ""
+    return re.sub(r"\r{1,2}\n|\r", "\n", text)  # a file that was converted twice has two carriage returns
 
 
 def text_unless_binary(data: Contents) -> str | None:
