@@ -148,8 +148,9 @@ def _in_worst_lane(condition: Expr, loop: For, facts: Facts) -> Expr:
 
 def _naming_loads(store: Store) -> Suite:
     """A load that only some lanes make has to go lane by lane, unless the store makes the same one in any case."""
-    certain = {key(load): load for load in _certain_loads(store.value)}
-    uncertain = {key(load) for load in find(store.value, e.Load) if load not in _certain_loads(store.value)}
+    always_made = _certain_loads(store.value)
+    certain = {key(load): load for load in always_made}
+    uncertain = {key(load) for load in find(store.value, e.Load) if load not in always_made}
     lets = {
         same_load: Let(Var("element", dtype=load.dtype, origin=load.origin), load, origin=store.origin)
         for same_load, load in certain.items()
