@@ -15,20 +15,15 @@ import onnx
 from benchmarks.common import describe_setting, parse_options, progress, run_command, save
 from benchmarks.contenders.process import ONNX_RUNTIME, OURS, OURS_ON_LLVM, TINYGRAD, TVM, Process
 from benchmarks.results import Target, shown, target_table
-from benchmarks.rounds import Times, against, mean_target, measure, slowdown, time_table, worst_target
+from benchmarks.rounds import CPU_RATIOS, Times, mean_target, measure, time_table, worst_target
 from benchmarks.shapes import KINDS, draw_models
 
 PEERS = (TINYGRAD, TVM)  # they are given every size, since their contenders compile for one shape
-RATIOS = {
-    "lowerlab / faster peer": slowdown,
-    "lowerlab / ONNX Runtime": against(OURS, ONNX_RUNTIME),
-    "llvm / ONNX Runtime": against(OURS_ON_LLVM, ONNX_RUNTIME),
-}
 
 
 def targets(results: Mapping[str, Times]) -> list[Target]:
     """ONNX Runtime is very slow on a few shapes, which flatters a mean. So the median is held to the same target."""
-    peers, ours, llvm = RATIOS.items()
+    peers, ours, llvm = CPU_RATIOS.items()
     median = float(np.median(list(map(ours[1], results.values()))))
     return [
         mean_target(*ours, results, 1.15),
@@ -55,7 +50,7 @@ def main() -> None:
             models = {name: fixed if name in PEERS else as_drawn for name in processes}
             results[title] = measure(processes, models, inputs, options.rounds)
             progress(f"{title}: {', '.join(f'{each} {shown(ms)}' for each, ms in results[title].items())}")
-    for table in (time_table("Model, ms", results, RATIOS), target_table(targets(results))):
+    for table in (time_table("Model, ms", results, CPU_RATIOS), target_table(targets(results))):
         print(table.text(markdown=options.markdown))
 
 

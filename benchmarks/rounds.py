@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks.common import progress
-from benchmarks.contenders.process import ONNX_RUNTIME, OURS, TINYGRAD, TVM, Failed, Process
+from benchmarks.contenders.process import ONNX_RUNTIME, OURS, OURS_ON_LLVM, TINYGRAD, TVM, Failed, Process
 from benchmarks.results import Figure, Table, Target, fastest, geometric_mean, judged, ratio, shown
 from compiler.common.arrays import Array
 
@@ -49,6 +49,13 @@ def against(ours: str, theirs: str) -> Ratio:
 def slowdown(times: Times) -> float:
     """lowerlab's time over that of the faster of tinygrad and TVM."""
     return ratio(times[OURS], fastest([times[TINYGRAD], times[TVM]]))
+
+
+CPU_RATIOS = {
+    "lowerlab / faster peer": slowdown,
+    "lowerlab / ONNX Runtime": against(OURS, ONNX_RUNTIME),
+    "llvm / ONNX Runtime": against(OURS_ON_LLVM, ONNX_RUNTIME),
+}
 
 
 def time_table(title: str, results: Mapping[str, Times], ratios: Mapping[str, Ratio]) -> Table:

@@ -8,17 +8,12 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from benchmarks.common import describe_setting, parse_options, progress, run_command, save
-from benchmarks.contenders.process import CONTENDERS, ONNX_RUNTIME, OURS, OURS_FOR_GPUS, OURS_ON_LLVM, TVM, Process
+from benchmarks.contenders.process import CONTENDERS, OURS_FOR_GPUS, TVM, Process
 from benchmarks.results import Target, shown, target_table
-from benchmarks.rounds import Times, against, mean_target, measure, slowdown, time_table, worst_target
+from benchmarks.rounds import CPU_RATIOS, Times, against, mean_target, measure, time_table, worst_target
 from examples.workloads import WORKLOADS, build
 
-RATIOS = {
-    "lowerlab / faster peer": slowdown,
-    "lowerlab / ONNX Runtime": against(OURS, ONNX_RUNTIME),
-    "llvm / ONNX Runtime": against(OURS_ON_LLVM, ONNX_RUNTIME),
-    "generic-gpu / TVM": against(OURS_FOR_GPUS, TVM),
-}
+RATIOS = {**CPU_RATIOS, "generic-gpu / TVM": against(OURS_FOR_GPUS, TVM)}
 
 
 def targets(results: Mapping[str, Times]) -> list[Target]:
