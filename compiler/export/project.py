@@ -102,6 +102,6 @@ def _readme(entry: str, program: BuiltProgram, profile: str, caveats: Sequence[s
         triple=program.host.triple,
         cpu=program.host.cpu or "any such processor",
         kernels=kernels if uses_device else "",
-        threads=_THREADS if "@runtime.parallel_for" in program.llvm else "",
+        threads=_THREADS if program.has_parallel_loops else "",
         unchecked=f"\n\nThe test cannot pass. {program.unchecked_reason}" if program.unchecked_reason else "",
     )

@@ -91,6 +91,10 @@ class BuiltProgram(Record):
     def libraries(self) -> list[str]:
         return sorted({site.kernel.partition(".")[0] for site in self.launch_sites if site.is_library})
 
+    @property
+    def has_parallel_loops(self) -> bool:
+        return "@runtime.parallel_for" in self.llvm
+
 
 @dataclass(frozen=True)
 class Bundle:

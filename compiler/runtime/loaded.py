@@ -31,7 +31,7 @@ class LoadedProgram:
     def __init__(self, bundle: Bundle, entry: JitEntry, device: DeviceQueue | None) -> None:
         self._entry = entry
         self._device = device
-        host, team = HostMemory(), Team() if "@runtime.parallel_for" in bundle.program.llvm else None
+        host, team = HostMemory(), Team() if bundle.program.has_parallel_loops else None
         self._runtime = Runtime(bundle.program.launch_sites, device, team)
         arguments = bundle.program.arguments
         self._values = {argument.name: _as_in_c(bundle.values[argument.name]) for argument in arguments}
